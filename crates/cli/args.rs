@@ -1,0 +1,329 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use strawpot_orchestrator::{AgentOptions, MergeOptions, MergeStrategy, RunOptions, StartOptions, Task};
+
+use crate::outcome::Code;
+
+const AFTER_HELP: &str = "\
+Examples:
+  strawpot start --task \"Fix the flaky test\"     Run your agent in a worktree of its own
+  strawpot start --name docs -- make docs        Run any command there
+  strawpot sessions                              See what is running or waiting
+  strawpot merge docs                            Land a session's work
+
+A session is named by its id, a unique prefix of it, or `latest`.
+
+Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust; 3 work held back;
+4 the agent or setup failed or timed out; 128+n on signal n.";
+
+/// Run many coding agents on one git repository at once, and never lose their work
+#[derive(Debug, Parser)]
+#[command(name = "strawpot", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub(crate) struct Cli {
+    /// Run as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true, display_order = 900)]
+    pub(crate) directory: Option<PathBuf>,
+    /// Print one JSON value on stdout, and never prompt
+    #[arg(long, global = true, display_order = 901)]
+    pub(crate) json: bool,
+    /// Log each step and git command (RUST_LOG works too)
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 902)]
+    pub(crate) verbose: u8,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run an agent in an environment of its own, then bring its work home
+    Start {
+        #[command(flatten)]
+        session: SessionArgs,
+        #[command(flatten)]
+        agent: AgentArgs,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Make an environment with no agent in it, and print its path
+    Create {
+        #[command(flatten)]
+        session: SessionArgs,
+        #[command(flatten)]
+        agent: AgentArgs,
+    },
+    /// Run another agent or command in a session's environment
+    Exec {
+        /// By default the session you are in, or the only one
+        id: Option<String>,
+        #[command(flatten)]
+        agent: AgentArgs,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Run an agent again in a kept or discarded session
+    Resume {
+        id: String,
+        #[command(flatten)]
+        landing: LandingArgs,
+        #[command(flatten)]
+        agent: AgentArgs,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Stop a session's processes and keep its work
+    Stop { id: String },
+    /// List the sessions that are running, open or kept
+    #[command(visible_alias = "list")]
+    Sessions {
+        /// Include finished ones
+        #[arg(long, short)]
+        all: bool,
+    },
+    /// Describe a session
+    Show { id: String },
+    /// Show a session's changes, uncommitted ones included
+    Diff {
+        id: String,
+        /// Only which files changed, and by how much
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Print a session's working directory
+    Path { id: String },
+    /// Land sessions, in order; one that is held back does not stop the rest
+    Merge {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+        #[command(flatten)]
+        options: MergeArgs,
+    },
+    /// Drop sessions' work; `merge` or `resume` bring it back until it is cleaned up
+    Discard {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+        /// Also destroy, for good, what cannot be captured (such as a nested repository)
+        #[arg(long)]
+        force: bool,
+    },
+    /// Take back a landing
+    Undo {
+        /// By default the most recent landing
+        id: Option<String>,
+    },
+    /// Free old records and environments, but never work that has not landed
+    Gc {
+        /// Only say what would be freed
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Show every setting and where it came from
+    Config {
+        /// As this role would have them
+        #[arg(long)]
+        role: Option<String>,
+    },
+    /// Allow this repository's settings to run commands
+    Trust {
+        /// Withdraw trust instead
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Serve another tool's worktree hooks, given as JSON on stdin
+    Hook { tool: Tool },
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Tool {
+    /// Claude Code's WorktreeCreate and WorktreeRemove
+    Claude,
+}
+
+impl Command {
+    /// Whether a signal should wait for a safe point. The others can die where they stand.
+    pub(crate) fn must_finish_cleanly(&self) -> bool {
+        !matches!(
+            self,
+            Self::Sessions { .. }
+                | Self::Show { .. }
+                | Self::Diff { .. }
+                | Self::Path { .. }
+                | Self::Config { .. }
+                | Self::Hook { .. }
+        )
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SessionArgs {
+    /// How to isolate the session: worktree or none
+    #[arg(long, value_name = "STRATEGY")]
+    isolation: Option<String>,
+    /// Where to start from: head, fresh, dirty or any revision
+    #[arg(long)]
+    base: Option<String>,
+    /// The branch to land on [default: the one checked out now]
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<String>,
+    /// The session's id: lower-case letters, digits, - and _
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    name: Option<String>,
+    #[command(flatten)]
+    landing: LandingArgs,
+    /// Check out only this folder, and hold back changes outside it; can be repeated
+    #[arg(long, value_name = "DIR")]
+    sparse: Vec<String>,
+    /// A shell command that must pass on the merged result; can be repeated
+    #[arg(long, value_name = "CMD")]
+    verify: Vec<String>,
+    /// Trust the repository's settings for this run
+    #[arg(long)]
+    trust: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LandingArgs {
+    /// What becomes of the work
+    #[arg(long, value_name = "STRATEGY", ignore_case = true, value_parser = merge_strategy())]
+    merge_strategy: Option<MergeStrategy>,
+    /// The message for the commit that lands [default: the task]
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Keep the environment afterwards
+    #[arg(long)]
+    keep: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct AgentArgs {
+    /// A preset (claude, codex, gemini, opencode, aider) or one of your [agents.NAME]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// A prompt with settings: implementer, reviewer or one of your own
+    #[arg(long, value_name = "NAME")]
+    role: Option<String>,
+    /// What the agent should do, unattended
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    task: Option<String>,
+    /// Read the task from a file, or from stdin with -
+    #[arg(long, value_name = "FILE", conflicts_with = "task")]
+    task_file: Option<PathBuf>,
+    /// Stop the agent after this long, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct Program {
+    /// Run this instead of an agent
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct MergeArgs {
+    #[command(flatten)]
+    landing: LandingArgs,
+    /// Land on this branch instead of the session's target
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<String>,
+    /// Run this instead of the session's verify commands; can be repeated
+    #[arg(long, value_name = "CMD")]
+    verify: Vec<String>,
+    /// Land changes outside the sparse cone too
+    #[arg(long)]
+    allow_out_of_scope: bool,
+    /// Land what was captured although something was not, and keep the environment
+    #[arg(long)]
+    allow_incomplete: bool,
+}
+
+fn merge_strategy() -> impl TypedValueParser<Value = MergeStrategy> {
+    PossibleValuesParser::new(MergeStrategy::NAMES).try_map(|name| name.parse())
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let parsed = seconds.or_else(|| humantime::parse_duration(text).ok());
+    parsed.filter(|duration| !duration.is_zero()).ok_or("expected a length of time such as 90s, 15m or 2h")
+}
+
+impl AgentArgs {
+    /// A task file is found from `directory`, as with `git -C`.
+    pub(crate) fn options(self, program: Program, directory: &Path) -> AgentOptions {
+        let file = self.task_file.map(|file| {
+            if file == Path::new("-") {
+                "/dev/stdin".into()
+            } else {
+                directory.join(file).components().collect()
+            }
+        });
+        let mut options = AgentOptions::default();
+        (options.command, options.agent, options.role, options.timeout) =
+            (program.command, self.agent, self.role, self.timeout);
+        options.task = self.task.map(Task::Text).or(file.map(Task::File));
+        options
+    }
+}
+
+impl SessionArgs {
+    pub(crate) fn options(self, agent: AgentOptions) -> StartOptions {
+        let mut options = StartOptions::default();
+        (options.agent, options.isolation, options.base, options.into, options.name) =
+            (agent, self.isolation, self.base, self.into, self.name);
+        LandingArgs {
+            merge_strategy: options.merge_strategy,
+            message: options.message,
+            keep: options.keep,
+        } = self.landing;
+        (options.sparse, options.verify, options.trust) = (self.sparse, self.verify, self.trust);
+        options
+    }
+}
+
+impl LandingArgs {
+    pub(crate) fn options(self, agent: AgentOptions) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.agent = agent;
+        LandingArgs {
+            merge_strategy: options.merge_strategy,
+            message: options.message,
+            keep: options.keep,
+        } = self;
+        options
+    }
+}
+
+impl MergeArgs {
+    pub(crate) fn options(self) -> MergeOptions {
+        let mut options = MergeOptions::default();
+        LandingArgs {
+            merge_strategy: options.merge_strategy,
+            message: options.message,
+            keep: options.keep,
+        } = self.landing;
+        (options.into, options.verify) = (self.into, self.verify);
+        (options.allow_out_of_scope, options.allow_incomplete) =
+            (self.allow_out_of_scope, self.allow_incomplete);
+        options
+    }
+}
+
+/// Prints help or a usage error. Under `--json`, stdout still gets its one value.
+pub(crate) fn report(error: &clap::Error) -> Code {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return Code::Done;
+    }
+    if std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json") {
+        let text = error.to_string();
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        crate::ui::print_json(&crate::failure::Failure::usage("usage", message).to_json());
+    }
+    Code::Usage
+}

@@ -1,0 +1,168 @@
+//! Commands that only look.
+
+use std::io::{IsTerminal, stdout};
+
+use jiff::Timestamp;
+use serde_json::json;
+use strawpot_orchestrator::{AgentRun, Error, Session};
+
+use super::{App, Outcome, print_path};
+use crate::outcome::Code;
+use crate::ui::text::{clipped, lines, one_line, paths, short_path, table};
+use crate::ui::{self, BOLD, DIM, diff, summary};
+
+fn age(since: Timestamp) -> String {
+    match Timestamp::now().duration_since(since).as_secs().max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+fn agent(run: &AgentRun) -> String {
+    let state = match (run.running, run.exit_code, run.signal) {
+        (true, ..) => "running".to_owned(),
+        (_, Some(code), _) => format!("exited with code {code}"),
+        (_, _, Some(signal)) => format!("ended by signal {signal}"),
+        _ => "ended".to_owned(),
+    };
+    let role = run.role.as_ref().map(|role| format!(" as {role}")).unwrap_or_default();
+    one_line(&format!("{}{role}, started {} ago, {state}", run.name, age(run.started_at)))
+}
+
+impl App<'_> {
+    pub(super) async fn sessions(&self, all: bool) -> Outcome {
+        let sessions = self.strawpot.sessions(all).await?;
+        if self.ui.json {
+            ui::print_json(&sessions);
+        } else if sessions.is_empty() {
+            let which = if all { "" } else { " running, open or kept" };
+            self.ui.status(&format!("No sessions{which}. `strawpot start` begins one."));
+        } else {
+            let header = ["ID", "STATE", "AGE", "FILES", "TARGET", "TASK"]
+                .map(|title| format!("{DIM}{title}{DIM:#}"))
+                .to_vec();
+            let row = |session: &Session| {
+                let id = if session.archived {
+                    format!("{} ({})", session.uid, session.id)
+                } else {
+                    session.id.clone()
+                };
+                let files = session.work.map_or("-".to_owned(), |_| session.files_changed.len().to_string());
+                let task =
+                    session.task.as_deref().and_then(|task| task.trim().lines().next()).unwrap_or_default();
+                let target = one_line(session.target.as_deref().unwrap_or("-"));
+                vec![
+                    one_line(&id),
+                    summary::state(session),
+                    age(session.created_at),
+                    files,
+                    target,
+                    clipped(&one_line(task), 40),
+                ]
+            };
+            ui::answer(&table(&[header].into_iter().chain(sessions.iter().map(row)).collect::<Vec<_>>()));
+        }
+        Ok(Code::Done)
+    }
+
+    pub(super) async fn show(&self, name: &str) -> Outcome {
+        let session = self.strawpot.session(name).await?;
+        if self.ui.json {
+            ui::print_json(&session);
+            return Ok(Code::Done);
+        }
+        let text = |value: &Option<String>| value.as_deref().map(one_line);
+        let list = |all: &[_]| (!all.is_empty()).then(|| paths(all));
+        let log = session.record.join("output.log");
+        let fields = [
+            ("isolation", Some(one_line(&session.isolation))),
+            ("path", session.has_environment.then(|| short_path(&session.path))),
+            (
+                "branch",
+                text(&session.branch).filter(|_| session.has_environment || !session.state.is_finished()),
+            ),
+            ("base", summary::base(&session)),
+            (
+                "target",
+                session.target.as_deref().map(|target| {
+                    format!(
+                        "{}, by {}",
+                        one_line(target),
+                        session.landed_by.unwrap_or(session.merge_strategy)
+                    )
+                }),
+            ),
+            ("work", session.work.map(|work| work.short())),
+            ("landed as", session.landed_commit.map(|commit| commit.short())),
+            ("pull request", text(&session.pull_request)),
+            ("sparse", list(&session.sparse_paths)),
+            ("conflicts", list(&session.conflicts)),
+            ("role", text(&session.role)),
+            ("task", text(&session.task).map(|task| clipped(&task, 200))),
+            ("port", session.port.filter(|_| session.has_environment).map(|port| port.to_string())),
+            ("started", Some(format!("{} ago", age(session.created_at)))),
+            ("output", log.exists().then(|| short_path(&log))),
+        ];
+        let agents = session.agents.iter().map(|run| ("agent", Some(agent(run))));
+        let rows: Vec<_> = fields
+            .into_iter()
+            .chain(agents)
+            .filter_map(|(label, value)| Some(vec![format!("  {DIM}{label}{DIM:#}"), value?]))
+            .collect();
+        let mut parts =
+            vec![format!("{BOLD}{}{BOLD:#}: {}", one_line(&session.id), summary::state(&session))];
+        parts.extend(
+            session.detail.iter().map(|detail| format!("  {}", lines(detail).replace('\n', "\n    "))),
+        );
+        parts.push(table(&rows));
+        let changes = self.strawpot.diffstat(session.handle(), true).await.unwrap_or_default();
+        parts.extend((!changes.is_empty()).then(|| diff::stat(&changes, Some(diff::SUMMARY_ROWS))));
+        parts.extend(summary::side_effects(&session).iter().map(|line| format!("  {line}")));
+        parts.extend(summary::next_steps(&session));
+        ui::answer(&parts.join("\n"));
+        Ok(Code::Done)
+    }
+
+    pub(super) async fn diff(&self, name: &str, stat: bool) -> Outcome {
+        let session = self.strawpot.session(name).await?;
+        let changes = if stat || self.ui.json {
+            self.strawpot.diffstat(session.handle(), true).await?
+        } else {
+            Vec::new()
+        };
+        let patch = if stat { None } else { Some(self.strawpot.patch(session.handle()).await?) };
+        if self.ui.json {
+            let files = changes.iter().map(|change| {
+                let from = change.renamed_from.as_deref().map(|from| from.to_string_lossy());
+                json!({ "path": change.path.to_string_lossy(), "renamed_from": from, "added": change.lines.map(|lines| lines.0), "removed": change.lines.map(|lines| lines.1) })
+            });
+            ui::print_json(
+                &json!({ "id": session.id, "files": files.collect::<Vec<_>>(), "patch": patch.as_deref().map(String::from_utf8_lossy) }),
+            );
+            return Ok(Code::Done);
+        }
+        match patch {
+            Some(patch) if stdout().is_terminal() && !patch.is_empty() => ui::answer(&diff::patch(&patch)),
+            Some(patch) => ui::print_bytes(&patch),
+            None if changes.is_empty() => {}
+            None => ui::answer(&diff::stat(&changes, None)),
+        }
+        Ok(Code::Done)
+    }
+
+    pub(super) async fn path(&self, name: &str) -> Outcome {
+        let session = self.strawpot.session(name).await?;
+        // `cd "$(strawpot path x)"` must fail rather than lead somewhere else.
+        if !session.has_environment && session.base.is_some() {
+            return Err(Error::NoEnvironment(session.handle().to_owned()).into());
+        }
+        if self.ui.json {
+            ui::print_json(&session)
+        } else {
+            print_path(&session.path)
+        }
+        Ok(Code::Done)
+    }
+}

@@ -1,0 +1,89 @@
+//! Commands that act on several sessions.
+
+use indicatif::HumanBytes;
+use serde_json::Value;
+use strawpot_orchestrator::{MergeOptions, Session};
+
+use super::{App, Outcome};
+use crate::failure::Failure;
+use crate::outcome::Code;
+use crate::ui::text::{counted, one_line, table};
+use crate::ui::{self, DIM, GREEN};
+
+impl App<'_> {
+    pub(super) async fn merge(&self, names: &[String], options: MergeOptions) -> Outcome {
+        self.each(names, async |name| self.strawpot.merge(name, options.clone()).await).await
+    }
+
+    pub(super) async fn discard(&self, names: &[String], force: bool) -> Outcome {
+        self.each(names, async |name| self.strawpot.discard(name, force).await).await
+    }
+
+    /// All names are looked up first, so that a typo changes nothing. After that, one failure stops no other.
+    async fn each(
+        &self,
+        names: &[String],
+        act: impl AsyncFn(&str) -> strawpot_orchestrator::Result<Session>,
+    ) -> Outcome {
+        let mut sessions: Vec<Session> = Vec::new();
+        for name in names {
+            let session = self.strawpot.session(name).await?;
+            if sessions.iter().all(|other| other.uid != session.uid) {
+                sessions.push(session);
+            }
+        }
+        let (mut worst, mut reports) = (Code::Done, Vec::new());
+        for before in sessions.iter().take_while(|_| !self.ui.is_interrupted()) {
+            match act(before.handle()).await.map_err(Failure::from) {
+                Ok(session) => {
+                    self.summarize(&session).await;
+                    worst = worst.max(Code::of(&session));
+                    reports.push(serde_json::json!(session));
+                }
+                Err(failure) if sessions.len() == 1 => return Err(failure),
+                Err(failure) => {
+                    self.ui.complain(&failure);
+                    worst = worst.max(failure.exit);
+                    let mut report = serde_json::json!(before);
+                    report["error"] = failure.to_json()["error"].take();
+                    reports.push(report);
+                }
+            }
+        }
+        if self.ui.json {
+            ui::print_json(&Value::from(reports));
+        }
+        Ok(worst)
+    }
+
+    pub(super) async fn gc(&self, dry_run: bool) -> Outcome {
+        let report = self.strawpot.gc(dry_run).await?;
+        if self.ui.json {
+            ui::print_json(&report);
+            return Ok(Code::Done);
+        }
+        let verb = if dry_run { "Would free" } else { "Freed" };
+        let freed = report.freed.iter().map(|freed| {
+            vec![
+                format!("{GREEN}{verb}{GREEN:#}"),
+                one_line(&freed.id),
+                format!("its {}, {}: {}", freed.what, HumanBytes(freed.bytes), one_line(&freed.why)),
+            ]
+        });
+        let kept = report
+            .kept
+            .iter()
+            .map(|kept| vec![format!("{DIM}Kept{DIM:#}"), one_line(&kept.id), one_line(&kept.why)]);
+        let rows: Vec<_> = freed.chain(kept).collect();
+        if !rows.is_empty() {
+            ui::answer(&table(&rows));
+        }
+        let bytes = HumanBytes(report.freed.iter().map(|freed| freed.bytes).sum());
+        ui::answer(&format!(
+            "{verb} {bytes} from {}; kept {}",
+            counted(report.freed.len(), "session"),
+            report.kept.len()
+        ));
+        Ok(Code::Done)
+    }
+}

@@ -1,0 +1,128 @@
+//! One function for each command.
+
+mod hook;
+mod inspect;
+mod manage;
+mod settings;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use strawpot_orchestrator::{Builder, Executed, Exit, Orchestrator, Session, State};
+
+use crate::args::{Cli, Command, Program, Tool};
+use crate::failure::Failure;
+use crate::outcome::Code;
+use crate::ui::{self, Ui, summary};
+
+type Outcome = Result<Code, Failure>;
+
+/// What every command works with.
+struct App<'a> {
+    strawpot: Orchestrator,
+    ui: &'a Ui,
+}
+
+pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
+    let directory = cli.directory.unwrap_or_else(|| PathBuf::from("."));
+    if let Command::Hook { tool: Tool::Claude } = cli.command {
+        return hook::claude(builder, &directory, ui).await;
+    }
+    let app = App { strawpot: builder.open(&directory).await?, ui };
+    let strawpot = &app.strawpot;
+    match cli.command {
+        Command::Start { session, agent, program } => {
+            app.report(&strawpot.start(session.options(agent.options(program, &directory))).await?).await
+        }
+        Command::Create { session, agent } => {
+            app.created(
+                &strawpot.create(session.options(agent.options(Program::default(), &directory))).await?,
+            )
+            .await
+        }
+        Command::Exec { id, agent, program } => {
+            app.executed(strawpot.exec(id.as_deref(), agent.options(program, &directory)).await?).await
+        }
+        Command::Resume { id, landing, agent, program } => {
+            app.report(&strawpot.resume(&id, landing.options(agent.options(program, &directory))).await?)
+                .await
+        }
+        Command::Stop { id } => app.report(&strawpot.stop(&id).await?).await.map(|_| Code::Done),
+        Command::Undo { id } => app.report(&strawpot.undo(id.as_deref()).await?).await,
+        Command::Merge { ids, options } => app.merge(&ids, options.options()).await,
+        Command::Discard { ids, force } => app.discard(&ids, force).await,
+        Command::Gc { dry_run } => app.gc(dry_run).await,
+        Command::Sessions { all } => app.sessions(all).await,
+        Command::Show { id } => app.show(&id).await,
+        Command::Diff { id, stat } => app.diff(&id, stat).await,
+        Command::Path { id } => app.path(&id).await,
+        Command::Config { role } => app.config(role.as_deref()).await,
+        Command::Trust { revoke } => app.trust(!revoke).await,
+        Command::Hook { .. } => Ok(Code::Done),
+    }
+}
+
+/// A path exactly as it is, for a script; made safe, for a terminal.
+fn print_path(path: &Path) {
+    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        ui::answer(&ui::text::path(path));
+    } else {
+        ui::print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat());
+    }
+}
+
+impl App<'_> {
+    /// Tells a person how the session ended. The URL of a pull request is an answer, so it goes to stdout.
+    async fn summarize(&self, session: &Session) {
+        let wanted = session.work.is_some() && session.state != State::Discarded && !self.ui.json;
+        let changes = if wanted {
+            self.strawpot.diffstat(session.handle(), false).await.unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        self.ui.status(&summary::ended(session, &changes));
+        if let Some(url) =
+            session.pull_request.as_ref().filter(|_| session.state == State::Published && !self.ui.json)
+        {
+            ui::answer(&ui::text::one_line(url));
+        }
+    }
+
+    async fn report(&self, session: &Session) -> Outcome {
+        self.summarize(session).await;
+        if self.ui.json {
+            ui::print_json(session);
+        }
+        Ok(Code::of(session))
+    }
+
+    async fn created(&self, session: &Session) -> Outcome {
+        if session.state != State::Open || self.ui.json {
+            return self.report(session).await;
+        }
+        self.ui.status(&summary::next_steps(session).unwrap_or_default());
+        print_path(&session.path);
+        Ok(Code::Done)
+    }
+
+    async fn executed(&self, executed: Executed) -> Outcome {
+        let (exit, timed_out) = match executed {
+            Executed::Child(session) => return self.report(&session).await,
+            Executed::Shared { exit, timed_out } => (exit, timed_out),
+            _ => return Ok(Code::Done),
+        };
+        if self.ui.json {
+            ui::print_json(
+                &serde_json::json!({ "exit_code": exit.code(), "signal": exit.signal(), "timed_out": timed_out }),
+            );
+        }
+        Ok(match exit {
+            _ if timed_out => {
+                self.ui.status("The command ran out of time, and was stopped");
+                Code::AgentFailed
+            }
+            Exit::Code(code) => Code::Passed(code),
+            Exit::Signal(signal) => Code::Signal(signal),
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! The `strawpot` command: arguments, prompts, rendering and exit codes.
+
+mod args;
+mod commands;
+mod failure;
+mod outcome;
+mod signals;
+mod ui;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+use strawpot_orchestrator::{Builder, Orchestrator};
+use tracing_subscriber::EnvFilter;
+
+use crate::args::Cli;
+use crate::failure::Failure;
+use crate::outcome::Code;
+use crate::signals::Signals;
+use crate::ui::Ui;
+
+/// Every strategy that the command offers. The first is the default.
+fn orchestrator() -> Builder {
+    Orchestrator::builder()
+        .strategy(strawpot_strategy_worktree::Worktree::default())
+        .strategy(strawpot_strategy_none::NoIsolation::default())
+        .defaults(include_str!("../../config/presets.toml"))
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return args::report(&error).into(),
+    };
+    start_logging(cli.verbose);
+    let signals = Signals::default();
+    let ui = Arc::new(Ui::new(cli.json, signals.interrupt.clone()));
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(
+            |runtime| {
+                runtime.block_on(async {
+                    if cli.command.must_finish_cleanly() {
+                        signals.listen()?;
+                    }
+                    let builder = orchestrator().frontend(ui.clone()).interrupt(signals.interrupt.clone());
+                    commands::run(cli, builder, &ui).await
+                })
+            },
+        );
+    let code = result.unwrap_or_else(|failure| {
+        ui.fail(&failure);
+        failure.exit
+    });
+    signals.received().map_or(code, Code::Signal).into()
+}
+
+fn start_logging(verbosity: u8) {
+    let filter = match verbosity {
+        0 if std::env::var_os("RUST_LOG").is_none() => return,
+        0 => EnvFilter::from_default_env(),
+        1 => EnvFilter::new("strawpot=debug"),
+        _ => EnvFilter::new("strawpot=trace"),
+    };
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_timer(tracing_subscriber::fmt::time::uptime())
+        .with_writer(std::io::stderr)
+        .init();
+}

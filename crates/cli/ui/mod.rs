@@ -1,0 +1,148 @@
+//! The terminal. Answers go to stdout and status to stderr; colour and prompts need a terminal.
+
+pub(crate) mod diff;
+mod progress;
+mod prompt;
+pub(crate) mod summary;
+pub(crate) mod text;
+
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+
+use anstyle::{AnsiColor, Style};
+use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Interrupt, Notice, Review, Step, Stream};
+
+use self::progress::Progress;
+use self::text::{lines, one_line};
+use crate::failure::Failure;
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const CYAN: Style = AnsiColor::Cyan.on_default();
+
+pub(crate) struct Ui {
+    pub(crate) json: bool,
+    interrupt: Interrupt,
+    progress: Progress,
+}
+
+// A closed pipe or a lost terminal must not end a session half-way, so write errors are dropped.
+
+pub(crate) fn print_bytes(bytes: &[u8]) {
+    let mut stdout = stdout().lock();
+    let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
+}
+
+pub(crate) fn print_json(value: &impl serde::Serialize) {
+    print_bytes(format!("{}\n", serde_json::to_string_pretty(value).unwrap_or_default()).as_bytes());
+}
+
+/// Prints styled lines on stdout.
+pub(crate) fn answer(text: &str) {
+    let _ = anstream::stdout().write_all(format!("{text}\n").as_bytes());
+}
+
+impl Ui {
+    pub(crate) fn new(json: bool, interrupt: Interrupt) -> Self {
+        Self { json, interrupt, progress: Progress::default() }
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.interrupt.is_raised()
+    }
+
+    /// Prints styled lines on stderr.
+    pub(crate) fn status(&self, text: &str) {
+        self.progress.around(|| drop(anstream::stderr().write_all(format!("{text}\n").as_bytes())));
+    }
+
+    pub(crate) fn complain(&self, failure: &Failure) {
+        let mut text =
+            format!("{}error:{RED:#} {}", RED.bold(), lines(&failure.message).replace('\n', "\n  "));
+        text.extend(failure.details.iter().map(|detail| format!("\n  {detail}")));
+        text.extend(failure.hint.iter().map(|hint| format!("\n{CYAN}hint:{CYAN:#} {}", one_line(hint))));
+        self.status(&text);
+    }
+
+    pub(crate) fn fail(&self, failure: &Failure) {
+        self.complain(failure);
+        if self.json {
+            print_json(&failure.to_json());
+        }
+    }
+
+    fn notice(&self, notice: &Notice) {
+        let way_out = match notice {
+            Notice::LeftBehind { .. } => " Use `--base dirty` to start from your checkout as it is.",
+            Notice::BringsCommits { .. } => " `squash` and `rebase` land only the session's own.",
+            Notice::RunsProjectCode { .. } => " Install it in `setup` instead of linking or copying it.",
+            Notice::EmptySubmodules(_) => " Run `git submodule update --init` in the project, or in `setup`.",
+            Notice::Crashed(_) => " `strawpot sessions` lists it.",
+            _ => "",
+        };
+        let text = lines(&notice.to_string()).replace('\n', "\n  ");
+        self.status(&format!("{YELLOW}note:{YELLOW:#} {}.{way_out}", text.trim_end_matches('.')));
+    }
+
+    fn working(&self, step: Step<'_>) {
+        let announce =
+            |name: &str, command: &str| self.status(&format!("{DIM}{name}: {}{DIM:#}", one_line(command)));
+        match step {
+            Step::Setup(command) => announce("setup", command),
+            Step::Teardown(command) => announce("teardown", command),
+            Step::Verifying(command) => {
+                announce("verify", command);
+                self.progress.show("Verifying");
+            }
+            Step::Fetching => self.progress.show("Fetching"),
+            Step::CheckingOut => self.progress.show("Checking out files"),
+            Step::Copying => self.progress.show("Copying included files and submodules"),
+            Step::Stopping => self.progress.show("Waiting for the session's processes to stop"),
+            Step::Capturing => self.progress.show("Capturing the work"),
+            Step::Removing => self.progress.show("Removing the environment"),
+            // Landing can ask for a passphrase, which a spinner would draw over.
+            _ => self.progress.hide(),
+        }
+    }
+}
+
+impl Frontend for Ui {
+    fn event(&self, event: &Event<'_>) {
+        match event {
+            Event::Started(session) => self.status(&summary::started(session)),
+            Event::Working(step) => self.working(*step),
+            Event::Waiting { target, holder, ahead } => {
+                let others = if *ahead > 1 { format!(", and {} more", ahead - 1) } else { String::new() };
+                self.status(&format!(
+                    "{DIM}Waiting to land on {}, behind {}{others}{DIM:#}",
+                    one_line(target),
+                    one_line(holder)
+                ));
+            }
+            Event::Notice(notice) => self.notice(notice),
+            _ => self.progress.hide(),
+        }
+    }
+
+    fn output(&self, stream: Stream, bytes: &[u8]) {
+        if stream == Stream::Stdout && !self.json {
+            print_bytes(bytes)
+        } else {
+            drop(stderr().write_all(bytes))
+        }
+    }
+
+    fn is_attended(&self) -> bool {
+        !self.json && stdin().is_terminal() && stderr().is_terminal()
+    }
+
+    fn choose(&self, review: &Review<'_>) -> Choice {
+        self.ask_what_to_do(review)
+    }
+
+    fn consent(&self, settings: &[ConfigValue]) -> bool {
+        self.ask_for_trust(settings)
+    }
+}

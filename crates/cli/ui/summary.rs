@@ -1,0 +1,192 @@
+//! What is said when a session starts and ends: what happened, where the work is, and what to run next.
+
+use strawpot_orchestrator::{FileStat, MergeStrategy, Reason, Session, State};
+
+use super::text::{counted, lines, one_line, paths, short_path};
+use super::{BOLD, CYAN, DIM, GREEN, YELLOW, diff};
+
+fn name(text: Option<&String>) -> String {
+    one_line(text.map_or("", String::as_str))
+}
+
+/// The base, as in `main (1a2b3c4d) with your uncommitted work`.
+pub(crate) fn base(session: &Session) -> Option<String> {
+    let (commit, called) = (session.base?.short(), name(session.base_name.as_ref()));
+    let base = if called.starts_with(&commit) { commit } else { format!("{called} ({commit})") };
+    Some(if session.snapshot.is_some() { format!("{base} with your uncommitted work") } else { base })
+}
+
+pub(crate) fn started(session: &Session) -> String {
+    let mut what = match base(session) {
+        Some(base) => format!("{} from {base}", session.isolation),
+        None => format!("isolation {}: changes go straight to your files", session.isolation),
+    };
+    if session.target.is_some() && session.target != session.base_name {
+        what += &format!(", into {}", name(session.target.as_ref()));
+    }
+    if !session.sparse_paths.is_empty() {
+        what += &format!(", only {}", paths(&session.sparse_paths));
+    }
+    let verb = if session.work.is_some() || !session.agents.is_empty() { "Resuming" } else { "Session" };
+    format!("{BOLD}{verb} {}{BOLD:#}: {what}\n{DIM}  {}{DIM:#}", session.id, short_path(&session.path))
+}
+
+pub(crate) fn state(session: &Session) -> String {
+    let style = match (session.state, session.reason) {
+        (State::Running | State::Open, _) => CYAN,
+        (State::Kept, _) | (_, Some(_)) => YELLOW,
+        (State::Landed | State::Published, _) => GREEN,
+        _ => DIM,
+    };
+    format!(
+        "{style}{}{}{style:#}",
+        session.state,
+        session.reason.map(|reason| format!(" ({reason})")).unwrap_or_default()
+    )
+}
+
+pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
+    let mut text = vec![headline(session)];
+    text.extend(session.detail.iter().map(|detail| format!("  {}", lines(detail).replace('\n', "\n    "))));
+    if !changes.is_empty() {
+        text.push(diff::stat(changes, Some(diff::SUMMARY_ROWS)));
+    }
+    text.extend(whereabouts(session).iter().map(|line| format!("  {line}")));
+    text.extend(next_steps(session));
+    text.join("\n")
+}
+
+fn headline(session: &Session) -> String {
+    let (id, target) = (&session.id, name(session.target.as_ref()));
+    let (style, word, rest) = match (session.state, session.landed_by, session.landed_commit) {
+        (State::Landed, Some(MergeStrategy::Local), _) => {
+            (GREEN, "Landed", format!("{id} in your checkout, uncommitted"))
+        }
+        (State::Landed, Some(how), Some(commit)) => {
+            (GREEN, "Landed", format!("{id} on {target} as {} ({how})", commit.short()))
+        }
+        (State::Landed, ..) => (GREEN, "Landed", format!("{id}: {target} already has its changes")),
+        (State::Published, ..) => (GREEN, "Published", format!("{id} as {}", name(session.branch.as_ref()))),
+        (State::Unchanged, ..) if session.ignored_saved.is_empty() && session.saved_refs.is_empty() => {
+            (BOLD, "Unchanged:", format!("{id} changed nothing"))
+        }
+        (State::Unchanged, ..) => (BOLD, "Unchanged:", format!("{id} has nothing to land")),
+        (State::Discarded, ..) => (BOLD, "Discarded", id.clone()),
+        (State::Kept, ..) => (
+            YELLOW,
+            "Kept",
+            format!(
+                "{id}{}",
+                session
+                    .reason
+                    .filter(|reason| *reason != Reason::Requested)
+                    .map(|reason| format!(" ({reason})"))
+                    .unwrap_or_default()
+            ),
+        ),
+        (State::Done, ..) => (BOLD, "Done:", format!("{id}{}", how_it_ended(session))),
+        (state, ..) => (BOLD, "Session", format!("{id} is {state}")),
+    };
+    format!("{}{word}{style:#} {rest}", style.bold())
+}
+
+fn how_it_ended(session: &Session) -> String {
+    match (session.reason, session.exit_code) {
+        (Some(Reason::AgentFailed), Some(code)) => format!(", whose agent exited with code {code}"),
+        (Some(reason), _) => format!(" ({reason})"),
+        (None, _) => String::new(),
+    }
+}
+
+/// Where everything that has not landed can be found.
+fn whereabouts(session: &Session) -> Vec<String> {
+    let mut found = Vec::new();
+    if session.state == State::Kept
+        && session.work.is_some()
+        && !session.not_captured.iter().any(|gap| gap.taints_work())
+    {
+        found.push(format!("The work is on the branch {}", name(session.branch.as_ref())));
+    }
+    if session.has_environment && session.base.is_some() && session.state != State::Running {
+        found.push(format!("The environment is at {}", short_path(&session.path)));
+    }
+    [found, side_effects(session)].concat()
+}
+
+/// What the session left beside its work.
+pub(crate) fn side_effects(session: &Session) -> Vec<String> {
+    let mut found = Vec::new();
+    if session.reason != Some(Reason::IncompleteCapture) && session.has_environment {
+        found.extend(
+            session.not_captured.iter().map(|gap| format!("Not captured: {}", one_line(&gap.to_string()))),
+        );
+    }
+    if !session.ignored_saved.is_empty() {
+        let (count, folder) = (
+            counted(session.ignored_saved.len(), "ignored file"),
+            short_path(&session.record.join("ignored")),
+        );
+        found.push(format!("Saved {count} in {folder}: {}", paths(&session.ignored_saved)));
+    }
+    if !session.ignored_caches.is_empty() {
+        found.push(format!("Ignored caches, not saved: {}", paths(&session.ignored_caches)));
+    }
+    found.extend(
+        session.saved_refs.iter().map(|saved| format!("Other commits that the agent left are at {saved}")),
+    );
+    found
+}
+
+pub(crate) fn next_steps(session: &Session) -> Option<String> {
+    let id = session.handle();
+    let target = name(session.target.as_ref());
+    let run = |command: &str| format!("{CYAN}strawpot {}{CYAN:#}", command.replace("ID", id));
+    let (merge, resume, diff, discard) =
+        (run("merge ID"), run("resume ID"), run("diff ID"), run("discard ID"));
+    let steps = match (session.state, session.reason) {
+        (State::Landed, _) if session.landed_by.is_some() => format!("{} takes it back", run("undo ID")),
+        (State::Discarded, _) if session.work.is_some() => format!("{merge} or {resume} brings it back"),
+        (State::Running, _) => format!("{diff} shows its work so far, {} ends it", run("stop ID")),
+        (State::Open, _) => {
+            format!("work there or use {}, then {merge} or {discard}", run("exec ID -- COMMAND"))
+        }
+        (State::Kept, _) if session.read_only => format!("{diff} shows it, {discard} drops it"),
+        (State::Kept, Some(Reason::Conflict)) if session.conflicts_with_checkout => {
+            format!("commit or move your side of it, then {merge}")
+        }
+        (State::Kept, Some(Reason::Conflict)) => {
+            let ask = format!("{} --task \"Merge {target} and resolve the conflicts\"", run("resume ID"));
+            format!("{ask}, or do that by hand and {merge}")
+        }
+        (State::Kept, Some(Reason::VerifyFailed)) => {
+            format!("{}, or fix it by hand and {merge}", run("resume ID --task \"...\""))
+        }
+        (State::Kept, Some(Reason::OutOfScope)) => {
+            format!("{diff} shows it, {} lands it", run("merge ID --allow-out-of-scope"))
+        }
+        (State::Kept, Some(Reason::IncompleteCapture))
+            if !session.not_captured.iter().any(|gap| gap.taints_work()) =>
+        {
+            format!("sort that out and {merge}, or land the rest with {}", run("merge ID --allow-incomplete"))
+        }
+        (
+            State::Kept,
+            Some(
+                Reason::IncompleteCapture
+                | Reason::TargetBusy
+                | Reason::LandFailed
+                | Reason::ChildOutstanding,
+            ),
+        ) => format!("once that is sorted out, {merge}"),
+        (State::Kept, _) if session.work.is_none() => format!("{resume} runs it again, {discard} removes it"),
+        (State::Kept, _) if session.target.is_none() => {
+            format!("{diff} shows it, {} lands it", run("merge ID --into BRANCH"))
+        }
+        (State::Kept, Some(Reason::Requested | Reason::Undone)) => {
+            format!("{diff} shows it, {merge} lands it")
+        }
+        (State::Kept, _) => format!("{resume} goes on, {merge} lands it as it is"),
+        _ => return None,
+    };
+    Some(format!("{DIM}Next:{DIM:#} {steps}"))
+}

@@ -1,0 +1,86 @@
+//! Text that came from users, agents or repositories, made safe and readable for a terminal.
+
+use std::path::Path;
+
+use anstream::adapter::strip_str;
+use strawpot_orchestrator::{ConfigValue, Source};
+
+/// Control characters, and those that reorder text, which could disguise a command.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Shows anything unsafe, line breaks included, as an escape.
+pub(crate) fn one_line(text: &str) -> String {
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Keeps line breaks and tabs, and drops colours and anything unsafe.
+pub(crate) fn lines(text: &str) -> String {
+    strip_str(text).to_string().chars().filter(|c| matches!(c, '\n' | '\t') || !is_unsafe(*c)).collect()
+}
+
+pub(crate) fn path(path: &Path) -> String {
+    one_line(&path.to_string_lossy())
+}
+
+/// With `~` for the home folder.
+pub(crate) fn short_path(full: &Path) -> String {
+    let home = std::env::var_os("HOME").filter(|home| home.len() > 1);
+    home.and_then(|home| full.strip_prefix(home).ok())
+        .map_or_else(|| path(full), |rest| path(&Path::new("~").join(rest)))
+}
+
+/// The first few, and how many more there are.
+pub(crate) fn paths(all: &[std::path::PathBuf]) -> String {
+    const SHOWN: usize = 8;
+    let names: Vec<_> = all.iter().take(SHOWN).map(|name| path(name)).collect();
+    names.join(", ")
+        + &all
+            .len()
+            .checked_sub(SHOWN)
+            .filter(|more| *more > 0)
+            .map(|more| format!(" and {more} more"))
+            .unwrap_or_default()
+}
+
+pub(crate) fn source(source: &Source) -> String {
+    match source {
+        Source::File { path, line } => {
+            short_path(path) + &line.map(|line| format!(":{line}")).unwrap_or_default()
+        }
+        other => one_line(&other.to_string()),
+    }
+}
+
+pub(crate) fn setting(value: &ConfigValue) -> String {
+    format!("{} = {}  ({})", one_line(&value.key), one_line(&value.value.to_string()), source(&value.source))
+}
+
+pub(crate) fn clipped(text: &str, width: usize) -> String {
+    if text.chars().count() <= width {
+        text.to_owned()
+    } else {
+        text.chars().take(width - 1).chain(['…']).collect()
+    }
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Left-aligned columns. Cells may be styled.
+pub(crate) fn table(rows: &[Vec<String>]) -> String {
+    let width = |cell: &String| strip_str(cell).to_string().chars().count();
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widths: Vec<_> = (0..columns)
+        .map(|column| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell) + 2)))
+            .collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,47 @@
+//! Copies that keep modes and times, so that build caches and git's index stay valid.
+
+use std::fs::{self, Metadata};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
+
+use crate::{Context, Result, walk};
+
+/// Copies a file or a symbolic link to a new path, by reflink where the filesystem can.
+pub fn copy_file(from: &Path, to: &Path) -> Result<()> {
+    let metadata = fs::symlink_metadata(from).doing("read", from)?;
+    if metadata.is_symlink() {
+        symlink(fs::read_link(from).doing("read", from)?, to).doing("create", to)?;
+    } else {
+        reflink_copy::reflink_or_copy(from, to).doing("copy", from)?;
+        fs::set_permissions(to, metadata.permissions()).doing("set the mode of", to)?;
+    }
+    copy_times(&metadata, to)
+}
+
+/// Copies a file or a whole folder. Sockets, pipes and devices hold no data and are passed over.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    let mut folders = Vec::new();
+    walk(from, |source, metadata| {
+        let mut destination = to.to_owned();
+        destination.extend(source.strip_prefix(from).unwrap_or(Path::new("")));
+        if metadata.is_dir() {
+            fs::create_dir_all(&destination).doing("create", &destination)?;
+            folders.push((destination, metadata.clone()));
+        } else if metadata.is_file() || metadata.is_symlink() {
+            copy_file(source, &destination)?;
+        }
+        Ok(true)
+    })?;
+    folders.iter().rev().try_for_each(|(folder, metadata)| {
+        fs::set_permissions(folder, metadata.permissions()).doing("set the mode of", folder)?;
+        copy_times(metadata, folder)
+    })
+}
+
+fn copy_times(source: &Metadata, to: &Path) -> Result<()> {
+    let time = Timespec { tv_sec: source.mtime(), tv_nsec: source.mtime_nsec() as _ };
+    let times = Timestamps { last_access: time, last_modification: time };
+    utimensat(CWD, to, &times, AtFlags::SYMLINK_NOFOLLOW).doing("set the time of", to)
+}

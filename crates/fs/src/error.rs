@@ -1,0 +1,35 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// An I/O error that knows what was being done, and to which path.
+#[derive(Debug, thiserror::Error)]
+#[error("Cannot {action} {}: {cause}", path.display())]
+#[non_exhaustive]
+pub struct Error {
+    pub action: &'static str,
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+pub trait Context<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error { action, path: path.to_owned(), cause: cause.into() })
+    }
+}
+
+/// Turns "there is no such path" into `None`.
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,20 @@
+//! File operations that stay correct when the process dies or races another one.
+
+mod copy;
+mod durable;
+mod error;
+mod kill_point;
+mod lock;
+mod mount;
+pub mod raw;
+mod remove;
+mod walk;
+
+pub use copy::{copy_file, copy_tree};
+pub use durable::{create_private_dir, read_if_exists, rename, sync, sync_all, write_synced};
+pub use error::{Context, Error, Result};
+pub use kill_point::kill_point;
+pub use lock::FileLock;
+pub use mount::same_mount;
+pub use remove::remove_within;
+pub use walk::{children, lstat, lstat_within, walk};

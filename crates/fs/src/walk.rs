@@ -1,0 +1,46 @@
+//! Looking at files without following symbolic links.
+
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+
+use crate::error::optional;
+use crate::{Context, Result};
+
+pub fn lstat(path: &Path) -> Result<Option<Metadata>> {
+    optional(fs::symlink_metadata(path)).doing("inspect", path)
+}
+
+/// Like [`lstat`], but a path that is only reached through a link below `root` does not exist.
+pub fn lstat_within(root: &Path, relative: &Path) -> Result<Option<Metadata>> {
+    let mut path = root.to_owned();
+    for folder in relative.parent().into_iter().flat_map(Path::components) {
+        path.push(folder);
+        if !lstat(&path)?.is_some_and(|found| found.is_dir()) {
+            return Ok(None);
+        }
+    }
+    lstat(&root.join(relative))
+}
+
+/// What a folder holds, sorted; nothing if it does not exist.
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = optional(fs::read_dir(folder)).doing("list", folder)?;
+    let paths = entries.into_iter().flatten().map(|entry| Ok(entry.doing("list", folder)?.path()));
+    let mut paths = paths.collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// Visits `start` and all below it, parents first. A folder is entered if `visit` returns true.
+pub fn walk(start: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<bool>) -> Result<()> {
+    let mut pending = vec![start.to_owned()];
+    while let Some(path) = pending.pop() {
+        if let Some(metadata) = lstat(&path)?
+            && visit(&path, &metadata)?
+            && metadata.is_dir()
+        {
+            pending.extend(children(&path)?.into_iter().rev());
+        }
+    }
+    Ok(())
+}

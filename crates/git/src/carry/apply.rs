@@ -1,0 +1,241 @@
+//! Performing a carry: stage, journal, swap, and move the ref last.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use strawpot_fs::{Context, lstat_within, rename, sync_all};
+
+use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
+use super::journal::{Journal, Swap, Workspace, make_parents};
+use super::plan::{FileChange, Plan, plan};
+use super::{Carried, Carry, Obstacle};
+use crate::index::ScratchIndex;
+use crate::{Authorship, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+
+/// Past this many paths, refreshing the whole index is quicker than naming them.
+const FEW_PATHS: usize = 64;
+
+impl Repository {
+    pub fn carry(&self, carry: &Carry<'_>) -> Result<Carried> {
+        let attempt = match carry.checkout {
+            None => self
+                .ref_updates(carry, None)
+                .and_then(|refs| self.update_refs(&refs, carry.reason))
+                .map(|()| Carried::Done),
+            Some(checkout) => {
+                let workspace = Workspace::enter(self, checkout)?;
+                let attempt = workspace.create_folders().and_then(|()| workspace.attempt(carry));
+                match workspace.leave() {
+                    Ok(Some(outcome)) if outcome.completed => Ok(Carried::Done),
+                    // The ref has moved; whatever is left to tidy, the next command finds.
+                    Err(_) if matches!(attempt, Ok(Carried::Done)) => attempt,
+                    Err(error) => Err(error),
+                    Ok(_) => attempt,
+                }
+            }
+        };
+        match attempt {
+            Err(Error::RefMoved { .. }) => Ok(Carried::Raced),
+            other => other,
+        }
+    }
+
+    /// The deciding update comes first. `files` are the trees around an uncommitted change.
+    fn ref_updates(&self, carry: &Carry<'_>, files: Option<[Oid; 2]>) -> Result<Vec<RefUpdate>> {
+        let (before, after) = match files.filter(|_| !carry.commit) {
+            Some([before, after]) => {
+                (self.commit(before, &[], "The files before", Authorship::Safekeeping)?, after)
+            }
+            None => (carry.from, self.tree_of(carry.to)?),
+        };
+        let receipt = self.commit(after, &[before], carry.reason, Authorship::Safekeeping)?;
+        let branch =
+            carry.commit.then(|| RefUpdate::set(branch_ref(carry.branch), carry.to, Expect::At(carry.tip)));
+        Ok(branch.into_iter().chain([RefUpdate::set(carry.receipt, receipt, Expect::Absent)]).collect())
+    }
+}
+
+impl Workspace<'_> {
+    fn attempt(&self, carry: &Carry<'_>) -> Result<Carried> {
+        let (repository, git_dir) = (self.repository, &self.checkout.git_dir);
+        if !self.lock_index()? {
+            return Ok(Carried::Blocked(Obstacle::Locked(self.index_lock())));
+        }
+        if let Some(operation) = repository.paused_operation(git_dir)? {
+            return Ok(Carried::Blocked(Obstacle::Paused(operation)));
+        }
+        let in_place = || {
+            let on_branch = repository.head_branch(git_dir)?.as_deref() == Some(carry.branch);
+            Ok::<_, Error>(on_branch && repository.branch_tip(carry.branch)? == Some(carry.tip))
+        };
+        if !in_place()? {
+            return Ok(Carried::Raced);
+        }
+        let plan = match plan(repository, self.checkout, carry, &self.folder)? {
+            Ok(plan) => plan,
+            Err(obstacle) => return Ok(Carried::Blocked(obstacle)),
+        };
+        let updates = repository.ref_updates(carry, Some(plan.trees))?;
+        let deciding = &updates[0];
+        let mut journal = Journal::new(
+            deciding.name.clone(),
+            deciding.new.unwrap_or(carry.to),
+            plan.index.clone(),
+            plan.skipped.clone(),
+        );
+        if !self.stage(&plan, &mut journal)? {
+            return Ok(Carried::Raced);
+        }
+        self.write_journal(&journal)?;
+
+        // With the branch and HEAD locked, no commit can slip in and record half of the change.
+        let refs = repository.prepare_refs(Some(self.checkout), &updates, carry.reason)?;
+        if !in_place()? || !self.swap_files(&journal)? {
+            return Ok(Carried::Raced);
+        }
+        for submodule in &plan.submodules {
+            make_parents(&self.checkout.work_tree, &submodule.join(".git"))?;
+        }
+        self.replace_index(&plan)?;
+        refs.commit()?;
+        Ok(Carried::Done)
+    }
+
+    fn staged(&self, path: &Path) -> PathBuf {
+        self.shelf.join("after").join(path)
+    }
+
+    /// Writes the new files to the shelf and links the old ones there. Returns false on a race.
+    fn stage(&self, plan: &Plan, journal: &mut Journal) -> Result<bool> {
+        let (repository, root) = (self.repository, &self.checkout.work_tree);
+        let (written, deleted): (Vec<&FileChange>, Vec<_>) =
+            plan.files.iter().partition(|file| file.change.after.is_some());
+        if !written.is_empty() {
+            // git applies the filters and line endings that a checkout would.
+            let index = ScratchIndex::empty(repository, self.checkout, &self.folder)?
+                .with_settings(&["core.sparseCheckout=false"]);
+            index.set(written.iter().map(|file| (file.change.path.as_path(), file.change.after)))?;
+            index.git("checkout-index --all --prefix").arg(self.staged(Path::new(""))).run()?;
+        }
+        let mut to_sync = BTreeSet::from([self.shelf.clone()]);
+        let mut new_folders = BTreeSet::new();
+        for (number, FileChange { change, seen }) in deleted.into_iter().chain(written).enumerate() {
+            let (file, staged) = (root.join(&change.path), self.staged(&change.path));
+            if repository.version_of(root, &change.path)? != *seen {
+                return Ok(false);
+            }
+            if seen.is_some() {
+                link_or_copy(&file, &self.backup(number))?;
+                inherit_permissions(
+                    &file,
+                    &staged,
+                    change.before.map(|entry| entry.kind) != change.after.map(|entry| entry.kind),
+                )?;
+            }
+            let after = change
+                .after
+                .map(|_| repository.version_of(&self.staged(Path::new("")), &change.path))
+                .transpose()?
+                .flatten();
+            if after.is_some() != change.after.is_some() {
+                return Err(Error::unreadable(staged.display(), "git did not write it"));
+            }
+            if after.is_some_and(|version| version.0.kind != crate::EntryKind::Symlink) {
+                to_sync.insert(staged);
+            }
+            for folder in change.path.ancestors().skip(1) {
+                if !lstat_within(root, folder)?.is_some_and(|found| found.is_dir()) {
+                    new_folders.insert(folder.to_owned());
+                }
+            }
+            journal.files.push(Swap { path: change.path.clone(), before: *seen, after });
+        }
+        journal.new_folders = new_folders.into_iter().collect();
+        sync_all(&Vec::from_iter(to_sync))?;
+        Ok(true)
+    }
+
+    /// Returns false if a file is no longer what the merge read.
+    fn swap_files(&self, journal: &Journal) -> Result<bool> {
+        let root = &self.checkout.work_tree;
+        for (number, swap) in journal.files.iter().enumerate() {
+            if self.repository.version_of(root, &swap.path)? != swap.before
+                || !self.swap_file(number, swap)?
+            {
+                return Ok(false);
+            }
+        }
+        let touched = journal.files.iter().map(|swap| &swap.path).chain(&journal.new_folders);
+        let folders: BTreeSet<_> = touched
+            .filter_map(|path| Some(root.join(path.parent()?)))
+            .filter(|folder| folder.is_dir())
+            .collect();
+        sync_all(&Vec::from_iter(folders))?;
+        Ok(true)
+    }
+
+    /// An editor can save between the check and the swap, so what was swapped out is checked again.
+    fn swap_file(&self, number: usize, swap: &Swap) -> Result<bool> {
+        let root = &self.checkout.work_tree;
+        let (file, staged) = (root.join(&swap.path), self.staged(&swap.path));
+        let is_expected = |moved: &Path| {
+            let relative = moved.strip_prefix(&self.shelf).unwrap_or(moved);
+            Ok::<_, Error>(self.repository.version_of(&self.shelf, relative)? == swap.before)
+        };
+        match (swap.before, swap.after) {
+            (None, _) => {
+                make_parents(root, &swap.path)?;
+                let emptied = lstat_within(root, &swap.path)?.is_none() || remove_empty_tree(&file).is_ok();
+                Ok(emptied && move_if_free(&staged, &file)?)
+            }
+            (Some(_), None) => {
+                let removed = self.shelf.join(format!("removed-{number}"));
+                rename(&file, &removed)?;
+                let expected = is_expected(&removed)?;
+                if !expected {
+                    rename(&removed, &self.backup(number))?;
+                }
+                Ok(expected)
+            }
+            (Some(_), Some(_)) => {
+                let swapped_out = if exchange(&staged, &file)? { staged } else { self.backup(number) };
+                let expected = is_expected(&swapped_out)?;
+                if !expected {
+                    // The roll-back then restores their newest version.
+                    rename(&swapped_out, &self.backup(number))?;
+                }
+                Ok(expected)
+            }
+        }
+    }
+
+    fn replace_index(&self, plan: &Plan) -> Result<()> {
+        if plan.index.is_empty() {
+            return Ok(());
+        }
+        let index = ScratchIndex::copy(self.repository, self.checkout, &self.folder)?;
+        index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
+        index.mark_skipped(&plan.skipped)?;
+        // Fresh file data spares the user's next command from reading these files, and is only a cache.
+        let written: Vec<_> =
+            plan.index.iter().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
+        let mut refresh = if written.len() <= FEW_PATHS && plan.skipped.is_empty() {
+            index.git("add --refresh --").env("GIT_LITERAL_PATHSPECS", "1").args(&written)
+        } else {
+            index.git("update-index -q --ignore-submodules --refresh")
+        };
+        if !written.is_empty() {
+            refresh.output()?;
+        }
+
+        let file = self.checkout.git_dir.join("index");
+        if fs::exists(&file).doing("inspect", &file)? {
+            link_or_copy(&file, &self.folder.join("index-before"))?;
+        }
+        link_or_copy(&index.path(), &self.folder.join("index-after"))?;
+        strawpot_fs::sync(&index.path())?;
+        rename(&index.path(), &file)?;
+        Ok(strawpot_fs::sync(&self.checkout.git_dir)?)
+    }
+}

@@ -1,0 +1,344 @@
+//! The record of a carry in progress, and how to finish or undo it from that record alone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use strawpot_fs::{
+    Context, FileLock, kill_point, lstat, read_if_exists, remove_within, rename, write_synced,
+};
+
+use super::Recovered;
+use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree};
+use crate::index::{Index, ScratchIndex};
+use crate::refs::{LOCK_PATIENCE, lock_is_released_soon};
+use crate::{Change, Checkout, Error, Oid, Repository, Result};
+
+const FORMAT: u32 = 1;
+const FOLDER: &str = "strawpot-landing";
+/// What our `index.lock` holds. git's own never does, which is how we know one is ours.
+const LOCK_MARK: &[u8] =
+    b"strawpot is landing a session here; any strawpot command clears this after a crash\n";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Journal {
+    format: u32,
+    /// The carry happened if, and only if, this ref has this commit.
+    deciding_ref: String,
+    commit: Oid,
+    /// Deletions first. A file's place in this list names its staged versions.
+    pub(super) files: Vec<Swap>,
+    index: Vec<Change>,
+    #[serde(with = "strawpot_fs::raw::list")]
+    skipped: Vec<PathBuf>,
+    #[serde(with = "strawpot_fs::raw::list")]
+    pub(super) new_folders: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Swap {
+    #[serde(with = "strawpot_fs::raw")]
+    pub(super) path: PathBuf,
+    pub(super) before: Option<Version>,
+    pub(super) after: Option<Version>,
+}
+
+impl Journal {
+    pub(super) fn new(deciding_ref: String, commit: Oid, index: Vec<Change>, skipped: Vec<PathBuf>) -> Self {
+        Self {
+            format: FORMAT,
+            deciding_ref,
+            commit,
+            files: Vec::new(),
+            index,
+            skipped,
+            new_folders: Vec::new(),
+        }
+    }
+}
+
+/// The right to carry into one checkout, and the folders for doing so.
+pub(super) struct Workspace<'a> {
+    pub(super) repository: &'a Repository,
+    pub(super) checkout: &'a Checkout,
+    pub(super) folder: PathBuf,
+    /// Holds file versions. It is on the checkout's mount, so that they can be renamed into place.
+    pub(super) shelf: PathBuf,
+    owner: FileLock,
+}
+
+fn owner_file(checkout: &Checkout) -> PathBuf {
+    checkout.git_dir.join(FOLDER).with_extension("owner")
+}
+
+impl<'a> Workspace<'a> {
+    fn new(repository: &'a Repository, checkout: &'a Checkout, mut owner: FileLock) -> Result<Self> {
+        owner.keep_file(true);
+        let folder = checkout.git_dir.join(FOLDER);
+        let near = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
+        let shelf = if near { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
+        Ok(Self { repository, checkout, folder, shelf, owner })
+    }
+
+    /// Waits for any other carry, and first settles one that crashed.
+    pub(super) fn enter(repository: &'a Repository, checkout: &'a Checkout) -> Result<Self> {
+        let workspace = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
+        if workspace.folder.exists() {
+            workspace.settle()?;
+            workspace.clear()?;
+        }
+        Ok(workspace)
+    }
+
+    pub(super) fn create_folders(&self) -> Result<()> {
+        kill_point("mkdir");
+        fs::create_dir(&self.folder).doing("create", &self.folder)?;
+        if self.shelf != self.folder {
+            fs::create_dir(&self.shelf).doing("create", &self.shelf)?;
+            fs::write(self.shelf.join(".gitignore"), "*\n").doing("write in", &self.shelf)?;
+        }
+        Ok(())
+    }
+
+    /// Finishes or rolls back whatever the journal describes, and releases everything.
+    pub(super) fn leave(mut self) -> Result<Option<Recovered>> {
+        let outcome = self.settle()?;
+        self.clear()?;
+        self.owner.keep_file(false);
+        Ok(outcome)
+    }
+
+    pub(super) fn index_lock(&self) -> PathBuf {
+        self.checkout.git_dir.join("index.lock")
+    }
+
+    fn holds_index_lock(&self) -> Result<bool> {
+        let lock = self.index_lock();
+        let same_size = lstat(&lock)?.is_some_and(|found| found.len() == LOCK_MARK.len() as u64);
+        Ok(same_size && read_if_exists(&lock)?.as_deref() == Some(LOCK_MARK))
+    }
+
+    /// Returns false if someone else keeps holding it.
+    pub(super) fn lock_index(&self) -> Result<bool> {
+        if self.holds_index_lock()? {
+            return Ok(true);
+        }
+        // Written first and then moved, so that the lock never exists without its mark.
+        let draft = self.folder.join("mark");
+        fs::write(&draft, LOCK_MARK).doing("write", &draft)?;
+        strawpot_fs::sync_all(&[draft.clone(), self.checkout.git_dir.clone()])?;
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        // A link, because not every filesystem can rename without replacing.
+        while fs::hard_link(&draft, self.index_lock()).is_err() && !move_if_free(&draft, &self.index_lock())?
+        {
+            if Instant::now() > deadline {
+                return Ok(false);
+            }
+            std::thread::sleep(Duration::from_millis(fastrand::u64(1..5)));
+        }
+        Ok(true)
+    }
+
+    pub(super) fn backup(&self, number: usize) -> PathBuf {
+        self.shelf.join(format!("before-{number}"))
+    }
+
+    fn journal_file(&self) -> PathBuf {
+        self.folder.join("journal.json")
+    }
+
+    pub(super) fn write_journal(&self, journal: &Journal) -> Result<()> {
+        let text =
+            serde_json::to_vec(journal).map_err(|error| Error::unreadable("the landing journal", error))?;
+        Ok(write_synced(&self.journal_file(), &text)?)
+    }
+
+    fn read_journal(&self) -> Result<Option<Journal>> {
+        let file = self.journal_file();
+        let Some(text) = read_if_exists(&file)? else { return Ok(None) };
+        match serde_json::from_slice::<Journal>(&text) {
+            Ok(journal) if journal.format == FORMAT => Ok(Some(journal)),
+            Ok(_) => Err(Error::unreadable(file.display(), "a newer strawpot wrote it")),
+            Err(error) => Err(Error::unreadable(file.display(), error)),
+        }
+    }
+
+    fn settle(&self) -> Result<Option<Recovered>> {
+        let Some(journal) = self.read_journal()? else { return Ok(None) };
+        self.clear_ref_lock(&journal)?;
+        let tip = self.repository.read_ref(&journal.deciding_ref)?;
+        let completed = match tip {
+            Some(tip) => {
+                self.repository.has_object(journal.commit) && self.repository.contains(tip, journal.commit)?
+            }
+            None => false,
+        };
+        let mut outcome =
+            Recovered { checkout: self.checkout.work_tree.clone(), completed, left_alone: Vec::new() };
+        if completed {
+            for swap in journal.files.iter().filter(|swap| swap.after.is_none()) {
+                prune_parents(&self.checkout.work_tree, &swap.path);
+            }
+        } else {
+            outcome.left_alone = self.roll_back(&journal)?;
+        }
+        // Gone for good before the backups go, or a second crash would find it without them.
+        remove_within(&self.folder, &self.journal_file())?;
+        strawpot_fs::sync(&self.folder)?;
+        Ok(Some(outcome))
+    }
+
+    /// A lock that holds our commit's id is ours, and so is the empty one that git takes on HEAD with it.
+    fn clear_ref_lock(&self, journal: &Journal) -> Result<()> {
+        let common_dir = self.repository.common_dir();
+        let lock = common_dir.join(&journal.deciding_ref).with_added_extension("lock");
+        let is_ours = || {
+            Ok::<_, Error>(
+                read_if_exists(&lock)?.is_some_and(|text| Oid::parse(&text).ok() == Some(journal.commit)),
+            )
+        };
+        if is_ours()? && !lock_is_released_soon(&lock) && is_ours()? {
+            let head_lock = self.checkout.git_dir.join("HEAD.lock");
+            if journal.deciding_ref.starts_with("refs/heads/")
+                && lstat(&head_lock)?.is_some_and(|found| found.len() == 0)
+            {
+                remove_within(&self.checkout.git_dir, &head_lock)?;
+            }
+            remove_within(common_dir, &lock)?;
+        }
+        Ok(())
+    }
+
+    fn roll_back(&self, journal: &Journal) -> Result<Vec<(PathBuf, Option<PathBuf>)>> {
+        if !self.lock_index()? {
+            return Err(Error::Locked { path: self.index_lock() });
+        }
+        let (repository, root) = (self.repository, &self.checkout.work_tree);
+        // Someone who removed our lock by hand may have committed what they found.
+        let head = repository
+            .head_commit(&self.checkout.git_dir)?
+            .map(|head| repository.tree_of(head))
+            .transpose()?;
+        let mut adopted = Vec::new();
+        for change in &journal.index {
+            let committed = head.map(|tree| repository.entry_at(tree, &change.path)).transpose()?.flatten();
+            if change.after.is_some() && committed == change.after {
+                adopted.push(&change.path);
+            }
+        }
+        self.restore_index(journal, &adopted)?;
+
+        let mut left_alone = Vec::new();
+        let mut restored = Vec::new();
+        for (number, swap) in journal.files.iter().enumerate().rev() {
+            let now = repository.version_of(root, &swap.path)?;
+            if now == swap.before || adopted.contains(&&swap.path) {
+                continue;
+            }
+            if now == swap.after && self.restore_file(number, swap).is_ok() {
+                restored.extend(root.join(&swap.path).parent().map(Path::to_owned));
+            } else {
+                left_alone.push((swap.path.clone(), self.rescue(number, swap, journal.commit)?));
+            }
+        }
+        for folder in journal.new_folders.iter().rev() {
+            let _ = fs::remove_dir(root.join(folder));
+        }
+        restored.retain(|folder| folder.is_dir());
+        restored.dedup();
+        strawpot_fs::sync_all(&restored)?;
+        Ok(left_alone)
+    }
+
+    fn restore_file(&self, number: usize, swap: &Swap) -> Result<()> {
+        let root = &self.checkout.work_tree;
+        let file = root.join(&swap.path);
+        if swap.before.is_none() {
+            kill_point("unlink");
+            return Ok(fs::remove_file(&file).doing("remove", &file)?);
+        }
+        if strawpot_fs::lstat_within(root, &swap.path)?.is_some_and(|found| found.is_dir()) {
+            remove_empty_tree(&file).doing("remove", &file)?;
+        }
+        make_parents(root, &swap.path)?;
+        Ok(rename(&self.backup(number), &file)?)
+    }
+
+    /// Keeps the earlier version of a file that cannot be put back.
+    fn rescue(&self, number: usize, swap: &Swap, commit: Oid) -> Result<Option<PathBuf>> {
+        let folder = self.checkout.git_dir.join("strawpot-rescued").join(commit.short());
+        let copy = folder.join(&swap.path);
+        if lstat(&self.backup(number))?.is_some() && lstat(&copy)?.is_none() {
+            fs::create_dir_all(copy.parent().unwrap_or(&folder)).doing("create", &folder)?;
+            strawpot_fs::copy_file(&self.backup(number), &copy)?;
+        }
+        Ok(lstat(&copy)?.map(|_| copy))
+    }
+
+    fn restore_index(&self, journal: &Journal, adopted: &[&PathBuf]) -> Result<()> {
+        let file = self.checkout.git_dir.join("index");
+        let current = Index::read(self.repository, &file)?;
+        let applied = journal
+            .index
+            .iter()
+            .filter(|change| current.get(&change.path) == change.after && !adopted.contains(&&change.path));
+        let applied: Vec<_> = applied.collect();
+        if applied.is_empty() {
+            return Ok(());
+        }
+        // The untouched index, if ours has not been changed since: that needs neither git nor free space.
+        let (original, ours) = (self.folder.join("index-before"), self.folder.join("index-after"));
+        if adopted.is_empty() && original.exists() && read_if_exists(&ours)? == read_if_exists(&file)? {
+            return Ok(rename(&original, &file)?);
+        }
+        let index = ScratchIndex::copy(self.repository, self.checkout, &self.folder)?;
+        index.set(applied.iter().map(|change| (change.path.as_path(), change.before)))?;
+        let skipped =
+            applied.iter().filter(|change| change.before.is_some() && journal.skipped.contains(&change.path));
+        index.mark_skipped(&skipped.map(|change| change.path.clone()).collect::<Vec<_>>())?;
+        strawpot_fs::sync(&index.path())?;
+        Ok(rename(&index.path(), &file)?)
+    }
+
+    fn clear(&self) -> Result<()> {
+        if self.holds_index_lock()? {
+            remove_within(&self.checkout.git_dir, &self.index_lock())?;
+        }
+        if self.shelf != self.folder {
+            remove_within(&self.checkout.work_tree, &self.shelf)?;
+        }
+        Ok(remove_within(&self.checkout.git_dir, &self.folder)?)
+    }
+}
+
+/// Creates the folders above `path`, never through a link.
+pub(super) fn make_parents(root: &Path, path: &Path) -> Result<()> {
+    let mut folder = root.to_owned();
+    for name in path.parent().into_iter().flatten() {
+        folder.push(name);
+        if !lstat(&folder)?.is_some_and(|found| found.is_dir()) {
+            fs::create_dir(&folder).doing("create", &folder)?;
+        }
+    }
+    Ok(())
+}
+
+impl Repository {
+    /// Finishes or rolls back every carry whose process died. Live ones are left to their owners,
+    /// or with `wait`, waited for.
+    pub fn recover_carries(&self, wait: bool) -> Result<Vec<Recovered>> {
+        let mut recovered = Vec::new();
+        for checkout in self.checkouts()? {
+            let owner = owner_file(&checkout);
+            if !owner.exists() || !checkout.work_tree.is_dir() {
+                continue;
+            }
+            let lock = if wait { Some(FileLock::acquire(&owner)?) } else { FileLock::try_acquire(&owner)? };
+            if let Some(lock) = lock {
+                recovered.extend(Workspace::new(self, &checkout, lock)?.leave()?);
+            }
+        }
+        Ok(recovered)
+    }
+}

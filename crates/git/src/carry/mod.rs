@@ -1,0 +1,67 @@
+//! Carrying a change into a checkout that someone is working in, whole or not at all.
+//!
+//! HEAD, the index and the files are merged separately ([`plan`]), the new files are staged beside a
+//! [`journal`], and then swapped in one by one ([`apply`]). One ref update decides the outcome: if
+//! the process dies before it, the next one rolls everything back.
+
+mod apply;
+mod disk;
+mod journal;
+mod plan;
+
+use std::path::PathBuf;
+
+use crate::{Checkout, Oid, Operation};
+
+/// A change to bring into a checkout.
+#[derive(Clone, Debug)]
+pub struct Carry<'a> {
+    /// `None` if the branch is checked out nowhere: then only the ref moves.
+    pub checkout: Option<&'a Checkout>,
+    /// The branch that the checkout must be on, and the commit it must be at.
+    pub branch: &'a str,
+    pub tip: Oid,
+    /// The change is the difference between these two commits.
+    pub from: Oid,
+    pub to: Oid,
+    /// Whether the branch moves to `to`. If not, the change arrives uncommitted.
+    pub commit: bool,
+    /// A new ref that is set to a commit whose only parent holds the state before, and which itself
+    /// holds the state after.
+    pub receipt: &'a str,
+    /// For the reflog.
+    pub reason: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Carried {
+    Done,
+    /// Something changed while we worked. Nothing was touched; try again.
+    Raced,
+    /// Nothing was touched.
+    Blocked(Obstacle),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// These paths have uncommitted edits that conflict.
+    Edits(Vec<PathBuf>),
+    /// These untracked or ignored files would be overwritten.
+    InTheWay(Vec<PathBuf>),
+    Paused(Operation),
+    /// The index has conflicts that are not resolved yet.
+    Unresolved,
+    /// Someone else holds this lock.
+    Locked(PathBuf),
+}
+
+/// What was done about a carry whose process died.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recovered {
+    pub checkout: PathBuf,
+    pub completed: bool,
+    /// Files that were edited after the crash and so left alone, each with a copy of its earlier self.
+    pub left_alone: Vec<(PathBuf, Option<PathBuf>)>,
+}

@@ -1,0 +1,199 @@
+//! Working out what a carry must write, or why it cannot. Nothing in the checkout is changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use strawpot_fs::{lstat_within, walk};
+
+use super::disk::Version;
+use super::{Carry, Obstacle};
+use crate::index::{Index, ScratchIndex};
+use crate::{Change, Checkout, Entry, EntryKind, Merged, Oid, Repository, Result};
+
+pub(super) struct FileChange {
+    pub(super) change: Change,
+    /// What was on disk when the merge read it.
+    pub(super) seen: Option<Version>,
+}
+
+pub(super) struct Plan {
+    pub(super) index: Vec<Change>,
+    /// Index entries that must stay marked as outside the user's sparse checkout.
+    pub(super) skipped: Vec<PathBuf>,
+    pub(super) files: Vec<FileChange>,
+    /// Submodules that need an empty folder, as after a clone.
+    pub(super) submodules: Vec<PathBuf>,
+    /// Trees of the files before and after, exact for every path that changes.
+    pub(super) trees: [Oid; 2],
+}
+
+pub(super) type Planned = std::result::Result<Plan, Obstacle>;
+
+/// The caller holds the checkout's `index.lock`.
+pub(super) fn plan(
+    repository: &Repository,
+    checkout: &Checkout,
+    carry: &Carry<'_>,
+    scratch: &Path,
+) -> Result<Planned> {
+    let index = Index::read(repository, &checkout.git_dir.join("index"))?;
+    if index.has_conflicts() {
+        return Ok(Err(Obstacle::Unresolved));
+    }
+    let copy = ScratchIndex::copy(repository, checkout, scratch)?;
+    let staged = copy.write_tree()?;
+    let (from, to) = (repository.tree_of(carry.from)?, repository.tree_of(carry.to)?);
+    // A commit first goes through the index, and the files then follow the index.
+    let (from, to) =
+        match carry.commit.then(|| repository.merge_around_edits(from, staged, to)).transpose()? {
+            Some(Merged::Clean(merged)) => (staged, merged),
+            Some(Merged::Conflict(paths)) => return Ok(Err(Obstacle::Edits(paths))),
+            None => (from, to),
+        };
+    let incoming = repository.diff_trees(from, to)?;
+
+    let mut files = Files {
+        repository,
+        root: &checkout.work_tree,
+        index: &index,
+        copy,
+        staged,
+        tree: staged,
+        seen: BTreeMap::new(),
+    };
+    files.read(&incoming)?;
+    let in_the_way = files.untracked_under(&incoming, carry.commit);
+    if !in_the_way.is_empty() {
+        return Ok(Err(Obstacle::InTheWay(in_the_way)));
+    }
+    // A rename can lead the merge to a path that has not been read yet.
+    let (merged, changes) = loop {
+        let merged = match repository.merge_around_edits(from, files.tree, to)? {
+            Merged::Clean(merged) => merged,
+            Merged::Conflict(paths) => return Ok(Err(Obstacle::Edits(paths))),
+        };
+        let changes = repository.diff_trees(files.tree, merged)?;
+        if !files.read(&changes)? {
+            break (merged, changes);
+        }
+    };
+
+    let index_changes = if carry.commit { incoming } else { Vec::new() };
+    let kept_skipped =
+        index_changes.iter().filter(|change| change.after.is_some() && index.skips(&change.path));
+    let mut plan = Plan {
+        skipped: kept_skipped.map(|change| change.path.clone()).collect(),
+        index: index_changes,
+        files: Vec::new(),
+        submodules: Vec::new(),
+        trees: [files.tree, merged],
+    };
+    for mut change in changes {
+        let seen = files.seen.get(&change.path).copied().flatten();
+        let hidden = seen.is_none() && index.skips(&change.path);
+        let submodule = is_submodule(change.before) || is_submodule(change.after);
+        if !carry.commit && (submodule || (hidden && change.after.is_none())) {
+            // Only the index could express this change, and it is not ours to stage.
+            return Ok(Err(Obstacle::Edits(vec![change.path])));
+        }
+        if is_submodule(change.after) && !hidden {
+            plan.submodules.push(change.path.clone());
+        }
+        change.after = change.after.filter(|entry| entry.kind != EntryKind::Submodule);
+        if !(hidden && carry.commit) && (seen.is_some() || change.after.is_some()) {
+            plan.files.push(FileChange { change, seen });
+        }
+    }
+    let in_the_way = obstructions(&checkout.work_tree, &plan.files)?;
+    Ok(if in_the_way.is_empty() { Ok(plan) } else { Err(Obstacle::InTheWay(in_the_way)) })
+}
+
+fn is_submodule(entry: Option<Entry>) -> bool {
+    entry.is_some_and(|entry| entry.kind == EntryKind::Submodule)
+}
+
+/// The checkout's files as a tree: the index, corrected from the disk for the paths that matter.
+struct Files<'a> {
+    repository: &'a Repository,
+    root: &'a Path,
+    index: &'a Index,
+    copy: ScratchIndex,
+    staged: Oid,
+    tree: Oid,
+    seen: BTreeMap<PathBuf, Option<Version>>,
+}
+
+impl Files<'_> {
+    /// Reads the changed paths that were not read before. Returns whether that changed the tree.
+    fn read(&mut self, changes: &[Change]) -> Result<bool> {
+        let (mut resets, mut edited) = (Vec::new(), Vec::new());
+        for Change { path, .. } in changes {
+            if self.seen.contains_key(path) {
+                continue;
+            }
+            let version = self.repository.version_of(self.root, path)?;
+            self.seen.insert(path.clone(), version);
+            let entry = self.index.get(path);
+            match version {
+                _ if version.map(|version| version.0) == entry => {}
+                None if self.index.skips(path) || is_submodule(entry) => {}
+                None => resets.push((path.as_path(), None)),
+                Some(_) => {
+                    // Without its flags, an entry cannot hide an edit behind assume-unchanged.
+                    let staged = self
+                        .repository
+                        .entry_at(self.staged, path)?
+                        .filter(|entry| entry.kind != EntryKind::Folder);
+                    resets.push((path.as_path(), staged));
+                    edited.push(path.clone());
+                }
+            }
+        }
+        if resets.is_empty() {
+            return Ok(false);
+        }
+        self.copy.set(resets)?;
+        self.copy.add(&edited)?;
+        let tree = self.copy.write_tree()?;
+        Ok(std::mem::replace(&mut self.tree, tree) != tree)
+    }
+
+    /// Untracked files where the change adds one. An uncommitted change accepts its own exact copy.
+    fn untracked_under(&self, incoming: &[Change], commit: bool) -> Vec<PathBuf> {
+        let added = incoming.iter().filter(|change| change.before.is_none());
+        let occupied = added.filter(|change| match self.seen.get(&change.path).copied().flatten() {
+            Some(version) => {
+                commit || (Some(version.0) != change.after && self.index.get(&change.path).is_none())
+            }
+            None => false,
+        });
+        occupied.map(|change| change.path.clone()).collect()
+    }
+}
+
+/// Files that stand where a folder must go, and folders with files where a file must go.
+fn obstructions(root: &Path, files: &[FileChange]) -> Result<Vec<PathBuf>> {
+    let leaving: BTreeSet<_> = files
+        .iter()
+        .filter(|file| file.change.after.is_none())
+        .map(|file| file.change.path.as_path())
+        .collect();
+    let mut found = BTreeSet::new();
+    for file in files.iter().filter(|file| file.seen.is_none()) {
+        for folder in file.change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+            if lstat_within(root, folder)?.is_some_and(|found| !found.is_dir()) && !leaving.contains(folder) {
+                found.insert(folder.to_owned());
+            }
+        }
+        if lstat_within(root, &file.change.path)?.is_some() {
+            walk(&root.join(&file.change.path), |inner, metadata| {
+                let inner = inner.strip_prefix(root).unwrap_or(inner);
+                if !metadata.is_dir() && !leaving.contains(inner) {
+                    found.insert(inner.to_owned());
+                }
+                Ok(true)
+            })?;
+        }
+    }
+    Ok(found.into_iter().collect())
+}

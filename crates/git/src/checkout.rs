@@ -1,0 +1,153 @@
+//! The repository's working trees, and what each is in the middle of.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+use strawpot_fs::{children, read_if_exists};
+
+use crate::command::{Git, line_to_path};
+use crate::{Error, Oid, Repository, Result, branch_ref};
+
+/// A working tree and its git directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkout {
+    pub work_tree: PathBuf,
+    pub git_dir: PathBuf,
+}
+
+impl Checkout {
+    pub(crate) fn git(&self, subcommand: &str) -> Git {
+        Git::new(&self.work_tree, subcommand)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.work_tree)
+    }
+}
+
+/// Something that git has paused, and a person must finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Operation {
+    Merge,
+    Rebase,
+    CherryPick,
+    Revert,
+    Bisect,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Merge => "merge",
+            Self::Rebase => "rebase",
+            Self::CherryPick => "cherry-pick",
+            Self::Revert => "revert",
+            Self::Bisect => "bisect",
+        })
+    }
+}
+
+impl Repository {
+    /// The main checkout and every linked one, whether or not its folder is there.
+    pub fn checkouts(&self) -> Result<Vec<Checkout>> {
+        let mut checkouts: Vec<_> = self.main_checkout().cloned().into_iter().collect();
+        for git_dir in children(&self.common_dir().join("worktrees"))? {
+            let Some(link) = read_if_exists(&git_dir.join("gitdir"))? else { continue };
+            if let Some(work_tree) = git_dir.join(line_to_path(&link)).parent() {
+                let work_tree = work_tree.canonicalize().unwrap_or_else(|_| work_tree.to_owned());
+                checkouts.push(Checkout { work_tree, git_dir });
+            }
+        }
+        Ok(checkouts)
+    }
+
+    /// The branch that HEAD names in `git_dir`; `None` if it is detached.
+    pub fn head_branch(&self, git_dir: &Path) -> Result<Option<String>> {
+        let target = if self.uses_reftable() {
+            self.git("symbolic-ref --quiet").arg(self.per_worktree_ref(git_dir, "HEAD")).run_optional()?
+        } else {
+            read_if_exists(&git_dir.join("HEAD"))?
+                .and_then(|head| head.strip_prefix(b"ref:").map(<[u8]>::to_vec))
+        };
+        let branch = target.as_ref().and_then(|target| target.trim_ascii().strip_prefix(b"refs/heads/"));
+        Ok(branch.map(|branch| branch.to_str_lossy().into_owned()))
+    }
+
+    /// The commit that HEAD is at in `git_dir`; `None` on a branch with no commit yet.
+    pub fn head_commit(&self, git_dir: &Path) -> Result<Option<Oid>> {
+        if self.uses_reftable() {
+            return self.read_ref(&self.per_worktree_ref(git_dir, "HEAD"));
+        }
+        match self.head_branch(git_dir)? {
+            Some(branch) => self.branch_tip(&branch),
+            None => Ok(read_if_exists(&git_dir.join("HEAD"))?.and_then(|head| Oid::parse(&head).ok())),
+        }
+    }
+
+    fn per_worktree_ref(&self, git_dir: &Path, name: &str) -> String {
+        match git_dir.strip_prefix(self.common_dir()) {
+            Ok(relative) if !relative.as_os_str().is_empty() => format!("{}/{name}", relative.display()),
+            _ => name.to_owned(),
+        }
+    }
+
+    /// The checkouts that are on `branch`, or will return to it after a rebase or bisect.
+    pub fn checkouts_of(&self, branch: &str) -> Result<Vec<Checkout>> {
+        let hidden_main = self.main_checkout().is_none() && !self.config_flag("core.bare");
+        if hidden_main && self.head_branch(self.common_dir())?.as_deref() == Some(branch) {
+            return Err(Error::unreadable(
+                format!("the checkout of {branch}"),
+                "git does not record where it is; run strawpot there",
+            ));
+        }
+        let full_name = branch_ref(branch);
+        let returns = [
+            ("rebase-merge/head-name", &*full_name),
+            ("rebase-apply/head-name", &*full_name),
+            ("BISECT_START", branch),
+        ];
+        let mut holders = Vec::new();
+        for checkout in self.checkouts()? {
+            let mut holds = self.head_branch(&checkout.git_dir)?.as_deref() == Some(branch);
+            for (file, name) in returns {
+                holds |= read_if_exists(&checkout.git_dir.join(file))?
+                    .is_some_and(|text| text.trim_ascii() == name.as_bytes());
+            }
+            if holds {
+                holders.push(checkout);
+            }
+        }
+        Ok(holders)
+    }
+
+    pub fn paused_operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
+        if let Some(operation) = paused_by_files(git_dir) {
+            return Ok(Some(operation));
+        }
+        if self.uses_reftable() {
+            for (name, operation) in
+                [("CHERRY_PICK_HEAD", Operation::CherryPick), ("REVERT_HEAD", Operation::Revert)]
+            {
+                if self.read_ref(&self.per_worktree_ref(git_dir, name))?.is_some() {
+                    return Ok(Some(operation));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(crate) fn paused_by_files(git_dir: &Path) -> Option<Operation> {
+    let marks = [
+        ("rebase-merge", Operation::Rebase),
+        ("rebase-apply", Operation::Rebase),
+        ("MERGE_HEAD", Operation::Merge),
+        ("CHERRY_PICK_HEAD", Operation::CherryPick),
+        ("REVERT_HEAD", Operation::Revert),
+        ("sequencer/todo", Operation::CherryPick),
+        ("BISECT_LOG", Operation::Bisect),
+    ];
+    marks.into_iter().find(|(mark, _)| git_dir.join(mark).exists()).map(|(_, operation)| operation)
+}

@@ -1,0 +1,218 @@
+//! Running the git program.
+
+use std::ffi::OsStr;
+use std::io::{IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{Error, Oid, Result};
+
+/// Variables that point git at a repository. A hook has them set; no child of ours may inherit them.
+pub const REPOSITORY_VARIABLES: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+const PATHSPEC_VARIABLES: &[&str] =
+    &["GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS"];
+
+/// One invocation. By default it runs no hook, and syncs the objects and refs that it writes.
+pub(crate) struct Git {
+    command: Command,
+    subcommand: Vec<String>,
+    arguments: Vec<std::ffi::OsString>,
+    input: Option<Vec<u8>>,
+    as_user: bool,
+    may_prompt: bool,
+}
+
+impl Git {
+    pub(crate) fn new(directory: &Path, subcommand: &str) -> Self {
+        let mut command = Command::new("git");
+        for variable in REPOSITORY_VARIABLES.iter().chain(PATHSPEC_VARIABLES) {
+            command.env_remove(variable);
+        }
+        // A few of git's messages are matched, so they must not be translated.
+        command.current_dir(directory).env("LANGUAGE", "en");
+        let subcommand = subcommand.split(' ').map(str::to_owned).collect();
+        Self { command, subcommand, arguments: Vec::new(), input: None, as_user: false, may_prompt: false }
+    }
+
+    pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.arguments.push(argument.as_ref().to_owned());
+        self
+    }
+
+    pub(crate) fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    pub(crate) fn oid(self, oid: Oid) -> Self {
+        self.arg(oid.to_string())
+    }
+
+    pub(crate) fn config(mut self, setting: impl AsRef<OsStr>) -> Self {
+        self.command.arg("-c").arg(setting);
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub(crate) fn input(mut self, bytes: Vec<u8>) -> Self {
+        self.input = Some(bytes);
+        self
+    }
+
+    pub(crate) fn input_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let mut bytes = Vec::new();
+        for path in paths {
+            bytes.extend(path.as_ref().as_os_str().as_bytes());
+            bytes.push(0);
+        }
+        self.input(bytes)
+    }
+
+    /// Lets the repository's hooks run.
+    pub(crate) fn with_hooks(mut self) -> Self {
+        self.as_user = true;
+        self
+    }
+
+    /// Stays in the terminal's foreground, where a passphrase can be asked for.
+    pub(crate) fn may_prompt(mut self) -> Self {
+        self.may_prompt = std::io::stdin().is_terminal();
+        self
+    }
+
+    pub(crate) fn spawn(&mut self, stdin: Stdio) -> Result<Child> {
+        strawpot_fs::kill_point("git");
+        let command = &mut self.command;
+        if !self.as_user {
+            command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]);
+        }
+        command.args(["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch"]);
+        if !self.may_prompt {
+            // Its own group, so that a Ctrl-C meant for us cannot cut a write short.
+            command.process_group(0).env("GIT_TERMINAL_PROMPT", "0");
+        }
+        tracing::debug!("git {}", self.subcommand.join(" "));
+        command.args(&self.subcommand).args(&self.arguments);
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.spawn().map_err(|error| match command.get_current_dir() {
+            Some(directory) if !directory.is_dir() => Error::unreadable(directory.display(), error),
+            _ => Error::NotInstalled(error),
+        })
+    }
+
+    /// Runs it and returns the output whatever its exit code.
+    pub(crate) fn output(&mut self) -> Result<Output> {
+        let input = self.input.take();
+        let mut child = self.spawn(if input.is_some() { Stdio::piped() } else { Stdio::null() })?;
+        let stdin = child.stdin.take();
+        std::thread::scope(|scope| {
+            if let Some((mut stdin, input)) = stdin.zip(input) {
+                // If git stops reading, its exit code tells why.
+                scope.spawn(move || stdin.write_all(&input));
+            }
+            child.wait_with_output().map_err(Error::NotInstalled)
+        })
+    }
+
+    pub(crate) fn checked(mut self) -> Result<Output> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output) } else { Err(self.failure(&output)) }
+    }
+
+    pub(crate) fn run(self) -> Result<Vec<u8>> {
+        Ok(self.checked()?.stdout)
+    }
+
+    pub(crate) fn run_oid(self) -> Result<Oid> {
+        Oid::parse(&self.run()?)
+    }
+
+    /// For commands whose exit code 1 means "no".
+    pub(crate) fn run_optional(mut self) -> Result<Option<Vec<u8>>> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(self.failure(&output)),
+        }
+    }
+
+    pub(crate) fn failure(&self, output: &Output) -> Error {
+        let stderr = String::from_utf8_lossy(output.stderr.trim_ascii());
+        let message =
+            if stderr.is_empty() { output.status.to_string() } else { without_credentials(&stderr) };
+        Error::Failed { command: self.subcommand.first().cloned().unwrap_or_default(), message }
+    }
+}
+
+/// Removes `user:token@` from every URL in `text`.
+fn without_credentials(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut clean = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let authority = &part[..part.find(['/', ' ', '\n']).unwrap_or(part.len())];
+        clean.push_str("://");
+        clean.push_str(&part[authority.rfind('@').map_or(0, |at| at + 1)..]);
+    }
+    clean
+}
+
+/// The records of `-z` output.
+pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+}
+
+pub(crate) fn to_path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// A path that git printed as a line of its own. It may hold newlines, but for the last.
+pub(crate) fn line_to_path(line: &[u8]) -> PathBuf {
+    to_path(line.strip_suffix(b"\n").unwrap_or(line))
+}
+
+pub(crate) fn require_recent_git() -> Result<()> {
+    static CHECKED: AtomicBool = AtomicBool::new(false);
+    if CHECKED.load(Ordering::Relaxed) {
+        return Ok(());
+    }
+    let output = Git::new(Path::new("/"), "--version").run()?;
+    let found = String::from_utf8_lossy(&output).split_whitespace().nth(2).unwrap_or_default().to_owned();
+    let mut numbers = found.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
+    if (numbers.next(), numbers.next()) < (Some(2), Some(38)) {
+        return Err(Error::TooOld { found });
+    }
+    CHECKED.store(true, Ordering::Relaxed);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn credentials_in_urls_are_dropped() {
+        let text = "unable to access 'https://me:s3cr@t@host.example/a@b.git' and ssh://host.example";
+        let clean = "unable to access 'https://host.example/a@b.git' and ssh://host.example";
+        assert_eq!(super::without_credentials(text), clean);
+    }
+}

@@ -1,0 +1,138 @@
+//! Reading and making commits. No hook runs for any of them.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use bstr::ByteSlice;
+
+use crate::command::Git;
+use crate::{Error, Oid, Repository, Result};
+
+const STAND_IN_NAME: &str = "strawpot";
+const STAND_IN_EMAIL: &str = "strawpot@localhost";
+
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub tree: Oid,
+    pub parents: Vec<Oid>,
+    pub message: Vec<u8>,
+    author: Vec<u8>,
+    encoding: Option<Vec<u8>>,
+}
+
+impl Commit {
+    /// Whether it was made where git knew no identity.
+    pub fn has_stand_in_author(&self) -> bool {
+        self.author.contains_str(format!("<{STAND_IN_EMAIL}>"))
+    }
+}
+
+/// On whose behalf a commit is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authorship {
+    /// To keep work safe: never signed, and made with or without an identity.
+    Safekeeping,
+    /// To become history: signed if the user signs, and subject to `user.useConfigOnly`.
+    User,
+}
+
+impl Repository {
+    pub fn read_commit(&self, id: Oid) -> Result<Commit> {
+        let data = self.read_object(id, "commit")?;
+        let (headers, message) = data.split_once_str("\n\n").unwrap_or((&data, b""));
+        let values =
+            |name: &'static str| headers.lines().filter_map(move |line| line.strip_prefix(name.as_bytes()));
+        Ok(Commit {
+            tree: Oid::parse(values("tree ").next().unwrap_or_default())?,
+            parents: values("parent ").map(Oid::parse).collect::<Result<_>>()?,
+            message: message.to_vec(),
+            author: values("author ").next().unwrap_or_default().to_vec(),
+            encoding: values("encoding ").next().map(<[u8]>::to_vec),
+        })
+    }
+
+    pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
+        Ok(self.read_commit(commit)?.tree)
+    }
+
+    pub fn signs_commits(&self) -> bool {
+        self.config_flag("commit.gpgsign")
+    }
+
+    pub fn commit(&self, tree: Oid, parents: &[Oid], message: &str, authorship: Authorship) -> Result<Oid> {
+        let message = format!("{}\n", message.trim_end()).replace('\0', "");
+        self.commit_tree(tree, parents, authorship, |git| {
+            git.config("i18n.commitEncoding=UTF-8").input(message.clone().into_bytes())
+        })
+    }
+
+    /// A commit with the author and message of `original`.
+    pub fn recommit(
+        &self,
+        original: &Commit,
+        tree: Oid,
+        parents: &[Oid],
+        authorship: Authorship,
+    ) -> Result<Oid> {
+        let (name, rest) = original.author.split_once_str("<").unwrap_or_default();
+        let (email, date) = rest.split_once_str(">").unwrap_or_default();
+        let encoding = original.encoding.as_deref().unwrap_or(b"UTF-8");
+        self.commit_tree(tree, parents, authorship, |git| {
+            git.env("GIT_AUTHOR_NAME", OsStr::from_bytes(name.trim_ascii()))
+                .env("GIT_AUTHOR_EMAIL", OsStr::from_bytes(email))
+                .env("GIT_AUTHOR_DATE", format!("@{}", date.trim_ascii().to_str_lossy()))
+                .config(format!("i18n.commitEncoding={}", encoding.to_str_lossy()))
+                .input(original.message.clone())
+        })
+    }
+
+    fn commit_tree(
+        &self,
+        tree: Oid,
+        parents: &[Oid],
+        authorship: Authorship,
+        describe: impl Fn(Git) -> Git,
+    ) -> Result<Oid> {
+        let command = || {
+            let git = parents
+                .iter()
+                .fold(self.git("commit-tree").oid(tree), |git, parent| git.arg("-p").oid(*parent));
+            // commit-tree does not read commit.gpgsign.
+            if authorship == Authorship::User && self.signs_commits() {
+                git.arg("-S").may_prompt()
+            } else {
+                git
+            }
+        };
+        let error = match describe(command()).run_oid() {
+            Ok(commit) => return Ok(commit),
+            Err(error) => error,
+        };
+        let insists = authorship == Authorship::User && self.config_flag("user.useconfigonly");
+        if insists || self.has_identity()? {
+            return Err(error);
+        }
+        let stand_in = ["AUTHOR", "COMMITTER"].iter().fold(command(), |git, role| {
+            git.env(&format!("GIT_{role}_NAME"), STAND_IN_NAME)
+                .env(&format!("GIT_{role}_EMAIL"), STAND_IN_EMAIL)
+        });
+        describe(stand_in).run_oid()
+    }
+
+    pub fn has_identity(&self) -> Result<bool> {
+        let knows = |variable| Ok::<_, Error>(self.git("var").arg(variable).output()?.status.success());
+        Ok(knows("GIT_AUTHOR_IDENT")? && knows("GIT_COMMITTER_IDENT")?)
+    }
+
+    /// A commit that only exists to hand git a tree. The same inputs give the same id.
+    pub(crate) fn scaffold(&self, tree: Oid, parent: Option<Oid>) -> Result<Oid> {
+        use gix::objs::Write;
+        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
+        let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
+        let written = self.gix().objects.write_buf(gix::objs::Kind::Commit, text.as_bytes());
+        written
+            .map(Oid)
+            .map_err(|error| Error::Failed { command: "hash-object".to_owned(), message: error.to_string() })
+    }
+}

@@ -1,0 +1,81 @@
+//! Questions about how commits relate, and what changed between them.
+
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+
+use crate::command::{records, to_path};
+use crate::{Oid, Repository, Result};
+
+/// One line of a diffstat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileStat {
+    pub path: PathBuf,
+    pub renamed_from: Option<PathBuf>,
+    /// Lines added and removed; `None` for a binary file.
+    pub lines: Option<(u64, u64)>,
+}
+
+impl Repository {
+    pub fn merge_base(&self, one: Oid, other: Oid) -> Result<Option<Oid>> {
+        if one == other {
+            return Ok(Some(one));
+        }
+        if let Ok(Some(base)) = self.gix().merge_base(one.0, other.0) {
+            return Ok(Some(Oid(base.detach())));
+        }
+        let found = self.git("merge-base").oid(one).oid(other).run_optional()?;
+        found.map(|hex| Oid::parse(&hex)).transpose()
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn contains(&self, tip: Oid, commit: Oid) -> Result<bool> {
+        Ok(self.merge_base(tip, commit)? == Some(commit))
+    }
+
+    /// The commits that `tip` has and none of `known` has, parents first.
+    pub fn commits_since(&self, tip: Oid, known: &[Oid]) -> Result<Vec<Oid>> {
+        if known.contains(&tip) {
+            return Ok(Vec::new());
+        }
+        let git = self
+            .git("rev-list --reverse --topo-order")
+            .oid(tip)
+            .args(known.iter().map(|known| format!("^{known}")));
+        git.arg("--").run()?.lines().map(Oid::parse).collect()
+    }
+
+    /// Whether any branch, local or remote, or any tag holds `commit`.
+    pub fn is_on_a_branch(&self, commit: Oid) -> Result<bool> {
+        let git =
+            self.git("rev-list -1").oid(commit).args(["--not", "--branches", "--remotes", "--tags", "--"]);
+        Ok(git.run()?.is_empty())
+    }
+
+    pub fn patch(&self, before: Oid, after: Oid) -> Result<Vec<u8>> {
+        self.git_with_attributes("diff-tree -r -p -M --binary").oid(before).oid(after).arg("--").run()
+    }
+
+    pub fn diffstat(&self, before: Oid, after: Oid) -> Result<Vec<FileStat>> {
+        let output = self
+            .git_with_attributes("diff-tree -r -z -M --numstat")
+            .oid(before)
+            .oid(after)
+            .arg("--")
+            .run()?;
+        let mut records = records(&output);
+        let mut stats = Vec::new();
+        while let Some(record) = records.next() {
+            let mut fields = record.splitn_str(3, "\t");
+            let mut count = || fields.next()?.to_str().ok()?.parse::<u64>().ok();
+            let lines = count().zip(count());
+            let (renamed_from, path) = match fields.next() {
+                Some(path) if !path.is_empty() => (None, to_path(path)),
+                _ => (records.next().map(to_path), records.next().map(to_path).unwrap_or_default()),
+            };
+            stats.push(FileStat { path, renamed_from, lines });
+        }
+        Ok(stats)
+    }
+}

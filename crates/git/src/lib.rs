@@ -1,0 +1,37 @@
+//! Everything that strawpot knows about git. It knows nothing of sessions.
+//!
+//! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
+//! and indexes; the git program does the rest.
+
+mod carry;
+mod checkout;
+mod command;
+mod commit;
+mod error;
+mod history;
+mod index;
+mod linked;
+mod merge;
+mod oid;
+mod quarantine;
+mod refs;
+mod remote;
+mod repository;
+mod snapshot;
+mod status;
+mod submodule;
+mod tree;
+
+pub use carry::{Carried, Carry, Obstacle, Recovered};
+pub use checkout::{Checkout, Operation};
+pub use command::REPOSITORY_VARIABLES;
+pub use commit::{Authorship, Commit};
+pub use error::{Error, Result};
+pub use history::FileStat;
+pub use linked::{LinkedWorktree, WorkState};
+pub use merge::Merged;
+pub use oid::Oid;
+pub use refs::{Expect, RefUpdate, branch_ref, is_valid_branch_name};
+pub use repository::Repository;
+pub use snapshot::{Observer, Snapshot, SnapshotRequest};
+pub use tree::{Change, Entry, EntryKind};

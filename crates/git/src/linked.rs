@@ -1,0 +1,193 @@
+//! Linked worktrees, registered and unregistered by a single rename.
+//!
+//! `git worktree add` writes its files one by one: a neighbour that reads them half-written fails,
+//! and a kill in between breaks `git branch` for the whole repository.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, read_if_exists, remove_within, rename};
+
+use crate::command::Git;
+use crate::{Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref};
+
+/// Where an environment's git stands, read as data.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct WorkState {
+    pub head: Option<Oid>,
+    pub branch: Option<String>,
+    pub paused: Option<Operation>,
+    /// Commits that HEAD has been moved away from, or that only this environment's refs hold.
+    pub left_behind: Vec<Oid>,
+}
+
+/// A worktree that strawpot owns, registered or not.
+#[derive(Clone, Debug)]
+pub struct LinkedWorktree {
+    repository: Repository,
+    checkout: Checkout,
+    draft: PathBuf,
+}
+
+impl LinkedWorktree {
+    /// `name` is its folder under `.git/worktrees`, and must never be used twice.
+    pub fn new(repository: &Repository, name: &str, path: &Path) -> Self {
+        let git_dir = repository.common_dir().join("worktrees").join(name);
+        let draft = repository.own_dir().join(format!("{name}.draft"));
+        Self {
+            repository: repository.clone(),
+            checkout: Checkout { work_tree: path.to_owned(), git_dir },
+            draft,
+        }
+    }
+
+    pub fn git_dir(&self) -> &Path {
+        &self.checkout.git_dir
+    }
+
+    /// Creates the folder, as a worktree on `branch`, or detached at `commit`. It is locked, so
+    /// that `git worktree prune` spares it when its folder is out of sight.
+    pub fn register(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
+        fs::create_dir(&self.checkout.work_tree).doing("create", &self.checkout.work_tree)?;
+        self.repository.make_git_dir(&self.draft, branch, commit)?;
+        write_line(&self.draft.join("locked"), "", Path::new("in use by strawpot"))?;
+        self.write_links(&self.draft)?;
+        // git removes the `worktrees` folder whenever it is empty.
+        retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))
+    }
+
+    fn write_links(&self, git_dir: &Path) -> Result<()> {
+        let link = self.checkout.work_tree.join(".git");
+        write_line(&git_dir.join("gitdir"), "", &link)?;
+        write_line(&link, "gitdir: ", self.git_dir())
+    }
+
+    /// Writes the files of HEAD; with a `cone`, only those folders and the files of their parents.
+    pub fn populate(&self, cone: &[PathBuf]) -> Result<()> {
+        if !cone.is_empty() {
+            self.repository.enable_sparse_checkout(&self.checkout, cone)?;
+        }
+        let git = self
+            .checkout
+            .git("read-tree --reset -u --no-recurse-submodules HEAD")
+            .config("core.splitIndex=false");
+        let git = if self.repository.config("checkout.workers").is_some() {
+            git
+        } else {
+            git.config("checkout.workers=0")
+        };
+        git.config("core.ignoreStat=false").run().map(drop)
+    }
+
+    pub fn unregister(&self) -> Result<()> {
+        let own_dir = self.repository.own_dir();
+        remove_within(&own_dir, &self.draft)?;
+        if self.git_dir().exists() {
+            retry_if_parent_vanishes(&self.draft, || rename(self.git_dir(), &self.draft))?;
+            remove_within(&own_dir, &self.draft)?;
+        }
+        // Each goes only if it is empty.
+        let _ = fs::remove_dir(self.repository.common_dir().join("worktrees"));
+        let _ = fs::remove_dir(own_dir);
+        Ok(())
+    }
+}
+
+impl Repository {
+    /// strawpot's folder in the git directory. It exists only while something is in it.
+    pub(crate) fn own_dir(&self) -> PathBuf {
+        self.common_dir().join("strawpot")
+    }
+
+    /// Makes a git directory, two levels below the common one, that shares all but HEAD and the index.
+    pub(crate) fn make_git_dir(&self, git_dir: &Path, branch: Option<&str>, commit: Oid) -> Result<()> {
+        retry_if_parent_vanishes(git_dir, || fs::create_dir(git_dir).doing("create", git_dir))?;
+        write_line(&git_dir.join("commondir"), "", Path::new("../.."))?;
+        let head = git_dir.join("HEAD");
+        if !self.uses_reftable() {
+            return match branch {
+                Some(branch) => write_line(&head, "ref: ", branch_ref(branch).as_ref()),
+                None => write_line(&head, "", commit.to_string().as_ref()),
+            };
+        }
+        write_line(&head, "ref: ", Path::new("refs/heads/.invalid"))?;
+        fs::create_dir(git_dir.join("reftable")).doing("create a folder in", git_dir)?;
+        let git = match branch {
+            Some(branch) => Git::new(git_dir, "symbolic-ref HEAD").arg(branch_ref(branch)),
+            None => Git::new(git_dir, "update-ref --no-deref HEAD").oid(commit),
+        };
+        git.env("GIT_DIR", git_dir).run().map(drop)
+    }
+
+    fn enable_sparse_checkout(&self, checkout: &Checkout, cone: &[PathBuf]) -> Result<()> {
+        // The first cone writes `extensions.worktreeConfig` to the shared config, and may meet its lock.
+        let deadline = std::time::Instant::now() + crate::refs::LOCK_PATIENCE;
+        loop {
+            match checkout.git("sparse-checkout set --cone --sparse-index --skip-checks --").args(cone).run()
+            {
+                Err(error)
+                    if error.to_string().contains("lock config") && std::time::Instant::now() < deadline =>
+                {
+                    std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(5..40)));
+                }
+                result => return result.map(drop),
+            }
+        }
+    }
+
+    /// Where the linked worktree with this `git_dir` stands.
+    pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
+        let log = read_if_exists(&git_dir.join("logs/HEAD"))?.unwrap_or_default();
+        let departures = log
+            .lines()
+            .filter_map(|line| line.split_once_str("\tcheckout: moving from ")?.1.split_once_str(" to "));
+        Ok(WorkState {
+            head: self.head_commit(git_dir)?,
+            branch: self.head_branch(git_dir)?,
+            paused: self.paused_operation(git_dir)?,
+            left_behind: departures
+                .filter_map(|(from, _)| Oid::parse(from).ok())
+                .filter(|id| self.has_object(*id))
+                .collect(),
+        })
+    }
+
+    /// The hook that git runs after a clone, if the repository has one, and its arguments.
+    pub fn post_checkout_hook(&self, commit: Oid) -> Option<Vec<String>> {
+        let installed =
+            self.config("core.hookspath").is_some() || self.common_dir().join("hooks/post-checkout").exists();
+        let arguments =
+            format!("git hook run --ignore-missing post-checkout -- {} {commit} 1", self.hash_kind().null());
+        installed.then(|| arguments.split(' ').map(str::to_owned).collect())
+    }
+
+    /// Deletes `branch` if it is still at `expected` and checked out nowhere. Returns whether it is gone.
+    pub fn delete_branch(&self, branch: &str, expected: Oid) -> Result<bool> {
+        match self.branch_tip(branch)? {
+            None => Ok(true),
+            Some(tip) if tip != expected || !self.checkouts_of(branch)?.is_empty() => Ok(false),
+            Some(tip) => self
+                .update_refs(&[RefUpdate::delete(branch_ref(branch), Expect::At(tip))], "strawpot")
+                .map(|()| true),
+        }
+    }
+}
+
+fn write_line(file: &Path, prefix: &str, value: &Path) -> Result<()> {
+    Ok(strawpot_fs::write_synced(file, &[prefix.as_bytes(), value.as_os_str().as_bytes(), b"\n"].concat())?)
+}
+
+fn retry_if_parent_vanishes(path: &Path, action: impl Fn() -> strawpot_fs::Result<()>) -> Result<()> {
+    let mut tries = 0;
+    loop {
+        // If the parent cannot be made, the action reports why.
+        let _ = path.parent().map(fs::create_dir);
+        match action() {
+            Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound && tries < 20 => tries += 1,
+            result => return Ok(result?),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Reading a repository that an agent could write, without letting git see its config or hooks.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, lstat};
+
+use crate::command::Git;
+use crate::{Oid, Repository, Result};
+
+/// A git directory with our config, and links to the refs and objects of an untrusted one.
+pub(crate) struct Quarantine {
+    folder: tempfile::TempDir,
+}
+
+impl Quarantine {
+    pub(crate) fn open(repository: &Repository, untrusted: &Path, scratch: &Path) -> Result<Self> {
+        let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
+        let here = folder.path();
+        let storage = if untrusted.join("reftable").is_dir() { "\trefStorage = reftable\n" } else { "" };
+        let config = format!(
+            "[core]\n\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = {}\n{storage}",
+            repository.hash_kind()
+        );
+        fs::write(here.join("config"), config).doing("write in", here)?;
+        let head = untrusted.join("HEAD");
+        if lstat(&head)?.is_some_and(|found| found.is_file()) {
+            fs::copy(&head, here.join("HEAD")).doing("copy", &head)?;
+        }
+        for name in ["objects", "refs", "packed-refs", "reftable", "shallow", "logs"] {
+            if lstat(&untrusted.join(name))?.is_some_and(|found| found.is_dir() || found.is_file()) {
+                symlink(untrusted.join(name), here.join(name)).doing("write in", here)?;
+            }
+        }
+        Ok(Self { folder })
+    }
+
+    pub(crate) fn git_dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn git(&self, subcommand: &str) -> Git {
+        Git::new(self.git_dir(), subcommand).env("GIT_DIR", self.git_dir())
+    }
+
+    pub(crate) fn head(&self) -> Result<Option<Oid>> {
+        let output = self.git("rev-parse --quiet --verify HEAD^{commit}").output()?;
+        Ok(Oid::parse(&output.stdout).ok())
+    }
+
+    /// The commits that HEAD, a branch or the stash holds, and that neither `known` nor a remote has.
+    pub(crate) fn unpublished(&self, known: Option<Oid>) -> Result<Vec<Oid>> {
+        let git = self.git("rev-list --ignore-missing HEAD --branches refs/stash --not --remotes");
+        git.args(known.map(|known| known.to_string())).arg("--").run()?.lines().map(Oid::parse).collect()
+    }
+}

@@ -1,0 +1,222 @@
+//! Reading refs, and moving them only from their expected value.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use strawpot_fs::{children, kill_point, remove_within};
+
+use crate::command::Git;
+use crate::{Checkout, Error, Oid, Repository, Result};
+
+/// How long another process may hold one of git's locks before we give up.
+pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn branch_ref(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+pub fn is_valid_branch_name(branch: &str) -> bool {
+    !branch.starts_with('-')
+        && branch != "HEAD"
+        && gix::validate::reference::name(branch_ref(branch).as_str().into()).is_ok()
+}
+
+/// What a ref must be for an update to go ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    Anything,
+    Absent,
+    At(Oid),
+}
+
+impl From<Option<Oid>> for Expect {
+    fn from(value: Option<Oid>) -> Self {
+        value.map_or(Self::Absent, Self::At)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RefUpdate {
+    pub(crate) name: String,
+    pub(crate) new: Option<Oid>,
+    expect: Expect,
+}
+
+impl RefUpdate {
+    pub fn set(name: impl Into<String>, new: Oid, expect: Expect) -> Self {
+        Self { name: name.into(), new: Some(new), expect }
+    }
+
+    pub fn delete(name: impl Into<String>, expect: Expect) -> Self {
+        Self { name: name.into(), new: None, expect }
+    }
+}
+
+/// Updates whose locks are held. Dropping it, or dying, makes git release them unchanged.
+pub(crate) struct PreparedRefs {
+    git: Git,
+    child: Option<Child>,
+}
+
+impl PreparedRefs {
+    pub(crate) fn commit(mut self) -> Result<()> {
+        kill_point("commit-refs");
+        self.finish(b"commit\0")
+    }
+
+    fn finish(&mut self, last_words: &[u8]) -> Result<()> {
+        let Some(mut child) = self.child.take() else { return Ok(()) };
+        if let Some(mut stdin) = child.stdin.take() {
+            let _ = stdin.write_all(last_words);
+        }
+        let output = child.wait_with_output().map_err(Error::NotInstalled)?;
+        if output.status.success() { Ok(()) } else { Err(self.git.failure(&output)) }
+    }
+}
+
+impl Drop for PreparedRefs {
+    fn drop(&mut self) {
+        let _ = self.finish(b"");
+    }
+}
+
+impl Repository {
+    /// The object that a full ref name points at.
+    pub fn read_ref(&self, name: &str) -> Result<Option<Oid>> {
+        if self.uses_reftable() {
+            let found = self.git("rev-parse --quiet --verify --end-of-options").arg(name).run_optional()?;
+            return found.map(|hex| Oid::parse(&hex)).transpose();
+        }
+        let gix = self.gix();
+        let mut name = bstr::BString::from(name);
+        for _ in 0..5 {
+            let found =
+                gix.try_find_reference(name.as_bstr()).map_err(|error| Error::unreadable(&name, error))?;
+            match found.map(|reference| reference.detach().target) {
+                None => return Ok(None),
+                Some(gix::refs::Target::Object(id)) => return Ok(Some(Oid(id))),
+                Some(gix::refs::Target::Symbolic(target)) => name = target.into_inner(),
+            }
+        }
+        Err(Error::unreadable(name, "its symbolic refs go round in a circle"))
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
+        if is_valid_branch_name(branch) { self.read_ref(&branch_ref(branch)) } else { Ok(None) }
+    }
+
+    /// All refs whose name starts with `prefix`, which ends at a slash.
+    pub fn list_refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
+        let listing = self.git("for-each-ref --format=%(objectname)%20%(refname)").arg(prefix).run()?;
+        let pairs = ByteSlice::lines(listing.as_slice()).filter_map(|line| line.split_once_str(" "));
+        pairs.map(|(hex, name)| Ok((name.to_str_lossy().into_owned(), Oid::parse(hex)?))).collect()
+    }
+
+    /// The commit that any revision names, as the current checkout reads it.
+    pub fn resolve_commit(&self, revision: &str) -> Result<Option<Oid>> {
+        let parse = |revision: String| {
+            let subcommand = "rev-parse --quiet --verify --end-of-options";
+            let git =
+                self.current_checkout().map_or_else(|| self.git(subcommand), |here| here.git(subcommand));
+            let output = git.arg(revision).output()?;
+            Ok::<_, Error>(Oid::parse(&output.stdout).ok().filter(|_| output.status.success()))
+        };
+        // In two steps, because a suffix would become part of the pattern in `:/text`.
+        parse(revision.to_owned())?.map_or(Ok(None), |object| parse(format!("{object}^{{commit}}")))
+    }
+
+    /// Applies all of `updates` or none.
+    pub fn update_refs(&self, updates: &[RefUpdate], reason: &str) -> Result<()> {
+        if updates.is_empty() { Ok(()) } else { self.prepare_refs(None, updates, reason)?.commit() }
+    }
+
+    /// Locks the refs. Run from the `checkout` that has one of them, git also locks and logs its HEAD.
+    pub(crate) fn prepare_refs(
+        &self,
+        checkout: Option<&Checkout>,
+        updates: &[RefUpdate],
+        reason: &str,
+    ) -> Result<PreparedRefs> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            let error = match self.try_prepare_refs(checkout, updates, reason) {
+                Ok(prepared) => return Ok(prepared),
+                Err(error) => error,
+            };
+            for update in updates {
+                if update.expect != Expect::Anything && update.expect != self.read_ref(&update.name)?.into() {
+                    return Err(Error::RefMoved { name: update.name.clone() });
+                }
+            }
+            // A folder of refs can vanish under us when a neighbour deletes its last ref.
+            let passing =
+                ["File exists", "No such file", "is locked", "lock references", "unable to create directory"];
+            let message = error.to_string();
+            if Instant::now() > deadline || !passing.iter().any(|cause| message.contains(cause)) {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(fastrand::u64(5..40)));
+        }
+    }
+
+    fn try_prepare_refs(
+        &self,
+        checkout: Option<&Checkout>,
+        updates: &[RefUpdate],
+        reason: &str,
+    ) -> Result<PreparedRefs> {
+        let null = self.hash_kind().null().to_string();
+        let mut script = String::from("start\0");
+        for RefUpdate { name, new, expect } in updates {
+            let old = match expect {
+                Expect::Anything => String::new(),
+                Expect::Absent => null.clone(),
+                Expect::At(old) => old.to_string(),
+            };
+            let new = new.map_or_else(|| null.clone(), |new| new.to_string());
+            script.push_str(&format!("update {name}\0{new}\0{old}\0"));
+        }
+        script.push_str("prepare\0");
+
+        let subcommand = "update-ref -z --stdin -m";
+        let mut git =
+            checkout.map_or_else(|| self.git(subcommand), |checkout| checkout.git(subcommand)).arg(reason);
+        let mut child = git.spawn(Stdio::piped())?;
+        let sent = child.stdin.as_mut().is_some_and(|stdin| stdin.write_all(script.as_bytes()).is_ok());
+        let replies = child.stdout.as_mut().filter(|_| sent).map(BufReader::new);
+        let ready = replies.is_some_and(|replies| {
+            replies.lines().map_while(std::io::Result::ok).any(|line| line == "prepare: ok")
+        });
+        let mut prepared = PreparedRefs { git, child: Some(child) };
+        if ready {
+            return Ok(prepared);
+        }
+        prepared.finish(b"")?;
+        Err(Error::unreadable("git's reply", "it did not confirm the ref update"))
+    }
+
+    /// Clears what a killed git left on a ref, or on the refs below it. Only for refs that no one else writes.
+    pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
+        let path = self.common_dir().join(name);
+        let mut locks = children(&path)?;
+        locks.retain(|lock| lock.extension().is_some_and(|extension| extension == "lock"));
+        locks.push(path.with_added_extension("lock"));
+        for lock in locks {
+            if !lock_is_released_soon(&lock) {
+                remove_within(self.common_dir(), &lock)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A git that outlived the process that started it lets go of its locks by itself.
+pub(crate) fn lock_is_released_soon(lock: &std::path::Path) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while lock.exists() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    !lock.exists()
+}

@@ -1,0 +1,134 @@
+//! Finding and opening a repository.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, read_if_exists};
+
+use crate::command::{Git, line_to_path, records, require_recent_git, to_path};
+use crate::{Checkout, Error, Result};
+
+/// A repository, as seen from the folder it was found in. Cheap to clone.
+#[derive(Clone)]
+pub struct Repository(Arc<Inner>);
+
+struct Inner {
+    common_dir: PathBuf,
+    main: Option<Checkout>,
+    here: Option<Checkout>,
+    config: BTreeMap<String, Vec<u8>>,
+    gix: gix::ThreadSafeRepository,
+}
+
+impl std::fmt::Debug for Repository {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Repository").field(&self.0.common_dir).finish()
+    }
+}
+
+impl Repository {
+    /// The repository that holds `directory`, if any. `GIT_DIR` and its kin are not consulted.
+    pub fn discover(directory: &Path) -> Result<Option<Self>> {
+        require_recent_git()?;
+        let mut probe = Git::new(directory, "rev-parse --is-inside-work-tree --show-cdup --absolute-git-dir");
+        let output = probe.output()?;
+        if !output.status.success() {
+            let absent = output.stderr.contains_str("not a git repository (or any");
+            return if absent { Ok(None) } else { Err(probe.failure(&output)) };
+        }
+        let canonical = |path: PathBuf| path.canonicalize().doing("resolve", &path);
+        let (work_tree, git_dir) =
+            match output.stdout.strip_prefix(b"true\n").and_then(|rest| rest.split_once_str("\n")) {
+                Some((up, git_dir)) => (Some(canonical(directory.join(to_path(up)))?), line_to_path(git_dir)),
+                None => (None, line_to_path(&Git::new(directory, "rev-parse --absolute-git-dir").run()?)),
+            };
+        let git_dir = canonical(git_dir)?;
+        let common_dir = match read_if_exists(&git_dir.join("commondir"))? {
+            Some(relative) => canonical(git_dir.join(line_to_path(&relative)))?,
+            None => git_dir.clone(),
+        };
+        Self::open(common_dir, work_tree.map(|work_tree| Checkout { work_tree, git_dir })).map(Some)
+    }
+
+    pub(crate) fn open(common_dir: PathBuf, here: Option<Checkout>) -> Result<Self> {
+        let listing = Git::new(&common_dir, "config --list -z").env("GIT_DIR", &common_dir).run()?;
+        let config: BTreeMap<_, _> = records(&listing)
+            .map(|record| record.split_once_str("\n").unwrap_or((record, b"true")))
+            .map(|(key, value)| (key.to_str_lossy().into_owned(), value.to_vec()))
+            .collect();
+        let main_work_tree = match (&here, config.get("core.worktree")) {
+            (Some(here), _) if here.git_dir == common_dir => Some(here.work_tree.clone()),
+            _ if config.get("core.bare").is_some_and(|bare| is_true(bare)) => None,
+            (_, Some(configured)) => common_dir.join(to_path(configured)).canonicalize().ok(),
+            _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).map(Path::to_owned),
+        };
+        let main = main_work_tree.map(|work_tree| Checkout { work_tree, git_dir: common_dir.clone() });
+        let options = gix::open::Options::isolated().open_path_as_is(true).with_trust(gix::sec::Trust::Full);
+        let gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
+            .map_err(|error| Error::unreadable(common_dir.display(), error))?;
+        Ok(Self(Arc::new(Inner { common_dir, main, here, config, gix })))
+    }
+
+    /// The git directory that all worktrees share.
+    pub fn common_dir(&self) -> &Path {
+        &self.0.common_dir
+    }
+
+    /// The main checkout's canonical path, or the git directory of a bare repository.
+    pub fn root(&self) -> &Path {
+        self.main_checkout().map_or(self.common_dir(), |main| &main.work_tree)
+    }
+
+    pub fn main_checkout(&self) -> Option<&Checkout> {
+        self.0.main.as_ref()
+    }
+
+    /// The checkout that the repository was found from.
+    pub fn current_checkout(&self) -> Option<&Checkout> {
+        self.0.here.as_ref()
+    }
+
+    /// A config value. Section and key are lower case.
+    pub(crate) fn config(&self, key: &str) -> Option<&[u8]> {
+        self.0.config.get(key).map(Vec::as_slice)
+    }
+
+    pub(crate) fn config_keys(&self) -> impl Iterator<Item = &str> {
+        self.0.config.keys().map(String::as_str)
+    }
+
+    pub(crate) fn config_flag(&self, key: &str) -> bool {
+        self.config(key).is_some_and(is_true)
+    }
+
+    /// gix opens a reftable repository without complaint, and then finds no refs in it.
+    pub(crate) fn uses_reftable(&self) -> bool {
+        self.config("extensions.refstorage") == Some(b"reftable")
+    }
+
+    pub(crate) fn gix(&self) -> gix::Repository {
+        self.0.gix.to_thread_local()
+    }
+
+    pub(crate) fn hash_kind(&self) -> gix::hash::Kind {
+        self.0.gix.objects.object_hash()
+    }
+
+    pub(crate) fn git(&self, subcommand: &str) -> Git {
+        Git::new(self.root(), subcommand).env("GIT_DIR", self.common_dir())
+    }
+
+    /// For commands that read `.gitattributes`, which a bare repository only has in its worktrees.
+    pub(crate) fn git_with_attributes(&self, subcommand: &str) -> Git {
+        match (self.main_checkout(), self.current_checkout()) {
+            (None, Some(here)) if here.work_tree.is_dir() => here.git(subcommand),
+            _ => self.git(subcommand),
+        }
+    }
+}
+
+fn is_true(value: &[u8]) -> bool {
+    !matches!(value.to_ascii_lowercase().as_slice(), b"" | b"0" | b"false" | b"no" | b"off")
+}

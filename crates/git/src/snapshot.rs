@@ -1,0 +1,309 @@
+//! Recording an environment's files as a tree, through a git directory that its agent never had.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, lstat, lstat_within, remove_within, rename};
+
+use crate::command::to_path;
+use crate::index::{Index, ScratchIndex, copy_index};
+use crate::submodule::SubmoduleState;
+use crate::{Checkout, Entry, EntryKind, Oid, Repository, Result};
+
+const FULL: &[&str] = &["core.sparseCheckout=false", "core.untrackedCache=false"];
+const SPARSE: &[&str] = &[
+    "core.sparseCheckout=true",
+    "core.sparseCheckoutCone=true",
+    "index.sparse=true",
+    "sparse.expectFilesOutsideOfPatterns=false",
+    "core.untrackedCache=false",
+];
+
+/// A git directory of our own, whose index remembers an environment's files as they were checked out.
+#[derive(Clone, Debug)]
+pub struct Observer {
+    repository: Repository,
+    git_dir: PathBuf,
+}
+
+pub struct SnapshotRequest<'a> {
+    pub work_tree: &'a Path,
+    /// The commit that the environment's HEAD is at.
+    pub head: Oid,
+    /// The agent's git directory. Only its index is read, as a list of paths.
+    pub agent_git_dir: Option<&'a Path>,
+    /// Paths that stay as `head` has them, whatever is on disk.
+    pub excluded: &'a [PathBuf],
+    pub scratch: &'a Path,
+}
+
+pub struct Snapshot {
+    pub tree: Oid,
+    /// Ignored files, and folders that are ignored whole.
+    pub ignored: Vec<PathBuf>,
+    /// Repositories inside the environment that hold something the tree cannot.
+    pub nested_repositories: Vec<PathBuf>,
+    pub unreadable: Vec<PathBuf>,
+    /// Whether the agent's index has unresolved conflicts.
+    pub conflicted: bool,
+    index: ScratchIndex,
+}
+
+impl Snapshot {
+    /// Makes the index in `git_dir` match the tree, for after its branch has moved to that tree.
+    pub fn install_index(&self, git_dir: &Path) -> Result<()> {
+        let draft = git_dir.join("index.strawpot");
+        remove_within(git_dir, &draft)?;
+        copy_index(&self.index.path(), &draft)?;
+        strawpot_fs::sync(&draft)?;
+        Ok(rename(&draft, &git_dir.join("index"))?)
+    }
+}
+
+impl Observer {
+    /// `name` must never be used twice.
+    pub fn new(repository: &Repository, name: &str) -> Self {
+        Self { repository: repository.clone(), git_dir: repository.own_dir().join(name) }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.git_dir.join("index").exists()
+    }
+
+    /// Starts watching a checkout of `commit`. The git directory of a checkout that no agent has
+    /// touched yet lends its index, which saves reading every file later.
+    pub fn start(&self, commit: Oid, untouched_git_dir: Option<&Path>) -> Result<()> {
+        self.remove()?;
+        self.repository.make_git_dir(&self.git_dir, None, commit)?;
+        let draft = self.git_dir.join("index.new");
+        if let Some(source) = untouched_git_dir {
+            let cone = source.join("info/sparse-checkout");
+            if cone.exists() {
+                std::fs::create_dir(self.git_dir.join("info")).doing("create a folder in", &self.git_dir)?;
+                strawpot_fs::write_synced(&self.cone_file(), &std::fs::read(&cone).doing("read", &cone)?)?;
+            }
+            copy_index(&source.join("index"), &draft)?;
+        } else {
+            let git = self.repository.git("read-tree").config("core.splitIndex=false").config(FULL[0]);
+            git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
+        }
+        strawpot_fs::sync(&draft)?;
+        Ok(rename(&draft, &self.git_dir.join("index"))?)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let own_dir = self.repository.own_dir();
+        remove_within(&own_dir, &self.git_dir)?;
+        let _ = std::fs::remove_dir(own_dir);
+        Ok(())
+    }
+
+    fn cone_file(&self) -> PathBuf {
+        self.git_dir.join("info/sparse-checkout")
+    }
+
+    fn checkout(&self, work_tree: &Path) -> Checkout {
+        Checkout { work_tree: work_tree.to_owned(), git_dir: self.git_dir.clone() }
+    }
+
+    fn scratch_index(&self, work_tree: &Path, scratch: &Path) -> Result<ScratchIndex> {
+        let settings = if self.cone_file().exists() { SPARSE } else { FULL };
+        Ok(ScratchIndex::copy(&self.repository, &self.checkout(work_tree), scratch)?.with_settings(settings))
+    }
+
+    /// Turns the files of a fresh checkout of `from` into those of `to` (both trees), uncommitted.
+    pub fn apply(&self, work_tree: &Path, from: Oid, to: Oid, scratch: &Path) -> Result<()> {
+        let index = self.scratch_index(work_tree, scratch)?;
+        index.git("update-index -q --ignore-submodules --refresh").output()?;
+        index.git("read-tree -m -u --no-recurse-submodules").oid(from).oid(to).run()?;
+        strawpot_fs::sync(&index.path())?;
+        // From here on these are the files as they were handed over, force-added ones included.
+        copy_index(&index.path(), &self.git_dir.join("index"))
+    }
+
+    /// What `git add --all` would record in the environment, without running git there.
+    pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
+        let (repository, work_tree) = (&self.repository, request.work_tree);
+        let index = self.scratch_index(work_tree, request.scratch)?;
+        let original = Index::read(repository, &index.path())?;
+        let agent_index =
+            request.agent_git_dir.map(|git_dir| git_dir.join("index")).filter(|path| path.is_file());
+        let agents = agent_index.and_then(|path| Index::read(repository, &path).ok());
+        let tracked = agents.as_ref().unwrap_or(&original);
+        let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
+
+        let status = index.status()?;
+        let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
+        // Ignore rules do not apply to what the agent has added by force.
+        changed.extend(files_only_in(tracked, &original).filter(|path| !tracked.skips(path)));
+        changed.retain(|path| !is_excluded(path));
+        let unreadable = [index.absorb(changed)?, status.unreadable].concat();
+
+        let submodules = self.submodules(request, &original, tracked)?;
+        let mut nested_repositories = status.repositories;
+        nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[&original, tracked]));
+        nested_repositories.retain(|path| !is_excluded(path) && !submodules.contains_key(path));
+        let top = work_tree.join(".git");
+        if request.agent_git_dir.is_some_and(|git_dir| git_dir != top)
+            && lstat(&top)?.is_some_and(|found| found.is_dir())
+        {
+            nested_repositories.push(".git".into());
+        }
+        let mut corrections = BTreeMap::new();
+        for (path, state) in submodules {
+            match state {
+                SubmoduleState::At(id) => {
+                    corrections.insert(path, Some(Entry { kind: EntryKind::Submodule, id }))
+                }
+                SubmoduleState::Removed => corrections.insert(path, None),
+                SubmoduleState::HoldsWork => {
+                    nested_repositories.push(path);
+                    continue;
+                }
+            };
+        }
+        corrections.retain(|path, entry| {
+            original.get(path) != *entry && (entry.is_some() || !is_file(work_tree, path))
+        });
+
+        let head_tree = repository.tree_of(request.head)?;
+        let now_ignored = self.untracked_and_ignored(work_tree, head_tree, [&original, tracked])?;
+        corrections.extend(now_ignored.iter().map(|path| (path.clone(), None)));
+        index.set(corrections.iter().map(|(path, entry)| (path.as_path(), *entry)))?;
+
+        let tree = self.restore_unseen(&index, head_tree, [&original, tracked], &is_excluded)?;
+        let ignored = [status.ignored, now_ignored].concat();
+        nested_repositories.sort();
+        nested_repositories.dedup();
+        Ok(Snapshot {
+            tree,
+            ignored,
+            nested_repositories,
+            unreadable,
+            conflicted: tracked.has_conflicts(),
+            index,
+        })
+    }
+
+    /// The files that the agent told git to forget, and that the ignore rules now cover.
+    fn untracked_and_ignored(
+        &self,
+        work_tree: &Path,
+        head_tree: Oid,
+        [original, tracked]: [&Index; 2],
+    ) -> Result<Vec<PathBuf>> {
+        let candidates: Vec<_> =
+            files_only_in(original, tracked).filter(|path| is_file(work_tree, path)).collect();
+        if candidates.is_empty() {
+            return Ok(candidates);
+        }
+        let (repository, checkout) = (&self.repository, self.checkout(work_tree));
+        let first_tree = checkout.git("rev-parse HEAD^{tree}").run_oid()?;
+        let mut forgotten = Vec::new();
+        for path in repository.ignored_among(&checkout, &candidates)? {
+            // One that came as an uncommitted change was never in the agent's index to begin with.
+            if repository.entry_at(head_tree, &path)?.or(repository.entry_at(first_tree, &path)?).is_some() {
+                forgotten.push(path);
+            }
+        }
+        Ok(forgotten)
+    }
+
+    /// Paths that are excluded, or outside a sparse cone and not on disk, stay as HEAD has them.
+    fn restore_unseen(
+        &self,
+        index: &ScratchIndex,
+        head_tree: Oid,
+        indexes: [&Index; 2],
+        is_excluded: &dyn Fn(&Path) -> bool,
+    ) -> Result<Oid> {
+        let [original, tracked] = indexes;
+        let tree = index.write_tree()?;
+        let (mut restored, mut skipped) = (Vec::new(), Vec::new());
+        for change in self.repository.diff_trees(head_tree, tree)? {
+            let path = change.path;
+            let unseen = (tracked.skips(&path) || original.skips(&path))
+                && matches!(lstat_within(index.work_tree(), &path), Ok(None));
+            if is_excluded(&path) {
+                restored.push((path, change.before));
+            } else if unseen {
+                let entry = change.before.filter(|_| tracked.skips(&path));
+                skipped.extend(entry.map(|_| path.clone()));
+                restored.push((path, entry));
+            }
+        }
+        if restored.is_empty() {
+            return Ok(tree);
+        }
+        index.set(restored.iter().map(|(path, entry)| (path.as_path(), *entry)))?;
+        index.mark_skipped(&skipped)?;
+        index.write_tree()
+    }
+
+    fn submodules(
+        &self,
+        request: &SnapshotRequest<'_>,
+        original: &Index,
+        tracked: &Index,
+    ) -> Result<BTreeMap<PathBuf, SubmoduleState>> {
+        let recorded: BTreeMap<_, _> = original.submodules().chain(tracked.submodules()).collect();
+        let mut states = BTreeMap::new();
+        for (path, commit) in recorded {
+            if !tracked.skips(&path) {
+                let was = original
+                    .get(&path)
+                    .filter(|entry| entry.kind == EntryKind::Submodule)
+                    .map(|entry| entry.id);
+                let state = self.repository.inspect_submodule(
+                    request.work_tree,
+                    &path,
+                    was,
+                    commit,
+                    request.scratch,
+                )?;
+                states.insert(path, state);
+            }
+        }
+        Ok(states)
+    }
+}
+
+fn is_file(work_tree: &Path, path: &Path) -> bool {
+    matches!(lstat_within(work_tree, path), Ok(Some(found)) if !found.is_dir())
+}
+
+/// The files that `one` lists and `other` does not. Both are sorted, so one pass finds them.
+fn files_only_in<'a>(one: &'a Index, other: &'a Index) -> impl Iterator<Item = PathBuf> {
+    let mut others = other.entries().map(|(path, _)| path).peekable();
+    one.entries().filter_map(move |(path, entry)| {
+        while others.next_if(|other| *other < path).is_some() {}
+        let is_file = !matches!(entry.kind, EntryKind::Folder | EntryKind::Submodule);
+        let is_safe = || path.split_str("/").all(|name| !matches!(name, b"" | b"." | b".."));
+        (is_file && others.peek() != Some(&path) && is_safe()).then(|| to_path(path))
+    })
+}
+
+/// git does not report a repository in a folder that has tracked files, and would drop its commits.
+fn repositories_in_tracked_folders(work_tree: &Path, indexes: &[&Index]) -> Vec<PathBuf> {
+    let mut folders = BTreeSet::new();
+    for index in indexes {
+        let mut previous: &[u8] = b"";
+        for (path, _) in index.entries() {
+            let mut folder = path.rsplit_once_str("/").map_or(&b""[..], |(folder, _)| folder);
+            if folder != std::mem::replace(&mut previous, folder) {
+                while !folder.is_empty() && folders.insert(folder) {
+                    folder = folder.rsplit_once_str("/").map_or(&b""[..], |(parent, _)| parent);
+                }
+            }
+        }
+    }
+    let folders = folders.into_iter().map(|folder| Path::new(std::ffi::OsStr::from_bytes(folder)));
+    let mut found: Vec<_> = folders
+        .filter(|folder| matches!(lstat(&work_tree.join(folder).join(".git")), Ok(Some(_))))
+        .map(Path::to_owned)
+        .collect();
+    found.retain(|folder| matches!(lstat_within(work_tree, &folder.join(".git")), Ok(Some(_))));
+    found
+}

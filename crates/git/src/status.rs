@@ -1,0 +1,153 @@
+//! What a checkout's files hold that an index does not.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use strawpot_fs::lstat_within;
+
+use crate::command::{records, to_path};
+use crate::index::ScratchIndex;
+use crate::{Checkout, Oid, Repository, Result};
+
+/// Submodules are left out: git would run inside them, under config that an agent can write.
+const STATUS: &str = "status --porcelain -z --no-renames --ignore-submodules=all";
+
+#[derive(Default)]
+pub(crate) struct Status {
+    /// Modified, deleted and untracked files.
+    pub(crate) changed: Vec<PathBuf>,
+    /// Ignored files, and folders that are ignored whole.
+    pub(crate) ignored: Vec<PathBuf>,
+    pub(crate) repositories: Vec<PathBuf>,
+    pub(crate) unreadable: Vec<PathBuf>,
+}
+
+impl ScratchIndex {
+    pub(crate) fn status(&self) -> Result<Status> {
+        let git = self.git(STATUS).args(["--untracked-files=all", "--ignored=matching"]);
+        let output = git.env("GIT_OPTIONAL_LOCKS", "0").checked()?;
+        let mut status = Status::default();
+        for (code, path) in records(&output.stdout).filter_map(|record| record.split_at_checked(3)) {
+            match (code[1], path.strip_suffix(b"/")) {
+                (b' ', _) => {}
+                (b'!', folder) => status.ignored.push(to_path(folder.unwrap_or(path))),
+                (_, Some(folder)) => status.repositories.push(to_path(folder)),
+                (_, None) => status.changed.push(to_path(path)),
+            }
+        }
+        for line in output.stderr.lines() {
+            if let Some(rest) = line.strip_prefix(b"warning: could not open directory '") {
+                status
+                    .unreadable
+                    .push(to_path(rest.rsplit_once_str("/': ").map_or(rest, |(folder, _)| folder)));
+            } else if let Some(path) =
+                line.strip_suffix(b": Permission denied").filter(|path| !path.starts_with(b"warning: "))
+            {
+                status.unreadable.push(to_path(path));
+            }
+        }
+        Ok(status)
+    }
+
+    /// Makes the entries for `paths` match the disk. Returns those that it cannot record.
+    pub(crate) fn absorb(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+        let (mut present, mut gone, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+        for path in paths {
+            let readable = || std::fs::File::open(self.work_tree().join(&path)).is_ok();
+            match lstat_within(self.work_tree(), &path) {
+                Ok(Some(found)) if found.is_symlink() || (found.is_file() && readable()) => {
+                    present.push(path)
+                }
+                Ok(Some(found)) if found.is_file() => unreadable.push(path),
+                Ok(_) => gone.push(path),
+                Err(_) => unreadable.push(path),
+            }
+        }
+        self.set(gone.iter().map(|path| (path.as_path(), None)))?;
+        unreadable.extend(self.add(&present)?);
+        Ok(unreadable)
+    }
+}
+
+impl Repository {
+    /// How many paths are staged, modified or untracked. An untracked folder counts once.
+    pub fn count_uncommitted(&self, checkout: &Checkout) -> Result<usize> {
+        let git = checkout.git(STATUS).arg("--untracked-files=normal").env("GIT_OPTIONAL_LOCKS", "0");
+        Ok(records(&git.run()?).count())
+    }
+
+    /// A tree of the checkout's files as they are now, and the paths that it could not hold.
+    /// Paths that are not `wanted` stay as the tree `committed` has them.
+    pub fn working_tree(
+        &self,
+        checkout: &Checkout,
+        committed: Oid,
+        wanted: &dyn Fn(&Path) -> bool,
+        scratch: &Path,
+    ) -> Result<(Oid, Vec<PathBuf>)> {
+        let index = ScratchIndex::copy(self, checkout, scratch)?;
+        let status = index.status()?;
+        let unreadable = index.absorb(status.changed.into_iter().filter(|path| wanted(path)))?;
+        let mut tree = index.write_tree()?;
+        let mut unwanted = self.diff_trees(committed, tree)?;
+        unwanted.retain(|change| !wanted(&change.path));
+        if !unwanted.is_empty() {
+            index.set(unwanted.iter().map(|change| (change.path.as_path(), change.before)))?;
+            tree = index.write_tree()?;
+        }
+        Ok((tree, [unreadable, status.unreadable, status.repositories].concat()))
+    }
+
+    /// Whether the checkout's index has `path`, or a link or submodule that leads to it.
+    pub fn tracks(&self, checkout: &Checkout, path: &Path) -> Result<bool> {
+        let Some(top) = path.iter().next() else { return Ok(false) };
+        let mut pathspec = std::ffi::OsString::from(":(icase,literal)");
+        pathspec.push(top);
+        let listing = checkout.git("ls-files -z --").arg(pathspec).run()?;
+        Ok(records(&listing).any(|tracked| {
+            path.ancestors().any(|part| part.as_os_str().as_bytes().eq_ignore_ascii_case(tracked))
+        }))
+    }
+
+    /// The untracked files that match `patterns` (gitignore syntax) and are ignored. A folder that
+    /// matches and is ignored as a whole is listed once.
+    pub fn ignored_matching(&self, checkout: &Checkout, patterns: &[String]) -> Result<Vec<PathBuf>> {
+        let matching = |options: &[&str], within: &[PathBuf]| {
+            let git = checkout
+                .git("ls-files -z --others --ignored")
+                .args(options)
+                .env("GIT_LITERAL_PATHSPECS", "1");
+            let git = git
+                .args(patterns.iter().map(|pattern| format!("--exclude={pattern}")))
+                .arg("--")
+                .args(within);
+            Ok::<Vec<_>, crate::Error>(records(&git.run()?).map(to_path).collect())
+        };
+        // A negated pattern can carve files out of a folder, so then none is taken whole.
+        let whole_folders = !patterns.iter().any(|pattern| pattern.starts_with('!'));
+        let candidates = matching(if whole_folders { &["--directory"] } else { &[] }, &[])?;
+        let mut found = self.ignored_among(checkout, &candidates)?;
+        let is_folder = |path: &PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
+        let mixed: Vec<_> =
+            candidates.into_iter().filter(|path| is_folder(path) && !found.contains(path)).collect();
+        if !mixed.is_empty() {
+            found.extend(self.ignored_among(checkout, &matching(&[], &mixed)?)?);
+        }
+        found.sort();
+        found.dedup_by(|inner, outer| inner.starts_with(outer));
+        Ok(found.iter().map(|path| path.components().collect()).collect())
+    }
+
+    pub(crate) fn ignored_among(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The `./` keeps a name that starts with a colon from being read as pathspec magic.
+        let git = checkout
+            .git("check-ignore --no-index -z --stdin")
+            .input_paths(paths.iter().map(|path| Path::new(".").join(path)));
+        let listing = git.run_optional()?.unwrap_or_default();
+        Ok(records(&listing).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))).collect())
+    }
+}

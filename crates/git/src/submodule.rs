@@ -1,0 +1,149 @@
+//! Submodules: filled from the project's own copies, and checked for work that a gitlink cannot hold.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use strawpot_fs::{children, lstat, lstat_within, read_if_exists};
+
+use crate::command::{Git, line_to_path, records, to_path};
+use crate::index::{Index, ScratchIndex, copy_index};
+use crate::quarantine::Quarantine;
+use crate::{Checkout, Oid, Repository, Result};
+
+pub(crate) enum SubmoduleState {
+    /// This commit describes all that is there.
+    At(Oid),
+    Removed,
+    /// It has changes or commits that exist nowhere else.
+    HoldsWork,
+}
+
+impl Repository {
+    /// Clones, from `source`'s copies, the submodules of a fresh checkout of `tree` at `work_tree`.
+    /// Returns those that `source` has no copy of at the right commit; they stay empty.
+    pub fn fill_submodules(&self, source: &Path, work_tree: &Path, tree: Oid) -> Result<Vec<PathBuf>> {
+        let mut missing = Vec::new();
+        for path in declared_submodules(work_tree)? {
+            let Some(entry) =
+                self.entry_at(tree, &path)?.filter(|entry| entry.kind == crate::EntryKind::Submodule)
+            else {
+                continue;
+            };
+            let (from, to) = (source.join(&path), work_tree.join(&path));
+            // Outside a sparse cone it has no folder.
+            if !lstat_within(work_tree, &path)?.is_some_and(|found| found.is_dir()) {
+                continue;
+            }
+            let copy = git_dir_of(&from)?.map(|git_dir| Repository::open(git_dir, None)).transpose()?;
+            let Some(copy) = copy.filter(|copy| copy.has_object(entry.id)) else {
+                missing.push(path);
+                continue;
+            };
+            copy.clone_detached(&to, entry.id)?;
+            let inner = copy.fill_submodules(&from, &to, copy.tree_of(entry.id)?)?;
+            missing.extend(inner.into_iter().map(|inner| path.join(inner)));
+        }
+        Ok(missing)
+    }
+
+    fn clone_detached(&self, destination: &Path, commit: Oid) -> Result<()> {
+        // A local clone links the objects. Its remote-tracking refs then mark what the project already has.
+        let clone = Git::new(destination, "clone --quiet --no-checkout --origin origin")
+            .config("protocol.file.allow=always");
+        let mut lfs_storage = std::ffi::OsString::from("lfs.storage=");
+        lfs_storage.push(self.common_dir().join("lfs"));
+        clone.arg("--config").arg(lfs_storage).arg("--").arg(self.common_dir()).arg(".").run()?;
+        let git = |subcommand| Git::new(destination, subcommand);
+        git("checkout --quiet --detach").oid(commit).run()?;
+        if let Some(url) = self.config("remote.origin.url") {
+            git("config remote.origin.url").arg(to_path(url)).run()?;
+        }
+        Ok(())
+    }
+
+    /// What became of the gitlink at `path`, which `was` checked out and is now `recorded` in the index.
+    pub(crate) fn inspect_submodule(
+        &self,
+        work_tree: &Path,
+        path: &Path,
+        was: Option<Oid>,
+        recorded: Oid,
+        scratch: &Path,
+    ) -> Result<SubmoduleState> {
+        if !lstat_within(work_tree, path)?.is_some_and(|found| found.is_dir()) {
+            return Ok(SubmoduleState::Removed);
+        }
+        let folder = work_tree.join(path);
+        let declared =
+            was.is_some() || declared_submodules(work_tree)?.iter().any(|declared| declared == path);
+        let Some(git_dir) = git_dir_of(&folder)? else {
+            return Ok(match (declared, children(&folder)?.is_empty()) {
+                (true, true) => SubmoduleState::At(recorded),
+                (true, false) => SubmoduleState::HoldsWork,
+                (false, _) => SubmoduleState::Removed,
+            });
+        };
+        let quarantine = Quarantine::open(self, &git_dir, scratch)?;
+        let Some(head) = quarantine.head()?.filter(|_| declared) else {
+            return Ok(SubmoduleState::HoldsWork);
+        };
+        let checkout = Checkout { work_tree: folder, git_dir: quarantine.git_dir().to_owned() };
+        let settled =
+            quarantine.unpublished(was)?.is_empty() && self.matches_head(&checkout, &git_dir, scratch)?;
+        Ok(match settled {
+            // Moving the gitlink without `git submodule update` leaves the old commit checked out.
+            true if Some(head) == was => SubmoduleState::At(recorded),
+            true => SubmoduleState::At(head),
+            false => SubmoduleState::HoldsWork,
+        })
+    }
+
+    fn matches_head(&self, checkout: &Checkout, untrusted_git_dir: &Path, scratch: &Path) -> Result<bool> {
+        let index = ScratchIndex::empty(self, checkout, scratch)?;
+        let theirs = untrusted_git_dir.join("index");
+        // Their index only lends its cached file data, for the entries that HEAD agrees with.
+        let borrowed = theirs.is_file()
+            && copy_index(&theirs, &index.path()).is_ok()
+            && index.git("read-tree --reset HEAD").run().is_ok();
+        if !borrowed {
+            index.git("read-tree HEAD").run()?;
+        }
+        let status = index.status()?;
+        let inner: BTreeMap<_, _> = Index::read(self, &index.path())?.submodules().collect();
+        for (path, commit) in inner {
+            match self.inspect_submodule(&checkout.work_tree, &path, Some(commit), commit, scratch)? {
+                SubmoduleState::At(now) if now == commit => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(status.changed.is_empty() && status.repositories.is_empty() && status.unreadable.is_empty())
+    }
+}
+
+/// The git directory of the repository whose top is `folder`.
+fn git_dir_of(folder: &Path) -> Result<Option<PathBuf>> {
+    let link = folder.join(".git");
+    Ok(match lstat(&link)? {
+        Some(found) if found.is_dir() => Some(link),
+        Some(found) if found.is_file() => {
+            let text = read_if_exists(&link)?.unwrap_or_default();
+            text.strip_prefix(b"gitdir: ")
+                .and_then(|target| folder.join(line_to_path(target)).canonicalize().ok())
+        }
+        _ => None,
+    })
+}
+
+fn declared_submodules(work_tree: &Path) -> Result<Vec<PathBuf>> {
+    let file = work_tree.join(".gitmodules");
+    if !lstat(&file)?.is_some_and(|found| found.is_file()) {
+        return Ok(Vec::new());
+    }
+    let git = Git::new(Path::new("/"), "config -z --no-includes --file").arg(file);
+    let listing = git.args(["--get-regexp", r"^submodule\..*\.path$"]).output()?.stdout;
+    Ok(records(&listing)
+        .filter_map(|record| record.split_once_str("\n"))
+        .map(|(_, path)| to_path(path))
+        .collect())
+}

@@ -1,0 +1,162 @@
+//! Reading and comparing trees, at a cost that follows their difference.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use gix::objs::tree::EntryKind as GixKind;
+use serde::{Deserialize, Serialize};
+
+use crate::command::to_path;
+use crate::{Error, Oid, Repository, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    File,
+    Executable,
+    Symlink,
+    Submodule,
+    Folder,
+}
+
+impl EntryKind {
+    pub(crate) fn mode(self) -> &'static str {
+        match self {
+            Self::File => "100644",
+            Self::Executable => "100755",
+            Self::Symlink => "120000",
+            Self::Submodule => "160000",
+            Self::Folder => "40000",
+        }
+    }
+}
+
+impl From<GixKind> for EntryKind {
+    fn from(kind: GixKind) -> Self {
+        match kind {
+            GixKind::Blob => Self::File,
+            GixKind::BlobExecutable => Self::Executable,
+            GixKind::Link => Self::Symlink,
+            GixKind::Commit => Self::Submodule,
+            GixKind::Tree => Self::Folder,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: EntryKind,
+    pub id: Oid,
+}
+
+/// How one path differs between two trees. It is never a folder on either side.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    #[serde(with = "strawpot_fs::raw")]
+    pub path: PathBuf,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
+}
+
+impl Repository {
+    pub(crate) fn read_object(&self, id: Oid, kind: &str) -> Result<Vec<u8>> {
+        match self.gix().try_find_object(id.0) {
+            Ok(Some(object)) if object.kind.as_bytes() == kind.as_bytes() => Ok(object.detach().data),
+            // Only git can fetch what a partial clone lacks, and it explains other failures best.
+            _ => self.git("cat-file").arg(kind).oid(id).run(),
+        }
+    }
+
+    pub fn has_object(&self, id: Oid) -> bool {
+        self.gix().has_object(id.0)
+    }
+
+    /// A folder's entries, by name.
+    pub fn list_tree(&self, tree: Oid) -> Result<BTreeMap<PathBuf, Entry>> {
+        let data = self.read_object(tree, "tree")?;
+        gix::objs::TreeRefIter::from_bytes(&data, self.hash_kind())
+            .map(|entry| {
+                let entry = entry.map_err(|error| Error::unreadable(format!("tree {tree}"), error))?;
+                let name = entry.filename;
+                if name.contains(&b'/')
+                    || [&b""[..], b".", b"..", b".git"].iter().any(|bad| name.eq_ignore_ascii_case(bad))
+                {
+                    return Err(Error::UnsafePath { path: to_path(name) });
+                }
+                Ok((to_path(name), Entry { kind: entry.mode.kind().into(), id: Oid(entry.oid.to_owned()) }))
+            })
+            .collect()
+    }
+
+    pub fn entry_at(&self, tree: Oid, path: &Path) -> Result<Option<Entry>> {
+        let mut entry = Some(Entry { kind: EntryKind::Folder, id: tree });
+        for name in path {
+            entry = match entry {
+                Some(Entry { kind: EntryKind::Folder, id }) => self.list_tree(id)?.remove(Path::new(name)),
+                _ => return Ok(None),
+            };
+        }
+        Ok(entry)
+    }
+
+    /// The files that differ between two trees, sorted. A rename is a deletion and an addition.
+    pub fn diff_trees(&self, before: Oid, after: Oid) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        let mut pending = vec![(PathBuf::new(), Some(before), Some(after))];
+        while let Some((folder, before, after)) = pending.pop() {
+            if before == after {
+                continue;
+            }
+            let list = |tree: Option<Oid>| tree.map_or(Ok(BTreeMap::new()), |tree| self.list_tree(tree));
+            let (before, after) = (list(before)?, list(after)?);
+            for name in before.keys().chain(after.keys().filter(|name| !before.contains_key(*name))) {
+                let sides = [before.get(name).copied(), after.get(name).copied()];
+                if sides[0] == sides[1] {
+                    continue;
+                }
+                let [before, after] = sides.map(|side| side.filter(|entry| entry.kind != EntryKind::Folder));
+                if before != after {
+                    changes.push(Change { path: folder.join(name), before, after });
+                }
+                let [before, after] = sides
+                    .map(|side| side.filter(|entry| entry.kind == EntryKind::Folder).map(|entry| entry.id));
+                pending.push((folder.join(name), before, after));
+            }
+        }
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(changes)
+    }
+
+    /// `tree` with nothing at `path`.
+    pub fn tree_without(&self, tree: Oid, path: &Path) -> Result<Oid> {
+        let mut names = path.iter();
+        let mut entries = self.list_tree(tree)?;
+        let Some((name, entry)) = names.next().and_then(|name| entries.remove_entry(Path::new(name))) else {
+            return Ok(tree);
+        };
+        let rest = names.as_path();
+        if !rest.as_os_str().is_empty() {
+            let id =
+                if entry.kind == EntryKind::Folder { self.tree_without(entry.id, rest)? } else { entry.id };
+            if id == entry.id {
+                return Ok(tree);
+            }
+            if id.0 != self.hash_kind().empty_tree() {
+                entries.insert(name, Entry { id, ..entry });
+            }
+        }
+        let mut listing = Vec::new();
+        for (name, Entry { kind, id }) in entries {
+            let object = match kind {
+                EntryKind::Folder => "tree",
+                EntryKind::Submodule => "commit",
+                _ => "blob",
+            };
+            listing.extend(format!("{} {object} {id}\t", kind.mode()).bytes());
+            listing.extend(name.as_os_str().as_bytes());
+            listing.push(0);
+        }
+        self.git("mktree -z --missing").input(listing).run_oid()
+    }
+}

@@ -1,0 +1,301 @@
+//! Stacking the layers of config, later over earlier.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use figment::Figment;
+use figment::providers::Serialized;
+use serde_json::Value;
+
+use super::document::{Item, Node, parse_json, parse_toml};
+use super::schema::Schema;
+use super::{Config, roles, secrets, text};
+use crate::context::Context;
+use crate::{ConfigProblem, Error, Result, StartOptions};
+
+/// Where a value came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    Default,
+    File {
+        path: PathBuf,
+        line: Option<usize>,
+    },
+    Variable(String),
+    Flag(&'static str),
+    /// The frozen config of this session.
+    Session(String),
+}
+
+impl Source {
+    pub(crate) fn file(path: &Path, line: Option<usize>) -> Self {
+        Self::File { path: path.to_owned(), line }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => formatter.write_str("default"),
+            Self::File { path, line: Some(line) } => write!(formatter, "{}:{line}", path.display()),
+            Self::File { path, line: None } => write!(formatter, "{}", path.display()),
+            Self::Variable(name) => formatter.write_str(name),
+            Self::Flag(flag) => formatter.write_str(flag),
+            Self::Session(id) => write!(formatter, "session {id}"),
+        }
+    }
+}
+
+/// A setting with its value and origin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfigValue {
+    pub key: String,
+    pub value: Value,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Assignment {
+    pub(super) path: Vec<String>,
+    pub(super) value: Value,
+    pub(super) source: Source,
+    pub(super) from_repository: bool,
+}
+
+impl Assignment {
+    pub(super) fn describe(&self) -> ConfigValue {
+        ConfigValue { key: self.path.join("."), value: self.value.clone(), source: self.source.clone() }
+    }
+}
+
+pub(super) fn key_path(dotted: &str) -> Vec<String> {
+    dotted.split('.').map(str::to_owned).collect()
+}
+
+/// The keys that we take from Claude Code's settings, and what we call them.
+const CLAUDE_KEYS: &[(&str, &str)] = &[
+    ("worktree.baseRef", "worktree.base_ref"),
+    ("worktree.sparsePaths", "worktree.sparse_paths"),
+    ("worktree.symlinkDirectories", "worktree.symlink_directories"),
+    ("cleanupPeriodDays", "session.cleanup_period_days"),
+];
+
+/// Every assignment that was made, in order.
+pub(crate) struct Layers<'a> {
+    pub(super) context: &'a Context,
+    pub(super) schema: Schema,
+    pub(super) assignments: Vec<Assignment>,
+    /// Role files that could not be read. Each is an error only if its role is asked for.
+    pub(super) broken_roles: BTreeMap<String, ConfigProblem>,
+}
+
+impl<'a> Layers<'a> {
+    fn defaults(context: &'a Context) -> Result<Self> {
+        let schema = Schema::new(&context.strategies);
+        let mut assignments = Vec::new();
+        for setting in &schema.settings {
+            if let Some(default) = &setting.default {
+                assignments.push(schema.assign(
+                    &key_path(&setting.path.join(".")),
+                    default.clone(),
+                    Source::Default,
+                )?);
+            }
+        }
+        for text in &context.defaults {
+            assignments.extend(
+                schema.assignments(&[], parse_toml(Path::new("defaults"), text)?, &|_| Source::Default)?,
+            );
+        }
+        Ok(Self { context, schema, assignments, broken_roles: BTreeMap::new() })
+    }
+
+    /// The defaults, the user's files and those of the checkout at `top`.
+    pub(crate) fn from_files(context: &'a Context, top: &Path) -> Result<Self> {
+        let mut layers = Self::defaults(context)?;
+        let user_claude = context.user_home.as_ref().map(|home| home.join(".claude"));
+        if let Some(folder) = &user_claude {
+            layers.read_claude(folder)?;
+        }
+        layers.read_own(context.home.root())?;
+
+        // In a project at `~`, the user's files are not the repository's.
+        let first = layers.assignments.len();
+        if user_claude != Some(top.join(".claude")) {
+            layers.read_claude(&top.join(".claude"))?;
+        }
+        if context.home.root() != top.join(".strawpot") {
+            layers.read_own(&top.join(".strawpot"))?;
+        }
+        let local = Path::new(".strawpot/config.local.toml");
+        let first_local = layers.assignments.len();
+        layers.read_toml(&top.join(local))?;
+        let local_is_users = first_local == layers.assignments.len() || context.is_untracked(top, local)?;
+        let end = if local_is_users { first_local } else { layers.assignments.len() };
+        for assignment in &mut layers.assignments[first..end] {
+            assignment.from_repository = true;
+        }
+        Ok(layers)
+    }
+
+    /// A session's frozen config, as the only layer over the defaults.
+    pub(crate) fn from_frozen(context: &'a Context, id: &str, config: &Config) -> Result<Self> {
+        let mut layers = Self::defaults(context)?;
+        let mut pending = vec![(
+            Vec::new(),
+            serde_json::to_value(config).map_err(|error| Error::Internal(error.to_string()))?,
+        )];
+        while let Some((path, value)) = pending.pop() {
+            match value {
+                Value::Object(table) => pending
+                    .extend(table.into_iter().map(|(key, value)| ([&path[..], &[key]].concat(), value))),
+                value => layers.assignments.push(Assignment {
+                    path,
+                    value,
+                    source: Source::Session(id.to_owned()),
+                    from_repository: false,
+                }),
+            }
+        }
+        Ok(layers)
+    }
+
+    fn read_own(&mut self, folder: &Path) -> Result<()> {
+        roles::read_folder(self, &folder.join("agents"));
+        self.read_toml(&folder.join("config.toml"))
+    }
+
+    fn read_toml(&mut self, path: &Path) -> Result<()> {
+        if let Some(text) = text::read(path)? {
+            let source = |line| Source::file(path, Some(line));
+            self.assignments.extend(self.schema.assignments(&[], parse_toml(path, &text)?, &source)?);
+        }
+        Ok(())
+    }
+
+    fn read_claude(&mut self, folder: &Path) -> Result<()> {
+        roles::read_folder(self, &folder.join("agents"));
+        let path = folder.join("settings.json");
+        let Some(text) = text::read(&path)? else { return Ok(()) };
+        let mut items = Vec::new();
+        for item in parse_json(&path, &text)? {
+            match item.node {
+                Node::Table(inner) => items.extend(
+                    inner
+                        .into_iter()
+                        .map(|inner| Item { key: format!("{}.{}", item.key, inner.key), ..inner }),
+                ),
+                Node::Value(_) => items.push(item),
+            }
+        }
+        for Item { key, line, node } in items {
+            let ours = CLAUDE_KEYS.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(&key));
+            if let (Some((_, ours)), value) = (ours, node.into_value())
+                && !value.is_null()
+            {
+                self.assignments.push(self.schema.assign(
+                    &key_path(ours),
+                    value,
+                    Source::file(&path, Some(line)),
+                )?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds `STRAWPOT_*` variables. Those without `__` that name no key are the ones we export to agents.
+    pub(crate) fn with_variables(mut self) -> Result<Self> {
+        for (name, value) in &self.context.variables {
+            let Some(key) = name.strip_prefix("STRAWPOT_").filter(|_| !value.is_empty()) else { continue };
+            let path = key_path(&key.to_lowercase().replace("__", "."));
+            if path.len() == 1 && self.schema.find(&path).is_none() {
+                continue;
+            }
+            // `[ -f x ]` is a shell command, and `["a", "b"]` a list.
+            let list = value
+                .trim_start()
+                .starts_with('[')
+                .then(|| parse_toml(Path::new(name), &format!("list = {value}")).ok()?.pop());
+            let value = list.flatten().map_or_else(|| value.as_str().into(), |item| item.node.into_value());
+            self.assignments.push(self.schema.assign(&path, value, Source::Variable(name.clone()))?);
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn with_flags(mut self, options: &StartOptions) -> Result<Self> {
+        let list = |items: &[String]| (!items.is_empty()).then(|| items.into());
+        let flags: [(_, _, Option<Value>); 6] = [
+            ("--isolation", "isolation", options.isolation.as_deref().map(Value::from)),
+            ("--agent", "agent", options.agent.agent.as_deref().map(Value::from)),
+            (
+                "--merge-strategy",
+                "session.merge_strategy",
+                options.merge_strategy.map(|strategy| strategy.to_string().into()),
+            ),
+            ("--verify", "session.verify", list(&options.verify)),
+            ("--base", "worktree.base_ref", options.base.as_deref().map(Value::from)),
+            ("--sparse", "worktree.sparse_paths", list(&options.sparse)),
+        ];
+        for (flag, key, value) in flags {
+            if let Some(value) = value {
+                self.assignments.push(self.schema.assign(&key_path(key), value, Source::Flag(flag))?);
+            }
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn resolve(&self) -> Result<Config> {
+        let figment = self.assignments.iter().fold(Figment::new(), |figment, assignment| {
+            // Nested by hand, because a name of the user's may hold a dot.
+            let nested = assignment
+                .path
+                .iter()
+                .rev()
+                .fold(assignment.value.clone(), |value, key| Value::from_iter([(key.clone(), value)]));
+            figment.merge(Serialized::defaults(nested))
+        });
+        figment.extract().map_err(|error| Error::Internal(error.to_string()))
+    }
+
+    pub(super) fn winner(&self, path: &[String]) -> Option<&Assignment> {
+        self.assignments.iter().rfind(|assignment| assignment.path == path)
+    }
+
+    pub(crate) fn source_of(&self, key: &str) -> Source {
+        self.winner(&key_path(key)).map_or(Source::Default, |assignment| assignment.source.clone())
+    }
+
+    /// The agents that come with the program, in the order they were written.
+    pub(crate) fn presets(&self) -> Vec<String> {
+        let presets = self
+            .assignments
+            .iter()
+            .filter(|assignment| assignment.source == Source::Default && assignment.path[0] == "agents");
+        let mut names: Vec<_> = presets.filter_map(|assignment| assignment.path.get(1).cloned()).collect();
+        names.dedup();
+        names
+    }
+
+    /// Each value in force, without secrets.
+    pub(crate) fn values(&self) -> Vec<ConfigValue> {
+        let position = |path: &[String]| match path[0].as_str() {
+            "agents" => (usize::MAX - 1, path.to_vec()),
+            "roles" => (usize::MAX, path.to_vec()),
+            _ => (
+                self.schema.settings.iter().position(|setting| setting.path == path).unwrap_or_default(),
+                Vec::new(),
+            ),
+        };
+        let winners: BTreeMap<_, _> =
+            self.assignments.iter().map(|assignment| (position(&assignment.path), assignment)).collect();
+        let describe = |assignment: &Assignment| {
+            let mut described = assignment.describe();
+            secrets::hide(&self.schema, &assignment.path, &mut described.value);
+            described
+        };
+        winners.into_values().map(describe).collect()
+    }
+}

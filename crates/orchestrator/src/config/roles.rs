@@ -1,0 +1,155 @@
+//! Roles from Markdown files with YAML frontmatter, and putting a role's settings into force.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::layers::{Assignment, key_path};
+use super::{Layers, text};
+use crate::{ConfigProblem, Protection, Result, Source};
+
+const EDITING_TOOLS: &[&str] = &["edit", "write", "multiedit", "notebookedit", "*"];
+
+pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path) {
+    let mut files = Vec::new();
+    // With the trailing `.`, a folder that is a link is entered too.
+    let _ = strawpot_fs::walk(&folder.join("."), |path, _| {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) && path.is_file() {
+            files.push(path.components().collect::<std::path::PathBuf>());
+        }
+        Ok(true)
+    });
+    for file in files {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        match read_role(layers, &file, &stem) {
+            Ok(assignments) => layers.assignments.extend(assignments),
+            Err(problem) => drop(layers.broken_roles.insert(stem, problem)),
+        }
+    }
+}
+
+fn read_role(
+    layers: &Layers<'_>,
+    file: &Path,
+    stem: &str,
+) -> std::result::Result<Vec<Assignment>, ConfigProblem> {
+    let text = text::read(file)?.unwrap_or_default();
+    let source = |line| Source::file(file, line);
+    let lines: Vec<_> = text.lines().collect();
+    let is_fence = |line: &&str| line.trim_end() == "---";
+    let (front, body) = match lines
+        .iter()
+        .position(|line| !line.trim().is_empty())
+        .filter(|first| is_fence(&lines[*first]))
+    {
+        Some(first) => {
+            let length = lines[first + 1..].iter().position(is_fence);
+            let length = length.ok_or_else(|| {
+                ConfigProblem::new(source(Some(first + 1)), "the frontmatter is never closed with ---")
+            })?;
+            (&lines[first + 1..][..length], &lines[first + length + 2..])
+        }
+        None => (&[][..], &lines[..]),
+    };
+    let fields = parse_frontmatter(front).map_err(|cause| {
+        ConfigProblem::new(source(None), format!("its frontmatter is not valid YAML: {cause}"))
+    })?;
+    let field = |key: &str| {
+        fields
+            .iter()
+            .find(|(name, value)| name.replace(['-', '_'], "").eq_ignore_ascii_case(key) && !value.is_null())
+    };
+    let tools = |key| field(key).map(|(_, value)| tool_names(value)).unwrap_or_default();
+    let (allowed, denied) = (tools("tools"), tools("disallowedtools"));
+    let may_use = |tool: &&str| {
+        (allowed.is_empty() || allowed.iter().any(|name| name == tool || name == "*"))
+            && !denied.iter().any(|name| name == tool)
+    };
+    let edits = if allowed.is_empty() || allowed.iter().any(|name| name == "*") {
+        &EDITING_TOOLS[..2]
+    } else {
+        EDITING_TOOLS
+    };
+
+    let name = field("name").and_then(|(_, name)| name.as_str()).map_or(stem, str::trim);
+    let assign = |key: &str, value: Value, written: Option<&String>| {
+        let line = written
+            .and_then(|written| lines.iter().position(|line| line.starts_with(written.as_str())))
+            .map(|index| index + 1);
+        layers.schema.assign(&["roles".to_owned(), name.to_owned(), key.to_owned()], value, source(line))
+    };
+    let mut assignments = vec![
+        assign("prompt", body.join("\n").trim().into(), None)?,
+        assign("read_only", (!edits.iter().any(may_use)).into(), None)?,
+    ];
+    for (key, bare) in [("read_only", "readonly"), ("agent", "agent"), ("isolation", "isolation")] {
+        if let Some((written, value)) = field(bare) {
+            assignments.push(assign(key, value.clone(), Some(written))?);
+        }
+    }
+    // In these files `isolation` asks for at least that much, so it never weakens the user's choice.
+    let protection =
+        |value: &Value| layers.context.strategy(value.as_str()?).ok().map(|strategy| strategy.protection());
+    let configured =
+        layers.winner(&key_path("isolation")).and_then(|assignment| protection(&assignment.value));
+    assignments.retain(|assignment| {
+        let asked = protection(&assignment.value);
+        assignment.path[2] != "isolation" || asked >= configured || asked == Some(Protection::Nothing)
+    });
+    Ok(assignments)
+}
+
+/// Real files often have an unquoted description with colons in it, or running over several lines.
+/// If the whole is not YAML, each top-level key is read by itself, and only those we use must parse.
+fn parse_frontmatter(lines: &[&str]) -> std::result::Result<BTreeMap<String, Value>, String> {
+    let parse = |lines: &[&str]| {
+        serde_saphyr::from_str::<Option<BTreeMap<String, Value>>>(&lines.join("\n"))
+            .map(Option::unwrap_or_default)
+    };
+    if let Ok(fields) = parse(lines) {
+        return Ok(fields);
+    }
+    let used = ["name", "tools", "disallowedtools", "readonly", "agent", "isolation"];
+    let mut fields = BTreeMap::new();
+    for entry in lines.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t', '-', ']'])) {
+        let key =
+            entry[0].split(':').next().unwrap_or_default().replace(['-', '_'], "").trim().to_lowercase();
+        if used.contains(&key.as_str()) {
+            fields.extend(parse(entry).map_err(|_| format!("`{}` cannot be read", entry[0].trim()))?);
+        }
+    }
+    Ok(fields)
+}
+
+/// From a comma string or a list. `Edit(src/**)` counts as `edit`.
+fn tool_names(value: &Value) -> Vec<String> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let names = items.iter().filter_map(Value::as_str).flat_map(|text| text.split([',', ' ']));
+    names
+        .map(|name| name.split('(').next().unwrap_or_default().to_lowercase())
+        .filter(|name| !name.is_empty())
+        .collect()
+}
+
+impl Layers<'_> {
+    /// Adds the settings of the role `name` as a layer.
+    pub(crate) fn with_role(mut self, name: Option<&str>) -> Result<Self> {
+        let Some(name) = name else { return Ok(self) };
+        if let Some(problem) = self.broken_roles.remove(name) {
+            return Err(problem.into());
+        }
+        let mut layer = Vec::new();
+        for assignment in &self.assignments {
+            if let [table, role, key @ ..] = assignment.path.as_slice()
+                && (table.as_str(), role.as_str()) == ("roles", name)
+                && self.schema.find(key).is_some()
+            {
+                // Trust is decided on the role's own keys, so the copies do not count again.
+                layer.push(Assignment { path: key.to_vec(), from_repository: false, ..assignment.clone() });
+            }
+        }
+        self.assignments.extend(layer);
+        Ok(self)
+    }
+}

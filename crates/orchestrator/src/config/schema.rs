@@ -1,0 +1,149 @@
+//! Every key that the config has.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{IsolationStrategy, MergeStrategy};
+
+/// One config key.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// `*` stands for a name of the user's choosing.
+    pub(super) path: Vec<&'static str>,
+    pub(super) kind: SettingKind,
+    pub(super) sensitivity: Sensitivity,
+    pub(super) default: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SettingKind {
+    Flag,
+    /// A whole number, zero or more.
+    Count,
+    Text,
+    Choice(Vec<&'static str>),
+    /// Such as `90s` or `1h 30m`; a bare number means seconds.
+    Duration,
+    Texts,
+    /// Paths inside the repository.
+    Folders,
+    /// Text that may hold these placeholders and no others.
+    Template(&'static [&'static str]),
+    /// A command line or argument list that may hold these placeholders.
+    Command(&'static [&'static str]),
+    /// An agent's argument list, in which a nested list is optional.
+    Arguments,
+    /// `NAME` or `NAME=value` entries, or a table. The values are never stored or shown.
+    Variables,
+}
+
+/// When a value that comes from the repository needs the user's trust.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sensitivity {
+    Never,
+    /// Unless it is empty and overrides nothing of the user's.
+    Always,
+    /// If it is one of these.
+    OneOf(&'static [&'static str]),
+    /// If it is lower than what the user configured.
+    IfLowered,
+    /// If it names a strategy that protects nothing, or less than the user's.
+    IfLessIsolated,
+}
+
+impl Setting {
+    /// `key` is dotted, and for a strategy relative to its table.
+    pub fn new(key: &'static str, kind: SettingKind, sensitivity: Sensitivity) -> Self {
+        Self { path: key.split('.').collect(), kind, sensitivity, default: None }
+    }
+
+    pub fn with_default(self, default: impl Into<Value>) -> Self {
+        Self { default: Some(default.into()), ..self }
+    }
+
+    fn under(&self, table: &[&'static str]) -> Self {
+        Self { path: [table, &self.path].concat(), ..self.clone() }
+    }
+}
+
+pub(super) struct Schema {
+    pub(super) settings: Vec<Setting>,
+}
+
+impl Schema {
+    /// The first strategy is the default one.
+    pub(super) fn new(strategies: &[Arc<dyn IsolationStrategy>]) -> Self {
+        use Sensitivity::{Always, IfLessIsolated, IfLowered, Never, OneOf};
+        use SettingKind::{
+            Arguments, Choice, Command, Count, Duration, Flag, Folders, Template, Text, Texts, Variables,
+        };
+
+        let names: Vec<_> = strategies.iter().map(|strategy| strategy.name()).collect();
+        let pr_command =
+            ["gh", "pr", "create", "--fill", "--base", "{base_branch}", "--head", "{session_branch}"];
+        let mut settings = vec![
+            Setting::new("isolation", Choice(names.clone()), IfLessIsolated)
+                .with_default(names.first().copied().unwrap_or_default()),
+            Setting::new("agent", Text, Never),
+            Setting::new(
+                "session.merge_strategy",
+                Choice(MergeStrategy::NAMES.to_vec()),
+                OneOf(&["pr", "auto"]),
+            )
+            .with_default("ask"),
+            Setting::new(
+                "session.pr_command",
+                Command(&["base_branch", "session_branch", "session_id", "message"]),
+                Always,
+            )
+            .with_default(pr_command),
+            Setting::new(
+                "session.branch_template",
+                Template(&["session_id", "base", "date", "uuid", "role"]),
+                Never,
+            )
+            .with_default("strawpot/{session_id}"),
+            Setting::new("session.setup", Texts, Always).with_default(json!([])),
+            Setting::new("session.verify", Texts, Always).with_default(json!([])),
+            Setting::new("session.verify_timeout", Duration, Never).with_default("30m"),
+            Setting::new("session.teardown", Texts, Always).with_default(json!([])),
+            Setting::new("session.cleanup_period_days", Count, IfLowered).with_default(30),
+            Setting::new("worktree.base_ref", Text, Never).with_default("head"),
+            Setting::new("worktree.sparse_paths", Folders, Never).with_default(json!([])),
+            Setting::new("worktree.symlink_directories", Folders, Never).with_default(json!([])),
+            Setting::new("worktree.include", Texts, Never).with_default(json!([])),
+        ];
+        for strategy in strategies {
+            settings.extend(strategy.settings().iter().map(|setting| setting.under(&[strategy.name()])));
+        }
+        let in_roles: Vec<_> = settings
+            .iter()
+            .map(|setting| Setting { default: None, ..setting.under(&["roles", "*"]) })
+            .collect();
+        settings.extend(in_roles);
+        settings.extend([
+            Setting::new("roles.*.prompt", Text, Never),
+            Setting::new("roles.*.read_only", Flag, IfLowered),
+            Setting::new("agents.*.command", Arguments, Always),
+            Setting::new("agents.*.task_command", Arguments, Always),
+            Setting::new("agents.*.env", Variables, Always),
+            Setting::new("agents.*.pad_leading_dash", Flag, Never),
+        ]);
+        Self { settings }
+    }
+
+    /// The settings at or below `path`.
+    pub(super) fn below<'a>(&'a self, path: &'a [String]) -> impl Iterator<Item = &'a Setting> {
+        self.settings.iter().filter(move |setting| {
+            setting.path.len() >= path.len()
+                && setting.path.iter().zip(path).all(|(expected, key)| expected == key || *expected == "*")
+        })
+    }
+
+    pub(super) fn find<'a>(&'a self, path: &'a [String]) -> Option<&'a Setting> {
+        self.below(path).find(|setting| setting.path.len() == path.len())
+    }
+}

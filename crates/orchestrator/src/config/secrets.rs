@@ -1,0 +1,90 @@
+//! Keeping the values of configured variables out of records, and getting them back for a later run.
+
+use serde_json::Value;
+
+use super::schema::Schema;
+use super::{Config, Layers};
+use crate::context::Context;
+use crate::{Error, Notice, Result, SettingKind};
+
+const HIDDEN: &str = "=(hidden)";
+
+/// Hides the values of the variables at or below `path`.
+pub(super) fn hide(schema: &Schema, path: &[String], value: &mut Value) {
+    visit_variables(schema, path, value, &mut |_, entries| {
+        for entry in entries {
+            if let Some((name, _)) = entry.as_str().and_then(|entry| entry.split_once('=')) {
+                *entry = format!("{name}{HIDDEN}").into();
+            }
+        }
+    });
+}
+
+fn visit_variables(
+    schema: &Schema,
+    path: &[String],
+    value: &mut Value,
+    visit: &mut dyn FnMut(&[String], &mut Vec<Value>),
+) {
+    match value {
+        Value::Object(table) => {
+            for (key, value) in table {
+                visit_variables(schema, &[path, std::slice::from_ref(key)].concat(), value, visit);
+            }
+        }
+        Value::Array(entries)
+            if schema.find(path).is_some_and(|setting| setting.kind == SettingKind::Variables) =>
+        {
+            visit(path, entries)
+        }
+        _ => {}
+    }
+}
+
+impl Config {
+    fn edited(&self, edit: impl FnOnce(&mut Value)) -> Result<Self> {
+        let edited = serde_json::to_value(self).and_then(|mut value| {
+            edit(&mut value);
+            serde_json::from_value(value)
+        });
+        edited.map_err(|error| Error::Internal(error.to_string()))
+    }
+
+    /// The form that goes in a record.
+    pub(crate) fn frozen(&self, context: &Context) -> Result<Self> {
+        self.edited(|value| hide(&Schema::new(&context.strategies), &[], value))
+    }
+
+    /// A frozen config, with the hidden values read anew from the files at `top`.
+    pub(crate) fn thawed(&self, context: &Context, top: &std::path::Path) -> Result<Self> {
+        let hidden_name = |entry: &Value| Some(entry.as_str()?.strip_suffix(HIDDEN)?.to_owned());
+        let schema = Schema::new(&context.strategies);
+        let mut any_hidden = false;
+        self.edited(|value| {
+            visit_variables(&schema, &[], value, &mut |_, entries| {
+                any_hidden |= entries.iter().any(|entry| hidden_name(entry).is_some())
+            })
+        })?;
+        if !any_hidden {
+            return Ok(self.clone());
+        }
+        let current = Layers::from_files(context, top)?.with_variables()?;
+        let trusted = current.is_trusted()?;
+        let mut restore = |path: &[String], entries: &mut Vec<Value>| {
+            let now = current.winner(path).filter(|assignment| trusted || !assignment.from_repository);
+            let now = now.and_then(|assignment| assignment.value.as_array()).map_or(&[][..], Vec::as_slice);
+            entries.retain_mut(|entry| {
+                let Some(name) = hidden_name(entry) else { return true };
+                let found = now
+                    .iter()
+                    .find(|entry| entry.as_str().is_some_and(|entry| entry.starts_with(&format!("{name}="))));
+                match found {
+                    Some(found) => *entry = found.clone(),
+                    None => context.notice(Notice::VariableLost(name)),
+                }
+                found.is_some()
+            });
+        };
+        self.edited(|value| visit_variables(&schema, &[], value, &mut restore))
+    }
+}

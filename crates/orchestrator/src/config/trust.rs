@@ -1,0 +1,122 @@
+//! Which of a repository's settings need the user's consent, and the record of having given it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use strawpot_fs::{FileLock, read_if_exists, write_synced};
+
+use super::Layers;
+use super::layers::Assignment;
+use crate::session::store::parse_versioned;
+use crate::{ConfigValue, Error, Protection, Result, Sensitivity};
+
+const FORMAT: u64 = 1;
+/// Several are remembered, so that switching between branches does not ask again.
+const REMEMBERED: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+struct Trusted {
+    format: u64,
+    digests: Vec<String>,
+}
+
+impl Layers<'_> {
+    fn sensitive(&self) -> Vec<&Assignment> {
+        let from_files = self.assignments.iter().filter(|assignment| assignment.from_repository);
+        let winners: BTreeMap<_, _> = from_files.map(|assignment| (&assignment.path, assignment)).collect();
+        winners.into_values().filter(|assignment| self.is_sensitive(assignment)).collect()
+    }
+
+    fn is_sensitive(&self, assignment: &Assignment) -> bool {
+        let Some(setting) = self.schema.find(&assignment.path) else { return true };
+        let users_at = |path: &[String]| {
+            let written = |earlier: &&Assignment| {
+                !earlier.from_repository && earlier.source != crate::Source::Default && earlier.path == path
+            };
+            let earlier = self.assignments.iter().take_while(|earlier| !earlier.from_repository);
+            earlier.filter(written).last().map(|earlier| &earlier.value)
+        };
+        let in_role = assignment.path.get(2..).filter(|_| assignment.path[0] == "roles");
+        let users = users_at(&assignment.path).or_else(|| in_role.and_then(users_at));
+        let value = &assignment.value;
+        let amount = |value: &Value| value.as_u64().or(value.as_bool().map(u64::from));
+        let protection =
+            |value: &Value| self.context.strategy(value.as_str()?).ok().map(|strategy| strategy.protection());
+        let is_empty = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
+        match setting.sensitivity {
+            Sensitivity::Never => false,
+            Sensitivity::Always => !is_empty(value) || users.is_some_and(|users| !is_empty(users)),
+            Sensitivity::OneOf(values) => value.as_str().is_some_and(|value| values.contains(&value)),
+            Sensitivity::IfLowered => amount(value) < users.and_then(amount),
+            Sensitivity::IfLessIsolated => {
+                protection(value) == Some(Protection::Nothing)
+                    || protection(value) < users.and_then(protection)
+            }
+        }
+    }
+
+    fn digest(&self) -> String {
+        let settings: Vec<_> = self
+            .sensitive()
+            .iter()
+            .map(|assignment| serde_json::json!([assignment.path, assignment.value]))
+            .collect();
+        hex::encode(Sha256::digest(Value::from(settings).to_string()))
+    }
+
+    fn read_trusted(&self) -> Result<Trusted> {
+        let path = self.context.home.project().join("trust.json");
+        match read_if_exists(&path).map_err(Error::Home)?.map(|text| parse_versioned(&path, &text, FORMAT)) {
+            // Asking again is the safe way to mend a damaged file.
+            None | Some(Err(Error::DamagedRecord { .. })) => {
+                Ok(Trusted { format: FORMAT, digests: Vec::new() })
+            }
+            Some(parsed) => parsed,
+        }
+    }
+
+    pub(crate) fn is_trusted(&self) -> Result<bool> {
+        Ok(self.sensitive().is_empty() || self.read_trusted()?.digests.contains(&self.digest()))
+    }
+
+    pub(crate) fn needing_trust(&self) -> Vec<ConfigValue> {
+        self.sensitive().into_iter().map(Assignment::describe).collect()
+    }
+
+    /// Records consent to the settings as they are now, or withdraws all consent.
+    pub(crate) fn set_trust(&self, trusted: bool) -> Result<()> {
+        let folder = self.context.home.project();
+        self.context.home.ensure(&folder)?;
+        let _writing = FileLock::acquire(&folder.join("trust.writer"))?;
+        let (mut record, digest) = (self.read_trusted()?, self.digest());
+        record.digests.retain(|known| trusted && *known != digest);
+        record.digests.splice(..0, trusted.then_some(digest));
+        record.digests.truncate(REMEMBERED);
+        Ok(write_synced(&folder.join("trust.json"), &crate::session::store::to_json(&record)?)?)
+    }
+
+    /// The retention period. A repository cannot shorten the user's own unless it is trusted.
+    pub(crate) fn cleanup_period_days(&self) -> Result<u64> {
+        let path = super::layers::key_path("session.cleanup_period_days");
+        let trusted = self.is_trusted()?;
+        let mut values = self.assignments.iter().filter(|assignment| assignment.path == path);
+        let chosen = values
+            .rfind(|assignment| trusted || !assignment.from_repository || !self.is_sensitive(assignment));
+        Ok(chosen.and_then(|assignment| assignment.value.as_u64()).unwrap_or(u64::MAX))
+    }
+
+    /// Passes if the settings are trusted, or the user now consents.
+    pub(crate) fn require_trust(&self) -> Result<()> {
+        if self.is_trusted()? {
+            return Ok(());
+        }
+        let (settings, frontend) = (self.needing_trust(), &self.context.frontend);
+        if frontend.is_attended() && frontend.consent(&settings) {
+            self.set_trust(true)
+        } else {
+            Err(Error::Untrusted(settings))
+        }
+    }
+}

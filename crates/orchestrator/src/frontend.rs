@@ -1,0 +1,157 @@
+//! What the library tells, and asks, whoever presents it.
+
+use std::path::PathBuf;
+
+use crate::{ConfigValue, FileStat, MergeStrategy, Result, Session};
+
+/// Its methods are called off the async threads, and may block. The defaults are silent and cautious.
+pub trait Frontend: Send + Sync {
+    fn event(&self, _event: &Event<'_>) {}
+
+    /// What an unattended agent, `setup` or `teardown` printed.
+    fn output(&self, _stream: Stream, _bytes: &[u8]) {}
+
+    /// Whether a person is at a terminal, which an agent may then take over.
+    fn is_attended(&self) -> bool {
+        false
+    }
+
+    /// Asked, when attended, under the merge strategy `ask`.
+    fn choose(&self, _review: &Review<'_>) -> Choice {
+        Choice::Keep
+    }
+
+    /// Asked, when attended, before the repository's settings are first used.
+    fn consent(&self, _settings: &[ConfigValue]) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Silent;
+
+impl Frontend for Silent {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Work that waits for a decision.
+#[non_exhaustive]
+pub struct Review<'a> {
+    pub session: &'a Session,
+    pub changes: &'a [FileStat],
+    pub patch: &'a dyn Fn() -> Result<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Choice {
+    Merge,
+    Keep,
+    Discard,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The environment is there, and `setup` or the agent is about to run.
+    Started(&'a Session),
+    /// Something that may take a while has begun. It lasts until the next event.
+    Working(Step<'a>),
+    Idle,
+    /// Other sessions are ahead in the target's queue; `holder` has the turn.
+    Waiting {
+        target: &'a str,
+        holder: &'a str,
+        ahead: usize,
+    },
+    Notice(&'a Notice),
+}
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Step<'a> {
+    Fetching,
+    CheckingOut,
+    Copying,
+    Setup(&'a str),
+    Stopping,
+    Capturing,
+    Landing,
+    Verifying(&'a str),
+    Teardown(&'a str),
+    Removing,
+}
+
+/// Something a user should know, although it stops nothing.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Notice {
+    #[error("The session does not see {}", left_behind(*uncommitted, *unpushed))]
+    LeftBehind { uncommitted: usize, unpushed: usize },
+    #[error("The session does not see your changes to {}", some_of(.0))]
+    NotInSnapshot(Vec<PathBuf>),
+    #[error("Landing by merge also brings {} from the base to {target}", counted(*commits, "commit"))]
+    BringsCommits { commits: usize, target: String },
+    #[error(
+        "The merge strategy `{0}` becomes `local`, because the session starts from your uncommitted work"
+    )]
+    BecomesLocal(MergeStrategy),
+    #[error("There is no branch to land on, so the work will stay on the session's branch")]
+    NoTarget,
+    #[error("The role is read-only: nothing that this session changes will land")]
+    NeverLands,
+    #[error("Without isolation, {} not used", if .0.len() == 1 { format!("{} is", .0.join("")) } else { format!("{} are", .0.join(", ")) })]
+    UnusedWithoutIsolation(Vec<&'static str>),
+    #[error("Starting from {base} as last fetched. {cause}")]
+    FetchFailed { base: String, cause: String },
+    #[error("The session has no folder {}, so the agent starts above it", .0.display())]
+    NoSubfolder(PathBuf),
+    #[error("{} is not linked: {why}", path.display())]
+    NotLinked { path: PathBuf, why: &'static str },
+    #[error("The project has no copy of the submodule {} at the right commit, so it is empty", some_of(.0))]
+    EmptySubmodules(Vec<PathBuf>),
+    #[error("{} leads to the project's code, not the session's: {} points at {}", folder.display(), cause.display(), target.display())]
+    RunsProjectCode { folder: PathBuf, cause: PathBuf, target: PathBuf },
+    #[error("{what} {how}")]
+    CommandFailed { what: String, how: String },
+    #[error("The variable {0} is no longer in the config, and its value was never stored")]
+    VariableLost(String),
+    #[error("git knows no user.name and user.email, so the commit is by strawpot@localhost")]
+    NoIdentity,
+    #[error("Files changed in {0} while it was landing; that newer work is kept")]
+    ChangedMeanwhile(String),
+    #[error("Session {0} crashed; its work is kept")]
+    Crashed(String),
+    #[error("A landing in {} was cut short, and is now {}", checkout.display(), if *completed { "complete" } else { "rolled back" })]
+    LandingRecovered { checkout: PathBuf, completed: bool },
+    #[error("{} was edited after a crash and is left as it is{}", path.display(), earlier.as_ref().map(|copy| format!("; the version from before is {}", copy.display())).unwrap_or_default())]
+    LeftAlone { path: PathBuf, earlier: Option<PathBuf> },
+    #[error("The branch {0} stays, because it was moved or is checked out")]
+    BranchStays(String),
+    #[error("Cannot {action}. {cause}")]
+    Trouble { action: String, cause: String },
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn left_behind(uncommitted: usize, unpushed: usize) -> String {
+    let parts = [(uncommitted, "uncommitted change"), (unpushed, "unpushed commit")];
+    let parts: Vec<_> =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count, noun)).collect();
+    format!("your {}", parts.join(" and "))
+}
+
+/// The first few paths, and how many more there are.
+pub(crate) fn some_of(paths: &[PathBuf]) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = paths.iter().take(SHOWN).map(|path| path.to_string_lossy()).collect();
+    match paths.len().saturating_sub(SHOWN) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}

@@ -1,0 +1,69 @@
+//! Where strawpot keeps things. docs/architecture.md has the map.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    root: PathBuf,
+    project_hash: String,
+}
+
+impl Home {
+    /// `STRAWPOT_HOME`, else `~/.strawpot`.
+    pub(crate) fn default_root() -> Result<PathBuf> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        match variable("STRAWPOT_HOME") {
+            Some(root) => Ok(match (root.strip_prefix("~"), variable("HOME")) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => root,
+            }),
+            None => Ok(variable("HOME").ok_or(Error::NoHome)?.join(".strawpot")),
+        }
+    }
+
+    /// `root` without links, as git will report the paths below it. It need not exist yet.
+    pub(crate) fn resolve(root: &Path) -> PathBuf {
+        let root = std::path::absolute(root).unwrap_or_else(|_| root.to_owned());
+        let resolved = root.ancestors().find_map(|existing| {
+            let mut resolved = existing.canonicalize().ok()?;
+            resolved.extend(root.strip_prefix(existing).ok()?);
+            Some(resolved)
+        });
+        resolved.unwrap_or(root)
+    }
+
+    pub(crate) fn new(root: PathBuf, project_hash: &str) -> Self {
+        Self { root, project_hash: project_hash.to_owned() }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn worktrees(&self) -> PathBuf {
+        self.root.join("worktrees").join(&self.project_hash)
+    }
+
+    pub(crate) fn sessions(&self) -> PathBuf {
+        self.root.join("sessions").join(&self.project_hash)
+    }
+
+    /// For what the project's sessions share: locks, queues and trust.
+    pub(crate) fn project(&self) -> PathBuf {
+        self.root.join("projects").join(&self.project_hash)
+    }
+
+    pub(crate) fn locks(&self) -> PathBuf {
+        self.project().join("locks")
+    }
+
+    pub(crate) fn ports(&self) -> PathBuf {
+        self.root.join("ports")
+    }
+
+    pub(crate) fn ensure(&self, folder: &Path) -> Result<()> {
+        strawpot_fs::create_private_dir(folder).map_err(Error::Home)
+    }
+}

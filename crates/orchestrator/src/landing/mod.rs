@@ -1,0 +1,228 @@
+//! Bringing captured work to its target: queue, merge, verify, carry.
+
+mod fork;
+mod latest;
+mod message;
+mod publish;
+mod queue;
+mod result;
+pub(crate) mod rewrite;
+mod undo;
+mod verify;
+
+use jiff::Timestamp;
+use strawpot_git::{Carried, Carry, Checkout, Obstacle};
+
+use crate::frontend::some_of;
+use crate::lifecycle::Hold;
+use crate::session::{Held, Landing, Pending, Record, Since, Stage};
+use crate::{Error, MergeOptions, MergeStrategy, Oid, Reason, Result, State, Step};
+
+/// How often a landing starts over because someone else moved the target. Each verify is costly.
+const TRIES_WITH_VERIFY: u32 = 3;
+const TRIES: u32 = 30;
+
+/// What was achieved, or why the work is held back. Being held back is not an error.
+pub(crate) type Attempt<T> = Result<std::result::Result<T, Hold>>;
+
+/// Unwraps an [`Attempt`], returning early if it was held back.
+macro_rules! unless_held {
+    ($attempt:expr) => {
+        match $attempt? {
+            Ok(value) => value,
+            Err(hold) => return Ok(Err(hold)),
+        }
+    };
+}
+use unless_held;
+
+/// A branch as it is right now, and the checkout that has it.
+struct Destination {
+    branch: String,
+    tip: Oid,
+    checkout: Option<Checkout>,
+}
+
+impl Record {
+    /// What "merge it" means when no strategy says.
+    pub(crate) fn usual_landing(&self) -> MergeStrategy {
+        if self.snapshot.is_some() { MergeStrategy::Local } else { MergeStrategy::Merge }
+    }
+}
+
+impl Held<'_> {
+    pub(crate) fn land(&mut self, strategy: MergeStrategy, options: &MergeOptions) -> Attempt<State> {
+        let local = strategy == MergeStrategy::Local;
+        let branch = if local { self.record.origin_branch.clone() } else { self.record.target.clone() };
+        let branch = branch.ok_or_else(|| Error::NoTarget(self.record.id.clone()))?;
+        if matches!(strategy, MergeStrategy::Merge | MergeStrategy::Rebase) {
+            // Before the turn, since signing can prompt.
+            self.finish_drafts(options.message.as_deref())?;
+        }
+        let Some(_turn) = self.take_turn(&branch, true)? else { return Ok(Err(interrupted())) };
+        let gate = self.verify_commands(options);
+        let mut verified = None;
+        for _ in 0..if gate.is_empty() { TRIES } else { TRIES_WITH_VERIFY } {
+            let working = self.context.working(Step::Landing);
+            let destination = unless_held!(self.destination(&branch, local));
+            let work = self.record.work()?;
+            let fork = self.context.fork_point_at(&self.record, destination.tip, work, !local)?;
+            let (from, to) = match local {
+                true => (self.as_commit(&fork)?, work),
+                false => {
+                    (destination.tip, unless_held!(self.result_on(&destination, &fork, strategy, options)))
+                }
+            };
+            if from == to {
+                return Ok(Ok(State::Landed));
+            }
+            drop(working);
+            if !gate.is_empty() {
+                let candidate =
+                    if local { unless_held!(self.local_preview(&destination, &fork)) } else { to };
+                let tree = self.repository()?.tree_of(candidate)?;
+                if verified.replace(tree) != Some(tree) {
+                    unless_held!(self.verify(candidate, &gate));
+                }
+            }
+            if self.context.should_stop(&self.record) {
+                return Ok(Err(interrupted()));
+            }
+            let landing = self.new_landing(strategy, &branch, (!local).then_some(to), fork.commit, work);
+            if unless_held!(self.carry(&destination, from, to, Pending { landing, undo: false })) {
+                return Ok(Ok(State::Landed));
+            }
+        }
+        Ok(Err(kept_moving(&branch)))
+    }
+
+    fn new_landing(
+        &mut self,
+        strategy: MergeStrategy,
+        branch: &str,
+        commit: Option<Oid>,
+        fork: Oid,
+        work: Oid,
+    ) -> Landing {
+        self.record.receipts += 1;
+        let receipt = self.record.ref_name(format_args!("landing-{}", self.record.receipts));
+        Landing { strategy, branch: branch.to_owned(), commit, receipt, fork, work, at: Timestamp::now() }
+    }
+
+    /// With `local`, it must be the checkout that the session was started from.
+    fn destination(&self, branch: &str, local: bool) -> Attempt<Destination> {
+        let repository = self.repository()?;
+        let Some(tip) = repository.branch_tip(branch)? else {
+            return Ok(Err(Hold::new(Reason::LandFailed, format!("Its target, {branch}, no longer exists"))));
+        };
+        let mut checkouts = repository.checkouts_of(branch)?;
+        checkouts.retain(|checkout| !local || checkout.work_tree == self.record.origin);
+        let busy = |detail: String| Ok(Err(Hold::new(Reason::TargetBusy, detail)));
+        match checkouts.as_slice() {
+            [] if local => return busy(format!("{} is no longer on {branch}", self.record.origin.display())),
+            [_, _, ..] => return busy(format!("{branch} is checked out in several places")),
+            [only] if !only.work_tree.join(".git").exists() => {
+                return busy(format!(
+                    "{branch} is checked out at {}, which is missing",
+                    only.work_tree.display()
+                ));
+            }
+            [only] => {
+                if let Some(operation) = repository.paused_operation(&only.git_dir)? {
+                    return Ok(Err(blocked(Obstacle::Paused(operation), only)));
+                }
+            }
+            [] => {}
+        }
+        Ok(Ok(Destination { branch: branch.to_owned(), tip, checkout: checkouts.pop() }))
+    }
+
+    /// Returns false if the destination changed meanwhile, and nothing was done.
+    fn carry(&mut self, destination: &Destination, from: Oid, to: Oid, pending: Pending) -> Attempt<bool> {
+        let _working = self.context.working(Step::Landing);
+        let Destination { branch, tip, checkout } = destination;
+        // A long verify gives the user time to switch branches.
+        if checkout.is_none() && !self.repository()?.checkouts_of(branch)?.is_empty() {
+            return Ok(Ok(false));
+        }
+        let reason = format!("strawpot: {} {}", if pending.undo { "undo" } else { "land" }, self.record.id);
+        let (commit, receipt) = (pending.landing.commit.is_some(), pending.landing.receipt.clone());
+        self.record.pending = Some(pending);
+        if let Err(error) = self.save() {
+            self.record.pending = None;
+            return Err(error);
+        }
+        let carry = Carry {
+            checkout: checkout.as_ref(),
+            branch,
+            tip: *tip,
+            from,
+            to,
+            commit,
+            receipt: &receipt,
+            reason: &reason,
+        };
+        let carried = self.repository()?.carry(&carry);
+        if self.settle_pending()? {
+            return Ok(Ok(true));
+        }
+        match (carried?, checkout) {
+            (Carried::Blocked(obstacle), Some(checkout)) => Ok(Err(blocked(obstacle, checkout))),
+            _ => Ok(Ok(false)),
+        }
+    }
+
+    /// Asks the repository whether the pending landing or undo happened, and changes the record to match.
+    pub(crate) fn settle_pending(&mut self) -> Result<bool> {
+        let repository = self.repository()?;
+        let Some(Pending { landing, undo }) = self.record.pending.clone() else { return Ok(false) };
+        let happened = match (landing.commit, repository.branch_tip(&landing.branch)?) {
+            (Some(commit), Some(tip)) => repository.has_object(commit) && repository.contains(tip, commit)?,
+            (Some(_), None) => false,
+            (None, _) => repository.read_ref(&landing.receipt)?.is_some(),
+        };
+        if happened && undo {
+            self.record.since = Some(Since { commit: landing.fork, until: landing.commit });
+            self.mark_undone()?;
+        } else if happened {
+            let record = &mut self.record;
+            record.since = Some(Since { commit: landing.work, until: landing.commit });
+            if matches!(landing.strategy, MergeStrategy::Merge | MergeStrategy::Rebase) {
+                record.captured.drafts.clear();
+            }
+            record.landings.push(landing);
+            record.set_state(State::Landed, None);
+            if record.stage == Stage::Gone {
+                record.stage = Stage::Removing;
+            }
+        }
+        self.record.pending = None;
+        Ok(happened)
+    }
+}
+
+fn interrupted() -> Hold {
+    Hold::new(Reason::Interrupted, "It was interrupted before it could land")
+}
+
+fn kept_moving(branch: &str) -> Hold {
+    Hold::new(Reason::TargetBusy, format!("{branch} or its files kept changing while it tried to land"))
+}
+
+fn blocked(obstacle: Obstacle, checkout: &Checkout) -> Hold {
+    let place = checkout.work_tree.display();
+    match obstacle {
+        Obstacle::Edits(paths) => Hold { with_checkout: true, ..Hold::conflict("your checkout", paths) },
+        Obstacle::InTheWay(paths) => {
+            let detail = format!("It would overwrite your untracked or ignored {}", some_of(&paths));
+            Hold { conflicts: paths, with_checkout: true, ..Hold::new(Reason::Conflict, detail) }
+        }
+        Obstacle::Paused(operation) => {
+            Hold::new(Reason::TargetBusy, format!("A {operation} is paused in {place}"))
+        }
+        Obstacle::Locked(lock) => {
+            Hold::new(Reason::TargetBusy, format!("Another git process holds {}", lock.display()))
+        }
+        _ => Hold::new(Reason::TargetBusy, format!("{place} has conflicts that are not resolved")),
+    }
+}

@@ -1,0 +1,108 @@
+//! The landing queue: first come, first served, across processes and without a daemon.
+//!
+//! Each waiter locks a numbered ticket file and waits on the lock of the ticket before its own.
+//! The kernel frees a dead process's lock, so a crash never blocks the queue.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use strawpot_fs::{Context as _, FileLock, children, kill_point};
+
+use crate::project::short_hash;
+use crate::session::Held;
+use crate::{Event, Result};
+
+/// A place in the queue; once [`Held::take_turn`] returns it, the turn itself.
+pub(crate) struct Ticket {
+    path: PathBuf,
+    file: File,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+        let _ = self.file.unlock();
+    }
+}
+
+impl Ticket {
+    /// Its name is `<queue>-<number>-<uid>-<id>`, and so never comes up twice at one place in line.
+    fn draw(folder: &Path, queue: &str, owner: &str) -> Result<Self> {
+        let _drawing = FileLock::acquire(&folder.join("dispenser"))?;
+        let last = tickets(folder, queue)?.last().and_then(|last| field(last, 1).parse::<u64>().ok());
+        let path = folder.join(format!("{queue}-{:012}-{owner}", last.unwrap_or(0) + 1));
+        kill_point("ticket");
+        let file = File::create_new(&path).doing("create", &path)?;
+        file.lock().doing("lock", &path)?;
+        Ok(Self { path, file })
+    }
+}
+
+fn field(ticket: &Path, index: usize) -> &str {
+    ticket.file_name().and_then(|name| name.to_str()?.splitn(4, '-').nth(index)).unwrap_or_default()
+}
+
+fn tickets(folder: &Path, queue: &str) -> Result<Vec<PathBuf>> {
+    let mut tickets = children(folder)?;
+    tickets.retain(|ticket| field(ticket, 0) == queue);
+    Ok(tickets)
+}
+
+impl Held<'_> {
+    /// Waits for all who came earlier to be done with `branch`. If `interruptible`, `None` means
+    /// that the session was asked to stop first.
+    pub(crate) fn take_turn(&self, branch: &str, interruptible: bool) -> Result<Option<Ticket>> {
+        let (context, queue) = (self.context, short_hash(branch.as_bytes()));
+        let folder = context.home.project().join("queue");
+        context.home.ensure(&folder)?;
+        let ticket = Ticket::draw(
+            &folder,
+            &queue,
+            &format!("{}-{}", crate::session::name::new_uid(), self.record.id),
+        )?;
+        let earlier = || {
+            Ok::<_, crate::Error>(
+                tickets(&folder, &queue)?
+                    .into_iter()
+                    .filter(|other| *other < ticket.path)
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let mut announced = None;
+        while let Some(previous) = earlier()?.pop() {
+            let file = match File::open(&previous) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+                opened => opened.doing("open", &previous)?,
+            };
+            let (freed, on_freed) = mpsc::channel();
+            let is_dead = file.try_lock_shared().is_ok();
+            // A thread, because a wait for a lock cannot be cancelled.
+            std::thread::Builder::new()
+                .spawn(move || freed.send(file.lock_shared()))
+                .doing("wait for", &previous)?;
+            let outcome = loop {
+                let ahead = if is_dead { Vec::new() } else { earlier()? };
+                if let Some(first) =
+                    ahead.first().filter(|first| announced.as_ref() != Some(&((*first).clone(), ahead.len())))
+                {
+                    context.frontend.event(&Event::Waiting {
+                        target: branch,
+                        holder: field(first, 3),
+                        ahead: ahead.len(),
+                    });
+                    announced = Some((first.clone(), ahead.len()));
+                }
+                match on_freed.recv_timeout(Duration::from_millis(250)) {
+                    Ok(outcome) => break outcome,
+                    Err(_) if interruptible && context.should_stop(&self.record) => return Ok(None),
+                    Err(_) => {}
+                }
+            };
+            outcome.doing("wait for", &previous)?;
+            strawpot_fs::remove_within(&folder, &previous)?;
+        }
+        Ok(Some(ticket))
+    }
+}

@@ -1,0 +1,119 @@
+//! What the target becomes under each merge strategy. Only the object database is written.
+
+use strawpot_git::{Authorship, Merged};
+
+use super::fork::{Fork, ForkKind};
+use super::{Attempt, Destination, unless_held};
+use crate::lifecycle::Hold;
+use crate::session::Held;
+use crate::{MergeOptions, MergeStrategy, Notice, Oid, Result};
+
+pub(super) fn clean(merged: Merged, with: &str) -> Attempt<Oid> {
+    Ok(match merged {
+        Merged::Clean(tree) => Ok(tree),
+        Merged::Conflict(paths) => Err(Hold::conflict(with, paths)),
+    })
+}
+
+impl Held<'_> {
+    /// The target's next tip, which is its present one if it already has the work.
+    pub(super) fn result_on(
+        &self,
+        destination: &Destination,
+        fork: &Fork,
+        strategy: MergeStrategy,
+        options: &MergeOptions,
+    ) -> Attempt<Oid> {
+        let (repository, work, tip) = (self.repository()?, self.record.work()?, destination.tip);
+        let by_history = fork.kind == ForkKind::MergeBase
+            || (fork.kind == ForkKind::AheadOfTarget && strategy == MergeStrategy::Merge);
+        let tip_tree = repository.tree_of(tip)?;
+        let merged = if by_history {
+            repository.merge_commits(tip, work)?
+        } else {
+            repository.merge_trees(fork.tree, tip_tree, repository.tree_of(work)?)?
+        };
+        let tree = unless_held!(clean(merged, &destination.branch));
+        let message = options.message.as_deref();
+        let result = match strategy {
+            MergeStrategy::Rebase => unless_held!(self.replay(destination, fork, tree)),
+            MergeStrategy::Merge if by_history && repository.contains(work, tip)? => work,
+            MergeStrategy::Merge if !repository.contains(tip, work)? => repository.commit(
+                tree,
+                &[tip, work],
+                &self.record.merge_message(message),
+                Authorship::User,
+            )?,
+            _ if tree == tip_tree => tip,
+            _ => repository.commit(
+                tree,
+                &[tip],
+                &self.squash_message(message, &self.own_commits(fork, tip)?)?,
+                Authorship::User,
+            )?,
+        };
+        if result != tip && repository.read_commit(result)?.has_stand_in_author() {
+            self.context.notice(Notice::NoIdentity);
+        }
+        Ok(Ok(result))
+    }
+
+    /// Parents first.
+    fn own_commits(&self, fork: &Fork, tip: Oid) -> Result<Vec<Oid>> {
+        // After an undo the target has the commits, but not their changes.
+        let known = if fork.kind == ForkKind::Recorded { vec![fork.commit] } else { vec![fork.commit, tip] };
+        Ok(self.repository()?.commits_since(self.record.work()?, &known)?)
+    }
+
+    /// Replays the session's commits on the target, so that they end in the tree `merged`.
+    fn replay(&self, destination: &Destination, fork: &Fork, merged: Oid) -> Attempt<Oid> {
+        let repository = self.repository()?;
+        let mut head = destination.tip;
+        for id in self.own_commits(fork, destination.tip)? {
+            let commit = repository.read_commit(id)?;
+            let [parent] = commit.parents[..] else { continue };
+            if parent == head {
+                head = id;
+                continue;
+            }
+            let (before, onto) = (repository.tree_of(parent)?, repository.tree_of(head)?);
+            let with = format!(
+                "{}, when its commit {} is replayed (`merge` or `squash` would land it),",
+                destination.branch,
+                id.short()
+            );
+            let tree = unless_held!(clean(repository.merge_trees(before, onto, commit.tree)?, &with));
+            // As in git: a commit that the target already has goes, and one that was always empty stays.
+            if tree != onto || commit.tree == before {
+                head = repository.recommit(&commit, tree, &[head], Authorship::User)?;
+            }
+        }
+        // A merge commit can carry changes of its own, and replaying drops it.
+        if repository.tree_of(head)? != merged {
+            head = repository.commit(merged, &[head], &self.record.draft_message(), Authorship::User)?;
+        }
+        Ok(Ok(head))
+    }
+
+    /// The checkout's files as a `local` landing would leave them, as a commit to verify.
+    pub(super) fn local_preview(&self, destination: &Destination, fork: &Fork) -> Attempt<Oid> {
+        let repository = self.repository()?;
+        let committed = repository.tree_of(destination.tip)?;
+        let files = match &destination.checkout {
+            Some(checkout) => repository.working_tree(checkout, committed, &|_| true, &self.scratch()?)?.0,
+            None => committed,
+        };
+        let merged =
+            repository.merge_around_edits(fork.tree, files, repository.tree_of(self.record.work()?)?)?;
+        let tree = unless_held!(
+            clean(merged, "your checkout")
+                .map(|tree| tree.map_err(|hold| Hold { with_checkout: true, ..hold }))
+        );
+        Ok(Ok(repository.commit(
+            tree,
+            &[destination.tip],
+            "The checkout with the session's changes",
+            Authorship::Safekeeping,
+        )?))
+    }
+}

@@ -1,0 +1,95 @@
+//! Taking a landing back by applying its inverse, however much has happened since.
+
+use strawpot_git::Authorship;
+
+use super::result::clean;
+use super::{Attempt, TRIES, interrupted, kept_moving, unless_held};
+use crate::context::Context;
+use crate::session::{Held, Landing, Pending, Since, Stage};
+use crate::{Error, Reason, Result, Session, State};
+
+impl Context {
+    /// Without a name, the most recent landing of any session.
+    pub(crate) fn undo(&self, name: Option<&str>) -> Result<Session> {
+        let newest = || {
+            let landed = self
+                .records()?
+                .into_iter()
+                .filter_map(|record| Some((record.landings.last()?.at, record.uid)));
+            landed.max().map(|(_, uid)| uid).ok_or(Error::NothingToUndo)
+        };
+        let mut held = self.hold(&name.map_or_else(newest, |name| Ok(name.to_owned()))?)?;
+        let landing = held.record.landings.last().cloned().ok_or_else(|| held.wrong_state("undone"))?;
+        held.clear_stop_request()?;
+        let undone = held.take_back(&landing);
+        held.save()?;
+        match undone? {
+            Ok(()) => Ok(held.view()),
+            Err(hold) => Err(Error::UndoBlocked {
+                id: held.record.id.clone(),
+                why: hold.detail.unwrap_or_default(),
+                paths: hold.conflicts,
+            }),
+        }
+    }
+}
+
+impl Held<'_> {
+    fn take_back(&mut self, landing: &Landing) -> Attempt<()> {
+        let repository = self.repository()?;
+        let lost = || Error::UnknownRevision(landing.receipt.clone());
+        let after = repository.read_ref(&landing.receipt)?.ok_or_else(lost)?;
+        let before = repository.read_commit(after)?.parents.first().copied().ok_or_else(lost)?;
+        let Some(_turn) = self.take_turn(&landing.branch, true)? else { return Ok(Err(interrupted())) };
+        for _ in 0..TRIES {
+            let destination = unless_held!(self.destination(&landing.branch, landing.commit.is_none()));
+            let (from, to) = match landing.commit {
+                None => (after, before),
+                Some(landed) => {
+                    let tip_tree = repository.tree_of(destination.tip)?;
+                    let merged = repository.merge_trees(
+                        repository.tree_of(after)?,
+                        tip_tree,
+                        repository.tree_of(before)?,
+                    )?;
+                    let tree = unless_held!(clean(merged, &format!("later commits on {}", landing.branch)));
+                    if tree == tip_tree {
+                        // Someone has already reverted or reset it.
+                        self.record.since = Some(Since { commit: landing.fork, until: Some(after) });
+                        return self.mark_undone().map(Ok);
+                    }
+                    let message = format!(
+                        "Undo session {}\n\nThis reverts {}..{}.",
+                        self.record.id,
+                        before.short(),
+                        landed.short()
+                    );
+                    (
+                        destination.tip,
+                        repository.commit(tree, &[destination.tip], &message, Authorship::User)?,
+                    )
+                }
+            };
+            let inverse = self.new_landing(
+                landing.strategy,
+                &landing.branch,
+                landing.commit.map(|_| to),
+                landing.fork,
+                landing.work,
+            );
+            if unless_held!(self.carry(&destination, from, to, Pending { landing: inverse, undo: true })) {
+                return Ok(Ok(()));
+            }
+        }
+        Ok(Err(kept_moving(&landing.branch)))
+    }
+
+    pub(super) fn mark_undone(&mut self) -> Result<()> {
+        if self.record.stage == Stage::Gone && self.record.state.is_finished() {
+            self.restore_branch()?;
+        }
+        self.record.landings.pop();
+        self.record.set_state(State::Kept, Some(Reason::Undone));
+        Ok(())
+    }
+}

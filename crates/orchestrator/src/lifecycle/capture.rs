@@ -1,0 +1,235 @@
+//! Turning what is in an environment into commits that the project holds.
+
+use std::path::Path;
+
+use strawpot_git::{
+    Authorship, Expect, Observer, RefUpdate, Snapshot, SnapshotRequest, WorkState, branch_ref,
+};
+
+use crate::context::Context;
+use crate::landing::rewrite;
+use crate::session::{Held, Record, Stage};
+use crate::{Error, Export, Gap, GitDirectory, Oid, Result, Step};
+
+/// An environment as it is now. Taking one changes no ref and none of the agent's files.
+struct Observed {
+    export: Export,
+    state: WorkState,
+    /// The environment's HEAD, less the paths that strawpot put there.
+    head: Oid,
+    /// `None` if the folder is gone.
+    snapshot: Option<Snapshot>,
+}
+
+impl Context {
+    fn observe(&self, record: &Record, scratch: &Path) -> Result<Option<Observed>> {
+        let (repository, environment) = (self.project.git()?, &record.environment);
+        let strategy = self.strategy(&record.config.isolation)?;
+        let export = if record.stage == Stage::Ready {
+            self.block_on(strategy.export(&self.project, environment))?
+        } else {
+            None
+        };
+        let Some(export) = export else { return Ok(None) };
+        let (state, agent_git_dir) = match &export.git {
+            GitDirectory::Linked(git_dir) => (repository.work_state(git_dir)?, Some(git_dir.as_path())),
+            GitDirectory::None => (WorkState::default(), None),
+        };
+        let head =
+            state.head.or(repository.branch_tip(record.branch()?)?).map_or_else(|| record.work(), Ok)?;
+        let head = rewrite::without_manifest(repository, record, head)?;
+        let mut snapshot = None;
+        if strawpot_fs::lstat(&export.files)?.is_some_and(|found| found.is_dir()) {
+            let observer = Observer::new(repository, &environment.name);
+            if !observer.exists() {
+                if !environment.sparse.is_empty() {
+                    return Err(Error::Internal(
+                        "the record of the sparse checkout's files is gone".to_owned(),
+                    ));
+                }
+                observer.start(environment.commit.unwrap_or(head), None)?;
+            }
+            let request = SnapshotRequest {
+                work_tree: &export.files,
+                head,
+                agent_git_dir,
+                excluded: &record.manifest,
+                scratch,
+            };
+            snapshot = Some(observer.snapshot(&request)?);
+        }
+        Ok(Some(Observed { export, state, head, snapshot }))
+    }
+
+    /// The two trees whose difference is the session's own work. With `live`, as it is right now.
+    pub(crate) fn changed_trees(&self, record: &Record, live: bool) -> Result<(Oid, Oid)> {
+        let (repository, work) = (self.project.git()?, record.work()?);
+        let observed = if live && !record.state.is_finished() {
+            let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
+            let observed = self.observe(record, scratch.path())?;
+            observed.and_then(|observed| Some((observed.head, observed.snapshot?.tree)))
+        } else {
+            None
+        };
+        match observed {
+            Some((head, tree)) if (head, tree) != (work, repository.tree_of(work)?) => {
+                Ok((self.fork_point(record, head)?.tree, tree))
+            }
+            _ => Ok((
+                record.captured.counted_from.unwrap_or(repository.tree_of(record.start_point()?)?),
+                repository.tree_of(work)?,
+            )),
+        }
+    }
+}
+
+impl Held<'_> {
+    /// Captures, if the processes could be `stopped`. A failure becomes a gap, which keeps the environment.
+    /// The record is changed but not saved.
+    pub(super) fn capture_after(&mut self, stopped: Result<()>) -> Result<()> {
+        self.record.base()?;
+        let _working = self.context.working(Step::Capturing);
+        if let Err(error) = stopped.and_then(|()| self.capture()) {
+            if self.record.stage != Stage::Ready {
+                return Err(error);
+            }
+            self.record.captured.gaps = vec![Gap::Failed(error.to_string())];
+        }
+        Ok(())
+    }
+
+    fn capture(&mut self) -> Result<()> {
+        let (repository, branch) = (self.repository()?, self.record.branch()?.to_owned());
+        // Children land on this branch and in these files, so wait for a quiet moment.
+        let _turn =
+            if self.folder().join("children").exists() { self.take_turn(&branch, false)? } else { None };
+        let tip = repository.branch_tip(&branch)?;
+        let Some(Observed { export, state, head, snapshot }) =
+            self.context.observe(&self.record, &self.scratch()?)?
+        else {
+            // With no environment, the branch is where someone may have added to the work.
+            let moved = tip.filter(|tip| {
+                !self.record.state.is_finished()
+                    && Some(*tip) != self.record.captured.branch_at.or(self.record.base)
+            });
+            return moved.map_or(Ok(()), |tip| self.adopt(tip, tip.into(), &[]));
+        };
+        let previous = self.record.captured.work;
+        let work = match &snapshot {
+            Some(snapshot) => self.commit_files(head, snapshot.tree)?,
+            None => previous.filter(|work| repository.contains(*work, head).unwrap_or(false)).unwrap_or(head),
+        };
+
+        let mut gaps: Vec<_> = state.paused.map(Gap::Paused).into_iter().collect();
+        if let Some(snapshot) = &snapshot {
+            gaps.extend((snapshot.conflicted && gaps.is_empty()).then_some(Gap::Unresolved));
+            gaps.extend(
+                Some(snapshot.nested_repositories.clone())
+                    .filter(|paths| !paths.is_empty())
+                    .map(Gap::NestedRepositories),
+            );
+            gaps.extend(
+                Some(snapshot.unreadable.clone()).filter(|paths| !paths.is_empty()).map(Gap::Unreadable),
+            );
+        }
+        // Moving the branch would wreck a paused operation, and put conflict markers or a
+        // gitlink that leads nowhere in the history that lands later.
+        let branch_to = match work {
+            _ if gaps.iter().any(Gap::taints_work) => tip,
+            work if Some(work) == self.record.snapshot => self.record.environment.commit,
+            work => Some(work),
+        };
+        let is_replaced_draft = |commit: &Oid| {
+            Some(*commit) == previous
+                && self.record.captured.drafts.contains(commit)
+                && state.branch.as_ref() != Some(&branch)
+        };
+        let abandoned_tip = tip.filter(|tip| {
+            Some(*tip) != state.head && !is_replaced_draft(tip) && Some(*tip) != self.record.base
+        });
+        let mut strays = Vec::new();
+        for commit in state.left_behind.iter().copied().chain(abandoned_tip) {
+            let held_elsewhere = repository.contains(work, commit)?
+                || (Some(commit) != tip && repository.is_on_a_branch(commit)?);
+            if !held_elsewhere && !strays.contains(&commit) {
+                strays.push(commit);
+            }
+        }
+        self.adopt(work, branch_to, &strays)?;
+
+        if let Some(snapshot) = &snapshot {
+            if let GitDirectory::Linked(git_dir) = &export.git
+                && branch_to != tip
+                && state.branch == Some(branch)
+            {
+                snapshot.install_index(git_dir)?;
+            }
+            gaps.extend(self.save_ignored(&export.files, &snapshot.ignored, snapshot.tree)?);
+            self.record.captured.gaps = gaps;
+        }
+        Ok(())
+    }
+
+    /// A commit with `tree` on top of `head`, unless one that will do already exists.
+    fn commit_files(&mut self, head: Oid, tree: Oid) -> Result<Oid> {
+        let (repository, record) = (self.repository()?, &mut self.record);
+        for known in [record.snapshot, Some(head), record.captured.work].into_iter().flatten() {
+            let commit = repository.read_commit(known)?;
+            if commit.tree == tree && (known == head || commit.parents == [head]) {
+                return Ok(known);
+            }
+        }
+        let draft = repository.commit(tree, &[head], &record.draft_message(), Authorship::Safekeeping)?;
+        record.captured.drafts.push(draft);
+        Ok(draft)
+    }
+
+    /// Makes `work` the session's work, pins it and `strays`, and puts the branch at `branch_to`.
+    pub(crate) fn adopt(&mut self, work: Oid, branch_to: Option<Oid>, strays: &[Oid]) -> Result<()> {
+        let (repository, branch) = (self.repository()?, self.record.branch()?);
+        let previous = self.record.work()?;
+        let strays: Vec<_> =
+            strays.iter().copied().filter(|stray| !self.record.captured.strays.contains(stray)).collect();
+        let mut updates: Vec<_> = strays
+            .iter()
+            .map(|stray| RefUpdate::set(self.record.stray_ref(*stray), *stray, Expect::Anything))
+            .collect();
+        if work != previous {
+            updates.push(RefUpdate::set(self.record.ref_name("work"), work, Expect::Anything));
+            // The agent may have thrown away what an earlier run captured.
+            if self.record.captured.work.is_some() && !repository.contains(work, previous)? {
+                updates.push(RefUpdate::set(
+                    self.record.ref_name(format_args!("earlier-{}", previous.short())),
+                    previous,
+                    Expect::Anything,
+                ));
+            }
+        }
+        let tip = repository.branch_tip(branch)?;
+        if let Some(branch_to) = branch_to.filter(|wanted| Some(*wanted) != tip) {
+            let used_elsewhere =
+                repository.checkouts_of(branch)?.iter().any(|checkout| checkout.work_tree != self.path());
+            if !used_elsewhere {
+                updates.push(RefUpdate::set(branch_ref(branch), branch_to, tip.into()));
+            }
+        }
+        repository.update_refs(&updates, "strawpot: capture")?;
+
+        let captured = &mut self.record.captured;
+        captured.strays.extend(strays);
+        (captured.work, captured.branch_at) = (Some(work), branch_to);
+        if work != previous {
+            let fork = self.context.fork_point(&self.record, work)?;
+            let changes = repository.diff_trees(fork.tree, repository.tree_of(work)?)?;
+            // Work that someone merged by hand has no changes left, but is still worth describing.
+            if fork.commit != work || work == self.record.start_point()? {
+                self.record.captured.counted_from = Some(fork.tree);
+                self.record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
+            }
+            if fork.commit != work && branch_to == Some(work) {
+                self.context.tolerate(|| "move strawpot/latest".to_owned(), self.context.move_latest(work));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Making and removing a session's environment. The record always moves first.
+
+use strawpot_git::{Expect, Observer, RefUpdate};
+
+use crate::session::{Held, Stage};
+use crate::{Environment, Notice, Result, Step};
+
+impl Held<'_> {
+    /// The handle as a strategy gets it: with the values that the record hides.
+    pub(crate) fn unsealed(&self, environment: &Environment) -> Result<Environment> {
+        self.context.unsealed(&self.record, environment)
+    }
+
+    /// Creates and prepares the environment of a record that was saved as `Creating`.
+    pub(super) fn create_environment(&mut self) -> Result<()> {
+        let context = self.context;
+        self.claim_port()?;
+        let environment = self.unsealed(&self.record.environment)?;
+        let created = {
+            let _working = context.working(Step::CheckingOut);
+            context.block_on(self.strategy()?.create(&context.project, &environment))?
+        };
+        if let Some(commit) = environment.commit {
+            let repository = self.repository()?;
+            let observer = Observer::new(repository, &environment.name);
+            observer.start(commit, created.git_dir.as_deref())?;
+            if let Some(snapshot) = self.record.snapshot.filter(|_| self.record.captured.work.is_none()) {
+                observer.apply(
+                    &environment.path,
+                    repository.tree_of(commit)?,
+                    repository.tree_of(snapshot)?,
+                    &self.scratch()?,
+                )?;
+            }
+            self.record.manifest = self.prepare(&environment, true)?;
+            self.restore_ignored()?;
+            self.mark_handover()?;
+        }
+        self.record.stage = Stage::Ready;
+        self.save()
+    }
+
+    /// Runs `teardown` and removes the environment. The caller has made sure that its work is safe.
+    pub(super) fn remove_environment(&mut self) -> Result<()> {
+        if self.record.stage == Stage::Ready {
+            self.record.stage = Stage::Removing;
+            self.save()?;
+            if self.record.is_isolated() && self.path().is_dir() {
+                self.run_teardown(&self.record.environment);
+            }
+        }
+        self.finish_removal()
+    }
+
+    /// Removes whatever is left of an environment that holds no work, and a finished session's branch.
+    pub(super) fn finish_removal(&mut self) -> Result<()> {
+        if self.record.stage != Stage::Gone {
+            self.destroy(&self.record.environment)?;
+            self.release_port()?;
+        }
+        if self.record.state.is_finished() && self.record.is_isolated() {
+            let branch = self.record.branch()?;
+            let expected = self.record.captured.branch_at.map_or_else(|| self.record.base(), Ok)?;
+            if !self.repository()?.delete_branch(branch, expected)? {
+                self.context.notice(Notice::BranchStays(branch.to_owned()));
+            }
+        }
+        self.record.stage = Stage::Gone;
+        self.save()
+    }
+
+    pub(crate) fn destroy(&self, environment: &Environment) -> Result<()> {
+        let (context, strategy) = (self.context, self.strategy()?);
+        let _working = context.working(Step::Removing);
+        context.block_on(strategy.stop(environment))?;
+        context.block_on(strategy.destroy(&context.project, environment))?;
+        if self.record.is_isolated() {
+            Observer::new(self.repository()?, &environment.name).remove()?;
+        }
+        Ok(())
+    }
+
+    /// Removes every trace of a session in which nothing has run.
+    pub(super) fn roll_back(mut self) -> Result<()> {
+        if self.record.stage != Stage::Creating {
+            self.record.stage = Stage::Creating;
+            self.save()?;
+        }
+        self.destroy(&self.record.environment)?;
+        self.release_port()?;
+        // Without our pin, the branch was never ours: both are made in one step.
+        if let Some(base) = self.record.base
+            && self.repository()?.read_ref(&self.record.ref_name("base"))?.is_some()
+        {
+            self.repository()?.delete_branch(self.record.branch()?, base)?;
+        }
+        self.delete_refs()?;
+        self.forget()
+    }
+
+    pub(super) fn delete_refs(&self) -> Result<()> {
+        if !self.record.is_isolated() {
+            return Ok(());
+        }
+        let repository = self.repository()?;
+        let refs = repository.list_refs(&self.record.ref_name(""))?;
+        let deletions: Vec<_> =
+            refs.into_iter().map(|(name, commit)| RefUpdate::delete(name, Expect::At(commit))).collect();
+        Ok(repository.update_refs(&deletions, "strawpot: forget")?)
+    }
+}
+
+impl crate::context::Context {
+    pub(crate) fn unsealed(
+        &self,
+        record: &crate::session::Record,
+        environment: &Environment,
+    ) -> Result<Environment> {
+        let mut environment = environment.clone();
+        if !environment.settings.is_null() {
+            environment.settings = record.config.thawed(self, &record.origin)?.strategy_table();
+        }
+        Ok(environment)
+    }
+}

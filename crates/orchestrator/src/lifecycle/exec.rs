@@ -1,0 +1,68 @@
+//! One more agent in a session's environment.
+
+use std::path::Path;
+
+use super::run::{Ending, deadline_in};
+use crate::context::Context;
+use crate::session::{Record, Stage};
+use crate::{AgentOptions, Error, Exit, Protection, Result, StartOptions};
+
+/// How `exec` ran its agent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Executed {
+    /// In the session's own environment.
+    Shared { exit: Exit, timed_out: bool },
+    /// In a child session, because the role asks for isolation.
+    Child(Box<crate::Session>),
+}
+
+impl Context {
+    /// The session that the caller is in, or else the only one with an environment.
+    fn obvious_session(&self) -> Result<Record> {
+        if let Some(record) = self.session_at(&self.project.directory)? {
+            return Ok(record);
+        }
+        if let Some((_, id)) = self.variables.iter().find(|(name, _)| name == "STRAWPOT_SESSION_ID") {
+            return self.find(id);
+        }
+        let mut live = self.records()?;
+        live.retain(|record| record.stage == Stage::Ready && !record.state.is_finished());
+        live.pop().filter(|_| live.is_empty()).ok_or(Error::SessionNeeded)
+    }
+
+    pub(crate) fn exec(&self, name: Option<&str>, agent: &AgentOptions) -> Result<Executed> {
+        let record = name.map_or_else(|| self.obvious_session(), |name| self.find(name))?;
+        let (launch, _) = self.launch_in(&record, agent)?;
+        let asked = record
+            .config
+            .role(agent.role.as_deref())?
+            .and_then(|role| role.settings.get("isolation")?.as_str());
+        let wants_isolation = asked
+            .map(|name| self.strategy(name))
+            .transpose()?
+            .is_some_and(|strategy| strategy.protection() > Protection::Nothing);
+        let inside = self.project.directory.strip_prefix(&record.environment.path).ok();
+        let subfolder: &Path = inside.unwrap_or_else(|| self.project.subfolder());
+
+        let (record, gate) = self.enter_gate(&record)?;
+        if wants_isolation {
+            drop(gate);
+            let directory = Some(record.environment.path.join(subfolder))
+                .filter(|folder| folder.is_dir())
+                .unwrap_or(record.environment.path);
+            let options = StartOptions { agent: agent.clone(), ..Default::default() };
+            return Ok(Executed::Child(Box::new(self.at(&directory)?.start(&options, true)?)));
+        }
+        let (mut running, entry) =
+            self.spawn_agent(&record, &launch, subfolder, !agent.command.is_empty())?;
+        drop(gate);
+        let ending = self.supervise(&record, &mut *running.process, deadline_in(agent.timeout));
+        let exit = self.end_process(&mut *running.process);
+        running.finish();
+        let exit = exit?;
+        // The session may have ended meanwhile, and its record been archived.
+        let _ = entry.map(|entry| entry.end(exit));
+        Ok(Executed::Shared { exit, timed_out: ending? == Ending::TimedOut })
+    }
+}

@@ -1,0 +1,195 @@
+//! Freeing what is old and no longer needed. Unlanded work is never among it.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::config::Layers;
+use crate::context::Context;
+use crate::session::store::names_in;
+use crate::session::{Held, Record, Stage, any_alive};
+use crate::{Result, State};
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// The most that the sweep at the start of a session frees; the next start goes on from there.
+const SWEEP_LIMIT: usize = 20;
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Collected {
+    pub dry_run: bool,
+    pub freed: Vec<Freed>,
+    pub kept: Vec<Spared>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Freed {
+    pub id: String,
+    /// `environment`, or `record` for the record with its logs, saved files and refs.
+    pub what: &'static str,
+    pub bytes: u64,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Spared {
+    pub id: String,
+    pub why: String,
+}
+
+enum Verdict {
+    Spare(String),
+    FreeEnvironment,
+    FreeRecord,
+}
+
+fn spare(why: impl Into<String>) -> Result<Verdict> {
+    Ok(Verdict::Spare(why.into()))
+}
+
+impl Context {
+    pub(crate) fn gc(&self, dry_run: bool) -> Result<Collected> {
+        let layers = Layers::from_files(self, &self.config_top())?.with_variables()?;
+        let days = layers.cleanup_period_days()?;
+        if !dry_run {
+            self.drop_dead_port_claims()?;
+        }
+        self.collect(days, dry_run, usize::MAX)
+    }
+
+    /// At most once a day, so that its cost does not grow with the number of records.
+    pub(super) fn sweep(&self, days: u64) -> Result<()> {
+        let stamp = self.home.project().join("swept");
+        let last =
+            std::fs::metadata(&stamp).and_then(|stamp| stamp.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+        if days > 0 && last.elapsed().is_ok_and(|since| since < DAY) {
+            return Ok(());
+        }
+        let Some(_alone) = strawpot_fs::FileLock::try_acquire(&stamp.with_extension("writer"))? else {
+            return Ok(());
+        };
+        if self.collect(days, false, SWEEP_LIMIT)?.freed.len() < SWEEP_LIMIT {
+            strawpot_fs::write_synced(&stamp, b"")?;
+        }
+        Ok(())
+    }
+
+    fn collect(&self, days: u64, dry_run: bool, limit: usize) -> Result<Collected> {
+        let mut report = Collected { dry_run, ..Collected::default() };
+        let keys = names_in(&self.home.sessions())?;
+        for key in &keys {
+            if report.freed.len() >= limit || self.interrupt.is_raised() {
+                break;
+            }
+            match self.collect_one(key, days, dry_run) {
+                Ok(Ok(freed)) => report.freed.push(freed),
+                Ok(Err(why)) => report.kept.push(Spared { id: key.clone(), why }),
+                Err(error) => report.kept.push(Spared { id: key.clone(), why: error.to_string() }),
+            }
+        }
+        for name in names_in(&self.home.worktrees())? {
+            if keys.binary_search(&name.trim_end_matches(".verify").to_owned()).is_err()
+                && !self.home.sessions().join(&name).exists()
+            {
+                report.kept.push(Spared {
+                    why: format!(
+                        "{} has no record, so it may hold anything",
+                        self.home.worktrees().join(&name).display()
+                    ),
+                    id: name,
+                });
+            }
+        }
+        Ok(report)
+    }
+
+    /// What was freed, or why nothing was.
+    fn collect_one(&self, key: &str, days: u64, dry_run: bool) -> Result<std::result::Result<Freed, String>> {
+        let Some(record) = self.load(key)? else { return Ok(Err("it has no record".to_owned())) };
+        let (what, folder) = match self.judge(&record, days)? {
+            Verdict::Spare(why) => return Ok(Err(why)),
+            Verdict::FreeEnvironment => ("environment", record.environment.path.clone()),
+            Verdict::FreeRecord => ("record", self.folder_of(&record)),
+        };
+        let stays = if record.state == State::Kept {
+            format!("; its work stays on {}", record.branch()?)
+        } else {
+            String::new()
+        };
+        let freed = Freed {
+            id: key.to_owned(),
+            what,
+            bytes: size_of(&folder),
+            why: format!("{} for {days} days or more{stays}", record.state),
+        };
+        if dry_run {
+            return Ok(Ok(freed));
+        }
+        let held = self.try_lock(key)?.map(|lock| Held::resume(self, key, lock)).transpose()?.flatten();
+        let Some(mut held) = held.filter(|held| held.record.updated_at == record.updated_at) else {
+            return Ok(Err("it is in use".to_owned()));
+        };
+        if record.stage == Stage::Gone {
+            held.delete_refs()?;
+            held.forget()?;
+            return Ok(Ok(freed));
+        }
+        held.close_gate()?;
+        if any_alive(self, &held.record) {
+            return Ok(Err("an agent is running in it".to_owned()));
+        }
+        held.stop_and_capture()?;
+        if held.record.work()? != record.work()? || !held.record.captured.gaps.is_empty() {
+            let reason = record.reason.unwrap_or(crate::Reason::Requested);
+            held.keep(super::Hold::new(reason, "It was changed after it was last captured"))?;
+            return Ok(Err("it has been worked in since it was last captured".to_owned()));
+        }
+        held.remove_environment()?;
+        Ok(Ok(freed))
+    }
+
+    fn judge(&self, record: &Record, days: u64) -> Result<Verdict> {
+        let has_environment = record.stage != Stage::Gone;
+        let age = u64::try_from(Timestamp::now().duration_since(record.updated_at).as_secs()).unwrap_or(0)
+            / DAY.as_secs();
+        match record.state {
+            State::Running | State::Open => return spare(format!("it is {}", record.state)),
+            _ if !record.is_at_rest() => return spare("it is in use"),
+            State::Kept if !has_environment => return spare("its work has not landed"),
+            State::Kept if record.named => return spare("it is named, and its work has not landed"),
+            _ if has_environment && record.named => {
+                return spare("it is named, and its environment was kept");
+            }
+            _ if age < days => return spare(format!("{} for less than {days} days", record.state)),
+            _ => {}
+        }
+        if !has_environment {
+            for stray in &record.captured.strays {
+                if !self.project.git()?.is_on_a_branch(*stray)? {
+                    return spare(format!("{} holds commits that have not landed", record.stray_ref(*stray)));
+                }
+            }
+            return Ok(Verdict::FreeRecord);
+        }
+        if !record.captured.gaps.is_empty() {
+            return spare("its environment holds what no commit can");
+        }
+        if !self.outstanding_children(record)?.is_empty() || any_alive(self, record) {
+            return spare("an agent or a child session is using it");
+        }
+        Ok(Verdict::FreeEnvironment)
+    }
+}
+
+fn size_of(folder: &Path) -> u64 {
+    let mut bytes = 0;
+    let _ = strawpot_fs::walk(folder, |_, metadata| {
+        bytes += std::os::unix::fs::MetadataExt::blocks(metadata) * 512;
+        Ok(true)
+    });
+    bytes
+}

@@ -1,0 +1,74 @@
+//! Stopping a session's processes, from inside its supervisor or from outside.
+
+use std::time::Duration;
+
+use strawpot_fs::{remove_within, write_synced};
+
+use super::Hold;
+use crate::context::Context;
+use crate::session::{Held, Stage};
+use crate::{Error, Reason, Result, Session, State, Step};
+
+/// Long enough for a supervisor to wait out a stubborn agent, and then capture.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+impl Context {
+    pub(crate) fn stop(&self, name: &str) -> Result<Session> {
+        let record = self.find(name)?;
+        let lock = match self.try_lock(&record.key)? {
+            Some(lock) => lock,
+            None => {
+                write_synced(&self.stop_request(&record), b"")?;
+                let Some(lock) = self.wait_for_lock(&record.key, PATIENCE, |_| false)? else {
+                    // The supervisor is suspended. It finds the request when it wakes.
+                    self.block_on(self.strategy(&record.config.isolation)?.stop(&record.environment))?;
+                    return Err(Error::Busy(record.id));
+                };
+                lock
+            }
+        };
+        let gone = || Error::UnknownSession { name: name.to_owned(), nearest: None };
+        let mut held = Held::resume(self, &record.key, lock)?.ok_or_else(gone)?;
+        held.clear_stop_request()?;
+        if held.record.stage == Stage::Ready {
+            let was_live = matches!(held.record.state, State::Running | State::Open);
+            if held.record.is_isolated() {
+                held.stop_and_capture()?;
+            }
+            match (was_live, held.record.is_isolated()) {
+                (true, true) => held.keep(Hold::new(Reason::Interrupted, "It was stopped"))?,
+                (true, false) => {
+                    held.record.set_state(State::Done, Some(Reason::Interrupted));
+                    held.remove_environment()?;
+                }
+                (false, _) => held.save()?,
+            }
+        }
+        Ok(held.view())
+    }
+}
+
+impl Held<'_> {
+    pub(crate) fn clear_stop_request(&self) -> Result<()> {
+        let request = self.context.stop_request(&self.record);
+        if request.exists() {
+            remove_within(&self.folder(), &request)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop_processes(&mut self) -> Result<()> {
+        // A full disk can refuse the gate's file, and must not keep the agents alive.
+        let closed = self.close_gate();
+        if self.record.stage == Stage::Ready {
+            let _working = self.context.working(Step::Stopping);
+            self.context.block_on(self.strategy()?.stop(&self.record.environment))?;
+        }
+        closed
+    }
+
+    pub(super) fn stop_and_capture(&mut self) -> Result<()> {
+        let stopped = self.stop_processes();
+        self.capture_after(stopped)
+    }
+}

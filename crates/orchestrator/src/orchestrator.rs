@@ -1,0 +1,232 @@
+//! The library's front door.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::Layers;
+use crate::context::Context;
+use crate::frontend::Silent;
+use crate::home::Home;
+use crate::{
+    AgentOptions, Collected, ConfigValue, Error, Executed, FileStat, Frontend, Interrupt, IsolationStrategy,
+    MergeOptions, Project, Result, RunOptions, Session, StartOptions,
+};
+
+/// Runs and manages the sessions of one project. Cheap to clone.
+///
+/// It needs a tokio runtime with I/O and time enabled. Wherever a method takes a session's `name`,
+/// that is an id, a unique prefix of one, a uid, or `latest`. An operation runs to its end even if
+/// its future is dropped; raise the [`Interrupt`] to cut it short.
+#[derive(Clone)]
+pub struct Orchestrator(Arc<Context>);
+
+#[derive(Default)]
+pub struct Builder {
+    strategies: Vec<Arc<dyn IsolationStrategy>>,
+    defaults: Vec<String>,
+    home: Option<PathBuf>,
+    frontend: Option<Arc<dyn Frontend>>,
+    interrupt: Interrupt,
+}
+
+impl Builder {
+    /// Adds a strategy. The first is the default.
+    pub fn strategy(mut self, strategy: impl IsolationStrategy + 'static) -> Self {
+        self.strategies.push(Arc::new(strategy));
+        self
+    }
+
+    /// Adds config in TOML, below all the user's layers. Its agents are the presets, in order.
+    pub fn defaults(mut self, toml: impl Into<String>) -> Self {
+        self.defaults.push(toml.into());
+        self
+    }
+
+    /// Keeps state and the user's config here. The user's own files and `STRAWPOT_*` variables are then not read.
+    pub fn home(self, home: impl Into<PathBuf>) -> Self {
+        Self { home: Some(home.into()), ..self }
+    }
+
+    pub fn frontend(self, frontend: Arc<dyn Frontend>) -> Self {
+        Self { frontend: Some(frontend), ..self }
+    }
+
+    pub fn interrupt(self, interrupt: Interrupt) -> Self {
+        Self { interrupt, ..self }
+    }
+
+    /// Opens the project that holds `directory`. Agents start in the matching subfolder.
+    pub async fn open(self, directory: impl Into<PathBuf>) -> Result<Orchestrator> {
+        let (directory, runtime) = (directory.into(), tokio::runtime::Handle::current());
+        off_runtime(move || {
+            let project = Project::find(&directory)?;
+            let ambient = self.home.is_none();
+            let root = Home::resolve(&self.home.map_or_else(Home::default_root, Ok)?);
+            let variables = std::env::vars_os()
+                .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+            Ok(Orchestrator(Arc::new(Context {
+                home: Home::new(root, &project.hash()),
+                project,
+                strategies: self.strategies,
+                defaults: self.defaults,
+                user_home: std::env::var_os("HOME")
+                    .filter(|home| ambient && !home.is_empty())
+                    .map(|home| Home::resolve(home.as_ref())),
+                variables: variables.filter(|(name, _)| ambient && name.starts_with("STRAWPOT_")).collect(),
+                frontend: self.frontend.unwrap_or_else(|| Arc::new(Silent)),
+                interrupt: self.interrupt,
+                runtime,
+            })))
+        })
+        .await
+    }
+}
+
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.to_string()))?
+}
+
+impl Orchestrator {
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.0.project
+    }
+
+    /// Runs `work` after recovering whatever a crash has left.
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let context = self.0.clone();
+        off_runtime(move || {
+            context.recover();
+            work(&context)
+        })
+        .await
+    }
+
+    async fn run_on<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Context, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let name = name.to_owned();
+        self.run(move |context| work(context, &name)).await
+    }
+
+    /// Runs a session to its end. Work that is held back is no error: see the session's `state`.
+    pub async fn start(&self, options: StartOptions) -> Result<Session> {
+        self.run(move |context| context.start(&options, true)).await
+    }
+
+    /// Makes an environment with no agent in it, and leaves it open.
+    pub async fn create(&self, options: StartOptions) -> Result<Session> {
+        self.run(move |context| context.start(&options, false)).await
+    }
+
+    /// Runs one more agent in a session: the named one, the one the caller is in, or the only one.
+    pub async fn exec(&self, name: Option<&str>, agent: AgentOptions) -> Result<Executed> {
+        let name = name.map(str::to_owned);
+        self.run(move |context| context.exec(name.as_deref(), &agent)).await
+    }
+
+    /// Runs an agent again, in the kept environment or one rebuilt from the work.
+    pub async fn resume(&self, name: &str, options: RunOptions) -> Result<Session> {
+        self.run_on(name, move |context, name| context.resume(name, &options)).await
+    }
+
+    /// Stops the session's processes and captures its work, without landing it.
+    pub async fn stop(&self, name: &str) -> Result<Session> {
+        self.run_on(name, Context::stop).await
+    }
+
+    /// Captures afresh, and lands.
+    pub async fn merge(&self, name: &str, options: MergeOptions) -> Result<Session> {
+        self.run_on(name, move |context, name| context.merge(name, &options)).await
+    }
+
+    /// Drops the work, recoverably. With `force`, even if part of it cannot be captured and is lost.
+    pub async fn discard(&self, name: &str, force: bool) -> Result<Session> {
+        self.run_on(name, move |context, name| context.discard(name, force)).await
+    }
+
+    /// Takes back the named session's landing, or the most recent of all.
+    pub async fn undo(&self, name: Option<&str>) -> Result<Session> {
+        let name = name.map(str::to_owned);
+        self.run(move |context| context.undo(name.as_deref())).await
+    }
+
+    pub async fn gc(&self, dry_run: bool) -> Result<Collected> {
+        self.run(move |context| context.gc(dry_run)).await
+    }
+
+    /// The running, open and kept sessions, oldest first; with `all`, the finished ones too.
+    pub async fn sessions(&self, all: bool) -> Result<Vec<Session>> {
+        self.run(move |context| {
+            let records = context.records()?;
+            Ok(records
+                .iter()
+                .filter(|record| all || !record.state.is_finished())
+                .map(|record| record.view(context))
+                .collect())
+        })
+        .await
+    }
+
+    pub async fn session(&self, name: &str) -> Result<Session> {
+        self.run_on(name, |context, name| Ok(context.find(name)?.view(context))).await
+    }
+
+    /// The session whose environment holds `path`.
+    pub async fn session_at(&self, path: &Path) -> Result<Option<Session>> {
+        let path = path.to_owned();
+        self.run(move |context| {
+            Ok(context.session_at(&Home::resolve(&path))?.map(|record| record.view(context)))
+        })
+        .await
+    }
+
+    /// The session's own changes as a patch, uncommitted ones included.
+    pub async fn patch(&self, name: &str) -> Result<Vec<u8>> {
+        self.run_on(name, |context, name| {
+            let (before, after) = context.changed_trees(&context.find(name)?, true)?;
+            Ok(context.project.git()?.patch(before, after)?)
+        })
+        .await
+    }
+
+    /// The session's own changes, file by file: as they are now with `live`, else as last captured.
+    pub async fn diffstat(&self, name: &str, live: bool) -> Result<Vec<FileStat>> {
+        self.run_on(name, move |context, name| {
+            let (before, after) = context.changed_trees(&context.find(name)?, live)?;
+            Ok(context.project.git()?.diffstat(before, after)?)
+        })
+        .await
+    }
+
+    /// Each setting that a session would start with, under `role` if one is given.
+    pub async fn config(&self, role: Option<&str>) -> Result<Vec<ConfigValue>> {
+        let role = role.map(str::to_owned);
+        self.run(move |context| {
+            let layers = Layers::from_files(context, &context.config_top())?
+                .with_role(role.as_deref())?
+                .with_variables()?;
+            layers.resolve()?.role(role.as_deref())?;
+            Ok(layers.values())
+        })
+        .await
+    }
+
+    /// Gives or withdraws consent to the repository's settings, and returns those that need it.
+    pub async fn set_trust(&self, trusted: bool) -> Result<Vec<ConfigValue>> {
+        self.run(move |context| {
+            let layers = Layers::from_files(context, &context.config_top())?;
+            layers.set_trust(trusted)?;
+            Ok(layers.needing_trust())
+        })
+        .await
+    }
+}

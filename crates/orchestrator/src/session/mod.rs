@@ -1,0 +1,16 @@
+//! Sessions as data: what is recorded, where, and who may change it.
+
+mod agents;
+mod held;
+pub(crate) mod name;
+mod record;
+mod state;
+pub(crate) mod store;
+mod view;
+
+pub use agents::AgentRun;
+pub(crate) use agents::{AgentEntry, any_alive};
+pub(crate) use held::Held;
+pub(crate) use record::{FORMAT, Landing, Launched, Pending, Record, Since, Stage};
+pub use state::{Gap, Reason, State};
+pub use view::Session;

@@ -1,0 +1,195 @@
+//! `session.json`. A change here that an older strawpot would misread needs a new [`FORMAT`].
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strawpot_fs::raw;
+
+use crate::config::Config;
+use crate::{Environment, Error, Exit, Gap, MergeStrategy, Oid, Reason, Result, State};
+
+pub(crate) const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) format: u64,
+    pub(crate) id: String,
+    pub(crate) uid: String,
+    /// The name of the record's folder: the id, or `id@uid` once the id has been used again.
+    #[serde(skip)]
+    pub(crate) key: String,
+    pub(crate) named: bool,
+    pub(crate) state: State,
+    pub(crate) reason: Option<Reason>,
+    pub(crate) detail: Option<String>,
+    pub(crate) created_at: Timestamp,
+    pub(crate) updated_at: Timestamp,
+
+    /// The checkout, branch and subfolder that the session was started from.
+    #[serde(with = "raw")]
+    pub(crate) origin: PathBuf,
+    pub(crate) origin_branch: Option<String>,
+    #[serde(with = "raw")]
+    pub(crate) subfolder: PathBuf,
+    /// The uid of the session that this one was started inside.
+    pub(crate) parent: Option<String>,
+    pub(crate) base: Option<Oid>,
+    pub(crate) base_name: Option<String>,
+    /// For a `dirty` base: the user's uncommitted work, as a commit on the base.
+    pub(crate) snapshot: Option<Oid>,
+    pub(crate) target: Option<String>,
+    pub(crate) read_only: bool,
+    pub(crate) keep: bool,
+    pub(crate) message: Option<String>,
+    /// The first task, which describes the session as a whole.
+    pub(crate) task: Option<String>,
+    pub(crate) launched: Launched,
+    pub(crate) exit: Option<Exit>,
+
+    pub(crate) environment: Environment,
+    pub(crate) stage: Stage,
+    pub(crate) port: Option<u16>,
+    /// The links and copies that strawpot put in the environment.
+    #[serde(with = "raw::list")]
+    pub(crate) manifest: Vec<PathBuf>,
+    pub(crate) setup_done: bool,
+    pub(crate) verify_environment: Option<Environment>,
+
+    #[serde(flatten)]
+    pub(crate) captured: Captured,
+    #[serde(with = "raw::list")]
+    pub(crate) conflicts: Vec<PathBuf>,
+    pub(crate) conflicts_with_checkout: bool,
+    pub(crate) since: Option<Since>,
+    /// Oldest first. Undoing one removes it.
+    pub(crate) landings: Vec<Landing>,
+    pub(crate) pending: Option<Pending>,
+    /// How many receipt refs have been named.
+    pub(crate) receipts: u32,
+    /// Empty if `pr_command` succeeded and printed no URL.
+    pub(crate) pull_request: Option<String>,
+    pub(crate) published: Option<Oid>,
+    pub(crate) config: Config,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Captured {
+    pub(crate) work: Option<Oid>,
+    /// Where we last saw the session's branch, with all that it held saved.
+    pub(crate) branch_at: Option<Oid>,
+    /// The tree that the session's own changes count from.
+    pub(crate) counted_from: Option<Oid>,
+    #[serde(with = "raw::list")]
+    pub(crate) files_changed: Vec<PathBuf>,
+    /// Commits that capture made, which are remade as the user's before they land.
+    pub(crate) drafts: Vec<Oid>,
+    /// Other commits that the agent left, each under a ref of the session.
+    pub(crate) strays: Vec<Oid>,
+    #[serde(with = "raw::list")]
+    pub(crate) ignored_saved: Vec<PathBuf>,
+    #[serde(with = "raw::list")]
+    pub(crate) ignored_caches: Vec<PathBuf>,
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// The last agent that was started, so that `resume` can start it again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Launched {
+    #[serde(with = "raw::list")]
+    pub(crate) command: Vec<OsString>,
+    pub(crate) role: Option<String>,
+    pub(crate) task: Option<String>,
+}
+
+/// How far the environment has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    /// It may be half made, and holds no work.
+    Creating,
+    Ready,
+    /// Its work is safe, and whatever is in it now must not be captured.
+    Removing,
+    Gone,
+}
+
+/// Where the work counts from, when history alone no longer tells: after a squash or an undo.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Since {
+    pub(crate) commit: Oid,
+    /// Once the work contains this commit of the target, history tells again. `None` after `local`.
+    pub(crate) until: Option<Oid>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Landing {
+    pub(crate) strategy: MergeStrategy,
+    pub(crate) branch: String,
+    /// The branch's new tip; `None` for an uncommitted change.
+    pub(crate) commit: Option<Oid>,
+    /// A ref to a commit whose own diff is exactly what changed.
+    pub(crate) receipt: String,
+    /// The session's commits between these two are the ones that it concerns.
+    pub(crate) fork: Oid,
+    pub(crate) work: Oid,
+    pub(crate) at: Timestamp,
+}
+
+/// Saved before the target moves, so that recovery can tell whether it did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub(crate) landing: Landing,
+    pub(crate) undo: bool,
+}
+
+impl Record {
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.base.is_some()
+    }
+
+    pub(crate) fn base(&self) -> Result<Oid> {
+        self.base.ok_or_else(|| Error::NotIsolated(self.id.clone()))
+    }
+
+    pub(crate) fn branch(&self) -> Result<&str> {
+        self.environment.branch.as_deref().ok_or_else(|| Error::NotIsolated(self.id.clone()))
+    }
+
+    /// The commit with the files as the agent first found them.
+    pub(crate) fn start_point(&self) -> Result<Oid> {
+        self.snapshot.map_or_else(|| self.base(), Ok)
+    }
+
+    pub(crate) fn work(&self) -> Result<Oid> {
+        self.captured.work.map_or_else(|| self.start_point(), Ok)
+    }
+
+    pub(crate) fn ref_folder(&self) -> String {
+        format!("refs/strawpot/sessions/{}", self.uid)
+    }
+
+    pub(crate) fn ref_name(&self, name: impl std::fmt::Display) -> String {
+        format!("{}/{name}", self.ref_folder())
+    }
+
+    pub(crate) fn stray_ref(&self, commit: Oid) -> String {
+        self.ref_name(format_args!("saved-{}", commit.short()))
+    }
+
+    /// Whether a process could die now and leave nothing for recovery to do.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let settled = match self.stage {
+            Stage::Creating | Stage::Removing => false,
+            Stage::Ready => self.keep || !self.state.is_finished(),
+            Stage::Gone => true,
+        };
+        settled && self.state != State::Running && self.pending.is_none() && self.verify_environment.is_none()
+    }
+
+    pub(crate) fn set_state(&mut self, state: State, reason: Option<Reason>) {
+        (self.state, self.reason, self.detail) = (state, reason, None);
+        (self.conflicts, self.conflicts_with_checkout) = (Vec::new(), false);
+    }
+}

@@ -1,0 +1,148 @@
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::{Record, Stage};
+use crate::context::Context;
+use crate::{AgentRun, Exit, Gap, MergeStrategy, Oid, Reason, State};
+
+/// A session as callers see it. Its JSON is what `--json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Session {
+    pub id: String,
+    /// Never used for another session. Commands take it in place of the id.
+    pub uid: String,
+    /// Whether a later session has taken the id, so that only the uid names this one.
+    pub archived: bool,
+    pub state: State,
+    pub reason: Option<Reason>,
+    /// More about the reason, for people.
+    pub detail: Option<String>,
+    pub isolation: String,
+    /// The working directory, whether or not it is still there.
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    pub has_environment: bool,
+    pub branch: Option<String>,
+    pub base: Option<Oid>,
+    /// What the base was called at the start.
+    pub base_name: Option<String>,
+    /// For a `dirty` base, the commit that holds the user's uncommitted work.
+    pub snapshot: Option<Oid>,
+    pub target: Option<String>,
+    /// The captured commit; `None` if nothing has been changed.
+    pub work: Option<Oid>,
+    /// The agent's, for its last run.
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    #[serde(serialize_with = "lossy_list")]
+    pub files_changed: Vec<PathBuf>,
+    #[serde(serialize_with = "lossy_list")]
+    pub conflicts: Vec<PathBuf>,
+    /// Whether those conflicts are with uncommitted or untracked files, rather than with commits.
+    pub conflicts_with_checkout: bool,
+    #[serde(serialize_with = "lossy_list")]
+    pub sparse_paths: Vec<PathBuf>,
+    #[serde(serialize_with = "lossy_list")]
+    pub out_of_scope: Vec<PathBuf>,
+    pub merge_strategy: MergeStrategy,
+    /// How the last landing was made, and the commit that it made the target's tip.
+    pub landed_by: Option<MergeStrategy>,
+    pub landed_commit: Option<Oid>,
+    pub pull_request: Option<String>,
+    /// What the captured commit does not hold.
+    #[serde(serialize_with = "sentences")]
+    pub not_captured: Vec<Gap>,
+    /// Ignored files that the session wrote. Copies are in `ignored/` in the record's folder.
+    #[serde(serialize_with = "lossy_list")]
+    pub ignored_saved: Vec<PathBuf>,
+    /// Cache folders that the session wrote, which are not saved.
+    #[serde(serialize_with = "lossy_list")]
+    pub ignored_caches: Vec<PathBuf>,
+    /// Refs to other commits that the agent left.
+    pub saved_refs: Vec<String>,
+    pub task: Option<String>,
+    pub role: Option<String>,
+    pub read_only: bool,
+    /// The uid of the session that this one was started inside.
+    pub parent: Option<String>,
+    pub port: Option<u16>,
+    pub agents: Vec<AgentRun>,
+    /// The folder with the record, the logs and the saved files.
+    #[serde(serialize_with = "lossy")]
+    pub record: PathBuf,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+impl Session {
+    /// What to call it in a command.
+    pub fn handle(&self) -> &str {
+        if self.archived { &self.uid } else { &self.id }
+    }
+}
+
+impl Record {
+    pub(crate) fn out_of_scope(&self) -> Vec<PathBuf> {
+        self.captured.files_changed.iter().filter(|path| !self.environment.covers(path)).cloned().collect()
+    }
+
+    pub(crate) fn view(&self, context: &Context) -> Session {
+        let (captured, landing) = (&self.captured, self.landings.last());
+        Session {
+            id: self.id.clone(),
+            uid: self.uid.clone(),
+            archived: self.key != self.id,
+            state: self.state,
+            reason: self.reason,
+            detail: self.detail.clone(),
+            isolation: self.config.isolation.clone(),
+            path: self.environment.path.clone(),
+            has_environment: self.stage != Stage::Gone,
+            branch: self.environment.branch.clone(),
+            base: self.base,
+            base_name: self.base_name.clone(),
+            snapshot: self.snapshot,
+            target: self.target.clone(),
+            work: captured.work.filter(|work| self.start_point().ok() != Some(*work)),
+            exit_code: self.exit.and_then(Exit::code),
+            signal: self.exit.and_then(Exit::signal),
+            files_changed: captured.files_changed.clone(),
+            conflicts: self.conflicts.clone(),
+            conflicts_with_checkout: self.conflicts_with_checkout,
+            sparse_paths: self.environment.sparse.clone(),
+            out_of_scope: self.out_of_scope(),
+            merge_strategy: self.config.session.merge_strategy,
+            landed_by: landing.map(|landing| landing.strategy),
+            landed_commit: landing.and_then(|landing| landing.commit),
+            pull_request: self.pull_request.clone().filter(|url| !url.is_empty()),
+            not_captured: captured.gaps.clone(),
+            ignored_saved: captured.ignored_saved.clone(),
+            ignored_caches: captured.ignored_caches.clone(),
+            saved_refs: captured.strays.iter().map(|commit| self.stray_ref(*commit)).collect(),
+            task: self.task.clone(),
+            role: self.launched.role.clone(),
+            read_only: self.read_only,
+            parent: self.parent.clone(),
+            port: self.port,
+            agents: super::agents::list(context, self),
+            record: context.folder_of(self),
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+        }
+    }
+}
+
+fn lossy<S: Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
+}
+
+fn lossy_list<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
+fn sentences<S: Serializer>(gaps: &[Gap], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(gaps.iter().map(Gap::to_string))
+}

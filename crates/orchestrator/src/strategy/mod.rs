@@ -1,0 +1,116 @@
+//! The seam between the session lifecycle and the ways of isolating one.
+
+pub(crate) mod environment;
+mod process;
+
+use std::ffi::OsString;
+
+use async_trait::async_trait;
+
+pub use environment::{Created, Environment, Export, GitDirectory};
+pub use process::{Exit, Io, Process, ProcessId, ProcessSpec};
+
+use crate::{Project, Setting, host};
+
+/// What a strategy keeps out of an agent's reach. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Protection {
+    /// The agent works in the project itself. Nothing is captured or landed.
+    Nothing,
+    /// The user's files.
+    Files,
+    /// Refs, config, hooks and the stash.
+    Repository,
+    /// The host's files, processes and network.
+    Host,
+}
+
+/// Gives a session a place to work. Preparing, capturing and landing are the orchestrator's job.
+///
+/// A strategy keeps no state in memory: any process must be able to join, export or destroy an
+/// environment from its [`Environment`] alone.
+#[async_trait]
+pub trait IsolationStrategy: Send + Sync {
+    /// What users write after `--isolation`, and the name of the strategy's config table.
+    fn name(&self) -> &'static str;
+
+    fn protection(&self) -> Protection;
+
+    /// The keys of the strategy's config table. Their values arrive in [`Environment::settings`].
+    fn settings(&self) -> Vec<Setting> {
+        Vec::new()
+    }
+
+    /// Fails, before anything is created, if this host cannot provide the environment or run `program` in it.
+    async fn check(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        program: Option<&OsString>,
+    ) -> StrategyResult<()>;
+
+    /// Puts the files of [`Environment::commit`] at [`Environment::path`], whose parent exists.
+    /// After a failure or a crash, [`Self::destroy`] is called.
+    async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created>;
+
+    async fn spawn(
+        &self,
+        _project: &Project,
+        environment: &Environment,
+        process: ProcessSpec,
+    ) -> StrategyResult<Box<dyn Process>> {
+        host::spawn(environment, process)
+    }
+
+    /// Whether a process from [`Self::spawn`] still runs, whoever started it.
+    async fn is_alive(&self, _environment: &Environment, process: &ProcessId) -> bool {
+        host::is_alive(process).await
+    }
+
+    /// Ends every process in the environment, politely first, and returns once all are gone.
+    async fn stop(&self, environment: &Environment) -> StrategyResult<()> {
+        host::stop(environment).await
+    }
+
+    /// Makes the files and commits readable on this host. `None` means that the environment is lost.
+    async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>>;
+
+    /// Removes all that [`Self::create`] made, however far it got. Calling it again does no harm.
+    async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()>;
+}
+
+pub type StrategyResult<T> = Result<T, StrategyError>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StrategyError {
+    /// The host lacks something; `remedy` says how to get it.
+    #[error("{problem}")]
+    Unavailable { problem: String, remedy: String },
+    #[error("There is no program named {0:?}")]
+    NoSuchProgram(OsString),
+    #[error("Cannot run {program:?}: {cause}")]
+    Spawn { program: OsString, cause: std::io::Error },
+    #[error("The processes {0:?} cannot be stopped")]
+    Unstoppable(Vec<i32>),
+    #[error(transparent)]
+    Git(#[from] strawpot_git::Error),
+    #[error(transparent)]
+    File(#[from] strawpot_fs::Error),
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl StrategyError {
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+/// Runs file or git work off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> StrategyResult<T> + Send + 'static,
+) -> StrategyResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(StrategyError::other)?
+}
