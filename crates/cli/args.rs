@@ -179,7 +179,7 @@ pub(crate) struct SessionArgs {
     #[arg(long, value_name = "DIR")]
     sparse: Vec<String>,
     /// A shell command that must pass on the merged result; can be repeated
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", value_parser = shell_command)]
     verify: Vec<String>,
     /// Trust the repository's settings for this run
     #[arg(long)]
@@ -233,7 +233,7 @@ pub(crate) struct MergeArgs {
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
     /// Run this instead of the session's verify commands; can be repeated
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", value_parser = shell_command)]
     verify: Vec<String>,
     /// Land changes outside the sparse cone too
     #[arg(long)]
@@ -245,6 +245,11 @@ pub(crate) struct MergeArgs {
 
 fn merge_strategy() -> impl TypedValueParser<Value = MergeStrategy> {
     PossibleValuesParser::new(MergeStrategy::NAMES).try_map(|name| name.parse())
+}
+
+/// An unset variable in a script must not switch the gate off.
+fn shell_command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.to_owned()) }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

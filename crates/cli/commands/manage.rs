@@ -36,7 +36,15 @@ impl App<'_> {
         for before in sessions.iter().take_while(|_| !self.ui.is_interrupted()) {
             match act(before.handle()).await.map_err(Failure::from) {
                 Ok(session) => {
-                    self.summarize(&session).await;
+                    if session.state == before.state
+                        && before.state.is_finished()
+                        && session.landed_commit == before.landed_commit
+                        && session.work == before.work
+                    {
+                        self.ui.status(&format!("Session {} is already {}", session.id, session.state));
+                    } else {
+                        self.summarize(&session).await;
+                    }
                     worst = worst.max(Code::of(&session));
                     reports.push(serde_json::json!(session));
                 }

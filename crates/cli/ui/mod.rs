@@ -79,6 +79,7 @@ impl Ui {
             Notice::BringsCommits { .. } => " `squash` and `rebase` land only the session's own.",
             Notice::RunsProjectCode { .. } => " Install it in `setup` instead of linking or copying it.",
             Notice::EmptySubmodules(_) => " Run `git submodule update --init` in the project, or in `setup`.",
+            Notice::UndoesUserEdits(_) => " `strawpot undo` restores them.",
             Notice::Crashed(_) => " `strawpot sessions` lists it.",
             _ => "",
         };

@@ -39,16 +39,22 @@ impl Index {
         entries.binary_search_by(|entry| entry.path(&self.0).as_bytes().cmp(path)).ok().map(|at| &entries[at])
     }
 
+    fn has_flag(&self, path: &Path, flag: Flags) -> bool {
+        self.find(path.as_os_str().as_bytes()).is_some_and(|entry| entry.flags.contains(flag))
+    }
+
     /// Whether git was told not to expect `path` on disk.
     pub(crate) fn skips(&self, path: &Path) -> bool {
-        let flagged = self
-            .find(path.as_os_str().as_bytes())
-            .is_some_and(|entry| entry.flags.contains(Flags::SKIP_WORKTREE));
-        flagged
-            || path
-                .ancestors()
-                .skip(1)
-                .any(|folder| self.find(&[folder.as_os_str().as_bytes(), b"/"].concat()).is_some())
+        self.has_flag(path, Flags::SKIP_WORKTREE) || self.folds(path)
+    }
+
+    pub(crate) fn assumes_unchanged(&self, path: &Path) -> bool {
+        self.has_flag(path, Flags::ASSUME_VALID)
+    }
+
+    /// Whether `path` is, or lies in, a folder that a sparse index holds as one entry.
+    fn folds(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.find(&[folder.as_os_str().as_bytes(), b"/"].concat()).is_some())
     }
 
     pub(crate) fn has_conflicts(&self) -> bool {
@@ -87,6 +93,8 @@ pub(crate) struct ScratchIndex {
     checkout: Checkout,
     settings: &'static [&'static str],
     null: Oid,
+    /// The entries as they were when the copy was made.
+    pub(crate) original: Index,
     folder: tempfile::TempDir,
 }
 
@@ -97,16 +105,19 @@ impl ScratchIndex {
             checkout: checkout.clone(),
             settings: &[],
             null: Oid(repository.hash_kind().null()),
+            original: Index::read(repository, &folder.path().join("index"))?,
             folder,
         })
     }
 
     /// A copy of the checkout's index. It keeps its time, by which git tells which entries to doubt.
     pub(crate) fn copy(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
-        let index = Self::empty(repository, checkout, scratch)?;
+        let mut index = Self::empty(repository, checkout, scratch)?;
         let source = checkout.git_dir.join("index");
         if source.exists() {
             copy_index(&source, &index.path())?;
+            // From the source, beside which a split index has its other half.
+            index.original = Index::read(repository, &source)?;
         }
         Ok(index)
     }
@@ -128,13 +139,20 @@ impl ScratchIndex {
         SCRATCH_SETTINGS.iter().chain(self.settings).fold(git, Git::config)
     }
 
+    /// `update-index` on a path inside a sparse index's folder entry can leave that path in the
+    /// tree twice (seen with git 2.47), so for those the index is expanded.
+    fn update<'a>(&self, options: &str, mut paths: impl Iterator<Item = &'a Path>) -> Git {
+        let git = self.git(&format!("update-index {options}"));
+        if paths.any(|path| self.original.folds(path)) { git.config("index.sparse=false") } else { git }
+    }
+
     /// Sets or removes entries, which also clears their flags and cached file data.
     pub(crate) fn set<'a>(&self, entries: impl IntoIterator<Item = (&'a Path, Option<Entry>)>) -> Result<()> {
         let mut entries: Vec<_> = entries.into_iter().collect();
         // Removals first, so that a file can take the place of a folder.
         entries.sort_by_key(|(_, entry)| entry.is_some());
         let mut script = Vec::new();
-        for (path, entry) in entries {
+        for (path, entry) in &entries {
             let (mode, id) = entry.map_or(("0", self.null), |entry| (entry.kind.mode(), entry.id));
             script.extend(format!("{mode} {id}\t").bytes());
             script.extend(path.as_os_str().as_bytes());
@@ -143,7 +161,8 @@ impl ScratchIndex {
         if script.is_empty() {
             return Ok(());
         }
-        let output = self.git("update-index -z --index-info").input(script).checked()?;
+        let output =
+            self.update("-z --index-info", entries.iter().map(|(path, _)| *path)).input(script).checked()?;
         refused_paths(&output.stderr).next().map_or(Ok(()), |path| Err(Error::UnsafePath { path }))
     }
 
@@ -152,14 +171,19 @@ impl ScratchIndex {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        let output =
-            self.git("update-index --add --remove --replace -z --stdin").input_paths(paths).checked()?;
+        let output = self
+            .update("--add --remove --replace -z --stdin", paths.iter().map(PathBuf::as_path))
+            .input_paths(paths)
+            .checked()?;
         Ok(refused_paths(&output.stderr).collect())
     }
 
-    pub(crate) fn mark_skipped(&self, paths: &[PathBuf]) -> Result<()> {
+    /// Applies an option of `update-index`, such as `--skip-worktree`, to existing entries.
+    pub(crate) fn mark(&self, option: &str, paths: &[PathBuf]) -> Result<()> {
         if !paths.is_empty() {
-            self.git("update-index --skip-worktree -z --stdin").input_paths(paths).run()?;
+            self.update(&format!("{option} -z --stdin"), paths.iter().map(PathBuf::as_path))
+                .input_paths(paths)
+                .run()?;
         }
         Ok(())
     }

@@ -127,23 +127,26 @@ impl Observer {
     pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
         let (repository, work_tree) = (&self.repository, request.work_tree);
         let index = self.scratch_index(work_tree, request.scratch)?;
-        let original = Index::read(repository, &index.path())?;
+        let original = &index.original;
         let agent_index =
             request.agent_git_dir.map(|git_dir| git_dir.join("index")).filter(|path| path.is_file());
         let agents = agent_index.and_then(|path| Index::read(repository, &path).ok());
-        let tracked = agents.as_ref().unwrap_or(&original);
+        let tracked = agents.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
         let status = index.status()?;
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.
-        changed.extend(files_only_in(tracked, &original).filter(|path| !tracked.skips(path)));
+        changed.extend(files_only_in(tracked, original).filter(|path| !tracked.skips(path)));
         changed.retain(|path| !is_excluded(path));
         let unreadable = [index.absorb(changed)?, status.unreadable].concat();
 
-        let submodules = self.submodules(request, &original, tracked)?;
+        self.take_modes_from(tracked, &index)?;
+
+        let mut ignored = status.ignored;
+        let submodules = self.submodules(request, [original, tracked], &mut ignored)?;
         let mut nested_repositories = status.repositories;
-        nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[&original, tracked]));
+        nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[original, tracked]));
         nested_repositories.retain(|path| !is_excluded(path) && !submodules.contains_key(path));
         let top = work_tree.join(".git");
         if request.agent_git_dir.is_some_and(|git_dir| git_dir != top)
@@ -169,12 +172,12 @@ impl Observer {
         });
 
         let head_tree = repository.tree_of(request.head)?;
-        let now_ignored = self.untracked_and_ignored(work_tree, head_tree, [&original, tracked])?;
+        let now_ignored = self.untracked_and_ignored(work_tree, head_tree, [original, tracked])?;
         corrections.extend(now_ignored.iter().map(|path| (path.clone(), None)));
         index.set(corrections.iter().map(|(path, entry)| (path.as_path(), *entry)))?;
 
-        let tree = self.restore_unseen(&index, head_tree, [&original, tracked], &is_excluded)?;
-        let ignored = [status.ignored, now_ignored].concat();
+        let tree = self.restore_unseen(&index, head_tree, [original, tracked], &is_excluded)?;
+        ignored.extend(now_ignored);
         nested_repositories.sort();
         nested_repositories.dedup();
         Ok(Snapshot {
@@ -185,6 +188,25 @@ impl Observer {
             conflicted: tracked.has_conflicts(),
             index,
         })
+    }
+
+    /// Where git is told not to trust the disk's executable bits, the agent's index has the true ones.
+    fn take_modes_from(&self, tracked: &Index, index: &ScratchIndex) -> Result<()> {
+        if self.repository.config("core.filemode").is_none() || self.repository.config_flag("core.filemode") {
+            return Ok(());
+        }
+        let now = Index::read(&self.repository, &index.path())?;
+        let mut corrected = Vec::new();
+        for (path, theirs) in tracked.entries().map(|(path, entry)| (to_path(path), entry)) {
+            let is_regular = |entry: &Entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable);
+            if let Some(ours) = now
+                .get(&path)
+                .filter(|ours| ours.kind != theirs.kind && is_regular(ours) && is_regular(&theirs))
+            {
+                corrected.push((path, Entry { kind: theirs.kind, ..ours }));
+            }
+        }
+        index.set(corrected.iter().map(|(path, entry)| (path.as_path(), Some(*entry))))
     }
 
     /// The files that the agent told git to forget, and that the ignore rules now cover.
@@ -238,15 +260,15 @@ impl Observer {
             return Ok(tree);
         }
         index.set(restored.iter().map(|(path, entry)| (path.as_path(), *entry)))?;
-        index.mark_skipped(&skipped)?;
+        index.mark("--skip-worktree", &skipped)?;
         index.write_tree()
     }
 
     fn submodules(
         &self,
         request: &SnapshotRequest<'_>,
-        original: &Index,
-        tracked: &Index,
+        [original, tracked]: [&Index; 2],
+        ignored: &mut Vec<PathBuf>,
     ) -> Result<BTreeMap<PathBuf, SubmoduleState>> {
         let recorded: BTreeMap<_, _> = original.submodules().chain(tracked.submodules()).collect();
         let mut states = BTreeMap::new();
@@ -262,6 +284,7 @@ impl Observer {
                     was,
                     commit,
                     request.scratch,
+                    ignored,
                 )?;
                 states.insert(path, state);
             }

@@ -73,8 +73,7 @@ impl ScratchIndex {
 impl Repository {
     /// How many paths are staged, modified or untracked. An untracked folder counts once.
     pub fn count_uncommitted(&self, checkout: &Checkout) -> Result<usize> {
-        let git = checkout.git(STATUS).arg("--untracked-files=normal").env("GIT_OPTIONAL_LOCKS", "0");
-        Ok(records(&git.run()?).count())
+        Ok(uncommitted(checkout, &[])?.len())
     }
 
     /// A tree of the checkout's files as they are now, and the paths that it could not hold.
@@ -96,7 +95,10 @@ impl Repository {
             index.set(unwanted.iter().map(|change| (change.path.as_path(), change.before)))?;
             tree = index.write_tree()?;
         }
-        Ok((tree, [unreadable, status.unreadable, status.repositories].concat()))
+        let submodules: Vec<_> = index.original.submodules().map(|(path, _)| path).collect();
+        let changed_submodules =
+            if submodules.is_empty() { submodules } else { uncommitted(checkout, &submodules)? };
+        Ok((tree, [unreadable, status.unreadable, status.repositories, changed_submodules].concat()))
     }
 
     /// Whether the checkout's index has `path`, or a link or submodule that leads to it.
@@ -150,4 +152,11 @@ impl Repository {
         let listing = git.run_optional()?.unwrap_or_default();
         Ok(records(&listing).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))).collect())
     }
+}
+
+/// What `git status` lists in the user's own checkout, submodules included; with `within`, only there.
+fn uncommitted(checkout: &Checkout, within: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let git = checkout.git("status --porcelain -z --no-renames --untracked-files=normal --").args(within);
+    let listing = git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1").run()?;
+    Ok(records(&listing).filter_map(|record| record.get(3..)).map(to_path).collect())
 }

@@ -70,6 +70,7 @@ impl Repository {
         was: Option<Oid>,
         recorded: Oid,
         scratch: &Path,
+        ignored: &mut Vec<PathBuf>,
     ) -> Result<SubmoduleState> {
         if !lstat_within(work_tree, path)?.is_some_and(|found| found.is_dir()) {
             return Ok(SubmoduleState::Removed);
@@ -89,8 +90,10 @@ impl Repository {
             return Ok(SubmoduleState::HoldsWork);
         };
         let checkout = Checkout { work_tree: folder, git_dir: quarantine.git_dir().to_owned() };
-        let settled =
-            quarantine.unpublished(was)?.is_empty() && self.matches_head(&checkout, &git_dir, scratch)?;
+        let mut ignored_inside = Vec::new();
+        let settled = quarantine.unpublished(was)?.is_empty()
+            && self.matches_head(&checkout, &git_dir, scratch, &mut ignored_inside)?;
+        ignored.extend(ignored_inside.iter().map(|inner| path.join(inner)));
         Ok(match settled {
             // Moving the gitlink without `git submodule update` leaves the old commit checked out.
             true if Some(head) == was => SubmoduleState::At(recorded),
@@ -99,7 +102,13 @@ impl Repository {
         })
     }
 
-    fn matches_head(&self, checkout: &Checkout, untrusted_git_dir: &Path, scratch: &Path) -> Result<bool> {
+    fn matches_head(
+        &self,
+        checkout: &Checkout,
+        untrusted_git_dir: &Path,
+        scratch: &Path,
+        ignored: &mut Vec<PathBuf>,
+    ) -> Result<bool> {
         let index = ScratchIndex::empty(self, checkout, scratch)?;
         let theirs = untrusted_git_dir.join("index");
         // Their index only lends its cached file data, for the entries that HEAD agrees with.
@@ -110,9 +119,17 @@ impl Repository {
             index.git("read-tree HEAD").run()?;
         }
         let status = index.status()?;
+        ignored.extend(status.ignored);
         let inner: BTreeMap<_, _> = Index::read(self, &index.path())?.submodules().collect();
         for (path, commit) in inner {
-            match self.inspect_submodule(&checkout.work_tree, &path, Some(commit), commit, scratch)? {
+            match self.inspect_submodule(
+                &checkout.work_tree,
+                &path,
+                Some(commit),
+                commit,
+                scratch,
+                ignored,
+            )? {
                 SubmoduleState::At(now) if now == commit => {}
                 _ => return Ok(false),
             }

@@ -75,7 +75,7 @@ impl Repository {
     /// A folder's entries, by name.
     pub fn list_tree(&self, tree: Oid) -> Result<BTreeMap<PathBuf, Entry>> {
         let data = self.read_object(tree, "tree")?;
-        gix::objs::TreeRefIter::from_bytes(&data, self.hash_kind())
+        let entries = gix::objs::TreeRefIter::from_bytes(&data, self.hash_kind())
             .map(|entry| {
                 let entry = entry.map_err(|error| Error::unreadable(format!("tree {tree}"), error))?;
                 let name = entry.filename;
@@ -86,7 +86,12 @@ impl Repository {
                 }
                 Ok((to_path(name), Entry { kind: entry.mode.kind().into(), id: Oid(entry.oid.to_owned()) }))
             })
-            .collect()
+            .collect::<Result<Vec<_>>>()?;
+        let by_name: BTreeMap<_, _> = entries.iter().cloned().collect();
+        if by_name.len() < entries.len() {
+            return Err(Error::unreadable(format!("tree {tree}"), "it has one name twice"));
+        }
+        Ok(by_name)
     }
 
     pub fn entry_at(&self, tree: Oid, path: &Path) -> Result<Option<Entry>> {

@@ -39,6 +39,8 @@ pub enum Error {
         "The merge strategy `{0}` would commit your own uncommitted work, which this session starts from"
     )]
     WouldCommitUserWork(MergeStrategy),
+    #[error("`local` changes the checkout that the session starts from, and that is not on {0}")]
+    LocalElsewhere(String),
     #[error("{} is not a folder of the base commit", path.display())]
     BadSparsePath { path: PathBuf, nearest: Option<String> },
     #[error("{option} has no meaning with isolation `{isolation}`")]
@@ -61,7 +63,7 @@ pub enum Error {
     NameInUse(String),
     #[error("{0:?}, from session.branch_template, cannot be a branch's name")]
     InvalidBranch(String),
-    #[error("The branch {existing} is in the way of the session's branch {wanted}")]
+    #[error("There is already a branch {existing}{}", if wanted == existing { String::new() } else { format!(", so there cannot be one named {wanted}") })]
     BranchInUse { wanted: String, existing: String },
     #[error("The session's branch {branch} is checked out at {}", path.display())]
     BranchCheckedOut { branch: String, path: PathBuf },
@@ -148,6 +150,7 @@ impl Error {
             Self::NoRemoteDefault | Self::NoRemote => (Usage, "no_remote"),
             Self::CheckoutPaused(_) => (Usage, "checkout_paused"),
             Self::WouldCommitUserWork(_) => (Usage, "dirty_base"),
+            Self::LocalElsewhere(_) => (Usage, "local_elsewhere"),
             Self::BadSparsePath { .. } => (Usage, "bad_sparse_path"),
             Self::NeedsIsolation { .. } | Self::NotIsolated(_) => (Usage, "not_isolated"),
             Self::UnknownStrategy { .. } => (Usage, "unknown_isolation"),

@@ -123,6 +123,8 @@ pub enum Notice {
     NoIdentity,
     #[error("Files changed in {0} while it was landing; that newer work is kept")]
     ChangedMeanwhile(String),
+    #[error("The session takes back your uncommitted changes to {}", some_of(.0))]
+    UndoesUserEdits(Vec<PathBuf>),
     #[error("Session {0} crashed; its work is kept")]
     Crashed(String),
     #[error("A landing in {} was cut short, and is now {}", checkout.display(), if *completed { "complete" } else { "rolled back" })]

@@ -95,6 +95,11 @@ impl Orchestrator {
         &self.0.project
     }
 
+    #[cfg(feature = "conformance")]
+    pub(crate) fn default_protection(&self) -> Option<crate::Protection> {
+        self.0.strategies.first().map(|strategy| strategy.protection())
+    }
+
     /// Runs `work` after recovering whatever a crash has left.
     async fn run<T: Send + 'static>(
         &self,

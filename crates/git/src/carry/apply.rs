@@ -11,29 +11,61 @@ use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::{Carried, Carry, Obstacle};
 use crate::index::ScratchIndex;
-use crate::{Authorship, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Past this many paths, refreshing the whole index is quicker than naming them.
 const FEW_PATHS: usize = 64;
 
+/// A checkout whose index is locked, so that nobody stages or commits there until this is dropped.
+pub struct Reservation {
+    workspace: Workspace,
+    locked: bool,
+    left: bool,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if !self.left {
+            // What cannot be cleared now, the next command finds.
+            let _ = self.workspace.leave();
+        }
+    }
+}
+
+impl Reservation {
+    fn carry(mut self, carry: &Carry<'_>) -> Result<Carried> {
+        if !self.locked {
+            return Ok(Carried::Blocked(Obstacle::Locked(self.workspace.index_lock())));
+        }
+        let attempt = self.workspace.attempt(carry);
+        self.left = true;
+        match self.workspace.leave() {
+            Ok(Some(outcome)) if outcome.completed => Ok(Carried::Done),
+            // Once the ref has moved, what is left to tidy is no failure.
+            Err(error) if !matches!(attempt, Ok(Carried::Done)) => Err(error),
+            _ => attempt,
+        }
+    }
+}
+
 impl Repository {
-    pub fn carry(&self, carry: &Carry<'_>) -> Result<Carried> {
+    /// Taken before the change is worked out, it keeps a busy user from making that work stale.
+    pub fn reserve(&self, checkout: &Checkout) -> Result<Reservation> {
+        let mut reservation =
+            Reservation { workspace: Workspace::enter(self, checkout)?, locked: false, left: false };
+        reservation.workspace.create_folders()?;
+        reservation.locked = reservation.workspace.lock_index()?;
+        Ok(reservation)
+    }
+
+    pub fn carry(&self, carry: &Carry<'_>, reserved: Option<Reservation>) -> Result<Carried> {
+        let reserved = reserved.filter(|reserved| Some(&reserved.workspace.checkout) == carry.checkout);
         let attempt = match carry.checkout {
             None => self
                 .ref_updates(carry, None)
                 .and_then(|refs| self.update_refs(&refs, carry.reason))
                 .map(|()| Carried::Done),
-            Some(checkout) => {
-                let workspace = Workspace::enter(self, checkout)?;
-                let attempt = workspace.create_folders().and_then(|()| workspace.attempt(carry));
-                match workspace.leave() {
-                    Ok(Some(outcome)) if outcome.completed => Ok(Carried::Done),
-                    // The ref has moved; whatever is left to tidy, the next command finds.
-                    Err(_) if matches!(attempt, Ok(Carried::Done)) => attempt,
-                    Err(error) => Err(error),
-                    Ok(_) => attempt,
-                }
-            }
+            Some(checkout) => reserved.map_or_else(|| self.reserve(checkout), Ok)?.carry(carry),
         };
         match attempt {
             Err(Error::RefMoved { .. }) => Ok(Carried::Raced),
@@ -56,12 +88,10 @@ impl Repository {
     }
 }
 
-impl Workspace<'_> {
+impl Workspace {
     fn attempt(&self, carry: &Carry<'_>) -> Result<Carried> {
-        let (repository, git_dir) = (self.repository, &self.checkout.git_dir);
-        if !self.lock_index()? {
-            return Ok(Carried::Blocked(Obstacle::Locked(self.index_lock())));
-        }
+        let (repository, git_dir) = (&self.repository, &self.checkout.git_dir);
+
         if let Some(operation) = repository.paused_operation(git_dir)? {
             return Ok(Carried::Blocked(Obstacle::Paused(operation)));
         }
@@ -72,7 +102,7 @@ impl Workspace<'_> {
         if !in_place()? {
             return Ok(Carried::Raced);
         }
-        let plan = match plan(repository, self.checkout, carry, &self.folder)? {
+        let plan = match plan(repository, &self.checkout, carry, &self.folder)? {
             Ok(plan) => plan,
             Err(obstacle) => return Ok(Carried::Blocked(obstacle)),
         };
@@ -90,7 +120,7 @@ impl Workspace<'_> {
         self.write_journal(&journal)?;
 
         // With the branch and HEAD locked, no commit can slip in and record half of the change.
-        let refs = repository.prepare_refs(Some(self.checkout), &updates, carry.reason)?;
+        let refs = repository.prepare_refs(Some(&self.checkout), &updates, carry.reason)?;
         if !in_place()? || !self.swap_files(&journal)? {
             return Ok(Carried::Raced);
         }
@@ -108,12 +138,12 @@ impl Workspace<'_> {
 
     /// Writes the new files to the shelf and links the old ones there. Returns false on a race.
     fn stage(&self, plan: &Plan, journal: &mut Journal) -> Result<bool> {
-        let (repository, root) = (self.repository, &self.checkout.work_tree);
+        let (repository, root) = (&self.repository, &self.checkout.work_tree);
         let (written, deleted): (Vec<&FileChange>, Vec<_>) =
             plan.files.iter().partition(|file| file.change.after.is_some());
         if !written.is_empty() {
             // git applies the filters and line endings that a checkout would.
-            let index = ScratchIndex::empty(repository, self.checkout, &self.folder)?
+            let index = ScratchIndex::empty(repository, &self.checkout, &self.folder)?
                 .with_settings(&["core.sparseCheckout=false"]);
             index.set(written.iter().map(|file| (file.change.path.as_path(), file.change.after)))?;
             index.git("checkout-index --all --prefix").arg(self.staged(Path::new(""))).run()?;
@@ -214,9 +244,9 @@ impl Workspace<'_> {
         if plan.index.is_empty() {
             return Ok(());
         }
-        let index = ScratchIndex::copy(self.repository, self.checkout, &self.folder)?;
+        let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
         index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
-        index.mark_skipped(&plan.skipped)?;
+        index.mark("--skip-worktree", &plan.skipped)?;
         // Fresh file data spares the user's next command from reading these files, and is only a cache.
         let written: Vec<_> =
             plan.index.iter().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
@@ -228,6 +258,8 @@ impl Workspace<'_> {
         if !written.is_empty() {
             refresh.output()?;
         }
+
+        index.mark("--assume-unchanged", &plan.assumed_unchanged)?;
 
         let file = self.checkout.git_dir.join("index");
         if fs::exists(&file).doing("inspect", &file)? {

@@ -59,9 +59,9 @@ impl Journal {
 }
 
 /// The right to carry into one checkout, and the folders for doing so.
-pub(super) struct Workspace<'a> {
-    pub(super) repository: &'a Repository,
-    pub(super) checkout: &'a Checkout,
+pub(super) struct Workspace {
+    pub(super) repository: Repository,
+    pub(super) checkout: Checkout,
     pub(super) folder: PathBuf,
     /// Holds file versions. It is on the checkout's mount, so that they can be renamed into place.
     pub(super) shelf: PathBuf,
@@ -72,17 +72,17 @@ fn owner_file(checkout: &Checkout) -> PathBuf {
     checkout.git_dir.join(FOLDER).with_extension("owner")
 }
 
-impl<'a> Workspace<'a> {
-    fn new(repository: &'a Repository, checkout: &'a Checkout, mut owner: FileLock) -> Result<Self> {
+impl Workspace {
+    fn new(repository: &Repository, checkout: &Checkout, mut owner: FileLock) -> Result<Self> {
         owner.keep_file(true);
         let folder = checkout.git_dir.join(FOLDER);
         let near = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
         let shelf = if near { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
-        Ok(Self { repository, checkout, folder, shelf, owner })
+        Ok(Self { repository: repository.clone(), checkout: checkout.clone(), folder, shelf, owner })
     }
 
     /// Waits for any other carry, and first settles one that crashed.
-    pub(super) fn enter(repository: &'a Repository, checkout: &'a Checkout) -> Result<Self> {
+    pub(super) fn enter(repository: &Repository, checkout: &Checkout) -> Result<Self> {
         let workspace = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
         if workspace.folder.exists() {
             workspace.settle()?;
@@ -102,7 +102,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// Finishes or rolls back whatever the journal describes, and releases everything.
-    pub(super) fn leave(mut self) -> Result<Option<Recovered>> {
+    pub(super) fn leave(&mut self) -> Result<Option<Recovered>> {
         let outcome = self.settle()?;
         self.clear()?;
         self.owner.keep_file(false);
@@ -214,7 +214,7 @@ impl<'a> Workspace<'a> {
         if !self.lock_index()? {
             return Err(Error::Locked { path: self.index_lock() });
         }
-        let (repository, root) = (self.repository, &self.checkout.work_tree);
+        let (repository, root) = (&self.repository, &self.checkout.work_tree);
         // Someone who removed our lock by hand may have committed what they found.
         let head = repository
             .head_commit(&self.checkout.git_dir)?
@@ -278,7 +278,7 @@ impl<'a> Workspace<'a> {
 
     fn restore_index(&self, journal: &Journal, adopted: &[&PathBuf]) -> Result<()> {
         let file = self.checkout.git_dir.join("index");
-        let current = Index::read(self.repository, &file)?;
+        let current = Index::read(&self.repository, &file)?;
         let applied = journal
             .index
             .iter()
@@ -292,11 +292,11 @@ impl<'a> Workspace<'a> {
         if adopted.is_empty() && original.exists() && read_if_exists(&ours)? == read_if_exists(&file)? {
             return Ok(rename(&original, &file)?);
         }
-        let index = ScratchIndex::copy(self.repository, self.checkout, &self.folder)?;
+        let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
         index.set(applied.iter().map(|change| (change.path.as_path(), change.before)))?;
         let skipped =
             applied.iter().filter(|change| change.before.is_some() && journal.skipped.contains(&change.path));
-        index.mark_skipped(&skipped.map(|change| change.path.clone()).collect::<Vec<_>>())?;
+        index.mark("--skip-worktree", &skipped.map(|change| change.path.clone()).collect::<Vec<_>>())?;
         strawpot_fs::sync(&index.path())?;
         Ok(rename(&index.path(), &file)?)
     }

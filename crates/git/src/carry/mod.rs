@@ -11,6 +11,7 @@ mod plan;
 
 use std::path::PathBuf;
 
+pub use self::apply::Reservation;
 use crate::{Checkout, Oid, Operation};
 
 /// A change to bring into a checkout.
@@ -49,6 +50,8 @@ pub enum Obstacle {
     Edits(Vec<PathBuf>),
     /// These untracked or ignored files would be overwritten.
     InTheWay(Vec<PathBuf>),
+    /// A submodule, or a deletion outside a sparse checkout, which files alone cannot express.
+    NeedsCommit(PathBuf),
     Paused(Operation),
     /// The index has conflicts that are not resolved yet.
     Unresolved,

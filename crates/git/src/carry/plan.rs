@@ -20,6 +20,7 @@ pub(super) struct Plan {
     pub(super) index: Vec<Change>,
     /// Index entries that must stay marked as outside the user's sparse checkout.
     pub(super) skipped: Vec<PathBuf>,
+    pub(super) assumed_unchanged: Vec<PathBuf>,
     pub(super) files: Vec<FileChange>,
     /// Submodules that need an empty folder, as after a clone.
     pub(super) submodules: Vec<PathBuf>,
@@ -36,11 +37,11 @@ pub(super) fn plan(
     carry: &Carry<'_>,
     scratch: &Path,
 ) -> Result<Planned> {
-    let index = Index::read(repository, &checkout.git_dir.join("index"))?;
+    let copy = ScratchIndex::copy(repository, checkout, scratch)?;
+    let index = &copy.original;
     if index.has_conflicts() {
         return Ok(Err(Obstacle::Unresolved));
     }
-    let copy = ScratchIndex::copy(repository, checkout, scratch)?;
     let staged = copy.write_tree()?;
     let (from, to) = (repository.tree_of(carry.from)?, repository.tree_of(carry.to)?);
     // A commit first goes through the index, and the files then follow the index.
@@ -55,8 +56,8 @@ pub(super) fn plan(
     let mut files = Files {
         repository,
         root: &checkout.work_tree,
-        index: &index,
-        copy,
+        index,
+        copy: &copy,
         staged,
         tree: staged,
         seen: BTreeMap::new(),
@@ -79,10 +80,17 @@ pub(super) fn plan(
     };
 
     let index_changes = if carry.commit { incoming } else { Vec::new() };
-    let kept_skipped =
-        index_changes.iter().filter(|change| change.after.is_some() && index.skips(&change.path));
+    let cone = if carry.commit { checkout.cone()? } else { Vec::new() };
+    let skips = |change: &Change| {
+        index.skips(&change.path) || (change.before.is_none() && !crate::in_cone(&cone, &change.path))
+    };
+    let entries_that = |wanted: &dyn Fn(&Change) -> bool| {
+        let entries = index_changes.iter().filter(|change| change.after.is_some() && wanted(change));
+        entries.map(|change| change.path.clone()).collect()
+    };
     let mut plan = Plan {
-        skipped: kept_skipped.map(|change| change.path.clone()).collect(),
+        skipped: entries_that(&skips),
+        assumed_unchanged: entries_that(&|change| index.assumes_unchanged(&change.path)),
         index: index_changes,
         files: Vec::new(),
         submodules: Vec::new(),
@@ -90,11 +98,10 @@ pub(super) fn plan(
     };
     for mut change in changes {
         let seen = files.seen.get(&change.path).copied().flatten();
-        let hidden = seen.is_none() && index.skips(&change.path);
+        let hidden = seen.is_none() && skips(&change);
         let submodule = is_submodule(change.before) || is_submodule(change.after);
         if !carry.commit && (submodule || (hidden && change.after.is_none())) {
-            // Only the index could express this change, and it is not ours to stage.
-            return Ok(Err(Obstacle::Edits(vec![change.path])));
+            return Ok(Err(Obstacle::NeedsCommit(change.path)));
         }
         if is_submodule(change.after) && !hidden {
             plan.submodules.push(change.path.clone());
@@ -117,7 +124,7 @@ struct Files<'a> {
     repository: &'a Repository,
     root: &'a Path,
     index: &'a Index,
-    copy: ScratchIndex,
+    copy: &'a ScratchIndex,
     staged: Oid,
     tree: Oid,
     seen: BTreeMap<PathBuf, Option<Version>>,
@@ -133,7 +140,7 @@ impl Files<'_> {
             }
             let version = self.repository.version_of(self.root, path)?;
             self.seen.insert(path.clone(), version);
-            let entry = self.index.get(path);
+            let entry = self.index.get(path).filter(|entry| entry.kind != EntryKind::Folder);
             match version {
                 _ if version.map(|version| version.0) == entry => {}
                 None if self.index.skips(path) || is_submodule(entry) => {}

@@ -3,7 +3,7 @@
 use strawpot_git::{Authorship, Merged};
 
 use crate::context::Context;
-use crate::session::{Held, Record};
+use crate::session::{Held, Record, Since};
 use crate::{Oid, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -46,27 +46,35 @@ impl Context {
     ) -> Result<Fork> {
         let (repository, base) = (self.project.git()?, record.base()?);
         let fork = |commit, kind| Ok(Fork { commit, tree: repository.tree_of(commit)?, kind });
-        if let Some(since) = record.since {
-            let outdated = since.until.map_or(Ok(committing), |until| {
-                Ok::<_, crate::Error>(repository.has_object(until) && repository.contains(work, until)?)
-            })?;
-            if !outdated {
-                return fork(since.commit, ForkKind::Recorded);
+        let merge_base = repository.merge_base(tip, work)?;
+        // If the agent has also merged the target in, what came that way is not its own either.
+        let beside_target = |commit: Oid, kind| match merge_base {
+            Some(merged_in) if !repository.contains(commit, merged_in)? => {
+                match repository.merge_commits(commit, merged_in)? {
+                    Merged::Clean(tree) => Ok(Fork { commit, tree, kind }),
+                    Merged::Conflict(_) => fork(merged_in, ForkKind::MergeBase),
+                }
             }
+            _ => fork(commit, kind),
+        };
+        if let Some(local) = record.landings.last().filter(|last| last.commit.is_none() && !committing) {
+            return beside_target(local.work, ForkKind::Recorded);
+        }
+        if let Some(Since { commit, until }) = record.since
+            && repository.has_object(until)
+            && repository.contains(tip, until)?
+            && !repository.contains(work, until)?
+        {
+            return fork(commit, ForkKind::Recorded);
         }
         if let Some(snapshot) = record.snapshot {
-            return fork(snapshot, ForkKind::Recorded);
+            return beside_target(snapshot, ForkKind::Recorded);
         }
-        let Some(merge_base) = repository.merge_base(tip, work)? else {
-            return fork(base, ForkKind::AheadOfTarget);
-        };
-        if repository.contains(merge_base, base)? || !repository.contains(work, base)? {
-            return fork(merge_base, ForkKind::MergeBase);
-        }
-        // If the agent has also merged the target in, neither side's commits are its own.
-        match repository.merge_commits(base, merge_base)? {
-            Merged::Clean(tree) => Ok(Fork { commit: base, tree, kind: ForkKind::AheadOfTarget }),
-            Merged::Conflict(_) => fork(merge_base, ForkKind::MergeBase),
+        match merge_base {
+            Some(shared) if repository.contains(shared, base)? || !repository.contains(work, base)? => {
+                fork(shared, ForkKind::MergeBase)
+            }
+            _ => beside_target(base, ForkKind::AheadOfTarget),
         }
     }
 }

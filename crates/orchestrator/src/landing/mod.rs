@@ -11,7 +11,7 @@ mod undo;
 mod verify;
 
 use jiff::Timestamp;
-use strawpot_git::{Carried, Carry, Checkout, Obstacle};
+use strawpot_git::{Carried, Carry, Checkout, Obstacle, Reservation};
 
 use crate::frontend::some_of;
 use crate::lifecycle::Hold;
@@ -41,6 +41,7 @@ struct Destination {
     branch: String,
     tip: Oid,
     checkout: Option<Checkout>,
+    reserved: Option<Reservation>,
 }
 
 impl Record {
@@ -62,9 +63,10 @@ impl Held<'_> {
         let Some(_turn) = self.take_turn(&branch, true)? else { return Ok(Err(interrupted())) };
         let gate = self.verify_commands(options);
         let mut verified = None;
-        for _ in 0..if gate.is_empty() { TRIES } else { TRIES_WITH_VERIFY } {
+        for attempt in 0..if gate.is_empty() { TRIES } else { TRIES_WITH_VERIFY } {
             let working = self.context.working(Step::Landing);
-            let destination = unless_held!(self.destination(&branch, local));
+            // After losing one race, lock the checkout first. Never during verify, which can take long.
+            let destination = unless_held!(self.destination(&branch, local, attempt > 0 && gate.is_empty()));
             let work = self.record.work()?;
             let fork = self.context.fork_point_at(&self.record, destination.tip, work, !local)?;
             let (from, to) = match local {
@@ -88,12 +90,33 @@ impl Held<'_> {
             if self.context.should_stop(&self.record) {
                 return Ok(Err(interrupted()));
             }
+            if local {
+                self.warn_of_undone_edits()?;
+            }
             let landing = self.new_landing(strategy, &branch, (!local).then_some(to), fork.commit, work);
-            if unless_held!(self.carry(&destination, from, to, Pending { landing, undo: false })) {
+            if unless_held!(self.carry(destination, from, to, Pending { landing, undo: false })) {
                 return Ok(Ok(State::Landed));
             }
         }
         Ok(Err(kept_moving(&branch)))
+    }
+
+    /// An agent that stashes or resets takes the user's own edits out of a `dirty` session.
+    fn warn_of_undone_edits(&self) -> Result<()> {
+        let (repository, Some(snapshot)) = (self.repository()?, self.record.snapshot) else { return Ok(()) };
+        let (mut undone, work) = (Vec::new(), repository.tree_of(self.record.work()?)?);
+        for change in
+            repository.diff_trees(repository.tree_of(self.record.base()?)?, repository.tree_of(snapshot)?)?
+        {
+            let now = repository.entry_at(work, &change.path)?;
+            undone.extend(
+                (now != change.after && (now.is_none() || now == change.before)).then_some(change.path),
+            );
+        }
+        if !undone.is_empty() {
+            self.context.notice(crate::Notice::UndoesUserEdits(undone));
+        }
+        Ok(())
     }
 
     fn new_landing(
@@ -110,11 +133,16 @@ impl Held<'_> {
     }
 
     /// With `local`, it must be the checkout that the session was started from.
-    fn destination(&self, branch: &str, local: bool) -> Attempt<Destination> {
+    fn destination(&self, branch: &str, local: bool, reserve: bool) -> Attempt<Destination> {
         let repository = self.repository()?;
-        let Some(tip) = repository.branch_tip(branch)? else {
-            return Ok(Err(Hold::new(Reason::LandFailed, format!("Its target, {branch}, no longer exists"))));
+        let gone = |what: String| {
+            Ok(Err(Hold::new(Reason::LandFailed, format!("{what}; `--into` names another target"))))
         };
+        if let Some(parent) = self.record.parent.as_ref().filter(|parent| parent.branch == branch)
+            && self.context.load(&parent.id)?.is_none_or(|now| now.uid != parent.uid)
+        {
+            return gone(format!("Its parent, {}, has ended", parent.id));
+        }
         let mut checkouts = repository.checkouts_of(branch)?;
         checkouts.retain(|checkout| !local || checkout.work_tree == self.record.origin);
         let busy = |detail: String| Ok(Err(Hold::new(Reason::TargetBusy, detail)));
@@ -134,13 +162,19 @@ impl Held<'_> {
             }
             [] => {}
         }
-        Ok(Ok(Destination { branch: branch.to_owned(), tip, checkout: checkouts.pop() }))
+        let checkout = checkouts.pop();
+        let reserved =
+            checkout.as_ref().filter(|_| reserve).map(|checkout| repository.reserve(checkout)).transpose()?;
+        match repository.branch_tip(branch)? {
+            Some(tip) => Ok(Ok(Destination { branch: branch.to_owned(), tip, checkout, reserved })),
+            None => gone(format!("Its target, {branch}, no longer exists")),
+        }
     }
 
     /// Returns false if the destination changed meanwhile, and nothing was done.
-    fn carry(&mut self, destination: &Destination, from: Oid, to: Oid, pending: Pending) -> Attempt<bool> {
+    fn carry(&mut self, destination: Destination, from: Oid, to: Oid, pending: Pending) -> Attempt<bool> {
         let _working = self.context.working(Step::Landing);
-        let Destination { branch, tip, checkout } = destination;
+        let Destination { ref branch, tip, ref checkout, reserved } = destination;
         // A long verify gives the user time to switch branches.
         if checkout.is_none() && !self.repository()?.checkouts_of(branch)?.is_empty() {
             return Ok(Ok(false));
@@ -155,14 +189,14 @@ impl Held<'_> {
         let carry = Carry {
             checkout: checkout.as_ref(),
             branch,
-            tip: *tip,
+            tip,
             from,
             to,
             commit,
             receipt: &receipt,
             reason: &reason,
         };
-        let carried = self.repository()?.carry(&carry);
+        let carried = self.repository()?.carry(&carry, reserved);
         if self.settle_pending()? {
             return Ok(Ok(true));
         }
@@ -182,11 +216,10 @@ impl Held<'_> {
             (None, _) => repository.read_ref(&landing.receipt)?.is_some(),
         };
         if happened && undo {
-            self.record.since = Some(Since { commit: landing.fork, until: landing.commit });
-            self.mark_undone()?;
+            self.mark_undone(landing.commit.map(|until| Since { commit: landing.fork, until }))?;
         } else if happened {
             let record = &mut self.record;
-            record.since = Some(Since { commit: landing.work, until: landing.commit });
+            record.since = landing.commit.map(|until| Since { commit: landing.work, until }).or(record.since);
             if matches!(landing.strategy, MergeStrategy::Merge | MergeStrategy::Rebase) {
                 record.captured.drafts.clear();
             }
@@ -217,6 +250,13 @@ fn blocked(obstacle: Obstacle, checkout: &Checkout) -> Hold {
             let detail = format!("It would overwrite your untracked or ignored {}", some_of(&paths));
             Hold { conflicts: paths, with_checkout: true, ..Hold::new(Reason::Conflict, detail) }
         }
+        Obstacle::NeedsCommit(path) => Hold::new(
+            Reason::LandFailed,
+            format!(
+                "Its change to {} cannot be left uncommitted; `merge` or `squash` would land it",
+                path.display()
+            ),
+        ),
         Obstacle::Paused(operation) => {
             Hold::new(Reason::TargetBusy, format!("A {operation} is paused in {place}"))
         }

@@ -6,13 +6,16 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use strawpot_fs::{Context as _, FileLock, children, kill_point};
 
 use crate::project::short_hash;
 use crate::session::Held;
 use crate::{Event, Result};
+
+/// How often a waiting session says again what it waits for.
+const REMIND_AFTER: Duration = Duration::from_secs(30);
 
 /// A place in the queue; once [`Held::take_turn`] returns it, the turn itself.
 pub(crate) struct Ticket {
@@ -70,7 +73,7 @@ impl Held<'_> {
                     .collect::<Vec<_>>(),
             )
         };
-        let mut announced = None;
+        let mut announced: Option<Instant> = None;
         while let Some(previous) = earlier()?.pop() {
             let file = match File::open(&previous) {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
@@ -83,16 +86,15 @@ impl Held<'_> {
                 .spawn(move || freed.send(file.lock_shared()))
                 .doing("wait for", &previous)?;
             let outcome = loop {
-                let ahead = if is_dead { Vec::new() } else { earlier()? };
-                if let Some(first) =
-                    ahead.first().filter(|first| announced.as_ref() != Some(&((*first).clone(), ahead.len())))
-                {
+                let due = !is_dead && announced.is_none_or(|last| last.elapsed() > REMIND_AFTER);
+                let ahead = if due { earlier()? } else { Vec::new() };
+                if let Some(first) = ahead.first() {
                     context.frontend.event(&Event::Waiting {
                         target: branch,
                         holder: field(first, 3),
                         ahead: ahead.len(),
                     });
-                    announced = Some((first.clone(), ahead.len()));
+                    announced = Some(Instant::now());
                 }
                 match on_freed.recv_timeout(Duration::from_millis(250)) {
                     Ok(outcome) => break outcome,

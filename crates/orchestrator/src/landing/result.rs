@@ -38,12 +38,18 @@ impl Held<'_> {
         let result = match strategy {
             MergeStrategy::Rebase => unless_held!(self.replay(destination, fork, tree)),
             MergeStrategy::Merge if by_history && repository.contains(work, tip)? => work,
-            MergeStrategy::Merge if !repository.contains(tip, work)? => repository.commit(
-                tree,
-                &[tip, work],
-                &self.record.merge_message(message),
-                Authorship::User,
-            )?,
+            // The work is only a parent if the result has all that the work's history promises.
+            MergeStrategy::Merge
+                if !repository.contains(tip, work)?
+                    && (by_history || repository.contains(tip, fork.commit)?) =>
+            {
+                repository.commit(
+                    tree,
+                    &[tip, work],
+                    &self.record.merge_message(message),
+                    Authorship::User,
+                )?
+            }
             _ if tree == tip_tree => tip,
             _ => repository.commit(
                 tree,

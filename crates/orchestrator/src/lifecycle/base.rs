@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use strawpot_git::{Authorship, EntryKind, Repository, branch_ref};
+use strawpot_git::{Authorship, EntryKind, Repository, branch_ref, in_cone};
 
 use crate::context::Context;
 use crate::session::Record;
-use crate::strategy::environment::in_cone;
 use crate::suggest::nearest;
 use crate::{Error, MergeStrategy, Notice, Oid, Result, Step};
 

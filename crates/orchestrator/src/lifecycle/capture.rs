@@ -64,7 +64,7 @@ impl Context {
     /// The two trees whose difference is the session's own work. With `live`, as it is right now.
     pub(crate) fn changed_trees(&self, record: &Record, live: bool) -> Result<(Oid, Oid)> {
         let (repository, work) = (self.project.git()?, record.work()?);
-        let observed = if live && !record.state.is_finished() {
+        let observed = if live {
             let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
             let observed = self.observe(record, scratch.path())?;
             observed.and_then(|observed| Some((observed.head, observed.snapshot?.tree)))
@@ -170,6 +170,16 @@ impl Held<'_> {
         Ok(())
     }
 
+    /// Notes the ignored files that `setup` has left, as not the session's own.
+    pub(super) fn note_setup_files(&self) -> Result<()> {
+        match self.context.observe(&self.record, &self.scratch()?)? {
+            Some(Observed { export, snapshot: Some(snapshot), .. }) => {
+                self.take_inventory(&export.files, &snapshot.ignored)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// A commit with `tree` on top of `head`, unless one that will do already exists.
     fn commit_files(&mut self, head: Oid, tree: Oid) -> Result<Oid> {
         let (repository, record) = (self.repository()?, &mut self.record);
@@ -222,7 +232,10 @@ impl Held<'_> {
             let fork = self.context.fork_point(&self.record, work)?;
             let changes = repository.diff_trees(fork.tree, repository.tree_of(work)?)?;
             // Work that someone merged by hand has no changes left, but is still worth describing.
-            if fork.commit != work || work == self.record.start_point()? {
+            if fork.commit != work
+                || !repository.contains(work, previous)?
+                || previous == self.record.start_point()?
+            {
                 self.record.captured.counted_from = Some(fork.tree);
                 self.record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
             }

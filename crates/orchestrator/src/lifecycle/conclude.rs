@@ -53,10 +53,16 @@ impl Context {
             own => own,
         });
         let lands = !matches!(strategy, MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard);
-        if let Some(into) = &options.into {
-            record.target = Some(self.existing_branch(into)?);
+        let into = options.into.as_deref().map(|into| self.existing_branch(into)).transpose()?;
+        let elsewhere = into.is_some() && into != record.target;
+        if into.is_some() {
+            (record.target, record.origin_branch) = (into.clone(), into);
         }
-        if record.state.is_finished() && record.state != State::Discarded && record.stage == Stage::Gone {
+        if record.state.is_finished()
+            && record.state != State::Discarded
+            && record.stage == Stage::Gone
+            && !elsewhere
+        {
             return Ok(held.view());
         }
         if lands && record.read_only {
@@ -110,7 +116,7 @@ impl Context {
 
 impl Held<'_> {
     pub(super) fn refuse_to_commit_user_work(&self, strategy: MergeStrategy) -> Result<()> {
-        if self.record.snapshot.is_some() && strategy.commits() {
+        if self.record.would_commit_user_work(strategy) {
             Err(Error::WouldCommitUserWork(strategy))
         } else {
             Ok(())
@@ -145,7 +151,9 @@ impl Held<'_> {
             _ if self.record.read_only || self.record.target.is_none() => MergeStrategy::Branch,
             MergeStrategy::Ask => return self.ask(options),
             MergeStrategy::Auto
-                if self.record.snapshot.is_none() && self.repository()?.default_remote().is_some() =>
+                if self.record.parent.is_none()
+                    && self.record.snapshot.is_none()
+                    && self.repository()?.default_remote().is_some() =>
             {
                 MergeStrategy::Pr
             }
@@ -194,7 +202,7 @@ impl Held<'_> {
     pub(super) fn settled_state(&self) -> Result<Option<State>> {
         let (record, work) = (&self.record, self.record.work()?);
         Ok(match self.context.fork_point(record, work)?.commit == work {
-            _ if record.published == Some(work) => Some(State::Published),
+            _ if record.published == Some(work) && record.state == State::Published => Some(State::Published),
             true if record.landings.is_empty() && record.captured.files_changed.is_empty() => {
                 Some(State::Unchanged)
             }

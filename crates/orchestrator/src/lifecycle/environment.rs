@@ -34,7 +34,7 @@ impl Held<'_> {
             }
             self.record.manifest = self.prepare(&environment, true)?;
             self.restore_ignored()?;
-            self.mark_handover()?;
+            self.take_inventory(&environment.path, &[])?;
         }
         self.record.stage = Stage::Ready;
         self.save()

@@ -1,11 +1,13 @@
 //! Ignored files never land, so those that a session wrote are saved with its record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{copy_file, lstat, lstat_within, remove_within, rename, sync_all, walk, write_synced};
+use strawpot_fs::{
+    copy_file, lstat_within, read_if_exists, remove_within, rename, sync_all, walk, write_synced,
+};
 
 use super::prepare::make_room;
 use crate::session::Held;
@@ -50,12 +52,18 @@ fn is_cache(folder: &Path) -> bool {
         || CACHE_MARKS.iter().any(|mark| folder.join(mark).exists())
 }
 
-fn changed_at(file: &Metadata) -> (i64, i64) {
-    (file.ctime(), file.ctime_nsec())
+/// Tells a file from any later version of it, and from another that is moved into its place.
+fn identity(path: &Path, file: &Metadata) -> String {
+    let facts = format!("{path:?} {} {} {} {}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+    crate::project::short_hash(facts.as_bytes())
 }
 
-fn written_at(file: &Metadata) -> (i64, i64) {
-    (file.mtime(), file.mtime_nsec())
+/// What lies at and below some ignored paths.
+#[derive(Default)]
+struct Found {
+    files: BTreeMap<PathBuf, Metadata>,
+    caches: BTreeMap<PathBuf, Metadata>,
+    unreadable: Vec<PathBuf>,
 }
 
 impl Held<'_> {
@@ -63,9 +71,48 @@ impl Held<'_> {
         self.folder().join("ignored")
     }
 
-    /// Notes, by the filesystem's own clock, that all files so far come from strawpot or `setup`.
-    pub(super) fn mark_handover(&self) -> Result<()> {
-        Ok(write_synced(&self.folder().join("handover"), b"")?)
+    /// Looks through `ignored` and the manifest for what is `wanted`, up to one file past `limit`.
+    fn find_ignored(
+        &self,
+        root: &Path,
+        ignored: &[PathBuf],
+        limit: usize,
+        wanted: impl Fn(&Path, &Metadata) -> bool,
+    ) -> Found {
+        let mut found = Found::default();
+        for start in ignored
+            .iter()
+            .chain(&self.record.manifest)
+            .filter(|start| matches!(lstat_within(root, start), Ok(Some(_))))
+        {
+            // Under a rule such as `*.pyc` git lists the files. Other names can be code: `src/target`.
+            let start = start.parent().filter(|folder| folder.ends_with("__pycache__")).unwrap_or(start);
+            let walked = walk(&root.join(start), |file, metadata| {
+                let (path, is_cache) =
+                    (file.strip_prefix(root).unwrap_or(file), metadata.is_dir() && is_cache(file));
+                if (is_cache || metadata.is_file() || metadata.is_symlink()) && wanted(path, metadata) {
+                    if is_cache { &mut found.caches } else { &mut found.files }
+                        .insert(path.to_owned(), metadata.clone());
+                }
+                Ok(!is_cache && found.files.len() <= limit)
+            });
+            found.unreadable.extend(
+                walked.err().map(|error| error.path.strip_prefix(root).unwrap_or(&error.path).to_owned()),
+            );
+        }
+        found
+    }
+
+    /// Notes the files in the manifest and `ignored` as provided, by strawpot or by `setup`.
+    pub(super) fn take_inventory(&self, root: &Path, ignored: &[PathBuf]) -> Result<()> {
+        let found = self.find_ignored(root, ignored, usize::MAX, |_, _| true);
+        let lines: String =
+            found.files.iter().chain(&found.caches).map(|(path, file)| identity(path, file) + "\n").collect();
+        let inventory = self.folder().join("provided");
+        if !lines.is_empty() || inventory.exists() {
+            write_synced(&inventory, lines.as_bytes())?;
+        }
+        Ok(())
     }
 
     /// Copies what the session wrote among `ignored` and the manifest, and is not in `tree`.
@@ -75,51 +122,16 @@ impl Held<'_> {
         ignored: &[PathBuf],
         tree: Oid,
     ) -> Result<Option<Gap>> {
-        let (repository, manifest) = (self.repository()?, &self.record.manifest);
-        let handover = lstat(&self.folder().join("handover"))?.map_or((0, 0), |mark| changed_at(&mark));
-        let is_sessions = |path: &Path, file: &Metadata| {
-            // A copy made in the clock's last tick before the handover still has its source's old time.
-            let is_ours = manifest.iter().any(|placed| path.starts_with(placed))
-                && (written_at(file) < handover
-                    || manifest.iter().any(|placed| placed == path && !file.is_file()));
-            changed_at(file) > handover || (changed_at(file) == handover && !is_ours)
-        };
-        let (mut files, mut caches, mut bytes, mut unreadable) =
-            (BTreeSet::new(), BTreeSet::new(), 0, Vec::new());
-        for start in
-            ignored.iter().chain(manifest).filter(|start| matches!(lstat_within(root, start), Ok(Some(_))))
-        {
-            if let Some(cache) = start
-                .ancestors()
-                .skip(1)
-                .filter(|folder| CACHE_FOLDERS.iter().any(|name| folder.ends_with(name)))
-                .last()
-            {
-                // Its folder is only a cache if nothing in it is tracked: `src/target` can be code.
-                if repository.entry_at(tree, cache)?.is_none() {
-                    caches.insert(cache.to_owned());
-                    continue;
-                }
-            }
-            let walked = walk(&root.join(start), |file, metadata| {
-                let path = file.strip_prefix(root).unwrap_or(file);
-                if metadata.is_dir() && is_cache(file) {
-                    caches.extend(is_sessions(path, metadata).then(|| path.to_owned()));
-                    return Ok(false);
-                }
-                if (metadata.is_file() || metadata.is_symlink())
-                    && is_sessions(path, metadata)
-                    && files.insert(path.to_owned())
-                {
-                    bytes += metadata.len();
-                }
-                Ok(files.len() <= MAX_FILES)
+        let repository = self.repository()?;
+        let inventory = read_if_exists(&self.folder().join("provided"))?.unwrap_or_default();
+        let provided: BTreeSet<_> = inventory.split(|byte| *byte == b'\n').collect();
+        let Found { files, caches, mut unreadable } =
+            self.find_ignored(root, ignored, MAX_FILES, |path, file| {
+                !provided.contains(identity(path, file).as_bytes())
             });
-            unreadable.extend(
-                walked.err().map(|error| error.path.strip_prefix(root).unwrap_or(&error.path).to_owned()),
-            );
-        }
-        self.record.captured.ignored_caches = caches.into_iter().collect();
+        let bytes: u64 = files.values().map(Metadata::len).sum();
+        let files: Vec<_> = files.into_keys().collect();
+        self.record.captured.ignored_caches = caches.into_keys().collect();
         if bytes > MAX_BYTES || files.len() > MAX_FILES {
             let paths = ignored
                 .iter()
@@ -178,12 +190,17 @@ impl Held<'_> {
         Ok(folder.join(path))
     }
 
-    /// Puts the saved files back into a rebuilt environment, where nothing else is in their place.
+    /// Puts the saved files back into a rebuilt environment: over our own copies, but over nothing else.
     pub(super) fn restore_ignored(&self) -> Result<()> {
         for path in &self.record.captured.ignored_saved {
-            if lstat_within(&self.saved_folder(), path)?.is_some_and(|found| !found.is_dir())
-                && make_room(self.path(), path)?
-            {
+            if lstat_within(&self.saved_folder(), path)?.is_none_or(|found| found.is_dir()) {
+                continue;
+            }
+            let is_our_copy = self.record.manifest.iter().any(|placed| path.starts_with(placed));
+            if is_our_copy && lstat_within(self.path(), path)?.is_some_and(|found| found.is_file()) {
+                remove_within(self.path(), &self.path().join(path))?;
+            }
+            if make_room(self.path(), path)? {
                 copy_file(&self.saved_folder().join(path), &self.path().join(path))?;
             }
         }

@@ -35,6 +35,9 @@ impl Context {
         held.clear_stop_request()?;
         if held.record.stage == Stage::Gone || !held.path().is_dir() {
             held.rebuild()?;
+        } else if !held.record.setup_done {
+            // Whatever is there after `setup` counts as its output, so save what people wrote first.
+            held.stop_and_capture()?;
         }
         let record = &mut held.record;
         let before = (record.state, record.reason);

@@ -228,7 +228,10 @@ impl Held<'_> {
                     format!("The setup command `{command}` {ending}"),
                 ));
             }
-            self.mark_handover()?;
+            if !self.record.config.session.setup.is_empty() {
+                self.context
+                    .tolerate(|| "list the files that setup wrote".to_owned(), self.note_setup_files());
+            }
             self.record.setup_done = true;
         }
         let Some(launch) = launch else {

@@ -141,7 +141,7 @@ impl Context {
             origin: self.project.top().to_owned(),
             origin_branch: None,
             subfolder: self.project.subfolder().to_owned(),
-            parent: parent.map(|parent| parent.uid.clone()),
+            parent: parent.map(Record::as_parent).transpose()?,
             base: None,
             base_name: None,
             snapshot: None,
@@ -226,7 +226,7 @@ impl Context {
     ) -> Result<()> {
         let Plan { record, notices, .. } = plan;
         record.target = match (&options.into, parent) {
-            (Some(_), Some(parent)) if parent.snapshot.is_some() => {
+            (Some(_), Some(parent)) if parent.as_parent()?.has_user_work => {
                 return Err(Error::WouldCommitUserWork(MergeStrategy::Merge));
             }
             (Some(into), _) => Some(self.existing_branch(into)?),
@@ -260,6 +260,11 @@ impl Context {
             && self.project.git()?.default_remote().is_none()
         {
             return Err(Error::NoRemote);
+        }
+        if let (MergeStrategy::Local, Some(into)) = (session.merge_strategy, &options.into)
+            && record.target != record.origin_branch
+        {
+            return Err(Error::LocalElsewhere(into.clone()));
         }
         record.environment.sparse = record.config.worktree.sparse_paths.clone();
         (record.environment.commit, record.environment.branch) = (Some(base.commit), Some(branch));

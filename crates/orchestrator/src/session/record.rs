@@ -33,8 +33,7 @@ pub(crate) struct Record {
     pub(crate) origin_branch: Option<String>,
     #[serde(with = "raw")]
     pub(crate) subfolder: PathBuf,
-    /// The uid of the session that this one was started inside.
-    pub(crate) parent: Option<String>,
+    pub(crate) parent: Option<Parent>,
     pub(crate) base: Option<Oid>,
     pub(crate) base_name: Option<String>,
     /// For a `dirty` base: the user's uncommitted work, as a commit on the base.
@@ -94,6 +93,16 @@ pub(crate) struct Captured {
     pub(crate) gaps: Vec<Gap>,
 }
 
+/// The session that this one was started inside.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Parent {
+    pub(crate) id: String,
+    pub(crate) uid: String,
+    pub(crate) branch: String,
+    /// Whether its commits can hold the user's uncommitted work, which must then go nowhere else.
+    pub(crate) has_user_work: bool,
+}
+
 /// The last agent that was started, so that `resume` can start it again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Launched {
@@ -119,8 +128,8 @@ pub(crate) enum Stage {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Since {
     pub(crate) commit: Oid,
-    /// Once the work contains this commit of the target, history tells again. `None` after `local`.
-    pub(crate) until: Option<Oid>,
+    /// It holds for a target that has this commit, until the work has it too.
+    pub(crate) until: Oid,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -145,6 +154,26 @@ pub(crate) struct Pending {
 }
 
 impl Record {
+    pub(crate) fn as_parent(&self) -> Result<Parent> {
+        let has_user_work =
+            self.snapshot.is_some() || self.parent.as_ref().is_some_and(|parent| parent.has_user_work);
+        Ok(Parent {
+            id: self.key.clone(),
+            uid: self.uid.clone(),
+            branch: self.branch()?.to_owned(),
+            has_user_work,
+        })
+    }
+
+    /// Whether `strategy` would put the user's uncommitted work in history or on a remote.
+    pub(crate) fn would_commit_user_work(&self, strategy: MergeStrategy) -> bool {
+        let leaves =
+            |parent: &Parent| strategy == MergeStrategy::Pr || self.target.as_ref() != Some(&parent.branch);
+        strategy.commits()
+            && (self.snapshot.is_some()
+                || self.parent.as_ref().is_some_and(|parent| parent.has_user_work && leaves(parent)))
+    }
+
     pub(crate) fn is_isolated(&self) -> bool {
         self.base.is_some()
     }

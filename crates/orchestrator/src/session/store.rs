@@ -111,7 +111,9 @@ impl Context {
         let mut ids = names_in(&self.folder_of(record).join("children"))?;
         ids.retain(|id| match self.load(id) {
             Ok(child) => child.is_some_and(|child| {
-                child.parent.as_ref() == Some(&record.uid) && !child.state.is_finished() && !child.read_only
+                child.parent.is_some_and(|parent| parent.uid == record.uid)
+                    && !child.state.is_finished()
+                    && !child.read_only
             }),
             Err(_) => true,
         });

@@ -125,7 +125,7 @@ impl Record {
             task: self.task.clone(),
             role: self.launched.role.clone(),
             read_only: self.read_only,
-            parent: self.parent.clone(),
+            parent: self.parent.as_ref().map(|parent| parent.uid.clone()),
             port: self.port,
             agents: super::agents::list(context, self),
             record: context.folder_of(self),

@@ -36,14 +36,8 @@ impl Environment {
 
     /// Whether `path` is among the files that the sparse cone checks out.
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        in_cone(&self.sparse, path)
+        strawpot_git::in_cone(&self.sparse, path)
     }
-}
-
-/// Cone mode takes the named folders whole, and the files that lie directly in their parents.
-pub(crate) fn in_cone(cone: &[PathBuf], file: &Path) -> bool {
-    let parent = file.parent().unwrap_or(Path::new(""));
-    cone.is_empty() || cone.iter().any(|folder| file.starts_with(folder) || folder.starts_with(parent))
 }
 
 /// What a strategy can tell about an environment that it has just made.

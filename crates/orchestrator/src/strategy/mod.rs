@@ -1,6 +1,6 @@
 //! The seam between the session lifecycle and the ways of isolating one.
 
-pub(crate) mod environment;
+mod environment;
 mod process;
 
 use std::ffi::OsString;

@@ -1,0 +1,96 @@
+//! Choosing an agent, and what it is given.
+
+use sha2::{Digest, Sha256};
+
+use crate::support::World;
+
+const PRINT_ARGUMENTS: &str = r#"printf '[%s]' "${0##*/}" "$@"; cat"#;
+
+#[test]
+fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
+    let world = World::new();
+    world.configure("roles.r.prompt = 'Be brief'");
+    let task = "it's $(touch ran) {prompt}";
+    let presets = [
+        ("claude", format!("[-p][{task}][--permission-mode][acceptEdits][--append-system-prompt][Be brief]")),
+        ("codex", format!("[exec][--sandbox][workspace-write][-c][developer_instructions=Be brief][{task}]")),
+        ("gemini", format!("[-p][Be brief\n\n{task}][--approval-mode][auto_edit][--skip-trust]")),
+        ("opencode", format!("[run][--auto][Be brief\n\n{task}]")),
+        ("aider", format!("[-m][Be brief\n\n{task}][--yes-always][--no-gitignore]")),
+    ];
+    for (agent, arguments) in presets {
+        world.install(agent, PRINT_ARGUMENTS);
+        let ran = world
+            .spawn_with(r#"echo piped | strawpot start --agent "$1" --role r --task "$2""#, &[agent, task])
+            .finish()
+            .exits(0)
+            .says("changed nothing");
+        assert_eq!(ran.stdout, format!("[{agent}]{arguments}"));
+    }
+    assert_eq!(
+        world.sh("strawpot start --task '- a list'"),
+        "[claude][-p][ - a list][--permission-mode][acceptEdits]"
+    );
+}
+
+#[test]
+fn a_configured_agent_gets_its_variables_and_no_record_does() {
+    let world = World::new();
+    world.install("mine", r#"test "$TOKEN" = s3cret && echo "$@" >> x"#);
+    world.configure("agent = 'mine'\n[agents.mine]\ncommand = ['mine', 'alone']\ntask_command = ['mine', '--do={task}']\nenv = { TOKEN = 's3cret' }");
+    world.write("../task.txt", "\u{feff}from a file\r\n");
+    let ran = world.run("RUST_LOG=trace strawpot start --name s; strawpot -v resume s --task-file ../task.txt; echo piped | strawpot resume s --task-file -; strawpot config").exits(0);
+    assert_eq!(world.sh("git show strawpot/s:x"), "alone\n--do=from a file\n--do=piped");
+    assert!(
+        ran.stderr.contains("git update-ref")
+            && !ran.stderr.contains("s3cret")
+            && !ran.stdout.contains("s3cret")
+    );
+    assert_eq!(world.sh("grep -rl s3cret ~/.strawpot/sessions ~/.strawpot/projects || true"), "");
+}
+
+#[test]
+fn the_agent_starts_in_the_matching_subfolder_and_knows_its_session() {
+    let world = World::new();
+    let hash: String = Sha256::digest(world.project.to_str().unwrap())
+        .iter()
+        .take(6)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    let path = world.home.join(format!(".strawpot/worktrees/{hash}/s")).display().to_string();
+    let expected = format!(
+        "{path}/pkg/a s {path} {} strawpot/s {}",
+        world.project.display(),
+        world.sh("git rev-parse HEAD")
+    );
+    world.sh("ln -s project ../link; git worktree add -q --detach ../linked");
+    for directory in ["pkg/a", "../link/pkg/a", "../linked/pkg/a"] {
+        let agent = "echo $PWD $STRAWPOT_SESSION_ID $STRAWPOT_WORKDIR $STRAWPOT_PROJECT_DIR $STRAWPOT_BRANCH $STRAWPOT_BASE";
+        assert_eq!(world.start(&format!("-C {directory} --name s"), agent).exits(0).stdout.trim(), expected);
+    }
+    assert_eq!(world.sh("ls -ld ~/.strawpot | cut -c1-10"), "drwx------");
+}
+
+#[test]
+fn output_is_shown_and_logged_and_the_log_is_bounded() {
+    let world = World::new();
+    let ran = world.start("--name s", "echo out; echo err > /dev/stderr").exits(0).says("err\n");
+    assert_eq!(
+        (ran.stdout.as_str(), world.sh("sort ~/.strawpot/sessions/*/s/output.log").as_str()),
+        ("out\n", "err\nout")
+    );
+    world.sh("strawpot start --name loud --merge-strategy merge -- sh -c 'head -c 60000000 /dev/zero; echo x > x' | head -c 1; test -f x");
+    assert!(
+        world.sh("cat ~/.strawpot/sessions/*/loud/output.log* | wc -c").trim().parse::<u64>().unwrap()
+            < 34 << 20
+    );
+}
+
+#[test]
+fn without_isolation_any_folder_will_do() {
+    let world = World::bare();
+    world.start("--isolation none --name s", "echo x > x").exits(0);
+    assert_eq!((world.sh("ls -A").as_str(), world.state("s").as_str()), ("x", "done"));
+    world.start("--isolation none", "exit 9").exits(4).says("code 9");
+    world.start("--isolation none --verify false", "true").exits(2).says("--verify");
+}

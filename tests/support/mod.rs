@@ -1,0 +1,39 @@
+//! What the tests share.
+
+mod process;
+mod tmux;
+mod world;
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+pub(crate) use process::{Background, Ran, is_alive};
+pub(crate) use tmux::Tmux;
+pub(crate) use world::{Tmpfs, World};
+
+/// Waits for an event. The limit only turns a hang into a failure.
+#[track_caller]
+pub(crate) fn poll(what: &str, mut happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !happened() {
+        assert!(Instant::now() < deadline, "still waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Says that the test cannot run here, past the harness's capture. In CI that is a failure.
+pub(crate) fn skip(lacking: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(std::env::var_os("CI").is_none(), "{test} needs {lacking}, which CI must provide");
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs {lacking}");
+}
+
+/// Whether `program` is installed; if not, the test is reported as skipped.
+pub(crate) fn has(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).any(|folder| folder.join(program).exists());
+    if !found {
+        skip(program);
+    }
+    found
+}

@@ -1,0 +1,89 @@
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use super::poll;
+
+/// A finished command.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) status: ExitStatus,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.status.code(), Some(code), "\nstdout: {}\nstderr: {}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "{text:?} is not in:\n{}", self.stderr);
+        self
+    }
+
+    pub(crate) fn was_killed(&self) -> bool {
+        self.status.signal() == Some(Signal::SIGKILL as i32)
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+/// A command that runs while the test goes on. Its output goes to files, so that what it leaves
+/// running holds no pipe open.
+pub(crate) struct Background {
+    child: Child,
+    logs: [PathBuf; 2],
+}
+
+impl Background {
+    pub(super) fn spawn(mut command: Command, logs: [PathBuf; 2]) -> Self {
+        let [stdout, stderr] =
+            logs.each_ref().map(|log| fs::File::options().append(true).create(true).open(log).unwrap());
+        Self { child: command.stdout(stdout).stderr(stderr).spawn().unwrap(), logs }
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
+    }
+
+    fn read(&self, stream: usize) -> String {
+        String::from_utf8_lossy(&fs::read(&self.logs[stream]).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_until_it_says(&self, text: &str) {
+        poll(text, || self.read(1).contains(text));
+    }
+
+    pub(crate) fn finish(mut self) -> Ran {
+        let status = self.child.wait().unwrap();
+        Ran { status, stdout: self.read(0), stderr: self.read(1) }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            self.signal(Signal::SIGTERM);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// A zombie counts as dead: nothing may be there to reap it.
+pub(crate) fn is_alive(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "state=", "-p", pid.trim()]).output().unwrap().stdout;
+    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
+}

@@ -1,0 +1,241 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::Value;
+
+use super::{Background, Ran, poll, skip};
+
+/// Shell functions for the tests' scripts and their agents.
+const TOOLS: &[(&str, &str)] = &[
+    // set-line FILE NUMBER TEXT
+    ("set-line", r#"sed "$2s/.*/$3/" "$1" > "$1.new" && cat "$1.new" > "$1" && rm "$1.new""#),
+    // await NAME: until the test, or another agent, has run `signal NAME`. It gives up once the test is over.
+    ("await", r#"until [ -e "$SIGNALS/$1" ]; do [ -d "$SIGNALS" ] || exit 1; sleep 0.02; done"#),
+    ("signal", r#"touch "$SIGNALS/$1""#),
+];
+
+/// A HOME and a project, in a temporary folder. Scripts run in the project, with `strawpot` on PATH.
+pub(crate) struct World {
+    _folder: tempfile::TempDir,
+    pub(crate) root: PathBuf,
+    pub(crate) home: PathBuf,
+    pub(crate) project: PathBuf,
+    commands: AtomicUsize,
+}
+
+impl World {
+    /// The project is an empty folder.
+    pub(crate) fn bare() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let (home, project) = (root.join("disk/home"), root.join("disk/project"));
+        for folder in [&root.join("bin"), &root.join("logs"), &root.join("signals"), &root.join("tmp")] {
+            fs::create_dir(folder).unwrap();
+        }
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_strawpot"), root.join("bin/strawpot")).unwrap();
+        let world = Self { _folder: folder, root, home, project, commands: AtomicUsize::new(0) };
+        world.make_folders();
+        TOOLS.iter().for_each(|(name, script)| world.install(name, script));
+        world
+    }
+
+    pub(crate) fn make_folders(&self) {
+        fs::create_dir_all(&self.home).unwrap();
+        fs::create_dir_all(&self.project).unwrap();
+        let config = "[user]\nname = User\nemail = user@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n";
+        fs::write(self.home.join(".gitconfig"), config).unwrap();
+    }
+
+    /// The project is a repository whose `main` has the ten-line file `f`.
+    pub(crate) fn new() -> Self {
+        let world = Self::bare();
+        world.init("");
+        world
+    }
+
+    pub(crate) fn init(&self, options: &str) {
+        self.sh(&format!(
+            "git init -q {options}; seq 10 > f; mkdir -p pkg/a pkg/b; echo a > pkg/a/file; echo b > pkg/b/file
+            printf '%s\\n' notes/ node_modules/ .venv/ .env > .gitignore; git add -A; git commit -qm first"
+        ));
+    }
+
+    /// Puts a shell script on PATH. A child process writes it: a file that one of our threads has
+    /// open while another forks cannot be run.
+    pub(crate) fn install(&self, name: &str, script: &str) {
+        let mut writer = Command::new("sh");
+        writer
+            .args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#])
+            .arg(self.root.join("bin").join(name))
+            .arg(script);
+        assert!(writer.status().unwrap().success());
+    }
+
+    pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let inherited = std::env::var_os("PATH").unwrap();
+        let path = std::env::join_paths(
+            [self.root.join("bin")].into_iter().chain(std::env::split_paths(&inherited)),
+        )
+        .unwrap();
+        let mut command = Command::new(program);
+        command
+            .current_dir(&self.project)
+            .stdin(Stdio::null())
+            .env_clear()
+            .env("PATH", path)
+            .env("HOME", &self.home);
+        command
+            .env("SIGNALS", self.root.join("signals"))
+            .env("TMPDIR", self.root.join("tmp"))
+            .env("LC_ALL", "C");
+        command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CEILING_DIRECTORIES", &self.root);
+        command
+    }
+
+    /// Starts `script`, with `arguments` as `$1` and on.
+    pub(crate) fn spawn_with(&self, script: &str, arguments: &[&str]) -> Background {
+        let number = self.commands.fetch_add(1, Ordering::Relaxed);
+        let mut command = self.command("sh");
+        command.args(["-ec", script, "sh"]).args(arguments);
+        Background::spawn(
+            command,
+            ["out", "err"].map(|stream| self.root.join(format!("logs/{number}.{stream}"))),
+        )
+    }
+
+    pub(crate) fn run(&self, script: &str) -> Ran {
+        self.spawn_with(script, &[]).finish()
+    }
+
+    /// Runs a script that must succeed, and returns its stdout without the last newline.
+    #[track_caller]
+    pub(crate) fn sh(&self, script: &str) -> String {
+        self.run(script).exits(0).stdout.trim_end().to_owned()
+    }
+
+    /// Starts `strawpot start FLAGS`, with the shell script `agent` as the agent.
+    pub(crate) fn spawn(&self, flags: &str, agent: &str) -> Background {
+        self.spawn_with(&format!(r#"exec strawpot start {flags} -- sh -ec "$1""#), &[agent])
+    }
+
+    pub(crate) fn start(&self, flags: &str, agent: &str) -> Ran {
+        self.spawn(flags, agent).finish()
+    }
+
+    /// Leaves the session `name` kept, with what `agent` did.
+    #[track_caller]
+    pub(crate) fn keep(&self, name: &str, agent: &str) {
+        self.start(&format!("--name {name} --merge-strategy ask"), agent).exits(0);
+    }
+
+    #[track_caller]
+    pub(crate) fn show(&self, name: &str) -> Value {
+        self.run(&format!("strawpot show {name} --json")).exits(0).json()
+    }
+
+    /// As in `kept/conflict` or `landed`.
+    #[track_caller]
+    pub(crate) fn state(&self, name: &str) -> String {
+        let session = self.show(name);
+        [&session["state"], &session["reason"]]
+            .iter()
+            .filter_map(|part| part.as_str())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    pub(crate) fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// Sets the user's own config.
+    pub(crate) fn configure(&self, toml: &str) {
+        self.write(self.home.join(".strawpot/config.toml"), toml);
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        fs::write(self.root.join("signals").join(name), "").unwrap();
+    }
+
+    pub(crate) fn signalled(&self, name: &str) -> bool {
+        self.root.join("signals").join(name).exists()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&self, name: &str) {
+        poll(name, || self.signalled(name));
+    }
+
+    /// Everything about the user's checkout: HEAD, the index, and each file's kind, mode and bytes.
+    pub(crate) fn checkout(&self) -> String {
+        let mut state = self.sh("git rev-parse HEAD --symbolic-full-name HEAD; git ls-files --stage -v");
+        strawpot_fs::walk(&self.project, |path, metadata| {
+            let content = if metadata.is_file() {
+                fs::read(path).unwrap()
+            } else {
+                fs::read_link(path).unwrap_or_default().into_os_string().into_encoded_bytes()
+            };
+            let mode = std::os::unix::fs::MetadataExt::mode(metadata);
+            state += &format!(
+                "\n{:?} {mode:o} {}",
+                path.strip_prefix(&self.project).unwrap(),
+                content.escape_ascii()
+            );
+            Ok(!path.ends_with(".git"))
+        })
+        .unwrap();
+        state
+    }
+
+    /// No branch but `strawpot/latest`, no environment, no lock, and a sound repository.
+    #[track_caller]
+    pub(crate) fn assert_nothing_left(&self) {
+        let left = self.sh(
+            r#"git for-each-ref --format='%(refname)' refs/heads/strawpot | grep -v /latest || true
+            git worktree list --porcelain | grep '^worktree.*strawpot' || true
+            common=$(git rev-parse --git-common-dir); find "$common" -name '*.lock' -o -path "$common/strawpot*" ! -name strawpot
+            ls -d ~/.strawpot/worktrees/*/* ~/.strawpot/projects/*/locks/* ~/.strawpot/ports/* 2> /dev/null || true
+            git fsck --no-dangling --no-progress 2>&1"#,
+        );
+        assert_eq!(left, "");
+    }
+}
+
+/// A tmpfs that is unmounted when dropped.
+pub(crate) struct Tmpfs(PathBuf);
+
+impl Tmpfs {
+    /// `None`, and the test is reported as skipped, where mounting is not allowed.
+    pub(crate) fn mount(folder: &Path) -> Option<Self> {
+        let mounted =
+            Command::new("mount").args(["-t", "tmpfs", "-o", "size=64m", "tmpfs"]).arg(folder).output();
+        if !mounted.is_ok_and(|output| output.status.success()) {
+            skip("the right to mount a tmpfs");
+            return None;
+        }
+        Some(Self(folder.to_owned()))
+    }
+
+    pub(crate) fn leave_free(&self, pages: nix::libc::fsblkcnt_t) {
+        let stats = nix::sys::statvfs::statvfs(&self.0).unwrap();
+        let size = (stats.blocks() - stats.blocks_free() + pages) * stats.fragment_size();
+        assert!(
+            Command::new("mount")
+                .args(["-o", &format!("remount,size={size}")])
+                .arg(&self.0)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+}
+
+impl Drop for Tmpfs {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("-l").arg(&self.0).status();
+    }
+}

@@ -1,0 +1,64 @@
+//! A repository cannot run anything, or weaken anything, without the user's consent.
+
+use crate::support::World;
+
+#[test]
+fn commands_need_trust_once_and_again_when_they_change() {
+    let world = World::new();
+    world.write(".strawpot/config.toml", "session.setup = ['signal one']\n");
+    world.start("", "true").exits(2).says("session.setup = [\"signal one\"]").says("strawpot trust");
+    assert!(!world.signalled("one"));
+    world.start("--trust", "true").exits(0);
+    assert!(world.signalled("one"));
+    world.start("", "true").exits(2);
+    world.sh("strawpot trust; echo \"session.merge_strategy = 'squash' # plain\" >> .strawpot/config.toml; strawpot start -- true");
+    world.run("strawpot trust --revoke; strawpot start -- true").exits(2);
+    world.sh("strawpot trust");
+    world.write(".strawpot/config.toml", "session.setup = ['signal two']");
+    world.start("", "true").exits(2);
+    assert!(!world.signalled("two"));
+}
+
+#[test]
+fn only_what_runs_pushes_or_weakens_needs_it() {
+    let world = World::new();
+    world.configure("[session]\nverify = ['true']\ncleanup_period_days = 60");
+    let cases = [
+        (
+            "isolation = 'worktree'\nagent = 'codex'\nsession.merge_strategy = 'squash'\nworktree.sparse_paths = ['pkg']\nroles.r.prompt = 'x'",
+            0,
+        ),
+        ("session.setup = []\nsession.cleanup_period_days = 90", 0),
+        ("isolation = 'none'", 2),
+        ("session.merge_strategy = 'auto'", 2),
+        ("session.pr_command = 'x'", 2),
+        ("session.verify = []", 2),
+        ("session.cleanup_period_days = 0", 2),
+        ("agents.claude.env = ['LD_PRELOAD=x']", 2),
+        ("roles.r.session.teardown = ['x']", 2),
+        ("roles.r.session.verify = []", 2),
+        ("roles.r.isolation = 'none'", 2),
+    ];
+    for (text, code) in cases {
+        world.write(".strawpot/config.toml", text);
+        assert_eq!(world.start("", "true").status.code(), Some(code), "{text}");
+    }
+}
+
+#[test]
+fn the_local_file_is_the_users_own_unless_it_came_with_the_repository() {
+    let world = World::new();
+    world.write(".strawpot/config.local.toml", "session.setup = ['true']");
+    world.start("", "true").exits(0);
+    world.run("git add .strawpot; strawpot start -- true").exits(2);
+    world.run("git mv .strawpot elsewhere; ln -s elsewhere .strawpot; git add .strawpot; strawpot start -- true").exits(2);
+}
+
+#[test]
+fn an_untrusted_repository_cannot_make_gc_delete_sooner() {
+    let world = World::new();
+    world.start("--name s --merge-strategy discard", "echo x > x").exits(0);
+    world.configure("session.cleanup_period_days = 60");
+    world.write(".strawpot/config.toml", "session.cleanup_period_days = 0");
+    world.sh("strawpot gc; strawpot merge s");
+}
