@@ -18,7 +18,7 @@ fn it_frees_finished_sessions_and_never_unlanded_work() {
     world.configure("session.cleanup_period_days = 0");
     let state = "ls ~/.strawpot/*/*; git for-each-ref";
     let before = world.sh(state);
-    assert!(world.sh("strawpot gc --dry-run").contains("from 3 sessions; kept 4"));
+    assert!(world.sh("strawpot gc --dry-run").contains("in 3 items; kept 4"));
     assert_eq!(world.sh(state), before);
     let report = world.sh("strawpot gc");
     assert!(

@@ -161,7 +161,7 @@ impl Command {
 
 #[derive(Debug, Args)]
 pub(crate) struct SessionArgs {
-    /// How to isolate the session: worktree or none
+    /// How to isolate the session: worktree, overlay, docker, auto or none
     #[arg(long, value_name = "STRATEGY")]
     isolation: Option<String>,
     /// Where to start from: head, fresh, dirty or any revision
@@ -178,6 +178,9 @@ pub(crate) struct SessionArgs {
     /// Check out only this folder, and hold back changes outside it; can be repeated
     #[arg(long, value_name = "DIR")]
     sparse: Vec<String>,
+    /// Make everything outside the session that matters read-only to it (needs bubblewrap)
+    #[arg(long)]
+    confine: bool,
     /// A shell command that must pass on the merged result; can be repeated
     #[arg(long, value_name = "CMD", value_parser = shell_command)]
     verify: Vec<String>,
@@ -286,6 +289,7 @@ impl SessionArgs {
             message: options.message,
             keep: options.keep,
         } = self.landing;
+        options.confine = self.confine;
         (options.sparse, options.verify, options.trust) = (self.sparse, self.verify, self.trust);
         options
     }

@@ -92,7 +92,7 @@ fn hint(error: &Error) -> Option<String> {
         Error::UndoBlocked { .. } => "Nothing was changed. Clear that up, then run the same command again.".into(),
         Error::WouldLoseWork { id, .. } => format!("Move it out of `strawpot path {id}`, or destroy it with `strawpot discard {id} --force`."),
         Error::HasChildren { children, .. } => format!("Merge or discard {} first.", children.join(", ")),
-        Error::Config(problem) => did_you_mean(Some(problem.nearest.as_ref()?)),
+        Error::Config(problem) | Error::Strategy(StrategyError::Config(problem)) => did_you_mean(Some(problem.nearest.as_ref()?)),
         Error::Untrusted(_) => "If they are what you expect, run `strawpot trust`, or pass `--trust` for one run.".into(),
         Error::NoHome | Error::Home(_) => "Set STRAWPOT_HOME to a folder that you can write to.".into(),
         Error::DamagedRecord { .. } => "Its work is still on its branch, and under refs/strawpot/sessions/.".into(),

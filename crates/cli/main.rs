@@ -13,6 +13,8 @@ use std::sync::Arc;
 use clap::Parser;
 use strawpot_orchestrator::{Builder, Orchestrator};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 use crate::args::Cli;
 use crate::failure::Failure;
@@ -24,7 +26,10 @@ use crate::ui::Ui;
 fn orchestrator() -> Builder {
     Orchestrator::builder()
         .strategy(strawpot_strategy_worktree::Worktree::default())
+        .strategy(strawpot_strategy_overlay::Overlay::default())
+        .strategy(strawpot_strategy_docker::Docker::default())
         .strategy(strawpot_strategy_none::NoIsolation::default())
+        .automatic(&["overlay", "worktree"])
         .defaults(include_str!("../../config/presets.toml"))
 }
 
@@ -62,9 +67,13 @@ fn start_logging(verbosity: u8) {
         1 => EnvFilter::new("strawpot=debug"),
         _ => EnvFilter::new("strawpot=trace"),
     };
+    // Only ours, whatever is asked for: the Docker client logs requests, with a container's variables.
+    let ours = filter_fn(|metadata| metadata.target().starts_with("strawpot"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_timer(tracing_subscriber::fmt::time::uptime())
         .with_writer(std::io::stderr)
+        .finish()
+        .with(ours)
         .init();
 }

@@ -77,7 +77,7 @@ impl App<'_> {
         let list = |all: &[_]| (!all.is_empty()).then(|| paths(all));
         let log = session.record.join("output.log");
         let fields = [
-            ("isolation", Some(one_line(&session.isolation))),
+            ("isolation", Some(summary::isolation(&session))),
             ("path", session.has_environment.then(|| short_path(&session.path))),
             (
                 "branch",
@@ -108,6 +108,7 @@ impl App<'_> {
         let agents = session.agents.iter().map(|run| ("agent", Some(agent(run))));
         let rows: Vec<_> = fields
             .into_iter()
+            .chain(session.environment.iter().map(|(label, value)| (label.as_str(), Some(one_line(value)))))
             .chain(agents)
             .filter_map(|(label, value)| Some(vec![format!("  {DIM}{label}{DIM:#}"), value?]))
             .collect();

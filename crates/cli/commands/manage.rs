@@ -88,8 +88,8 @@ impl App<'_> {
         }
         let bytes = HumanBytes(report.freed.iter().map(|freed| freed.bytes).sum());
         ui::answer(&format!(
-            "{verb} {bytes} from {}; kept {}",
-            counted(report.freed.len(), "session"),
+            "{verb} {bytes} in {}; kept {}",
+            counted(report.freed.len(), "item"),
             report.kept.len()
         ));
         Ok(Code::Done)

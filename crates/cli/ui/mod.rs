@@ -122,6 +122,7 @@ impl Frontend for Ui {
                     one_line(holder)
                 ));
             }
+            Event::Progress(text) => self.progress.update(one_line(text)),
             Event::Notice(notice) => self.notice(notice),
             _ => self.progress.hide(),
         }

@@ -11,7 +11,7 @@ const SLOW_AT_A_TERMINAL: Duration = Duration::from_millis(400);
 const SLOW_IN_A_LOG: Duration = Duration::from_secs(2);
 
 struct Step {
-    label: &'static str,
+    label: String,
     began: Instant,
     shown: Option<ProgressBar>,
 }
@@ -34,7 +34,7 @@ fn lock(step: &Mutex<Option<Step>>) -> MutexGuard<'_, Option<Step>> {
 impl Progress {
     pub(super) fn show(&self, label: &'static str) {
         self.hide();
-        *lock(&self.step) = Some(Step { label, began: Instant::now(), shown: None });
+        *lock(&self.step) = Some(Step { label: label.to_owned(), began: Instant::now(), shown: None });
         self.ticker.call_once(|| {
             let step = self.step.clone();
             let _ = std::thread::Builder::new().spawn(move || {
@@ -46,6 +46,20 @@ impl Progress {
                 }
             });
         });
+    }
+
+    /// Says more about the present step. A log gets a line every few seconds.
+    pub(super) fn update(&self, label: String) {
+        if lock(&self.step).is_none() {
+            self.show("");
+        }
+        if let Some(step) = lock(&self.step).as_mut() {
+            step.label = label;
+            if !stderr().is_terminal() && (step.shown.is_none() || step.began.elapsed() > SLOW_IN_A_LOG) {
+                let _ = writeln!(stderr(), "{}", step.label);
+                (step.began, step.shown) = (Instant::now(), Some(ProgressBar::hidden()));
+            }
+        }
     }
 
     pub(super) fn hide(&self) {
@@ -69,7 +83,12 @@ impl Step {
         match &self.shown {
             Some(bar) => bar.set_message(format!("{} ({} s)", self.label, elapsed.as_secs())),
             None if at_terminal && elapsed > SLOW_AT_A_TERMINAL => {
-                self.shown = Some(ProgressBar::new_spinner().with_style(ProgressStyle::default_spinner()))
+                self.shown = Some(
+                    ProgressBar::new_spinner().with_style(
+                        ProgressStyle::with_template("{spinner} {wide_msg}")
+                            .unwrap_or_else(|_| ProgressStyle::default_spinner()),
+                    ),
+                )
             }
             None if elapsed > SLOW_IN_A_LOG => {
                 let _ = writeln!(stderr(), "{}...", self.label);

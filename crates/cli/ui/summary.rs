@@ -16,9 +16,13 @@ pub(crate) fn base(session: &Session) -> Option<String> {
     Some(if session.snapshot.is_some() { format!("{base} with your uncommitted work") } else { base })
 }
 
+pub(crate) fn isolation(session: &Session) -> String {
+    format!("{}{}", if session.confined { "confined " } else { "" }, one_line(&session.isolation))
+}
+
 pub(crate) fn started(session: &Session) -> String {
     let mut what = match base(session) {
-        Some(base) => format!("{} from {base}", session.isolation),
+        Some(base) => format!("{} from {base}", isolation(session)),
         None => format!("isolation {}: changes go straight to your files", session.isolation),
     };
     if session.target.is_some() && session.target != session.base_name {

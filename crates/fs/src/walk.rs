@@ -44,3 +44,13 @@ pub fn walk(start: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<bool
     }
     Ok(())
 }
+
+/// The bytes that `path` and all below it take on disk, as far as they can be read.
+pub fn disk_usage(path: &Path) -> u64 {
+    let mut bytes = 0;
+    let _ = walk(path, |_, metadata| {
+        bytes += std::os::unix::fs::MetadataExt::blocks(metadata) * 512;
+        Ok(true)
+    });
+    bytes
+}

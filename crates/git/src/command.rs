@@ -36,6 +36,7 @@ pub(crate) struct Git {
     subcommand: Vec<String>,
     arguments: Vec<std::ffi::OsString>,
     input: Option<Vec<u8>>,
+    stdout: Option<std::fs::File>,
     as_user: bool,
     may_prompt: bool,
 }
@@ -49,7 +50,15 @@ impl Git {
         // A few of git's messages are matched, so they must not be translated.
         command.current_dir(directory).env("LANGUAGE", "en");
         let subcommand = subcommand.split(' ').map(str::to_owned).collect();
-        Self { command, subcommand, arguments: Vec::new(), input: None, as_user: false, may_prompt: false }
+        Self {
+            command,
+            subcommand,
+            arguments: Vec::new(),
+            input: None,
+            stdout: None,
+            as_user: false,
+            may_prompt: false,
+        }
     }
 
     pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -114,7 +123,10 @@ impl Git {
         }
         tracing::debug!("git {}", self.subcommand.join(" "));
         command.args(&self.subcommand).args(&self.arguments);
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(stdin)
+            .stdout(self.stdout.take().map_or_else(Stdio::piped, Stdio::from))
+            .stderr(Stdio::piped());
         command.spawn().map_err(|error| match command.get_current_dir() {
             Some(directory) if !directory.is_dir() => Error::unreadable(directory.display(), error),
             _ => Error::NotInstalled(error),
@@ -142,6 +154,18 @@ impl Git {
 
     pub(crate) fn run(self) -> Result<Vec<u8>> {
         Ok(self.checked()?.stdout)
+    }
+
+    /// For input too large to hold in memory.
+    pub(crate) fn run_on(mut self, input: std::fs::File) -> Result<()> {
+        let output = self.spawn(input.into())?.wait_with_output().map_err(Error::NotInstalled)?;
+        if output.status.success() { Ok(()) } else { Err(self.failure(&output)) }
+    }
+
+    /// For output too large to hold in memory.
+    pub(crate) fn run_into(mut self, output: std::fs::File) -> Result<()> {
+        self.stdout = Some(output);
+        self.run().map(drop)
     }
 
     pub(crate) fn run_oid(self) -> Result<Oid> {

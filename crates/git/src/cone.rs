@@ -1,11 +1,43 @@
 //! Sparse checkouts in cone mode.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
 use crate::command::to_path;
 use crate::{Checkout, Result};
+
+pub(crate) const FULL: &[&str] = &["core.sparseCheckout=false", "core.untrackedCache=false"];
+pub(crate) const SPARSE: &[&str] = &[
+    "core.sparseCheckout=true",
+    "core.sparseCheckoutCone=true",
+    "index.sparse=true",
+    "sparse.expectFilesOutsideOfPatterns=false",
+    "core.untrackedCache=false",
+];
+
+/// What `git sparse-checkout set --cone` would write for these folders.
+pub(crate) fn cone_patterns(cone: &[PathBuf]) -> Vec<u8> {
+    let outermost =
+        cone.iter().filter(|folder| !cone.iter().any(|other| other != *folder && folder.starts_with(other)));
+    let whole: BTreeSet<&Path> = outermost.map(PathBuf::as_path).collect();
+    let parents: BTreeSet<_> = whole.iter().flat_map(|folder| folder.ancestors().skip(1)).collect();
+    let escaped = |folder: &Path| {
+        let mut text = b"/".to_vec();
+        for byte in folder.as_os_str().as_encoded_bytes() {
+            text.extend(b"*?[\\".contains(byte).then_some(b'\\'));
+            text.push(*byte);
+        }
+        text
+    };
+    let mut patterns = b"/*\n!/*/\n".to_vec();
+    for parent in parents.into_iter().filter(|parent| !parent.as_os_str().is_empty()).map(escaped) {
+        patterns.extend([&parent[..], b"/\n!", &parent, b"/*/\n"].concat());
+    }
+    patterns.extend(whole.into_iter().flat_map(|folder| [escaped(folder), b"/\n".to_vec()].concat()));
+    patterns
+}
 
 /// Cone mode takes the named folders whole, and the files that lie directly in their parents.
 /// An empty `cone` stands for the whole tree.

@@ -80,7 +80,7 @@ fn describe(entry: &gix::index::Entry) -> Entry {
 }
 
 /// Whatever the user's config says, a scratch index notices every change and stands alone.
-const SCRATCH_SETTINGS: &[&str] = &[
+pub(crate) const SCRATCH_SETTINGS: &[&str] = &[
     "core.checkStat=default",
     "core.ignoreStat=false",
     "core.safecrlf=false",

@@ -74,12 +74,7 @@ impl LinkedWorktree {
             .checkout
             .git("read-tree --reset -u --no-recurse-submodules HEAD")
             .config("core.splitIndex=false");
-        let git = if self.repository.config("checkout.workers").is_some() {
-            git
-        } else {
-            git.config("checkout.workers=0")
-        };
-        git.config("core.ignoreStat=false").run().map(drop)
+        self.repository.in_parallel(git).config("core.ignoreStat=false").run().map(drop)
     }
 
     pub fn unregister(&self) -> Result<()> {
@@ -141,17 +136,11 @@ impl Repository {
     /// Where the linked worktree with this `git_dir` stands.
     pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
         let log = read_if_exists(&git_dir.join("logs/HEAD"))?.unwrap_or_default();
-        let departures = log
-            .lines()
-            .filter_map(|line| line.split_once_str("\tcheckout: moving from ")?.1.split_once_str(" to "));
         Ok(WorkState {
             head: self.head_commit(git_dir)?,
             branch: self.head_branch(git_dir)?,
             paused: self.paused_operation(git_dir)?,
-            left_behind: departures
-                .filter_map(|(from, _)| Oid::parse(from).ok())
-                .filter(|id| self.has_object(*id))
-                .collect(),
+            left_behind: departures(&log).filter(|id| self.has_object(*id)).collect(),
         })
     }
 
@@ -174,6 +163,14 @@ impl Repository {
                 .map(|()| true),
         }
     }
+}
+
+/// The detached commits that a HEAD with this reflog has been moved away from.
+pub(crate) fn departures(log: &[u8]) -> impl Iterator<Item = Oid> {
+    let moves = log
+        .lines()
+        .filter_map(|line| line.split_once_str("\tcheckout: moving from ")?.1.split_once_str(" to "));
+    moves.filter_map(|(from, _)| Oid::parse(from).ok())
 }
 
 fn write_line(file: &Path, prefix: &str, value: &Path) -> Result<()> {

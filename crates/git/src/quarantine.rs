@@ -16,15 +16,48 @@ pub(crate) struct Quarantine {
 }
 
 impl Quarantine {
-    pub(crate) fn open(repository: &Repository, untrusted: &Path, scratch: &Path) -> Result<Self> {
+    fn empty(repository: &Repository, reftable: bool, scratch: &Path) -> Result<Self> {
         let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
-        let here = folder.path();
-        let storage = if untrusted.join("reftable").is_dir() { "\trefStorage = reftable\n" } else { "" };
+        let storage = if reftable { "\trefStorage = reftable\n" } else { "" };
         let config = format!(
             "[core]\n\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = {}\n{storage}",
             repository.hash_kind()
         );
-        fs::write(here.join("config"), config).doing("write in", here)?;
+        fs::write(folder.path().join("config"), config).doing("write in", folder.path())?;
+        Ok(Self { folder })
+    }
+
+    /// Only the object files themselves: no ref, no link, and no list of other folders to read.
+    pub(crate) fn of_objects(repository: &Repository, untrusted: &Path, scratch: &Path) -> Result<Self> {
+        let quarantine = Self::empty(repository, false, scratch)?;
+        let here = quarantine.git_dir();
+        for folder in ["refs", "objects/info", "objects/pack"] {
+            fs::create_dir_all(here.join(folder)).doing("write in", here)?;
+        }
+        fs::write(here.join("HEAD"), "ref: refs/heads/none\n").doing("write in", here)?;
+        if let Some(shallow) = strawpot_fs::read_if_exists(&repository.common_dir().join("shallow"))? {
+            fs::write(here.join("shallow"), shallow).doing("write in", here)?;
+        }
+        strawpot_fs::walk(&untrusted.join("objects"), |file, metadata| {
+            let inside = file.strip_prefix(untrusted).unwrap_or(file);
+            let is_object = match inside.iter().filter_map(|name| name.to_str()).collect::<Vec<_>>()[..] {
+                [_, "pack", name] => name.ends_with(".pack") || name.ends_with(".idx"),
+                [_, folder, _] => folder.len() == 2,
+                _ => false,
+            };
+            if let Some(folder) = inside.parent().filter(|_| is_object && metadata.is_file()) {
+                fs::create_dir_all(here.join(folder))
+                    .and_then(|()| symlink(file, here.join(inside)))
+                    .doing("write in", here)?;
+            }
+            Ok(inside.iter().count() < 3)
+        })?;
+        Ok(quarantine)
+    }
+
+    pub(crate) fn open(repository: &Repository, untrusted: &Path, scratch: &Path) -> Result<Self> {
+        let quarantine = Self::empty(repository, untrusted.join("reftable").is_dir(), scratch)?;
+        let here = quarantine.git_dir();
         let head = untrusted.join("HEAD");
         if lstat(&head)?.is_some_and(|found| found.is_file()) {
             fs::copy(&head, here.join("HEAD")).doing("copy", &head)?;
@@ -34,7 +67,7 @@ impl Quarantine {
                 symlink(untrusted.join(name), here.join(name)).doing("write in", here)?;
             }
         }
-        Ok(Self { folder })
+        Ok(quarantine)
     }
 
     pub(crate) fn git_dir(&self) -> &Path {

@@ -8,18 +8,13 @@ use bstr::ByteSlice;
 use strawpot_fs::{Context, lstat, lstat_within, remove_within, rename};
 
 use crate::command::to_path;
+use crate::cone::{FULL, SPARSE};
 use crate::index::{Index, ScratchIndex, copy_index};
 use crate::submodule::SubmoduleState;
 use crate::{Checkout, Entry, EntryKind, Oid, Repository, Result};
 
-const FULL: &[&str] = &["core.sparseCheckout=false", "core.untrackedCache=false"];
-const SPARSE: &[&str] = &[
-    "core.sparseCheckout=true",
-    "core.sparseCheckoutCone=true",
-    "index.sparse=true",
-    "sparse.expectFilesOutsideOfPatterns=false",
-    "core.untrackedCache=false",
-];
+/// git tries every pathspec on every file, so past this many a full scan is quicker.
+const MOST_PATHSPECS: usize = 500;
 
 /// A git directory of our own, whose index remembers an environment's files as they were checked out.
 #[derive(Clone, Debug)]
@@ -36,6 +31,8 @@ pub struct SnapshotRequest<'a> {
     pub agent_git_dir: Option<&'a Path>,
     /// Paths that stay as `head` has them, whatever is on disk.
     pub excluded: &'a [PathBuf],
+    /// If it is known: nothing has changed on disk but at and below these paths.
+    pub touched: Option<&'a [PathBuf]>,
     pub scratch: &'a Path,
 }
 
@@ -134,7 +131,8 @@ impl Observer {
         let tracked = agents.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
-        let status = index.status()?;
+        let touched = request.touched.filter(|paths| paths.len() <= MOST_PATHSPECS);
+        let status = index.status_of(touched)?;
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.
         changed.extend(files_only_in(tracked, original).filter(|path| !tracked.skips(path)));
@@ -146,7 +144,7 @@ impl Observer {
         let mut ignored = status.ignored;
         let submodules = self.submodules(request, [original, tracked], &mut ignored)?;
         let mut nested_repositories = status.repositories;
-        nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[original, tracked]));
+        nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[original, tracked], touched));
         nested_repositories.retain(|path| !is_excluded(path) && !submodules.contains_key(path));
         let top = work_tree.join(".git");
         if request.agent_git_dir.is_some_and(|git_dir| git_dir != top)
@@ -309,7 +307,11 @@ fn files_only_in<'a>(one: &'a Index, other: &'a Index) -> impl Iterator<Item = P
 }
 
 /// git does not report a repository in a folder that has tracked files, and would drop its commits.
-fn repositories_in_tracked_folders(work_tree: &Path, indexes: &[&Index]) -> Vec<PathBuf> {
+fn repositories_in_tracked_folders(
+    work_tree: &Path,
+    indexes: &[&Index],
+    touched: Option<&[PathBuf]>,
+) -> Vec<PathBuf> {
     let mut folders = BTreeSet::new();
     for index in indexes {
         let mut previous: &[u8] = b"";
@@ -323,7 +325,14 @@ fn repositories_in_tracked_folders(work_tree: &Path, indexes: &[&Index]) -> Vec<
         }
     }
     let folders = folders.into_iter().map(|folder| Path::new(std::ffi::OsStr::from_bytes(folder)));
+    let may_have_one = |folder: &&Path| {
+        let git_dir = folder.join(".git");
+        touched.is_none_or(|touched| {
+            touched.iter().any(|path| git_dir.starts_with(path) || path.starts_with(&git_dir))
+        })
+    };
     let mut found: Vec<_> = folders
+        .filter(may_have_one)
         .filter(|folder| matches!(lstat(&work_tree.join(folder).join(".git")), Ok(Some(_))))
         .map(Path::to_owned)
         .collect();

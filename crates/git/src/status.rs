@@ -25,7 +25,16 @@ pub(crate) struct Status {
 
 impl ScratchIndex {
     pub(crate) fn status(&self) -> Result<Status> {
-        let git = self.git(STATUS).args(["--untracked-files=all", "--ignored=matching"]);
+        self.status_of(None)
+    }
+
+    /// With `within`, only at and below those paths.
+    pub(crate) fn status_of(&self, within: Option<&[PathBuf]>) -> Result<Status> {
+        if within.is_some_and(<[_]>::is_empty) {
+            return Ok(Status::default());
+        }
+        let git = self.git(STATUS).args(["--untracked-files=all", "--ignored=matching", "--"]);
+        let git = git.args(within.unwrap_or_default()).env("GIT_LITERAL_PATHSPECS", "1");
         let output = git.env("GIT_OPTIONAL_LOCKS", "0").checked()?;
         let mut status = Status::default();
         for (code, path) in records(&output.stdout).filter_map(|record| record.split_at_checked(3)) {

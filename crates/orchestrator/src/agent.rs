@@ -30,6 +30,7 @@ pub(crate) struct Launch {
     /// Never empty.
     pub(crate) command: Vec<OsString>,
     pub(crate) variables: Vec<(OsString, OsString)>,
+    pub(crate) passed: Vec<String>,
     pub(crate) interactive: bool,
     pub(crate) task: Option<String>,
 }
@@ -64,6 +65,12 @@ impl Launch {
         {
             variables.push((name.into(), value.into()));
         }
+        let passed = chosen
+            .iter()
+            .flat_map(|(_, agent)| &agent.env)
+            .filter(|entry| !entry.contains('='))
+            .cloned()
+            .collect();
         let (name, command, interactive) = match (options.command.first(), chosen) {
             (Some(program), _) => {
                 // Only a whole argument is filled, so that a task cannot become part of a script.
@@ -97,7 +104,7 @@ impl Launch {
             }
             (None, None) => return Err(Error::NoAgent(presets.to_vec())),
         };
-        Ok(Self { name, role: options.role.clone(), command, variables, interactive, task })
+        Ok(Self { name, role: options.role.clone(), command, variables, passed, interactive, task })
     }
 }
 

@@ -7,13 +7,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::home::Home;
-use crate::{Error, Event, Frontend, Interrupt, IsolationStrategy, Notice, Project, Result, Step};
+use crate::{
+    Error, Event, Frontend, Interrupt, IsolationStrategy, Notice, Project, Protection, Result, Step,
+};
+
+pub(crate) const AUTO: &str = "auto";
 
 #[derive(Clone)]
 pub(crate) struct Context {
     pub(crate) home: Home,
     pub(crate) project: Project,
     pub(crate) strategies: Vec<Arc<dyn IsolationStrategy>>,
+    /// The strategies that `auto` tries, in order.
+    pub(crate) automatic: Vec<&'static str>,
     pub(crate) defaults: Vec<String>,
     pub(crate) user_home: Option<PathBuf>,
     pub(crate) variables: Vec<(String, String)>,
@@ -44,6 +50,12 @@ impl Context {
         })
     }
 
+    /// What an `isolation` setting promises: for `auto`, no more than its last resort.
+    pub(crate) fn protection(&self, isolation: &str) -> Option<Protection> {
+        let name = if isolation == AUTO { self.automatic.last()? } else { isolation };
+        self.strategy(name).ok().map(IsolationStrategy::protection)
+    }
+
     pub(crate) fn notice(&self, notice: Notice) {
         self.frontend.event(&Event::Notice(&notice));
     }
@@ -63,7 +75,7 @@ impl Context {
 
     /// The same, for a caller who stands in `directory` of this project.
     pub(crate) fn at(&self, directory: &Path) -> Result<Self> {
-        Ok(Self { project: Project::find(directory)?, ..self.clone() })
+        Ok(Self { project: Project::find(directory, self.frontend.clone())?, ..self.clone() })
     }
 
     /// The checkout whose config applies here: inside a session, never the one that its agent can edit.

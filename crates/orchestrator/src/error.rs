@@ -168,7 +168,7 @@ impl Error {
             Self::NoTarget(_) => (Usage, "no_target"),
             Self::ReadOnly(_) => (Usage, "read_only"),
             Self::CannotNest(_) => (Usage, "cannot_nest"),
-            Self::Config(_) => (Usage, "config"),
+            Self::Config(_) | Self::Strategy(StrategyError::Config(_)) => (Usage, "config"),
             Self::Untrusted(_) => (Usage, "untrusted"),
             Self::Strategy(StrategyError::NoSuchProgram(_)) => (Usage, "no_such_program"),
             Self::UndoBlocked { .. } => (HeldBack, "undo_blocked"),

@@ -60,6 +60,8 @@ pub enum Event<'a> {
     Started(&'a Session),
     /// Something that may take a while has begun. It lasts until the next event.
     Working(Step<'a>),
+    /// How far the present step has come.
+    Progress(&'a str),
     Idle,
     /// Other sessions are ahead in the target's queue; `holder` has the turn.
     Waiting {
@@ -133,6 +135,13 @@ pub enum Notice {
     LeftAlone { path: PathBuf, earlier: Option<PathBuf> },
     #[error("The branch {0} stays, because it was moved or is checked out")]
     BranchStays(String),
+    #[error("`auto` chose {chosen}, because {passed_over} cannot be had here. {cause}")]
+    AutoPassedOver { chosen: String, passed_over: String, cause: String },
+    #[error("The session is not confined, so it can write to your checkout by its full path. {0}")]
+    NotConfined(String),
+    /// From the isolation strategy.
+    #[error("{0}")]
+    Strategy(String),
     #[error("Cannot {action}. {cause}")]
     Trouble { action: String, cause: String },
 }

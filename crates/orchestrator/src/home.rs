@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::{Environment, Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Home {
@@ -57,6 +57,16 @@ impl Home {
 
     pub(crate) fn locks(&self) -> PathBuf {
         self.project().join("locks")
+    }
+
+    pub(crate) fn store(&self, strategy: &str) -> PathBuf {
+        self.project().join("store").join(strategy)
+    }
+
+    /// Tells an environment's handle where its folders are, which is never taken from a file's word.
+    pub(crate) fn place(&self, environment: &mut Environment, strategy: &str) {
+        (environment.home, environment.owned) = (self.root.clone(), self.worktrees());
+        environment.store = self.store(strategy);
     }
 
     pub(crate) fn ports(&self) -> PathBuf {

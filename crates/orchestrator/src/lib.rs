@@ -22,7 +22,9 @@ mod session;
 mod strategy;
 mod suggest;
 
-pub use config::{ConfigProblem, ConfigValue, MergeStrategy, Sensitivity, Setting, SettingKind, Source};
+pub use config::{
+    ConfigProblem, ConfigValue, MergeStrategy, Sensitivity, Setting, SettingKind, Source, read_json_settings,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use frontend::{Choice, Event, Frontend, Notice, Review, Step, Stream};
 pub use interrupt::Interrupt;
@@ -34,6 +36,6 @@ pub use project::Project;
 pub use session::{AgentRun, Gap, Reason, Session, State};
 pub use strategy::{
     Created, Environment, Exit, Export, GitDirectory, Io, IsolationStrategy, Process, ProcessId, ProcessSpec,
-    Protection, StrategyError, StrategyResult, blocking,
+    Protection, Provisions, StrategyError, StrategyResult, Sweep, blocking,
 };
 pub use strawpot_git::{FileStat, Oid, Operation};

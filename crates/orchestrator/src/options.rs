@@ -39,6 +39,7 @@ pub struct StartOptions {
     /// Keep the environment, whatever becomes of the work.
     pub keep: bool,
     pub sparse: Vec<String>,
+    pub confine: bool,
     pub verify: Vec<String>,
     /// Accept the repository's settings for this run.
     pub trust: bool,

@@ -23,6 +23,7 @@ pub struct Orchestrator(Arc<Context>);
 #[derive(Default)]
 pub struct Builder {
     strategies: Vec<Arc<dyn IsolationStrategy>>,
+    automatic: Vec<&'static str>,
     defaults: Vec<String>,
     home: Option<PathBuf>,
     frontend: Option<Arc<dyn Frontend>>,
@@ -34,6 +35,11 @@ impl Builder {
     pub fn strategy(mut self, strategy: impl IsolationStrategy + 'static) -> Self {
         self.strategies.push(Arc::new(strategy));
         self
+    }
+
+    /// Makes `isolation = "auto"` mean the first of these strategies that the host can provide.
+    pub fn automatic(self, names: &[&'static str]) -> Self {
+        Self { automatic: names.to_vec(), ..self }
     }
 
     /// Adds config in TOML, below all the user's layers. Its agents are the presets, in order.
@@ -59,21 +65,27 @@ impl Builder {
     pub async fn open(self, directory: impl Into<PathBuf>) -> Result<Orchestrator> {
         let (directory, runtime) = (directory.into(), tokio::runtime::Handle::current());
         off_runtime(move || {
-            let project = Project::find(&directory)?;
             let ambient = self.home.is_none();
             let root = Home::resolve(&self.home.map_or_else(Home::default_root, Ok)?);
+            let frontend = self.frontend.unwrap_or_else(|| Arc::new(Silent));
+            let origin = crate::session::store::origin_of_private(&root, &Home::resolve(&directory));
+            let mut project = Project::find(origin.as_ref().unwrap_or(&directory), frontend.clone())?;
+            if origin.is_some() {
+                project.directory = Home::resolve(&directory);
+            }
             let variables = std::env::vars_os()
                 .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
             Ok(Orchestrator(Arc::new(Context {
                 home: Home::new(root, &project.hash()),
                 project,
                 strategies: self.strategies,
+                automatic: self.automatic,
                 defaults: self.defaults,
                 user_home: std::env::var_os("HOME")
                     .filter(|home| ambient && !home.is_empty())
                     .map(|home| Home::resolve(home.as_ref())),
                 variables: variables.filter(|(name, _)| ambient && name.starts_with("STRAWPOT_")).collect(),
-                frontend: self.frontend.unwrap_or_else(|| Arc::new(Silent)),
+                frontend,
                 interrupt: self.interrupt,
                 runtime,
             })))
@@ -182,7 +194,17 @@ impl Orchestrator {
     }
 
     pub async fn session(&self, name: &str) -> Result<Session> {
-        self.run_on(name, |context, name| Ok(context.find(name)?.view(context))).await
+        self.run_on(name, |context, name| {
+            let record = context.find(name)?;
+            let mut session = record.view(context);
+            if let Some(strategy) =
+                context.strategy(&session.isolation).ok().filter(|_| session.has_environment)
+            {
+                session.environment = context.block_on(strategy.describe(&record.environment));
+            }
+            Ok(session)
+        })
+        .await
     }
 
     /// The session whose environment holds `path`.

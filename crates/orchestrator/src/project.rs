@@ -1,22 +1,30 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use strawpot_git::{Checkout, Repository};
 
-use crate::{Error, Result};
+use crate::{Error, Event, Frontend, Notice, Result};
 
 /// The repository, or plain folder, that sessions work on. Cheap to clone.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Project {
     root: PathBuf,
     repository: Option<Repository>,
     /// Where the caller stands.
     pub(crate) directory: PathBuf,
+    frontend: Arc<dyn Frontend>,
+}
+
+impl std::fmt::Debug for Project {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Project").field(&self.root).finish()
+    }
 }
 
 impl Project {
-    pub(crate) fn find(directory: &Path) -> Result<Self> {
+    pub(crate) fn find(directory: &Path, frontend: Arc<dyn Frontend>) -> Result<Self> {
         let directory = directory
             .canonicalize()
             .ok()
@@ -32,7 +40,7 @@ impl Project {
             found => found?,
         };
         let root = repository.as_ref().map_or(&*directory, Repository::root).to_owned();
-        Ok(Self { root, repository, directory })
+        Ok(Self { root, repository, directory, frontend })
     }
 
     /// The main checkout's canonical path.
@@ -48,6 +56,19 @@ impl Project {
         short_hash(self.root.as_os_str().as_bytes())
     }
 
+    /// Tells the user something that stops nothing, in a sentence.
+    pub async fn notice(&self, text: String) {
+        let frontend = self.frontend.clone();
+        let _ = tokio::task::spawn_blocking(move || frontend.event(&Event::Notice(&Notice::Strategy(text))))
+            .await;
+    }
+
+    /// Tells the user how far something slow, such as a download, has come.
+    pub async fn progress(&self, text: String) {
+        let frontend = self.frontend.clone();
+        let _ = tokio::task::spawn_blocking(move || frontend.event(&Event::Progress(&text))).await;
+    }
+
     pub(crate) fn git(&self) -> Result<&Repository> {
         self.repository().ok_or_else(|| Error::NotARepository(self.directory.clone()))
     }
@@ -57,7 +78,7 @@ impl Project {
     }
 
     /// The top of the checkout that the caller stands in.
-    pub(crate) fn top(&self) -> &Path {
+    pub fn top(&self) -> &Path {
         self.checkout().map_or(&self.root, |checkout| &checkout.work_tree)
     }
 

@@ -79,6 +79,12 @@ fn toml_node(value: &DeValue<'_>, lines: &Lines) -> Node {
     })
 }
 
+/// Reads a file of JSON settings however its editor saved it, comments and trailing commas
+/// included. `None` if there is no such file. This blocks.
+pub fn read_json_settings(path: &Path) -> Result<Option<Value>, ConfigProblem> {
+    super::text::read(path)?.map(|text| Ok(Node::Table(parse_json(path, &text)?).into_value())).transpose()
+}
+
 /// Comments and trailing commas are accepted.
 pub(super) fn parse_json(path: &Path, text: &str) -> Result<Vec<Item>, ConfigProblem> {
     let problem = |line, message: String| ConfigProblem::new(Source::file(path, line), message);

@@ -30,7 +30,7 @@ pub enum Source {
 }
 
 impl Source {
-    pub(crate) fn file(path: &Path, line: Option<usize>) -> Self {
+    pub fn file(path: &Path, line: Option<usize>) -> Self {
         Self::File { path: path.to_owned(), line }
     }
 }
@@ -94,7 +94,7 @@ pub(crate) struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     fn defaults(context: &'a Context) -> Result<Self> {
-        let schema = Schema::new(&context.strategies);
+        let schema = Schema::new(context);
         let mut assignments = Vec::new();
         for setting in &schema.settings {
             if let Some(default) = &setting.default {
@@ -227,7 +227,8 @@ impl<'a> Layers<'a> {
 
     pub(crate) fn with_flags(mut self, options: &StartOptions) -> Result<Self> {
         let list = |items: &[String]| (!items.is_empty()).then(|| items.into());
-        let flags: [(_, _, Option<Value>); 6] = [
+        let flags: [(_, _, Option<Value>); _] = [
+            ("--confine", "confine", options.confine.then_some(true.into())),
             ("--isolation", "isolation", options.isolation.as_deref().map(Value::from)),
             ("--agent", "agent", options.agent.agent.as_deref().map(Value::from)),
             (

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use document::read_json_settings;
 pub(crate) use layers::Layers;
 pub use layers::{ConfigValue, Source};
 pub use problem::ConfigProblem;
@@ -68,6 +69,9 @@ pub(crate) struct Config {
     pub(crate) isolation: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) agent: Option<String>,
+    /// `None` leaves it to the strategy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) confine: Option<bool>,
     pub(crate) session: SessionConfig,
     pub(crate) worktree: FilesConfig,
     #[serde(default)]

@@ -12,7 +12,7 @@ pub struct ConfigProblem {
 }
 
 impl ConfigProblem {
-    pub(crate) fn new(origin: Source, message: impl Into<String>) -> Self {
+    pub fn new(origin: Source, message: impl Into<String>) -> Self {
         Self { origin, message: message.into(), nearest: None }
     }
 

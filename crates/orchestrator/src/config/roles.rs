@@ -89,8 +89,7 @@ fn read_role(
         }
     }
     // In these files `isolation` asks for at least that much, so it never weakens the user's choice.
-    let protection =
-        |value: &Value| layers.context.strategy(value.as_str()?).ok().map(|strategy| strategy.protection());
+    let protection = |value: &Value| layers.context.protection(value.as_str()?);
     let configured =
         layers.winner(&key_path("isolation")).and_then(|assignment| protection(&assignment.value));
     assignments.retain(|assignment| {

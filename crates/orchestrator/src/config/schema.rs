@@ -1,10 +1,9 @@
 //! Every key that the config has.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
-use crate::{IsolationStrategy, MergeStrategy};
+use crate::MergeStrategy;
+use crate::context::{AUTO, Context};
 
 /// One config key.
 #[derive(Clone, Debug)]
@@ -50,6 +49,8 @@ pub enum Sensitivity {
     OneOf(&'static [&'static str]),
     /// If it is lower than what the user configured.
     IfLowered,
+    /// If it is false.
+    IfOff,
     /// If it names a strategy that protects nothing, or less than the user's.
     IfLessIsolated,
 }
@@ -75,19 +76,22 @@ pub(super) struct Schema {
 
 impl Schema {
     /// The first strategy is the default one.
-    pub(super) fn new(strategies: &[Arc<dyn IsolationStrategy>]) -> Self {
-        use Sensitivity::{Always, IfLessIsolated, IfLowered, Never, OneOf};
+    pub(super) fn new(context: &Context) -> Self {
+        use Sensitivity::{Always, IfLessIsolated, IfLowered, IfOff, Never, OneOf};
         use SettingKind::{
             Arguments, Choice, Command, Count, Duration, Flag, Folders, Template, Text, Texts, Variables,
         };
 
-        let names: Vec<_> = strategies.iter().map(|strategy| strategy.name()).collect();
+        let strategies = &context.strategies;
+        let mut names: Vec<_> = strategies.iter().map(|strategy| strategy.name()).collect();
+        names.extend(context.automatic.first().map(|_| AUTO));
         let pr_command =
             ["gh", "pr", "create", "--fill", "--base", "{base_branch}", "--head", "{session_branch}"];
         let mut settings = vec![
             Setting::new("isolation", Choice(names.clone()), IfLessIsolated)
                 .with_default(names.first().copied().unwrap_or_default()),
             Setting::new("agent", Text, Never),
+            Setting::new("confine", Flag, IfOff),
             Setting::new(
                 "session.merge_strategy",
                 Choice(MergeStrategy::NAMES.to_vec()),

@@ -52,13 +52,13 @@ impl Config {
 
     /// The form that goes in a record.
     pub(crate) fn frozen(&self, context: &Context) -> Result<Self> {
-        self.edited(|value| hide(&Schema::new(&context.strategies), &[], value))
+        self.edited(|value| hide(&Schema::new(context), &[], value))
     }
 
     /// A frozen config, with the hidden values read anew from the files at `top`.
     pub(crate) fn thawed(&self, context: &Context, top: &std::path::Path) -> Result<Self> {
         let hidden_name = |entry: &Value| Some(entry.as_str()?.strip_suffix(HIDDEN)?.to_owned());
-        let schema = Schema::new(&context.strategies);
+        let schema = Schema::new(context);
         let mut any_hidden = false;
         self.edited(|value| {
             visit_variables(&schema, &[], value, &mut |_, entries| {

@@ -42,14 +42,14 @@ impl Layers<'_> {
         let users = users_at(&assignment.path).or_else(|| in_role.and_then(users_at));
         let value = &assignment.value;
         let amount = |value: &Value| value.as_u64().or(value.as_bool().map(u64::from));
-        let protection =
-            |value: &Value| self.context.strategy(value.as_str()?).ok().map(|strategy| strategy.protection());
+        let protection = |value: &Value| self.context.protection(value.as_str()?);
         let is_empty = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
         match setting.sensitivity {
             Sensitivity::Never => false,
             Sensitivity::Always => !is_empty(value) || users.is_some_and(|users| !is_empty(users)),
             Sensitivity::OneOf(values) => value.as_str().is_some_and(|value| values.contains(&value)),
             Sensitivity::IfLowered => amount(value) < users.and_then(amount),
+            Sensitivity::IfOff => *value == false,
             Sensitivity::IfLessIsolated => {
                 protection(value) == Some(Protection::Nothing)
                     || protection(value) < users.and_then(protection)

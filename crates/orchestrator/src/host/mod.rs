@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 use self::mark::Mark;
 use self::terminal::Foreground;
 use crate::{
-    Environment, Exit, Io, Process, ProcessId, ProcessSpec, StrategyError, StrategyResult, blocking,
+    Environment, Exit, Io, Process, ProcessId, ProcessSpec, Project, StrategyError, StrategyResult, blocking,
 };
 
 /// How long a process has between SIGTERM and SIGKILL.
@@ -32,8 +32,20 @@ pub async fn require_program(program: Option<&OsString>) -> StrategyResult<()> {
         .await
 }
 
+/// Fails, saying how to mend that, unless processes can be confined here.
+pub async fn require_confinement() -> StrategyResult<()> {
+    Err(StrategyError::Unavailable {
+        problem: "This strawpot cannot confine processes".to_owned(),
+        remedy: "Leave `confine` off.".to_owned(),
+    })
+}
+
 /// Starts a process in a group of its own, marked so that [`stop`] finds it and all that it starts.
-pub fn spawn(environment: &Environment, process: ProcessSpec) -> StrategyResult<Box<dyn Process>> {
+pub async fn spawn(
+    _project: &Project,
+    environment: &Environment,
+    process: ProcessSpec,
+) -> StrategyResult<Box<dyn Process>> {
     let mut directory = environment.path.clone();
     directory.extend(&process.subfolder);
     let mut command = tokio::process::Command::new(&process.program);

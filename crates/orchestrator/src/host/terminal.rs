@@ -13,6 +13,7 @@ use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
 
 use crate::Exit;
 
@@ -20,11 +21,14 @@ pub(super) struct Foreground {
     child_changed: tokio::signal::unix::Signal,
     /// The terminal's modes, while the agent has it from us.
     lent: Option<Termios>,
+    /// When to wake the stopped agent. It is kept here because the waiting future can be dropped.
+    resume_at: Option<Instant>,
 }
 
 impl Foreground {
     pub(super) fn prepare(command: &mut tokio::process::Command) -> io::Result<Self> {
-        let foreground = Self { child_changed: signal(SignalKind::child())?, lent: modes_if_ours() };
+        let foreground =
+            Self { child_changed: signal(SignalKind::child())?, lent: modes_if_ours(), resume_at: None };
         if foreground.lent.is_some() {
             #[allow(unsafe_code)]
             // SAFETY: between fork and exec the closure only makes system calls, and descriptor 0
@@ -42,6 +46,14 @@ impl Foreground {
 
     pub(super) async fn follow_stops(&mut self, agent: Pid) -> Infallible {
         loop {
+            if let Some(deadline) = self.resume_at {
+                tokio::time::sleep_until(deadline).await;
+                (self.resume_at, self.lent) = (None, modes_if_ours());
+                if self.lent.is_some() {
+                    give_terminal(stdin().as_fd(), agent);
+                }
+                let _ = killpg(agent, Signal::SIGCONT);
+            }
             self.child_changed.recv().await;
             let Some(pid) = rustix::process::Pid::from_raw(agent.as_raw()) else { continue };
             let Ok(Some(status)) = waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG)
@@ -52,17 +64,14 @@ impl Foreground {
             let wants_terminal = [Signal::SIGTTIN, Signal::SIGTTOU]
                 .iter()
                 .any(|signal| status.stopping_signal() == Some(*signal as _));
+            let mut pause = Duration::ZERO;
             if !(wants_terminal && modes_if_ours().is_some()) {
                 self.take_back();
                 let _ = killpg(getpgrp(), Signal::SIGTSTP);
                 // Another of our threads may take the signal, so give it time to stop this one too.
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                pause = Duration::from_millis(50);
             }
-            self.lent = modes_if_ours();
-            if self.lent.is_some() {
-                give_terminal(stdin().as_fd(), agent);
-            }
-            let _ = killpg(agent, Signal::SIGCONT);
+            self.resume_at = Some(Instant::now() + pause);
         }
     }
 

@@ -52,11 +52,10 @@ impl Held<'_> {
 
     fn run_gate(&self, environment: &Environment, commands: &[String]) -> Result<Option<Failed>> {
         let context = self.context;
-        {
-            let _working = context.working(Step::CheckingOut);
-            context.block_on(self.strategy()?.create(&context.project, &self.unsealed(environment)?))?;
-        }
-        self.prepare(environment, false)?;
+        let (environment, created) = self.check_out(environment)?;
+        let environment = &environment;
+        self.prepare(environment, created.provided, false)?;
+        self.hand_over(environment)?;
         let deadline = deadline_in(self.record.config.session.verify_timeout());
         let failed = match self.run_setup(environment, deadline, Show::Nothing)? {
             None => self.run_commands(

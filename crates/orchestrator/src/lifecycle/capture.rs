@@ -15,7 +15,8 @@ use crate::{Error, Export, Gap, GitDirectory, Oid, Result, Step};
 struct Observed {
     export: Export,
     state: WorkState,
-    /// The environment's HEAD, less the paths that strawpot put there.
+    real_head: Oid,
+    /// What the files are a change to: that HEAD, less the paths that strawpot put there.
     head: Oid,
     /// `None` if the folder is gone.
     snapshot: Option<Snapshot>,
@@ -33,11 +34,19 @@ impl Context {
         let Some(export) = export else { return Ok(None) };
         let (state, agent_git_dir) = match &export.git {
             GitDirectory::Linked(git_dir) => (repository.work_state(git_dir)?, Some(git_dir.as_path())),
+            GitDirectory::Private(git_dir) => {
+                (repository.import_private(git_dir, scratch)?, Some(git_dir.as_path()))
+            }
             GitDirectory::None => (WorkState::default(), None),
         };
         let head =
             state.head.or(repository.branch_tip(record.branch()?)?).map_or_else(|| record.work(), Ok)?;
-        let head = rewrite::without_manifest(repository, record, head)?;
+        let real_head = head;
+        let head = match (record.captured.seen, record.captured.work) {
+            // A private HEAD does not follow capture's commits, as a linked one does.
+            (Some(seen), Some(work)) if seen == real_head => work,
+            _ => rewrite::without_manifest(repository, record, head)?,
+        };
         let mut snapshot = None;
         if strawpot_fs::lstat(&export.files)?.is_some_and(|found| found.is_dir()) {
             let observer = Observer::new(repository, &environment.name);
@@ -54,11 +63,12 @@ impl Context {
                 head,
                 agent_git_dir,
                 excluded: &record.manifest,
+                touched: export.touched.as_deref(),
                 scratch,
             };
             snapshot = Some(observer.snapshot(&request)?);
         }
-        Ok(Some(Observed { export, state, head, snapshot }))
+        Ok(Some(Observed { export, state, real_head, head, snapshot }))
     }
 
     /// The two trees whose difference is the session's own work. With `live`, as it is right now.
@@ -104,7 +114,7 @@ impl Held<'_> {
         let _turn =
             if self.folder().join("children").exists() { self.take_turn(&branch, false)? } else { None };
         let tip = repository.branch_tip(&branch)?;
-        let Some(Observed { export, state, head, snapshot }) =
+        let Some(Observed { export, state, real_head, head, snapshot }) =
             self.context.observe(&self.record, &self.scratch()?)?
         else {
             // With no environment, the branch is where someone may have added to the work.
@@ -139,10 +149,11 @@ impl Held<'_> {
             work if Some(work) == self.record.snapshot => self.record.environment.commit,
             work => Some(work),
         };
+        let is_private = matches!(export.git, GitDirectory::Private(_));
         let is_replaced_draft = |commit: &Oid| {
-            Some(*commit) == previous
-                && self.record.captured.drafts.contains(commit)
-                && state.branch.as_ref() != Some(&branch)
+            let is_elsewhere =
+                self.record.captured.drafts.contains(commit) && state.branch.as_ref() != Some(&branch);
+            Some(*commit) == previous && (is_private || is_elsewhere)
         };
         let abandoned_tip = tip.filter(|tip| {
             Some(*tip) != state.head && !is_replaced_draft(tip) && Some(*tip) != self.record.base
@@ -156,6 +167,9 @@ impl Held<'_> {
             }
         }
         self.adopt(work, branch_to, &strays)?;
+        let is_sound = !gaps.iter().any(Gap::taints_work);
+        self.record.captured.seen =
+            (is_private && is_sound && Some(work) != self.record.snapshot).then_some(real_head);
 
         if let Some(snapshot) = &snapshot {
             if let GitDirectory::Linked(git_dir) = &export.git

@@ -3,7 +3,7 @@
 use strawpot_git::{Expect, Observer, RefUpdate};
 
 use crate::session::{Held, Stage};
-use crate::{Environment, Notice, Result, Step};
+use crate::{Created, Environment, Notice, Result, Step};
 
 impl Held<'_> {
     /// The handle as a strategy gets it: with the values that the record hides.
@@ -11,15 +11,26 @@ impl Held<'_> {
         self.context.unsealed(&self.record, environment)
     }
 
+    /// Has the strategy create `environment`. Returns the handle that it got, and its answer.
+    pub(crate) fn check_out(&self, environment: &Environment) -> Result<(Environment, Created)> {
+        let (context, mut environment) = (self.context, self.unsealed(environment)?);
+        let _working = context.working(Step::CheckingOut);
+        environment.provisions.included = self.included(&environment)?;
+        let created = context.block_on(self.strategy()?.create(&context.project, &environment))?;
+        Ok((environment, created))
+    }
+
+    /// Tells the strategy that we are done writing to the environment's files.
+    pub(crate) fn hand_over(&self, environment: &Environment) -> Result<()> {
+        Ok(self
+            .context
+            .block_on(self.strategy()?.import(&self.context.project, &self.unsealed(environment)?))?)
+    }
+
     /// Creates and prepares the environment of a record that was saved as `Creating`.
     pub(super) fn create_environment(&mut self) -> Result<()> {
-        let context = self.context;
         self.claim_port()?;
-        let environment = self.unsealed(&self.record.environment)?;
-        let created = {
-            let _working = context.working(Step::CheckingOut);
-            context.block_on(self.strategy()?.create(&context.project, &environment))?
-        };
+        let (environment, created) = self.check_out(&self.record.environment)?;
         if let Some(commit) = environment.commit {
             let repository = self.repository()?;
             let observer = Observer::new(repository, &environment.name);
@@ -32,10 +43,11 @@ impl Held<'_> {
                     &self.scratch()?,
                 )?;
             }
-            self.record.manifest = self.prepare(&environment, true)?;
+            self.record.manifest = self.prepare(&environment, created.provided, true)?;
             self.restore_ignored()?;
             self.take_inventory(&environment.path, &[])?;
         }
+        self.hand_over(&environment)?;
         self.record.stage = Stage::Ready;
         self.save()
     }
@@ -120,6 +132,12 @@ impl crate::context::Context {
         if !environment.settings.is_null() {
             environment.settings = record.config.thawed(self, &record.origin)?.strategy_table();
         }
+        let source = if record.origin.is_dir() { &record.origin } else { self.project.root() };
+        let links =
+            record.config.worktree.symlink_directories.iter().filter(|link| record.manifest.contains(link));
+        environment.provisions.linked =
+            links.filter_map(|link| source.join(link).canonicalize().ok()).collect();
+        environment.provisions.source = source.to_owned();
         Ok(environment)
     }
 }

@@ -38,10 +38,7 @@ impl Context {
             .config
             .role(agent.role.as_deref())?
             .and_then(|role| role.settings.get("isolation")?.as_str());
-        let wants_isolation = asked
-            .map(|name| self.strategy(name))
-            .transpose()?
-            .is_some_and(|strategy| strategy.protection() > Protection::Nothing);
+        let wants_isolation = asked.and_then(|name| self.protection(name)) > Some(Protection::Nothing);
         let inside = self.project.directory.strip_prefix(&record.environment.path).ok();
         let subfolder: &Path = inside.unwrap_or_else(|| self.project.subfolder());
 

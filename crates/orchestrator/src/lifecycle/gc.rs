@@ -1,6 +1,5 @@
 //! Freeing what is old and no longer needed. Unlanded work is never among it.
 
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -10,7 +9,7 @@ use crate::config::Layers;
 use crate::context::Context;
 use crate::session::store::names_in;
 use crate::session::{Held, Record, Stage, any_alive};
-use crate::{Result, State};
+use crate::{Result, State, Sweep};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// The most that the sweep at the start of a session frees; the next start goes on from there.
@@ -28,7 +27,7 @@ pub struct Collected {
 #[non_exhaustive]
 pub struct Freed {
     pub id: String,
-    /// `environment`, or `record` for the record with its logs, saved files and refs.
+    /// `environment`; `record`, with its logs, saved files and refs; or a strategy's own word.
     pub what: &'static str,
     pub bytes: u64,
     pub why: String,
@@ -39,6 +38,18 @@ pub struct Freed {
 pub struct Spared {
     pub id: String,
     pub why: String,
+}
+
+impl Freed {
+    pub fn new(id: impl Into<String>, what: &'static str, bytes: u64, why: impl Into<String>) -> Self {
+        Self { id: id.into(), what, bytes, why: why.into() }
+    }
+}
+
+impl Spared {
+    pub fn new(id: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { id: id.into(), why: why.into() }
+    }
 }
 
 enum Verdict {
@@ -58,7 +69,18 @@ impl Context {
         if !dry_run {
             self.drop_dead_port_claims()?;
         }
-        self.collect(days, dry_run, usize::MAX)
+        let mut report = self.collect(days, dry_run, usize::MAX)?;
+        for strategy in &self.strategies {
+            let sweep = Sweep { store: self.home.store(strategy.name()), dry_run, context: self.clone() };
+            match self.block_on(strategy.collect(&self.project, &sweep)) {
+                Ok(theirs) => {
+                    report.freed.extend(theirs.freed);
+                    report.kept.extend(theirs.kept);
+                }
+                Err(error) => report.kept.push(Spared::new(strategy.name(), error.to_string())),
+            }
+        }
+        Ok(report)
     }
 
     /// At most once a day, so that its cost does not grow with the number of records.
@@ -123,7 +145,7 @@ impl Context {
         let freed = Freed {
             id: key.to_owned(),
             what,
-            bytes: size_of(&folder),
+            bytes: strawpot_fs::disk_usage(&folder),
             why: format!("{} for {days} days or more{stays}", record.state),
         };
         if dry_run {
@@ -183,13 +205,4 @@ impl Context {
         }
         Ok(Verdict::FreeEnvironment)
     }
-}
-
-fn size_of(folder: &Path) -> u64 {
-    let mut bytes = 0;
-    let _ = strawpot_fs::walk(folder, |_, metadata| {
-        bytes += std::os::unix::fs::MetadataExt::blocks(metadata) * 512;
-        Ok(true)
-    });
-    bytes
 }

@@ -54,7 +54,10 @@ fn is_cache(folder: &Path) -> bool {
 
 /// Tells a file from any later version of it, and from another that is moved into its place.
 fn identity(path: &Path, file: &Metadata) -> String {
-    let facts = format!("{path:?} {} {} {} {}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+    let facts = format!(
+        "{path:?} {:?}",
+        (file.len(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
+    );
     crate::project::short_hash(facts.as_bytes())
 }
 

@@ -7,6 +7,7 @@ mod environment;
 pub(crate) mod exec;
 pub(crate) mod gc;
 mod ignored;
+mod isolation;
 mod leaks;
 mod output;
 mod ports;

@@ -23,12 +23,20 @@ impl Held<'_> {
             .find(|checkout| checkout.work_tree == self.record.origin && checkout.work_tree.is_dir()))
     }
 
-    /// Returns the manifest: the paths that were put there, and must never land.
-    pub(crate) fn prepare(&self, environment: &Environment, announce: bool) -> Result<Vec<PathBuf>> {
+    fn source_checkout(&self) -> Result<Option<Checkout>> {
+        let main = self.repository()?.main_checkout();
+        Ok(self.origin_checkout()?.or_else(|| main.cloned()))
+    }
+
+    /// Returns the manifest: the paths that were put there, `provided` among them, and must never land.
+    pub(crate) fn prepare(
+        &self,
+        environment: &Environment,
+        provided: Vec<PathBuf>,
+        announce: bool,
+    ) -> Result<Vec<PathBuf>> {
         let repository = self.repository()?;
-        let (Some(source), Some(commit)) =
-            (self.origin_checkout()?.or_else(|| repository.main_checkout().cloned()), environment.commit)
-        else {
+        let (Some(source), Some(commit)) = (self.source_checkout()?, environment.commit) else {
             return Ok(Vec::new());
         };
         let working = self.context.working(Step::Copying);
@@ -37,7 +45,7 @@ impl Held<'_> {
         let empty = repository.fill_submodules(from, to, repository.tree_of(commit)?)?;
         notices.extend((!empty.is_empty()).then_some(Notice::EmptySubmodules(empty)));
 
-        let mut manifest = Vec::new();
+        let mut manifest = provided;
         for path in
             self.record.config.worktree.symlink_directories.iter().filter(|path| environment.covers(path))
         {
@@ -53,11 +61,9 @@ impl Held<'_> {
             };
             notices.push(Notice::NotLinked { path: path.clone(), why });
         }
-        let mut pending = self.included(&source)?;
+        let mut pending = environment.provisions.included.clone();
         while let Some(path) = pending.pop() {
-            // strawpot's home may lie in the project, and must not be copied into itself.
-            let holds_us = to.starts_with(from.join(&path));
-            if holds_us || manifest.iter().any(|placed| path.starts_with(placed)) {
+            if manifest.iter().any(|placed| path.starts_with(placed)) {
                 continue;
             }
             let is_folder = |root: &Path| {
@@ -83,13 +89,19 @@ impl Held<'_> {
     }
 
     /// The ignored files and folders that `.worktreeinclude` and `include` ask for.
-    fn included(&self, source: &Checkout) -> Result<Vec<PathBuf>> {
-        let patterns = &self.record.config.worktree.include;
-        if patterns.is_empty() {
-            Ok(Vec::new())
-        } else {
-            Ok(self.repository()?.ignored_matching(source, patterns)?)
+    pub(super) fn included(&self, environment: &Environment) -> Result<Vec<PathBuf>> {
+        let files = &self.record.config.worktree;
+        if files.include.is_empty() || environment.commit.is_none() {
+            return Ok(Vec::new());
         }
+        let Some(source) = self.source_checkout()? else { return Ok(Vec::new()) };
+        let mut found = self.repository()?.ignored_matching(&source, &files.include)?;
+        found.retain(|path| {
+            // strawpot's home may lie in the project, and must not be copied into itself.
+            let holds_us = environment.path.starts_with(source.work_tree.join(path));
+            !holds_us && !files.symlink_directories.iter().any(|linked| path.starts_with(linked))
+        });
+        Ok(found)
     }
 }
 

@@ -28,7 +28,7 @@ impl Context {
         let (launch, config) = self.launch_in(&held.record, &agent)?;
         self.block_on(held.strategy()?.check(
             &self.project,
-            &held.record.environment,
+            &held.unsealed(&held.record.environment)?,
             launch.command.first(),
         ))?;
 
@@ -107,6 +107,7 @@ impl Held<'_> {
         record.environment.path = self.context.home.worktrees().join(&record.key);
         self.context.require_free(&crate::Environment { branch: None, ..record.environment.clone() })?;
         record.set_state(State::Kept, record.reason.or(Some(Reason::Requested)));
+        record.captured.seen = None;
         (record.environment.commit, record.captured.work) = (Some(work), Some(work));
         (record.stage, record.setup_done, record.port) =
             (Stage::Creating, false, Some(self.context.pick_port()?));

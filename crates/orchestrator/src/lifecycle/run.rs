@@ -128,6 +128,7 @@ impl Context {
             arguments: arguments.to_vec(),
             subfolder: subfolder.to_owned(),
             variables,
+            passed: launch.passed.clone(),
             io,
         };
         match self.block_on(strategy.spawn(&self.project, &environment, spec)) {
@@ -243,12 +244,20 @@ impl Held<'_> {
         let ending = context.supervise(&self.record, &mut *running.process, deadline);
         let stopped = self.stop_processes();
         let exit = context.end_process(&mut *running.process);
+        let postmortem = running.process.postmortem().map(|cause| format!(": {cause}")).unwrap_or_default();
         running.finish();
         self.record.exit = exit.ok();
         if let Some((entry, exit)) = entry.zip(self.record.exit) {
             context.tolerate(|| "record the agent's exit".to_owned(), entry.end(exit));
         }
-        let ending = match ending? {
+        let ending = match ending {
+            Err(error) if self.record.is_isolated() => {
+                self.capture_after(stopped)?;
+                return self.keep(super::Hold::new(Reason::Crashed, format!("The agent was lost. {error}")));
+            }
+            ending => ending?,
+        };
+        let ending = match ending {
             // Ctrl-C went to the agent alone, since it had the terminal.
             Ending::Exited(Exit::Signal(SIGINT)) if launch.interactive => Ending::Interrupted,
             ending => ending,
@@ -260,7 +269,7 @@ impl Held<'_> {
         }
         self.capture_after(stopped)?;
         match reason {
-            Some(reason) => self.keep(super::Hold::new(reason, format!("The agent {ending}"))),
+            Some(reason) => self.keep(super::Hold::new(reason, format!("The agent {ending}{postmortem}"))),
             None => self.conclude(strategy, &Default::default()),
         }
     }
@@ -285,6 +294,7 @@ impl Held<'_> {
             role: None,
             command,
             variables: Vec::new(),
+            passed: Vec::new(),
             interactive: false,
             task: None,
         };
@@ -334,7 +344,11 @@ impl Held<'_> {
         show: Show,
     ) -> Result<Option<Failed>> {
         let repository = self.repository()?;
-        if let Some(hook) = environment.commit.and_then(|commit| repository.post_checkout_hook(commit)) {
+        // The hook is a program of this host's.
+        let on_host = self.strategy()?.protection() < crate::Protection::Host;
+        if let Some(hook) =
+            environment.commit.filter(|_| on_host).and_then(|commit| repository.post_checkout_hook(commit))
+        {
             let (ending, output) = self.run_command(
                 environment,
                 hook.into_iter().map(OsString::from).collect(),

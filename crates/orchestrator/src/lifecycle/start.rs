@@ -27,12 +27,11 @@ struct Plan {
 impl Context {
     /// Runs a session from start to end. Without `with_agent`, it is left open instead.
     pub(crate) fn start(&self, options: &StartOptions, with_agent: bool) -> Result<Session> {
-        let parent = self.session_at(self.project.top())?;
+        let parent = self.session_at(&self.project.directory)?;
         let Plan { mut record, launch, dirty, fresh, cleanup_days, mut notices } =
             self.plan(options, parent.as_ref(), with_agent)?;
-        let strategy = self.strategy(&record.config.isolation)?;
         let program = launch.as_ref().and_then(|launch| launch.command.first());
-        self.block_on(strategy.check(&self.project, &record.environment, program))?;
+        notices.extend(self.choose_isolation(&mut record, program)?);
 
         self.home.ensure(&self.home.sessions())?;
         self.home.ensure(&self.home.project())?;
@@ -85,7 +84,7 @@ impl Context {
     fn layers_for(&self, options: &StartOptions, parent: Option<&Record>) -> Result<Layers<'_>> {
         let role = options.agent.role.as_deref();
         let layers = match parent {
-            Some(parent) if self.strategy(&parent.config.isolation)?.protection() > Protection::Files => {
+            Some(parent) if parent.private => {
                 return Err(Error::CannotNest(parent.id.clone()));
             }
             Some(parent) => {
@@ -107,7 +106,7 @@ impl Context {
             config.read_worktreeinclude(self.project.top())?;
         }
         let role = config.role(options.agent.role.as_deref())?;
-        let isolated = self.strategy(&config.isolation)?.protection() > Protection::Nothing;
+        let isolated = self.protection(&config.isolation) > Some(Protection::Nothing);
         if isolated {
             self.project.git()?;
         }
@@ -163,8 +162,13 @@ impl Context {
                 branch: None,
                 sparse: Vec::new(),
                 settings: serde_json::Value::Null,
-                owned: self.home.worktrees(),
+                confine: false,
+                store: Default::default(),
+                provisions: Default::default(),
+                home: Default::default(),
+                owned: Default::default(),
             },
+            private: false,
             stage: Stage::Creating,
             port: None,
             manifest: Vec::new(),
@@ -185,7 +189,6 @@ impl Context {
         };
         let cleanup_days = parent.is_none().then(|| layers.cleanup_period_days()).transpose()?;
         let mut plan = Plan { record, launch, dirty: false, fresh: false, cleanup_days, notices: Vec::new() };
-        plan.record.environment.settings = plan.record.config.strategy_table();
         if !isolated {
             plan.notices.extend(check_unisolated(options, &config)?);
             plan.record.keep = false;
@@ -302,6 +305,7 @@ impl Context {
 fn check_unisolated(options: &StartOptions, config: &Config) -> Result<Option<Notice>> {
     let flags = [
         ("--base", options.base.is_some()),
+        ("--confine", options.confine),
         ("--into", options.into.is_some()),
         ("--sparse", !options.sparse.is_empty()),
         ("--verify", !options.verify.is_empty()),
@@ -311,6 +315,7 @@ fn check_unisolated(options: &StartOptions, config: &Config) -> Result<Option<No
     }
     let settings = [
         ("the merge strategy", options.merge_strategy.is_some()),
+        ("confine", config.confine == Some(true)),
         ("setup", !config.session.setup.is_empty()),
         ("verify", !config.session.verify.is_empty()),
         ("teardown", !config.session.teardown.is_empty()),

@@ -48,6 +48,8 @@ pub(crate) struct Record {
     pub(crate) exit: Option<Exit>,
 
     pub(crate) environment: Environment,
+    /// Whether it is walled off from the project, by a private repository or by confinement.
+    pub(crate) private: bool,
     pub(crate) stage: Stage,
     pub(crate) port: Option<u16>,
     /// The links and copies that strawpot put in the environment.
@@ -78,6 +80,8 @@ pub(crate) struct Captured {
     pub(crate) work: Option<Oid>,
     /// Where we last saw the session's branch, with all that it held saved.
     pub(crate) branch_at: Option<Oid>,
+    /// For a private repository, which capture does not write to: the HEAD that `work` stands for.
+    pub(crate) seen: Option<Oid>,
     /// The tree that the session's own changes count from.
     pub(crate) counted_from: Option<Oid>,
     #[serde(with = "raw::list")]

@@ -37,6 +37,16 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     Ok(paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
 }
 
+/// If `directory` is in a session with a private repository: the checkout that it was started from.
+/// git cannot tell, and must not be run there, under config that an agent can write.
+pub(crate) fn origin_of_private(home: &Path, directory: &Path) -> Option<PathBuf> {
+    let mut names = directory.strip_prefix(home.join("worktrees")).ok()?.iter();
+    let (project, key) = (names.next()?, names.next()?.to_str()?.trim_end_matches(".verify"));
+    let path = home.join("sessions").join(project).join(key).join(RECORD_FILE);
+    let record: Record = parse_versioned(&path, &std::fs::read(&path).ok()?, FORMAT).ok()?;
+    record.private.then_some(record.origin)
+}
+
 impl Context {
     pub(crate) fn folder_of(&self, record: &Record) -> PathBuf {
         self.home.sessions().join(&record.key)
@@ -55,11 +65,10 @@ impl Context {
             return Err(Error::DamagedRecord { path, cause: "its uid is not valid".to_owned() });
         }
         record.key = key.to_owned();
-        // What may be deleted is never taken from a file's word.
         for environment in
             [Some(&mut record.environment), record.verify_environment.as_mut()].into_iter().flatten()
         {
-            environment.owned = self.home.worktrees();
+            self.home.place(environment, &record.config.isolation);
         }
         Ok(Some(record))
     }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -25,6 +26,9 @@ pub struct Session {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     pub has_environment: bool,
+    pub confined: bool,
+    /// What the strategy tells about the environment. Only a lookup of one session fills it.
+    pub environment: BTreeMap<String, String>,
     pub branch: Option<String>,
     pub base: Option<Oid>,
     /// What the base was called at the start.
@@ -101,6 +105,8 @@ impl Record {
             isolation: self.config.isolation.clone(),
             path: self.environment.path.clone(),
             has_environment: self.stage != Stage::Gone,
+            confined: self.environment.confine,
+            environment: BTreeMap::new(),
             branch: self.environment.branch.clone(),
             base: self.base,
             base_name: self.base_name.clone(),

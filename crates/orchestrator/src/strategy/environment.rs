@@ -22,9 +22,32 @@ pub struct Environment {
     pub sparse: Vec<PathBuf>,
     /// The strategy's config table.
     pub settings: serde_json::Value,
+    /// Whether [`host::spawn`](crate::host::spawn) confines its processes.
+    pub confine: bool,
+    /// A folder for the strategy's own data on this project. It need not exist yet.
+    #[serde(skip)]
+    pub store: PathBuf,
+    /// What it gets from the user's checkout. Only `create`, `import` and `spawn` are told.
+    #[serde(skip)]
+    pub provisions: Provisions,
+    /// strawpot's home.
+    #[serde(skip)]
+    pub(crate) home: PathBuf,
     /// The folder that strawpot made to hold the project's environments.
-    #[serde(with = "strawpot_fs::raw")]
+    #[serde(skip)]
     pub(crate) owned: PathBuf,
+}
+
+/// What the orchestrator links or copies into an environment, after the strategy has created it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Provisions {
+    /// The checkout that the session was started from.
+    pub source: PathBuf,
+    /// For `create`: the ignored files and folders of `source` that are to be copied in.
+    pub included: Vec<PathBuf>,
+    /// For `import` and `spawn`: the folders that the links of `symlink_directories` lead to.
+    pub linked: Vec<PathBuf>,
 }
 
 impl Environment {
@@ -47,11 +70,13 @@ pub struct Created {
     /// A git directory whose index describes the new files. Capture borrows it, and then needs to
     /// read only the files that changed. A sparse environment must have one.
     pub git_dir: Option<PathBuf>,
+    /// Those of [`Provisions::included`] that the strategy has put there itself.
+    pub provided: Vec<PathBuf>,
 }
 
 impl Created {
     pub fn with_git_dir(git_dir: PathBuf) -> Self {
-        Self { git_dir: Some(git_dir) }
+        Self { git_dir: Some(git_dir), provided: Vec::new() }
     }
 }
 
@@ -61,11 +86,14 @@ impl Created {
 pub struct Export {
     pub files: PathBuf,
     pub git: GitDirectory,
+    /// If the strategy knows: since `create`, nothing has changed but at and below these paths.
+    /// Capture then reads no others.
+    pub touched: Option<Vec<PathBuf>>,
 }
 
 impl Export {
     pub fn new(files: PathBuf, git: GitDirectory) -> Self {
-        Self { files, git }
+        Self { files, git, touched: None }
     }
 }
 
@@ -76,4 +104,6 @@ pub enum GitDirectory {
     None,
     /// A linked worktree's, inside the project's git directory.
     Linked(PathBuf),
+    /// A [`PrivateRepository`](strawpot_git::PrivateRepository)'s, which is only ever read as data.
+    Private(PathBuf),
 }

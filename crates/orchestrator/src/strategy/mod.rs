@@ -2,15 +2,18 @@
 
 mod environment;
 mod process;
+mod sweep;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use async_trait::async_trait;
 
-pub use environment::{Created, Environment, Export, GitDirectory};
+pub use environment::{Created, Environment, Export, GitDirectory, Provisions};
 pub use process::{Exit, Io, Process, ProcessId, ProcessSpec};
+pub use sweep::Sweep;
 
-use crate::{Project, Setting, host};
+use crate::{Collected, ConfigProblem, Project, Setting, host};
 
 /// What a strategy keeps out of an agent's reach. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +45,11 @@ pub trait IsolationStrategy: Send + Sync {
         Vec::new()
     }
 
+    /// Whether `confine` is on, where it works, unless the user says otherwise.
+    fn confines_by_default(&self) -> bool {
+        false
+    }
+
     /// Fails, before anything is created, if this host cannot provide the environment or run `program` in it.
     async fn check(
         &self,
@@ -54,13 +62,19 @@ pub trait IsolationStrategy: Send + Sync {
     /// After a failure or a crash, [`Self::destroy`] is called.
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created>;
 
+    /// The orchestrator has written at [`Environment::path`], after `create` or `export`, and no
+    /// process is running. A strategy whose files live elsewhere sends them there.
+    async fn import(&self, _project: &Project, _environment: &Environment) -> StrategyResult<()> {
+        Ok(())
+    }
+
     async fn spawn(
         &self,
-        _project: &Project,
+        project: &Project,
         environment: &Environment,
         process: ProcessSpec,
     ) -> StrategyResult<Box<dyn Process>> {
-        host::spawn(environment, process)
+        host::spawn(project, environment, process).await
     }
 
     /// Whether a process from [`Self::spawn`] still runs, whoever started it.
@@ -78,6 +92,16 @@ pub trait IsolationStrategy: Send + Sync {
 
     /// Removes all that [`Self::create`] made, however far it got. Calling it again does no harm.
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()>;
+
+    /// Facts for `show`, by label, such as published ports.
+    async fn describe(&self, _environment: &Environment) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// For `gc`: frees what the strategy keeps beyond its environments, and says what stays.
+    async fn collect(&self, _project: &Project, _sweep: &Sweep) -> StrategyResult<Collected> {
+        Ok(Collected::default())
+    }
 }
 
 pub type StrategyResult<T> = Result<T, StrategyError>;
@@ -88,6 +112,9 @@ pub enum StrategyError {
     /// The host lacks something; `remedy` says how to get it.
     #[error("{problem}")]
     Unavailable { problem: String, remedy: String },
+    /// The strategy's settings, or a file that they name, cannot be used.
+    #[error(transparent)]
+    Config(Box<ConfigProblem>),
     #[error("There is no program named {0:?}")]
     NoSuchProgram(OsString),
     #[error("Cannot run {program:?}: {cause}")]
@@ -100,6 +127,12 @@ pub enum StrategyError {
     File(#[from] strawpot_fs::Error),
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl From<ConfigProblem> for StrategyError {
+    fn from(problem: ConfigProblem) -> Self {
+        Self::Config(Box::new(problem))
+    }
 }
 
 impl StrategyError {

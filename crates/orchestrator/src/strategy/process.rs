@@ -17,6 +17,8 @@ pub struct ProcessSpec {
     /// Where it starts, relative to the top of the environment.
     pub subfolder: PathBuf,
     pub variables: Vec<(OsString, OsString)>,
+    /// Variables of ours that the agent's config asks for, where they are not inherited anyway.
+    pub passed: Vec<String>,
     pub io: Io,
 }
 
@@ -38,6 +40,11 @@ pub trait Process: Send {
 
     /// Asks this process alone to end; with `force`, makes it.
     async fn terminate(&mut self, force: bool);
+
+    /// Once it has ended: a cause that its exit does not tell, such as running out of memory.
+    fn postmortem(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Names a process to its strategy, from any other process and across reboots.

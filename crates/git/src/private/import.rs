@@ -1,0 +1,131 @@
+//! Bringing a private repository's commits home. Its refs are read as text, and its objects pass
+//! through a pack that the project checks like one from a stranger.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, lstat_within, walk};
+
+use super::{START_FILE, lines_of};
+use crate::checkout::paused_by_files;
+use crate::linked::departures;
+use crate::quarantine::Quarantine;
+use crate::{Error, Oid, Repository, Result, WorkState};
+
+const LARGEST_FILE: u64 = 256 << 20;
+/// As in git: fewer objects than this are stored loose.
+const UNPACK_LIMIT: u32 = 100;
+
+/// A regular file below `git_dir`. A link could lead to the host's files, and a pipe would hang us.
+fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
+    let (file, mut content) = (git_dir.join(&name), Vec::new());
+    if lstat_within(git_dir, name.as_ref())?.is_some_and(|found| found.is_file()) {
+        fs::File::open(&file)
+            .and_then(|opened| opened.take(LARGEST_FILE).read_to_end(&mut content))
+            .doing("read", &file)?;
+    }
+    Ok(content)
+}
+
+fn branches(git_dir: &Path) -> Result<BTreeMap<Vec<u8>, Oid>> {
+    let mut found = BTreeMap::new();
+    for (id, name) in
+        read(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" refs/heads/"))
+    {
+        found.extend(Oid::parse(id).ok().map(|id| (name.to_vec(), id)));
+    }
+    let mut loose = Vec::new();
+    if lstat_within(git_dir, "refs/heads".as_ref())?.is_some() {
+        walk(&git_dir.join("refs/heads"), |file, metadata| {
+            let is_ref = metadata.is_file() && file.extension().is_none_or(|extension| extension != "lock");
+            loose.extend(file.strip_prefix(git_dir).ok().filter(|_| is_ref).map(Path::to_owned));
+            Ok(true)
+        })?;
+    }
+    for file in loose {
+        let name = file.as_os_str().as_encoded_bytes().strip_prefix(b"refs/heads/").unwrap_or_default();
+        found.extend(Oid::parse(&read(git_dir, &file)?).ok().map(|id| (name.to_vec(), id)));
+    }
+    Ok(found)
+}
+
+impl Repository {
+    /// Where the private repository at `git_dir` stands. Afterwards this repository has every
+    /// commit that the answer names, though no ref on them.
+    pub fn import_private(&self, git_dir: &Path, scratch: &Path) -> Result<WorkState> {
+        if !strawpot_fs::lstat(git_dir)?.is_some_and(|found| found.is_dir()) {
+            return Ok(WorkState::default());
+        }
+        if git_dir.join("reftable").exists() {
+            return Err(Error::unreadable("the session's refs", "they were moved to a reftable"));
+        }
+        let (branches, head_text) = (branches(git_dir)?, read(git_dir, "HEAD")?);
+        let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
+        let head = branch.map_or_else(|| Oid::parse(&head_text).ok(), |branch| branches.get(branch).copied());
+        let at_start: BTreeSet<_> =
+            read(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
+
+        let mut others: BTreeSet<_> = branches.into_values().collect();
+        others.extend(departures(&read(git_dir, "logs/HEAD")?));
+        others.extend(Oid::parse(&read(git_dir, "refs/stash")?));
+        let stashes = read(git_dir, "logs/refs/stash")?;
+        others.extend(stashes.lines().filter_map(|line| Oid::parse(line.split_str(" ").nth(1)?).ok()));
+        others.retain(|id| !at_start.contains(id) && Some(*id) != head);
+
+        let missing: Vec<_> =
+            head.iter().chain(&others).copied().filter(|id| !self.has_object(*id)).collect();
+        if !missing.is_empty() {
+            self.import_objects(git_dir, &missing, &at_start, scratch)?;
+        }
+        let is_commit = |id: &Oid| self.gix().find_header(id.0).is_ok_and(|header| header.kind().is_commit());
+        if head.is_some_and(|head| !is_commit(&head)) {
+            return Err(Error::unreadable(
+                "the session's HEAD",
+                "the commit that it names is missing or damaged",
+            ));
+        }
+        Ok(WorkState {
+            head,
+            branch: branch.map(|branch| branch.to_str_lossy().into_owned()),
+            paused: paused_by_files(git_dir),
+            left_behind: others.into_iter().filter(is_commit).collect(),
+        })
+    }
+
+    fn import_objects(
+        &self,
+        git_dir: &Path,
+        wanted: &[Oid],
+        known: &BTreeSet<Oid>,
+        scratch: &Path,
+    ) -> Result<()> {
+        let quarantine = Quarantine::of_objects(self, git_dir, scratch)?;
+        let (here, alternates) = (quarantine.git_dir(), self.alternates_line());
+        fs::write(here.join("objects/info/alternates"), alternates).doing("write in", here)?;
+        let kinds = quarantine.git("cat-file --batch-check").input(lines_of(wanted)).run()?;
+        let commits = kinds.lines().filter_map(|line| line.split_once_str(" commit "));
+        let mut revisions: Vec<_> = commits.flat_map(|(id, _)| [id, b"\n"].concat()).collect();
+        for id in known.iter().filter(|id| self.has_object(**id)) {
+            revisions.extend(format!("^{id}\n").bytes());
+        }
+        let pack = here.join("incoming.pack");
+        let git = quarantine.git("pack-objects --quiet --revs --local --stdout");
+        let git = git.args(self.is_partial().then_some("--missing=allow-any")).input(revisions);
+        git.run_into(fs::File::create(&pack).doing("create", &pack)?)?;
+
+        let open = || fs::File::open(&pack).doing("read", &pack);
+        let mut header = [0; 12];
+        open()?.read_exact(&mut header).doing("read", &pack)?;
+        let [.., a, b, c, d] = header;
+        let receive = match u32::from_be_bytes([a, b, c, d]) {
+            // `--strict` would also ask for the files that a partial clone is right to lack.
+            _ if self.is_partial() => "index-pack --stdin --fsck-objects",
+            ..UNPACK_LIMIT => "unpack-objects -q --strict",
+            _ => "index-pack --stdin --strict",
+        };
+        self.git(receive).run_on(open()?)
+    }
+}

@@ -1,0 +1,249 @@
+//! Private repositories: a git directory that an agent may do anything to.
+//!
+//! Once an agent has had one, git never runs in it on this host. Its commits come home as data.
+
+mod import;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, children, read_if_exists, sync_all};
+
+use crate::command::to_path;
+use crate::{Authorship, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+
+/// Lists the commits that the branches were at, so that import can tell which the agent moved.
+const START_FILE: &str = "strawpot-start";
+/// The most commits that one pin holds. Local branches come first.
+const MOST_PINNED: usize = 1000;
+
+/// The settings that decide who commits, and what git makes of a file.
+const PORTABLE_KEYS: &[&str] = &[
+    "user.name",
+    "user.email",
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.symlinks",
+];
+
+/// How much of the project a private repository can see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sharing {
+    /// It borrows the objects, reads the project's config, and has copies of its hooks.
+    Host,
+    /// It borrows the objects, which must be readable at [`Repository::object_dirs`]. Of the
+    /// config it gets only the identity and how files are treated: no remote, and so no credential.
+    Objects,
+    /// The same, with its own copy of the branches' history in place of borrowed objects.
+    Nothing,
+}
+
+#[derive(Clone, Debug)]
+pub struct PrivateRepository {
+    repository: Repository,
+    git_dir: PathBuf,
+    pin: String,
+}
+
+impl PrivateRepository {
+    /// `name` must never be used for two at once.
+    pub fn new(repository: &Repository, name: &str, git_dir: &Path) -> Self {
+        Self {
+            repository: repository.clone(),
+            git_dir: git_dir.to_owned(),
+            pin: format!("refs/strawpot/lent/{name}"),
+        }
+    }
+
+    /// Makes the git directory, with the project's branches and tags, and HEAD on `branch` or else
+    /// detached at `commit`. The index and the files come from [`Repository::check_out`].
+    pub fn create(&self, branch: Option<&str>, commit: Oid, sparse: bool, sharing: Sharing) -> Result<()> {
+        let (repository, common_dir) = (&self.repository, self.repository.common_dir());
+        let format =
+            "for-each-ref --format=%(objectname)%20%(refname)%20%(symref) refs/heads refs/remotes refs/tags";
+        let listing = repository.git(format).run()?;
+        let own = branch.map(branch_ref);
+        let mut files: Vec<(PathBuf, Vec<u8>)> = Vec::new();
+        let (mut packed, mut tips, mut tags) = (Vec::new(), vec![commit], Vec::new());
+        for line in listing.lines() {
+            let [id, name, target] = line.split_str(" ").collect::<Vec<_>>()[..] else { continue };
+            if name.starts_with(b"refs/heads/strawpot/")
+                || own.as_ref().is_some_and(|own| own.as_bytes() == name)
+            {
+                continue;
+            }
+            if target.is_empty() {
+                packed.extend([id, b" ", name, b"\n"].concat());
+                if name.starts_with(b"refs/tags/") { &mut tags } else { &mut tips }.push(Oid::parse(id)?);
+            } else {
+                files.push((to_path(name), [b"ref: ", target, b"\n"].concat()));
+            }
+        }
+        let mut seen = BTreeSet::new();
+        tips.retain(|tip| seen.insert(*tip));
+        let head = own.as_ref().map_or_else(|| format!("{commit}\n"), |own| format!("ref: {own}\n"));
+        files.extend(own.map(|own| (own.into(), format!("{commit}\n").into())));
+        files.extend([
+            ("HEAD".into(), head.into()),
+            ("packed-refs".into(), packed),
+            (START_FILE.into(), lines_of(&tips)),
+            ("config".into(), self.config(sparse, sharing)),
+        ]);
+        for name in ["shallow", "info/exclude", "info/attributes"] {
+            files.extend(read_if_exists(&common_dir.join(name))?.map(|content| (name.into(), content)));
+        }
+        if sharing != Sharing::Nothing {
+            files.push(("objects/info/alternates".into(), repository.alternates_line()));
+        }
+        for folder in ["objects/pack", "objects/info", "refs/heads", "refs/tags", "hooks", "info"] {
+            fs::create_dir_all(self.git_dir.join(folder)).doing("create", &self.git_dir)?;
+        }
+        let mut written = Vec::new();
+        for (name, content) in files {
+            let file = self.git_dir.join(name);
+            fs::create_dir_all(file.parent().unwrap_or(&file))
+                .and_then(|()| fs::write(&file, content))
+                .doing("write", &file)?;
+            written.push(file);
+        }
+        sync_all(&written)?;
+        if sharing == Sharing::Host {
+            self.copy_hooks()?;
+        }
+        if sharing == Sharing::Nothing {
+            self.copy_history(&[tips, tags].concat())
+        } else {
+            self.pin(&tips, branch.is_some())
+        }
+    }
+
+    /// Lets go of what it borrowed. The caller deletes the git directory.
+    pub fn release(&self) -> Result<()> {
+        self.repository.clear_ref_locks(&self.pin)?;
+        match self.repository.read_ref(&self.pin)? {
+            Some(_) => {
+                self.repository.update_refs(&[RefUpdate::delete(&self.pin, Expect::Anything)], "strawpot")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// `git gc` in the project knows nothing of borrowers, so one commit there holds all their branches.
+    fn pin(&self, tips: &[Oid], first_is_on_a_branch: bool) -> Result<()> {
+        let pinned = match tips {
+            [] => return Ok(()),
+            [_] if first_is_on_a_branch => return Ok(()),
+            [only] => *only,
+            [first, ..] => {
+                let (tree, parents) =
+                    (self.repository.tree_of(*first)?, &tips[..tips.len().min(MOST_PINNED)]);
+                self.repository.commit(
+                    tree,
+                    parents,
+                    "Branches that a strawpot session borrows",
+                    Authorship::Safekeeping,
+                )?
+            }
+        };
+        self.repository.update_refs(&[RefUpdate::set(&self.pin, pinned, Expect::Anything)], "strawpot: lend")
+    }
+
+    fn copy_history(&self, tips: &[Oid]) -> Result<()> {
+        let git = self.repository.git("pack-objects --quiet --revs --delta-base-offset");
+        let git = git.args(self.repository.is_partial().then_some("--missing=allow-promisor"));
+        // git renames the pack from the project's object folder, so it is streamed instead.
+        let pack = self.git_dir.join("objects/pack/pack-history.pack");
+        git.arg("--stdout")
+            .input(lines_of(tips))
+            .run_into(fs::File::create(&pack).doing("create", &pack)?)?;
+        self.repository.git("index-pack").arg(pack).run().map(drop)
+    }
+
+    fn copy_hooks(&self) -> Result<()> {
+        for hook in children(&self.repository.common_dir().join("hooks"))? {
+            if let Some(name) = hook.file_name().filter(|name| !name.as_bytes().ends_with(b".sample"))
+                && let Ok(source) = hook.canonicalize()
+            {
+                strawpot_fs::copy_tree(&source, &self.git_dir.join("hooks").join(name))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn config(&self, sparse: bool, sharing: Sharing) -> Vec<u8> {
+        let repository = &self.repository;
+        let mut text = Vec::new();
+        let mut set = |key: &str, value: &[u8]| {
+            let (section, name) = key.split_once('.').unwrap_or_default();
+            let quoted = value.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+            text.extend([format!("[{section}]\n\t{name} = \"").as_bytes(), &quoted, b"\"\n"].concat());
+        };
+        let mut keys = PORTABLE_KEYS.to_vec();
+        if sharing == Sharing::Host {
+            set("include.path", repository.common_dir().join("config").as_os_str().as_bytes());
+            // These often come from an `includeIf` that matches only the project's own path.
+            keys.extend(["user.signingkey", "commit.gpgsign", "gpg.format"]);
+        }
+        for key in keys {
+            repository.config(key).into_iter().for_each(|value| set(key, value));
+        }
+        let is_sha1 = repository.hash_kind() == gix::hash::Kind::Sha1;
+        set("core.repositoryFormatVersion", if is_sha1 { b"0" } else { b"1" });
+        if !is_sha1 {
+            set("extensions.objectFormat", repository.hash_kind().to_string().as_bytes());
+        }
+        for key in ["core.sparseCheckout", "core.sparseCheckoutCone", "index.sparse"] {
+            set(key, sparse.to_string().as_bytes());
+        }
+        // Inode numbers differ between the host, an overlay and a container. Times and sizes do not.
+        let fixed = [
+            ("core.bare", "false"),
+            ("core.logAllRefUpdates", "true"),
+            ("core.checkStat", "minimal"),
+            ("core.trustctime", "false"),
+            ("core.fsmonitor", "false"),
+            ("gc.auto", "0"),
+            ("maintenance.auto", "false"),
+        ];
+        fixed.into_iter().for_each(|(key, value)| set(key, value.as_bytes()));
+        text
+    }
+}
+
+fn lines_of(ids: &[Oid]) -> Vec<u8> {
+    ids.iter().flat_map(|id| format!("{id}\n").into_bytes()).collect()
+}
+
+impl Repository {
+    /// The folders that hold the repository's objects: its own, and those that it borrows from.
+    pub fn object_dirs(&self) -> Result<Vec<PathBuf>> {
+        let (mut found, mut pending) = (Vec::new(), vec![self.common_dir().join("objects")]);
+        while let Some(folder) = pending.pop() {
+            let is_known = |real: PathBuf| {
+                found.iter().any(|known: &PathBuf| known.canonicalize().is_ok_and(|known| known == real))
+            };
+            if folder.canonicalize().is_ok_and(|real| !is_known(real)) {
+                let alternates = read_if_exists(&folder.join("info/alternates"))?.unwrap_or_default();
+                let lenders = alternates.lines().filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+                pending.extend(lenders.map(|lender| folder.join(to_path(lender))));
+                found.push(folder);
+            }
+        }
+        Ok(found)
+    }
+
+    fn alternates_line(&self) -> Vec<u8> {
+        [self.common_dir().join("objects").as_os_str().as_bytes(), b"\n"].concat()
+    }
+
+    fn is_partial(&self) -> bool {
+        self.config_keys().any(|key| key == "extensions.partialclone" || key.ends_with(".promisor"))
+    }
+}
