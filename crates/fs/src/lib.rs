@@ -17,4 +17,4 @@ pub use kill_point::kill_point;
 pub use lock::FileLock;
 pub use mount::same_mount;
 pub use remove::remove_within;
-pub use walk::{children, disk_usage, lstat, lstat_within, walk};
+pub use walk::{children, disk_usage, lstat, lstat_within, make_room, walk};

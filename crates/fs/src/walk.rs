@@ -54,3 +54,17 @@ pub fn disk_usage(path: &Path) -> u64 {
     });
     bytes
 }
+
+/// Creates the folders above `path`. Returns false if it exists, or a file or link is in the way.
+pub fn make_room(root: &Path, path: &Path) -> Result<bool> {
+    let mut folder = root.to_owned();
+    for name in path.parent().into_iter().flatten() {
+        folder.push(name);
+        match lstat(&folder)? {
+            None => fs::create_dir(&folder).doing("create", &folder)?,
+            Some(found) if found.is_dir() => {}
+            Some(_) => return Ok(false),
+        }
+    }
+    Ok(lstat(&root.join(path))?.is_none())
+}

@@ -188,6 +188,12 @@ impl ScratchIndex {
         Ok(())
     }
 
+    /// Takes the index and the files from one tree to another.
+    pub(crate) fn switch(&self, from: Oid, to: Oid) -> Result<()> {
+        self.git("update-index -q --ignore-submodules --refresh").output()?;
+        self.git("read-tree -m -u --no-recurse-submodules").oid(from).oid(to).run().map(drop)
+    }
+
     pub(crate) fn write_tree(&self) -> Result<Oid> {
         // A partial clone lacks the blobs outside a sparse cone, and need not fetch them for this.
         self.git("write-tree --missing-ok").run_oid()

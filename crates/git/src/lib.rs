@@ -3,6 +3,7 @@
 //! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
 //! and indexes; the git program does the rest.
 
+mod advance;
 mod carry;
 mod checkout;
 mod command;
@@ -13,6 +14,7 @@ mod files;
 mod history;
 mod index;
 mod linked;
+mod markers;
 mod merge;
 mod oid;
 mod private;
@@ -34,6 +36,7 @@ pub use error::{Error, Result};
 pub use files::Files;
 pub use history::FileStat;
 pub use linked::{LinkedWorktree, WorkState};
+pub use markers::Marked;
 pub use merge::Merged;
 pub use oid::Oid;
 pub use private::{PrivateRepository, Sharing};

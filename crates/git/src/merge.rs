@@ -1,11 +1,12 @@
 //! Three-way merges in the object database. No checkout is written.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
 
 use crate::command::{Git, records, to_path};
-use crate::{Oid, Repository, Result};
+use crate::{Marked, Oid, Repository, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Merged {
@@ -15,7 +16,7 @@ pub enum Merged {
     Conflict(Vec<PathBuf>),
 }
 
-const MERGE_TREE: &str = "merge-tree --write-tree -z --name-only --no-messages";
+pub(crate) const MERGE_TREE: &str = "merge-tree --write-tree -z --name-only --no-messages";
 
 impl Repository {
     /// Merges two commits from their real merge base.
@@ -46,30 +47,77 @@ impl Repository {
         if theirs == base {
             return Ok(Merged::Clean(ours));
         }
-        // `--merge-base` needs git 2.40; two children of one root say the same to 2.38.
+        let (ours, theirs) = self.as_commits([base, ours, theirs])?;
+        run_merge(git, ours, theirs)
+    }
+
+    /// `--merge-base` needs git 2.40; two children of one root say the same to 2.38.
+    pub(crate) fn as_commits(&self, [base, ours, theirs]: [Oid; 3]) -> Result<(Oid, Oid)> {
         let root = Some(self.scaffold(base, None)?);
-        run_merge(git, self.scaffold(ours, root)?, self.scaffold(theirs, root)?)
+        Ok((self.scaffold(ours, root)?, self.scaffold(theirs, root)?))
+    }
+
+    /// Many merges of trees, each given as base, ours and theirs, in one git process.
+    pub fn merge_many(&self, merges: &[[Oid; 3]]) -> Result<Vec<Merged>> {
+        let pairs = merges.iter().map(|trees| self.as_commits(*trees)).collect::<Result<Vec<_>>>()?;
+        let input =
+            pairs.iter().flat_map(|(ours, theirs)| format!("{ours} {theirs}\n").into_bytes()).collect();
+        let git = || self.git_with_attributes(MERGE_TREE);
+        let output = if pairs.len() > 1 {
+            git().arg("--stdin").input(input).run().unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let mut fields = output.split(|byte| *byte == 0);
+        let result = |&(ours, theirs): &(Oid, Oid)| match (fields.next(), fields.next().map(Oid::parse)) {
+            (Some(status), Some(Ok(tree))) => {
+                let paths: Vec<_> =
+                    fields.by_ref().take_while(|field| !field.is_empty()).map(to_path).collect();
+                Ok(if status == b"1" {
+                    Merged::Clean(tree)
+                } else {
+                    Merged::Conflict(real_paths(&paths, ours, theirs))
+                })
+            }
+            // `--stdin` needs git 2.39.
+            _ => run_merge(git(), ours, theirs),
+        };
+        pairs.iter().map(result).collect()
     }
 }
 
 fn run_merge(git: Git, ours: Oid, theirs: Oid) -> Result<Merged> {
+    let (marked, clean) = run_marked(git, ours, theirs)?;
+    Ok(if clean {
+        Merged::Clean(marked.tree)
+    } else {
+        Merged::Conflict(real_paths(&marked.paths, ours, theirs))
+    })
+}
+
+/// Also tells whether it was clean: a conflict need not lie in any one path.
+pub(crate) fn run_marked(git: Git, ours: Oid, theirs: Oid) -> Result<(Marked, bool)> {
     let mut git = git.oid(ours).oid(theirs);
     let output = git.output()?;
     let mut records = records(&output.stdout);
     // Exit code 1 also means a bad revision, so only a tree id shows that a merge was made.
     match (output.status.code(), records.next().map(Oid::parse)) {
-        (Some(0), Some(Ok(tree))) => Ok(Merged::Clean(tree)),
-        (Some(1), Some(Ok(_))) => {
-            // A file that meets a folder is reported as `name~<commit>`.
-            let suffixes = [format!("~{ours}"), format!("~{theirs}")];
-            let real_path = |path: &[u8]| {
-                to_path(&suffixes.iter().fold(path.to_vec(), |path, suffix| path.replace(suffix, "")))
-            };
-            let mut paths: Vec<_> = records.map(real_path).collect();
-            paths.sort();
-            paths.dedup();
-            Ok(Merged::Conflict(paths))
+        (Some(code @ (0 | 1)), Some(Ok(tree))) => {
+            Ok((Marked { tree, paths: records.map(to_path).collect() }, code == 0))
         }
         _ => Err(git.failure(&output)),
     }
+}
+
+/// A file that meets a folder is reported as `name~<commit>`.
+fn real_paths(reported: &[PathBuf], ours: Oid, theirs: Oid) -> Vec<PathBuf> {
+    let suffixes = [format!("~{ours}"), format!("~{theirs}")];
+    let real = |path: &PathBuf| {
+        to_path(
+            &suffixes
+                .iter()
+                .fold(path.as_os_str().as_encoded_bytes().to_vec(), |path, suffix| path.replace(suffix, "")),
+        )
+    };
+    BTreeSet::from_iter(reported.iter().map(real)).into_iter().collect()
 }

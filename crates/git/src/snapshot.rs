@@ -49,6 +49,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Turns the files into those of the tree `files`, and the index into that of the tree `staged`.
+    pub fn switch(&self, repository: &Repository, files: Oid, staged: Oid) -> Result<()> {
+        self.index.switch(self.tree, files)?;
+        let unstaged = repository.diff_trees(files, staged)?;
+        self.index.set(unstaged.iter().map(|change| (change.path.as_path(), change.after)))
+    }
+
     /// Makes the index in `git_dir` match the tree, for after its branch has moved to that tree.
     pub fn install_index(&self, git_dir: &Path) -> Result<()> {
         let draft = git_dir.join("index.strawpot");
@@ -113,8 +120,7 @@ impl Observer {
     /// Turns the files of a fresh checkout of `from` into those of `to` (both trees), uncommitted.
     pub fn apply(&self, work_tree: &Path, from: Oid, to: Oid, scratch: &Path) -> Result<()> {
         let index = self.scratch_index(work_tree, scratch)?;
-        index.git("update-index -q --ignore-submodules --refresh").output()?;
-        index.git("read-tree -m -u --no-recurse-submodules").oid(from).oid(to).run()?;
+        index.switch(from, to)?;
         strawpot_fs::sync(&index.path())?;
         // From here on these are the files as they were handed over, force-added ones included.
         copy_index(&index.path(), &self.git_dir.join("index"))

@@ -133,24 +133,25 @@ impl Repository {
         Ok(changes)
     }
 
-    /// `tree` with nothing at `path`.
-    pub fn tree_without(&self, tree: Oid, path: &Path) -> Result<Oid> {
-        let mut names = path.iter();
+    /// `tree` with `entry`, or with nothing, at `path`.
+    pub fn tree_with(&self, tree: Oid, path: &Path, entry: Option<Entry>) -> Result<Oid> {
+        let (mut names, empty) = (path.iter(), Oid(self.hash_kind().empty_tree()));
         let mut entries = self.list_tree(tree)?;
-        let Some((name, entry)) = names.next().and_then(|name| entries.remove_entry(Path::new(name))) else {
-            return Ok(tree);
+        let Some(name) = names.next().map(Path::new) else { return Ok(tree) };
+        let (old, rest) = (entries.remove(name), names.as_path());
+        let folder = old.filter(|old| old.kind == EntryKind::Folder);
+        let new = match (folder, entry) {
+            _ if rest.as_os_str().is_empty() => entry,
+            (None, None) => old,
+            _ => {
+                let id = self.tree_with(folder.map_or(empty, |folder| folder.id), rest, entry)?;
+                (id != empty).then_some(Entry { kind: EntryKind::Folder, id })
+            }
         };
-        let rest = names.as_path();
-        if !rest.as_os_str().is_empty() {
-            let id =
-                if entry.kind == EntryKind::Folder { self.tree_without(entry.id, rest)? } else { entry.id };
-            if id == entry.id {
-                return Ok(tree);
-            }
-            if id.0 != self.hash_kind().empty_tree() {
-                entries.insert(name, Entry { id, ..entry });
-            }
+        if new == old {
+            return Ok(tree);
         }
+        entries.extend(new.map(|new| (name.to_owned(), new)));
         let mut listing = Vec::new();
         for (name, Entry { kind, id }) in entries {
             let object = match kind {

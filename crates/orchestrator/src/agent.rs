@@ -19,6 +19,7 @@ pub(crate) const SESSION_VARIABLES: &[&str] = &[
     "STRAWPOT_PORT",
     "STRAWPOT_TASK",
     "STRAWPOT_PROMPT",
+    "STRAWPOT_FIX",
 ];
 
 /// An agent that is ready to run.
@@ -125,7 +126,7 @@ pub(crate) fn read_task(task: &Task) -> Result<String> {
     }
 }
 
-fn find<'a>(config: &'a Config, name: &str) -> Result<(&'a str, &'a AgentConfig)> {
+pub(crate) fn find<'a>(config: &'a Config, name: &str) -> Result<(&'a str, &'a AgentConfig)> {
     let found =
         config.agents.get_key_value(name).or_else(|| config.agents.get_key_value(&name.to_lowercase()));
     found.map(|(name, agent)| (name.as_str(), agent)).ok_or_else(|| Error::UnknownAgent {

@@ -73,6 +73,16 @@ pub enum Error {
     UnknownSession { name: String, nearest: Option<String> },
     #[error("{name:?} could be any of {}", matches.join(", "))]
     AmbiguousSession { name: String, matches: Vec<String> },
+    #[error("There is no team named {name:?}")]
+    UnknownTeam { name: String, nearest: Option<String>, known: Vec<String> },
+    #[error("No attempts or team were started under the name {name:?}")]
+    UnknownGroup { name: String, nearest: Option<String> },
+    #[error("Session {0} is not one of several attempts")]
+    NotAnAttempt(String),
+    #[error("Session {0} is not held by a conflict or a failed verify")]
+    NothingToFix(String),
+    #[error("Session {0} conflicts with your uncommitted work, which its agent must not commit")]
+    ConflictsWithEdits(String),
     #[error("It is not clear which session is meant")]
     SessionNeeded,
     #[error("Session {0} is in use")]
@@ -163,7 +173,10 @@ impl Error {
             Self::UnknownSession { .. } => (Usage, "unknown_session"),
             Self::AmbiguousSession { .. } | Self::SessionNeeded => (Usage, "ambiguous_session"),
             Self::Busy(_) | Self::BranchCheckedOut { .. } => (Usage, "session_busy"),
-            Self::WrongState { .. } | Self::NothingToUndo => (Usage, "wrong_state"),
+            Self::UnknownTeam { .. } => (Usage, "unknown_team"),
+            Self::UnknownGroup { .. } | Self::NotAnAttempt(_) => (Usage, "unknown_group"),
+            Self::ConflictsWithEdits(_) => (HeldBack, "conflict"),
+            Self::WrongState { .. } | Self::NothingToUndo | Self::NothingToFix(_) => (Usage, "wrong_state"),
             Self::NoEnvironment(_) => (Usage, "no_environment"),
             Self::NoTarget(_) => (Usage, "no_target"),
             Self::ReadOnly(_) => (Usage, "read_only"),

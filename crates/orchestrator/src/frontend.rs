@@ -58,6 +58,14 @@ pub enum Choice {
 pub enum Event<'a> {
     /// The environment is there, and `setup` or the agent is about to run.
     Started(&'a Session),
+    /// The session cannot start yet; its `detail` says what it waits for.
+    Queued(&'a Session),
+    /// The conflict or failed verify in the session's `detail` goes back to its agent.
+    Repairing {
+        session: &'a Session,
+        attempt: u32,
+        of: u32,
+    },
     /// Something that may take a while has begun. It lasts until the next event.
     Working(Step<'a>),
     /// How far the present step has come.

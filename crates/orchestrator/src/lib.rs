@@ -23,7 +23,8 @@ mod strategy;
 mod suggest;
 
 pub use config::{
-    ConfigProblem, ConfigValue, MergeStrategy, Sensitivity, Setting, SettingKind, Source, read_json_settings,
+    ConfigProblem, ConfigValue, MergeStrategy, Sensitivity, Setting, SettingKind, Source, TeamTask,
+    read_json_settings,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use frontend::{Choice, Event, Frontend, Notice, Review, Step, Stream};
@@ -33,7 +34,7 @@ pub use lifecycle::gc::{Collected, Freed, Spared};
 pub use options::{AgentOptions, MergeOptions, RunOptions, StartOptions, Task};
 pub use orchestrator::{Builder, Orchestrator};
 pub use project::Project;
-pub use session::{AgentRun, Gap, Reason, Session, State};
+pub use session::{AgentRun, Forecast, Gap, Reason, Session, State};
 pub use strategy::{
     Created, Environment, Exit, Export, GitDirectory, Io, IsolationStrategy, Process, ProcessId, ProcessSpec,
     Protection, Provisions, StrategyError, StrategyResult, Sweep, blocking,

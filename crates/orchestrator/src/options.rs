@@ -54,6 +54,8 @@ pub struct RunOptions {
     pub merge_strategy: Option<MergeStrategy>,
     pub message: Option<String>,
     pub keep: bool,
+    /// Hand the conflict or the failed verify to the agent. A task that is given is added to that.
+    pub fix: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -9,7 +9,7 @@ use crate::frontend::Silent;
 use crate::home::Home;
 use crate::{
     AgentOptions, Collected, ConfigValue, Error, Executed, FileStat, Frontend, Interrupt, IsolationStrategy,
-    MergeOptions, Project, Result, RunOptions, Session, StartOptions,
+    MergeOptions, Project, Result, RunOptions, Session, StartOptions, TeamTask,
 };
 
 /// Runs and manages the sessions of one project. Cheap to clone.
@@ -103,6 +103,17 @@ impl Orchestrator {
         Builder::default()
     }
 
+    /// The same project, reporting to another frontend.
+    pub fn with_frontend(&self, frontend: Arc<dyn Frontend>) -> Self {
+        let project = self.0.project.with_frontend(frontend.clone());
+        Self(Arc::new(Context { project, frontend, ..(*self.0).clone() }))
+    }
+
+    /// The folder that holds all of strawpot's state.
+    pub fn home(&self) -> &Path {
+        self.0.home.root()
+    }
+
     pub fn project(&self) -> &Project {
         &self.0.project
     }
@@ -137,6 +148,71 @@ impl Orchestrator {
     /// Runs a session to its end. Work that is held back is no error: see the session's `state`.
     pub async fn start(&self, options: StartOptions) -> Result<Session> {
         self.run(move |context| context.start(&options, true)).await
+    }
+
+    /// Checks a session, takes its name and pins its base, but leaves it queued. Any process can
+    /// then run it with [`Self::run_queued`]; if none does within a minute, it counts as crashed.
+    pub async fn enqueue(&self, options: StartOptions) -> Result<Session> {
+        self.run(move |context| context.enqueue(&options)).await
+    }
+
+    /// Queues `NAME-1` to `NAME-count` from one base, with `agents` taking turns. None lands by itself.
+    pub async fn enqueue_attempts(
+        &self,
+        options: StartOptions,
+        count: usize,
+        agents: Vec<String>,
+    ) -> Result<Vec<Session>> {
+        self.run(move |context| context.enqueue_attempts(&options, count, &agents)).await
+    }
+
+    /// Queues one session for each task of a configured team, or none. Run them all at once.
+    pub async fn enqueue_team(&self, team: &str, options: StartOptions) -> Result<Vec<Session>> {
+        self.run_on(team, move |context, team| context.enqueue_team(team, &options)).await
+    }
+
+    /// A configured team's tasks, each after those that it waits for.
+    pub async fn team(&self, team: &str, options: StartOptions) -> Result<Vec<TeamTask>> {
+        self.run_on(team, move |context, team| context.team(team, &options)).await
+    }
+
+    /// Runs a queued session to its end, once its turn has come.
+    pub async fn run_queued(&self, name: &str) -> Result<Session> {
+        self.run_on(name, Context::run_queued).await
+    }
+
+    /// Waits until a queued session has its environment, has ended, or is waiting for others.
+    pub async fn wait_until_begun(&self, name: &str) -> Result<Session> {
+        self.run_on(name, Context::wait_until_begun).await
+    }
+
+    /// Waits until neither strawpot nor an agent is at work on the session.
+    pub async fn wait(&self, name: &str) -> Result<Session> {
+        self.run_on(name, Context::wait).await
+    }
+
+    /// Gives the session's log to [`Frontend::output`]; with `follow`, until the session ends.
+    pub async fn replay_log(&self, name: &str, follow: bool) -> Result<()> {
+        self.run_on(name, move |context, name| context.replay_log(name, follow)).await
+    }
+
+    /// Adds to the session's log until `input` ends, for an agent whose output goes to a terminal.
+    pub async fn record_output(&self, name: &str, input: impl std::io::Read + Send + 'static) -> Result<()> {
+        self.run_on(name, |context, name| {
+            crate::lifecycle::output::Log::open(&context.log_of(&context.find(name)?)).append_all(input);
+            Ok(())
+        })
+        .await
+    }
+
+    /// The sessions of the newest attempts or team with this name, with their changes measured.
+    pub async fn compare(&self, group: &str) -> Result<Vec<Session>> {
+        self.run_on(group, |context, group| Ok(context.forecast(&context.group(group)?, true))).await
+    }
+
+    /// Lands one attempt and, if it lands, discards the others. The chosen one comes first.
+    pub async fn pick(&self, name: &str, options: MergeOptions) -> Result<Vec<Session>> {
+        self.run_on(name, move |context, name| context.pick(name, &options)).await
     }
 
     /// Makes an environment with no agent in it, and leaves it open.
@@ -180,17 +256,15 @@ impl Orchestrator {
         self.run(move |context| context.gc(dry_run)).await
     }
 
-    /// The running, open and kept sessions, oldest first; with `all`, the finished ones too.
+    /// The queued, running, open and kept sessions, oldest first; with `all`, the finished ones too.
     pub async fn sessions(&self, all: bool) -> Result<Vec<Session>> {
-        self.run(move |context| {
-            let records = context.records()?;
-            Ok(records
-                .iter()
-                .filter(|record| all || !record.state.is_finished())
-                .map(|record| record.view(context))
-                .collect())
-        })
-        .await
+        self.run(move |context| Ok(context.listed(all)?.iter().map(|record| record.view(context)).collect()))
+            .await
+    }
+
+    /// The same, with each unfinished session's [`Forecast`](crate::Forecast) and present `files_changed`.
+    pub async fn forecast(&self, all: bool) -> Result<Vec<Session>> {
+        self.run(move |context| Ok(context.forecast(&context.listed(all)?, false))).await
     }
 
     pub async fn session(&self, name: &str) -> Result<Session> {

@@ -43,6 +43,10 @@ impl Project {
         Ok(Self { root, repository, directory, frontend })
     }
 
+    pub(crate) fn with_frontend(&self, frontend: Arc<dyn Frontend>) -> Self {
+        Self { frontend, ..self.clone() }
+    }
+
     /// The main checkout's canonical path.
     pub fn root(&self) -> &Path {
         &self.root

@@ -284,7 +284,7 @@ impl<'a> Layers<'a> {
     pub(crate) fn values(&self) -> Vec<ConfigValue> {
         let position = |path: &[String]| match path[0].as_str() {
             "agents" => (usize::MAX - 1, path.to_vec()),
-            "roles" => (usize::MAX, path.to_vec()),
+            "roles" | "teams" => (usize::MAX, path.to_vec()),
             _ => (
                 self.schema.settings.iter().position(|setting| setting.path == path).unwrap_or_default(),
                 Vec::new(),

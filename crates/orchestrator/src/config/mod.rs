@@ -6,6 +6,7 @@ mod problem;
 mod roles;
 mod schema;
 mod secrets;
+mod teams;
 pub(crate) mod text;
 mod trust;
 mod validate;
@@ -23,6 +24,7 @@ pub(crate) use layers::Layers;
 pub use layers::{ConfigValue, Source};
 pub use problem::ConfigProblem;
 pub use schema::{Sensitivity, Setting, SettingKind};
+pub use teams::TeamTask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,6 +94,8 @@ pub(crate) struct SessionConfig {
     pub(crate) verify: Vec<String>,
     verify_timeout: String,
     pub(crate) teardown: Vec<String>,
+    pub(crate) fix_attempts: u32,
+    pub(crate) max_parallel: usize,
     pub(crate) cleanup_period_days: u64,
 }
 

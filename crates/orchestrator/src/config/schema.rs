@@ -36,6 +36,8 @@ pub enum SettingKind {
     Arguments,
     /// `NAME` or `NAME=value` entries, or a table. The values are never stored or shown.
     Variables,
+    /// A team's tasks.
+    Tasks,
 }
 
 /// When a value that comes from the repository needs the user's trust.
@@ -49,6 +51,8 @@ pub enum Sensitivity {
     OneOf(&'static [&'static str]),
     /// If it is lower than what the user configured.
     IfLowered,
+    /// If one of its tasks has a command.
+    IfCommands,
     /// If it is false.
     IfOff,
     /// If it names a strategy that protects nothing, or less than the user's.
@@ -114,6 +118,8 @@ impl Schema {
             Setting::new("session.verify", Texts, Always).with_default(json!([])),
             Setting::new("session.verify_timeout", Duration, Never).with_default("30m"),
             Setting::new("session.teardown", Texts, Always).with_default(json!([])),
+            Setting::new("session.fix_attempts", Count, Never).with_default(0),
+            Setting::new("session.max_parallel", Count, Never).with_default(0),
             Setting::new("session.cleanup_period_days", Count, IfLowered).with_default(30),
             Setting::new("worktree.base_ref", Text, Never).with_default("head"),
             Setting::new("worktree.sparse_paths", Folders, Never).with_default(json!([])),
@@ -135,6 +141,7 @@ impl Schema {
             Setting::new("agents.*.task_command", Arguments, Always),
             Setting::new("agents.*.env", Variables, Always),
             Setting::new("agents.*.pad_leading_dash", Flag, Never),
+            Setting::new("teams.*.tasks", SettingKind::Tasks, Sensitivity::IfCommands),
         ]);
         Self { settings }
     }

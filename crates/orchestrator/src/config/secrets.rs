@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::schema::Schema;
 use super::{Config, Layers};
 use crate::context::Context;
+use crate::session::Record;
 use crate::{Error, Notice, Result, SettingKind};
 
 const HIDDEN: &str = "=(hidden)";
@@ -54,22 +55,30 @@ impl Config {
     pub(crate) fn frozen(&self, context: &Context) -> Result<Self> {
         self.edited(|value| hide(&Schema::new(context), &[], value))
     }
+}
 
-    /// A frozen config, with the hidden values read anew from the files at `top`.
-    pub(crate) fn thawed(&self, context: &Context, top: &std::path::Path) -> Result<Self> {
+impl Record {
+    /// The frozen config, with the hidden values read anew from the files that it came from.
+    pub(crate) fn thawed_config(&self, context: &Context) -> Result<Config> {
         let hidden_name = |entry: &Value| Some(entry.as_str()?.strip_suffix(HIDDEN)?.to_owned());
         let schema = Schema::new(context);
         let mut any_hidden = false;
-        self.edited(|value| {
+        self.config.edited(|value| {
             visit_variables(&schema, &[], value, &mut |_, entries| {
                 any_hidden |= entries.iter().any(|entry| hidden_name(entry).is_some())
             })
         })?;
         if !any_hidden {
-            return Ok(self.clone());
+            return Ok(self.config.clone());
         }
-        let current = Layers::from_files(context, top)?.with_variables()?;
-        let trusted = current.is_trusted()?;
+        let current = Layers::from_files(
+            context,
+            if self.parent.is_some() { context.project.root() } else { &self.origin },
+        )?;
+        let trusted = self.consent == Some(current.digest()) || current.is_trusted()?;
+        // A role's copies of its settings no longer say that they came from the repository.
+        let current =
+            current.with_role(self.launched.role.as_deref().filter(|_| trusted))?.with_variables()?;
         let mut restore = |path: &[String], entries: &mut Vec<Value>| {
             let now = current.winner(path).filter(|assignment| trusted || !assignment.from_repository);
             let now = now.and_then(|assignment| assignment.value.as_array()).map_or(&[][..], Vec::as_slice);
@@ -85,6 +94,6 @@ impl Config {
                 found.is_some()
             });
         };
-        self.edited(|value| visit_variables(&schema, &[], value, &mut restore))
+        self.config.edited(|value| visit_variables(&schema, &[], value, &mut restore))
     }
 }

@@ -49,6 +49,9 @@ impl Layers<'_> {
             Sensitivity::Always => !is_empty(value) || users.is_some_and(|users| !is_empty(users)),
             Sensitivity::OneOf(values) => value.as_str().is_some_and(|value| values.contains(&value)),
             Sensitivity::IfLowered => amount(value) < users.and_then(amount),
+            Sensitivity::IfCommands => {
+                value.as_array().into_iter().flatten().any(|task| task.get("command").is_some())
+            }
             Sensitivity::IfOff => *value == false,
             Sensitivity::IfLessIsolated => {
                 protection(value) == Some(Protection::Nothing)
@@ -57,7 +60,7 @@ impl Layers<'_> {
         }
     }
 
-    fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
         let settings: Vec<_> = self
             .sensitive()
             .iter()

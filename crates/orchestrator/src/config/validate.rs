@@ -64,9 +64,7 @@ impl Schema {
         self.below(table).filter_map(|setting| setting.path.get(table.len()).copied())
     }
 
-    /// Case, dashes and underscores do not matter in the keys that we define.
     fn spelling(&self, table: &[String], key: &str) -> Option<String> {
-        let bare = |name: &str| name.replace(['-', '_'], "").trim().to_lowercase();
         let name = self.names_in(table).find(|name| *name == "*" || bare(name) == bare(key))?;
         Some(if name == "*" { key } else { name }.to_owned())
     }
@@ -84,12 +82,17 @@ impl Schema {
     }
 }
 
-struct Wrong {
-    expected: String,
-    nearest: Option<String>,
+pub(super) struct Wrong {
+    pub(super) expected: String,
+    pub(super) nearest: Option<String>,
 }
 
-fn wrong(expected: impl Into<String>) -> Wrong {
+/// A key without what does not matter in it: case, dashes and underscores.
+pub(super) fn bare(key: &str) -> String {
+    key.replace(['-', '_'], "").trim().to_lowercase()
+}
+
+pub(super) fn wrong(expected: impl Into<String>) -> Wrong {
     Wrong { expected: expected.into(), nearest: None }
 }
 
@@ -136,6 +139,7 @@ fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
             }
             _ => split(text()?).map(Value::from),
         },
+        SettingKind::Tasks => super::teams::normalize(&value),
         SettingKind::Variables => variables(&value).map(Value::from),
     }
 }
@@ -145,7 +149,7 @@ fn split(line: &str) -> Result<Vec<String>, Wrong> {
 }
 
 /// A list of strings; one string stands for a list of one.
-fn texts(value: &Value) -> Result<Vec<String>, Wrong> {
+pub(super) fn texts(value: &Value) -> Result<Vec<String>, Wrong> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let text = |item: &Value| item.as_str().filter(|text| !text.contains('\0')).map(str::to_owned);
     items

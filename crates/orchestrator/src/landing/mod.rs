@@ -1,17 +1,19 @@
 //! Bringing captured work to its target: queue, merge, verify, carry.
 
+mod catch_up;
+pub(crate) mod forecast;
 mod fork;
 mod latest;
 mod message;
 mod publish;
-mod queue;
+pub(crate) mod queue;
 mod result;
 pub(crate) mod rewrite;
 mod undo;
 mod verify;
 
 use jiff::Timestamp;
-use strawpot_git::{Carried, Carry, Checkout, Obstacle, Reservation};
+use strawpot_git::{Authorship, Carried, Carry, Checkout, Obstacle, Reservation};
 
 use crate::frontend::some_of;
 use crate::lifecycle::Hold;
@@ -99,6 +101,28 @@ impl Held<'_> {
             }
         }
         Ok(Err(kept_moving(&branch)))
+    }
+
+    /// Goes through a landing as far as `verify`, without a turn and without changing the target.
+    pub(crate) fn try_landing(&mut self) -> Attempt<()> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        let mut candidate = work;
+        if let Some((branch, tip)) = self.target_tip()?.filter(|_| self.record.snapshot.is_none()) {
+            let fork = self.context.fork_point_at(&self.record, tip, work, true)?;
+            let merged = self.merged_with(tip, &fork, self.record.config.session.merge_strategy)?;
+            let tree = unless_held!(result::clean(merged, &branch));
+            candidate =
+                repository.commit(tree, &[tip], "The work as it would land", Authorship::Safekeeping)?;
+        }
+        match self.verify_commands(&MergeOptions::default()) {
+            gate if gate.is_empty() => Ok(Ok(())),
+            gate => self.verify(candidate, &gate),
+        }
+    }
+
+    fn target_tip(&self) -> Result<Option<(String, Oid)>> {
+        let Some(target) = &self.record.target else { return Ok(None) };
+        Ok(self.repository()?.branch_tip(target)?.map(|tip| (target.clone(), tip)))
     }
 
     /// An agent that stashes or resets takes the user's own edits out of a `dirty` session.

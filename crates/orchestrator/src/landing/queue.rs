@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use strawpot_fs::{Context as _, FileLock, children, kill_point};
 
+use crate::context::Context;
 use crate::project::short_hash;
 use crate::session::Held;
 use crate::{Event, Result};
@@ -30,16 +31,54 @@ impl Drop for Ticket {
     }
 }
 
+fn folder(context: &Context) -> PathBuf {
+    context.home.project().join("queue")
+}
+
+fn is_held(ticket: &Path) -> bool {
+    File::open(ticket).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
 impl Ticket {
+    /// The queue for `max_parallel`. Every other is named by the hash of a branch.
+    pub(crate) const SLOTS: &str = "slots";
+
     /// Its name is `<queue>-<number>-<uid>-<id>`, and so never comes up twice at one place in line.
-    fn draw(folder: &Path, queue: &str, owner: &str) -> Result<Self> {
+    pub(crate) fn draw(context: &Context, queue: &str, id: &str) -> Result<Self> {
+        let (folder, uid) = (folder(context), crate::session::name::new_uid());
+        context.home.ensure(&folder)?;
         let _drawing = FileLock::acquire(&folder.join("dispenser"))?;
-        let last = tickets(folder, queue)?.last().and_then(|last| field(last, 1).parse::<u64>().ok());
-        let path = folder.join(format!("{queue}-{:012}-{owner}", last.unwrap_or(0) + 1));
+        let last = tickets(&folder, queue)?.last().and_then(|last| field(last, 1).parse::<u64>().ok());
+        let path = folder.join(format!("{queue}-{:012}-{uid}-{id}", last.unwrap_or(0) + 1));
         kill_point("ticket");
         let file = File::create_new(&path).doing("create", &path)?;
         file.lock().doing("lock", &path)?;
         Ok(Self { path, file })
+    }
+
+    fn earlier(&self) -> Result<Vec<PathBuf>> {
+        let mut earlier = tickets(self.path.parent().unwrap_or(&self.path), field(&self.path, 0))?;
+        earlier.retain(|other| *other < self.path);
+        Ok(earlier)
+    }
+
+    /// How many live processes came before. The tickets of dead ones are cleared.
+    pub(crate) fn live_ahead(&self) -> Result<usize> {
+        let (live, dead): (Vec<_>, Vec<_>) = self.earlier()?.into_iter().partition(|ticket| is_held(ticket));
+        dead.iter().for_each(|ticket| drop(fs::remove_file(ticket)));
+        Ok(live.len())
+    }
+}
+
+impl Context {
+    /// The ids of the sessions in line to land on `branch`. The first has the turn.
+    pub(crate) fn landing_queue(&self, branch: &str) -> Result<Vec<String>> {
+        let tickets = tickets(&folder(self), &short_hash(branch.as_bytes()))?;
+        Ok(tickets
+            .iter()
+            .filter(|ticket| is_held(ticket))
+            .map(|ticket| field(ticket, 3).to_owned())
+            .collect())
     }
 }
 
@@ -57,24 +96,10 @@ impl Held<'_> {
     /// Waits for all who came earlier to be done with `branch`. If `interruptible`, `None` means
     /// that the session was asked to stop first.
     pub(crate) fn take_turn(&self, branch: &str, interruptible: bool) -> Result<Option<Ticket>> {
-        let (context, queue) = (self.context, short_hash(branch.as_bytes()));
-        let folder = context.home.project().join("queue");
-        context.home.ensure(&folder)?;
-        let ticket = Ticket::draw(
-            &folder,
-            &queue,
-            &format!("{}-{}", crate::session::name::new_uid(), self.record.id),
-        )?;
-        let earlier = || {
-            Ok::<_, crate::Error>(
-                tickets(&folder, &queue)?
-                    .into_iter()
-                    .filter(|other| *other < ticket.path)
-                    .collect::<Vec<_>>(),
-            )
-        };
+        let context = self.context;
+        let ticket = Ticket::draw(context, &short_hash(branch.as_bytes()), &self.record.id)?;
         let mut announced: Option<Instant> = None;
-        while let Some(previous) = earlier()?.pop() {
+        while let Some(previous) = ticket.earlier()?.pop() {
             let file = match File::open(&previous) {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
                 opened => opened.doing("open", &previous)?,
@@ -87,7 +112,7 @@ impl Held<'_> {
                 .doing("wait for", &previous)?;
             let outcome = loop {
                 let due = !is_dead && announced.is_none_or(|last| last.elapsed() > REMIND_AFTER);
-                let ahead = if due { earlier()? } else { Vec::new() };
+                let ahead = if due { ticket.earlier()? } else { Vec::new() };
                 if let Some(first) = ahead.first() {
                     context.frontend.event(&Event::Waiting {
                         target: branch,
@@ -103,7 +128,7 @@ impl Held<'_> {
                 }
             };
             outcome.doing("wait for", &previous)?;
-            strawpot_fs::remove_within(&folder, &previous)?;
+            strawpot_fs::remove_within(&folder(context), &previous)?;
         }
         Ok(Some(ticket))
     }

@@ -15,6 +15,14 @@ pub(super) fn clean(merged: Merged, with: &str) -> Attempt<Oid> {
     })
 }
 
+impl Fork {
+    /// Whether git's own merge base is right, and the base's other commits are to come along.
+    fn merges_by_history(&self, strategy: MergeStrategy) -> bool {
+        self.kind == ForkKind::MergeBase
+            || (self.kind == ForkKind::AheadOfTarget && strategy == MergeStrategy::Merge)
+    }
+}
+
 impl Held<'_> {
     /// The target's next tip, which is its present one if it already has the work.
     pub(super) fn result_on(
@@ -25,14 +33,8 @@ impl Held<'_> {
         options: &MergeOptions,
     ) -> Attempt<Oid> {
         let (repository, work, tip) = (self.repository()?, self.record.work()?, destination.tip);
-        let by_history = fork.kind == ForkKind::MergeBase
-            || (fork.kind == ForkKind::AheadOfTarget && strategy == MergeStrategy::Merge);
-        let tip_tree = repository.tree_of(tip)?;
-        let merged = if by_history {
-            repository.merge_commits(tip, work)?
-        } else {
-            repository.merge_trees(fork.tree, tip_tree, repository.tree_of(work)?)?
-        };
+        let (by_history, tip_tree) = (fork.merges_by_history(strategy), repository.tree_of(tip)?);
+        let merged = self.merged_with(tip, fork, strategy)?;
         let tree = unless_held!(clean(merged, &destination.branch));
         let message = options.message.as_deref();
         let result = match strategy {
@@ -64,6 +66,15 @@ impl Held<'_> {
         Ok(Ok(result))
     }
 
+    pub(super) fn merged_with(&self, tip: Oid, fork: &Fork, strategy: MergeStrategy) -> Result<Merged> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        Ok(if fork.merges_by_history(strategy) {
+            repository.merge_commits(tip, work)?
+        } else {
+            repository.merge_trees(fork.tree, repository.tree_of(tip)?, repository.tree_of(work)?)?
+        })
+    }
+
     /// Parents first.
     fn own_commits(&self, fork: &Fork, tip: Oid) -> Result<Vec<Oid>> {
         // After an undo the target has the commits, but not their changes.
@@ -88,7 +99,12 @@ impl Held<'_> {
                 destination.branch,
                 id.short()
             );
-            let tree = unless_held!(clean(repository.merge_trees(before, onto, commit.tree)?, &with));
+            let tree = if self.record.repair.resolved {
+                // The agent has given its answer for these files, once, for all of its commits.
+                repository.resolved_as(&repository.merge_marked(Some(before), onto, commit.tree)?, merged)?
+            } else {
+                unless_held!(clean(repository.merge_trees(before, onto, commit.tree)?, &with))
+            };
             // As in git: a commit that the target already has goes, and one that was always empty stays.
             if tree != onto || commit.tree == before {
                 head = repository.recommit(&commit, tree, &[head], Authorship::User)?;

@@ -43,7 +43,7 @@ pub(crate) fn without_manifest(repository: &Repository, record: &Record, head: O
         paths.extend(repository.entry_at(target_tree, path)?.is_none().then_some(path));
     }
     rewrite(repository, head, &known, |id, commit, parents| {
-        let tree = paths.iter().try_fold(commit.tree, |tree, path| repository.tree_without(tree, path))?;
+        let tree = paths.iter().try_fold(commit.tree, |tree, path| repository.tree_with(tree, path, None))?;
         Ok(match parents {
             _ if tree == commit.tree && parents == commit.parents => id,
             [parent] if tree != commit.tree && repository.tree_of(*parent)? == tree => *parent,

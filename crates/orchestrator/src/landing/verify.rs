@@ -36,7 +36,11 @@ impl Held<'_> {
         let failed = self.save().and_then(|()| self.run_gate(&environment, commands));
         let removed = self.remove_verify_environment();
         self.context.tolerate(|| "remove the environment that verify ran in".to_owned(), removed);
-        Ok(match failed? {
+        let failed = failed?;
+        if failed.as_ref().is_none_or(|failed| failed.ending != Ending::Interrupted) {
+            self.record.verified = Some((self.repository()?.tree_of(self.record.work()?)?, failed.is_none()));
+        }
+        Ok(match failed {
             None => Ok(()),
             Some(Failed { ending: Ending::Interrupted, .. }) => Err(interrupted()),
             Some(Failed { command, ending, output }) => {

@@ -12,6 +12,7 @@ use crate::{Error, MergeStrategy, Notice, Oid, Result, Step};
 
 const FETCH_LIMIT: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub(super) struct Base {
     pub(super) commit: Oid,
     pub(super) name: String,
@@ -98,7 +99,7 @@ impl Context {
     }
 
     /// Commits the user's uncommitted work inside `cone` on top of `base`, without touching it.
-    pub(super) fn snapshot_checkout(
+    pub(crate) fn snapshot_checkout(
         &self,
         base: Oid,
         cone: &[PathBuf],

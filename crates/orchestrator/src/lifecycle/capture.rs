@@ -12,18 +12,18 @@ use crate::session::{Held, Record, Stage};
 use crate::{Error, Export, Gap, GitDirectory, Oid, Result, Step};
 
 /// An environment as it is now. Taking one changes no ref and none of the agent's files.
-struct Observed {
-    export: Export,
+pub(crate) struct Observed {
+    pub(crate) export: Export,
     state: WorkState,
     real_head: Oid,
     /// What the files are a change to: that HEAD, less the paths that strawpot put there.
     head: Oid,
     /// `None` if the folder is gone.
-    snapshot: Option<Snapshot>,
+    pub(crate) snapshot: Option<Snapshot>,
 }
 
 impl Context {
-    fn observe(&self, record: &Record, scratch: &Path) -> Result<Option<Observed>> {
+    pub(crate) fn observe(&self, record: &Record, scratch: &Path) -> Result<Option<Observed>> {
         let (repository, environment) = (self.project.git()?, &record.environment);
         let strategy = self.strategy(&record.config.isolation)?;
         let export = if record.stage == Stage::Ready {

@@ -99,7 +99,7 @@ impl Context {
             return Err(Error::WouldLoseWork { id: held.record.id.clone(), gaps });
         }
         let state = match held.record.state {
-            State::Landed | State::Published | State::Unchanged
+            State::Landed | State::Published | State::Unchanged | State::Skipped
                 if held.record.stage == Stage::Gone || held.settled_state()?.is_some() =>
             {
                 held.record.state
@@ -126,22 +126,8 @@ impl Held<'_> {
     /// Applies `strategy` to freshly captured work, unless something holds it back.
     pub(super) fn conclude(&mut self, strategy: MergeStrategy, options: &MergeOptions) -> Result<()> {
         let captured_at = Instant::now();
-        if let Some(hold) = self.obstacle(options)? {
-            return self.keep(hold);
-        }
-        if let Some(state) = self.settled_state()? {
-            return if state == State::Unchanged && self.record.keep {
-                self.keep(Hold::requested())
-            } else {
-                self.finish(state)
-            };
-        }
-        let outside = self.record.out_of_scope();
-        if strategy != MergeStrategy::Discard && !outside.is_empty() && !options.allow_out_of_scope {
-            return self.keep(Hold::new(
-                Reason::OutOfScope,
-                format!("It changed files outside its sparse cone: {}", some_of(&outside)),
-            ));
+        if !self.is_fit_to_land(strategy, options)? {
+            return Ok(());
         }
         let strategy = match strategy {
             MergeStrategy::Discard => return self.finish(State::Discarded),
@@ -165,6 +151,7 @@ impl Held<'_> {
             return if self.record.keep { Ok(()) } else { self.remove_environment() };
         }
 
+        self.record.repair.strategy = Some(strategy);
         self.record.keep |= !self.record.captured.gaps.is_empty();
         let landed =
             if strategy == MergeStrategy::Pr { self.publish(options) } else { self.land(strategy, options) };
@@ -177,6 +164,40 @@ impl Held<'_> {
             Ok(state) => self.finish(state),
             Err(hold) => self.keep(hold),
         }
+    }
+
+    /// Tries freshly captured work against its target and `verify`, and keeps it either way.
+    pub(super) fn rehearse(&mut self) -> Result<()> {
+        if !self.is_fit_to_land(MergeStrategy::Ask, &MergeOptions::default())? {
+            return Ok(());
+        }
+        let tried =
+            self.try_landing().unwrap_or_else(|error| Err(Hold::new(Reason::LandFailed, error.to_string())));
+        self.keep(tried.err().unwrap_or_else(Hold::requested))
+    }
+
+    /// If it is not, the session has been kept or, with nothing to land, finished.
+    fn is_fit_to_land(&mut self, strategy: MergeStrategy, options: &MergeOptions) -> Result<bool> {
+        if let Some(hold) = self.obstacle(options)? {
+            return self.keep(hold).map(|()| false);
+        }
+        let dropped = strategy == MergeStrategy::Discard;
+        let unresolved = if dropped { Vec::new() } else { self.unresolved()? };
+        let outside = self.record.out_of_scope();
+        match self.settled_state()? {
+            _ if !unresolved.is_empty() => {
+                let detail = format!("It still has conflict markers in {}", some_of(&unresolved));
+                self.keep(Hold { conflicts: unresolved, ..Hold::new(Reason::Conflict, detail) })?;
+            }
+            Some(State::Unchanged) if self.record.keep => self.keep(Hold::requested())?,
+            Some(state) => self.finish(state)?,
+            None if dropped || outside.is_empty() || options.allow_out_of_scope => return Ok(true),
+            None => {
+                let detail = format!("It changed files outside its sparse cone: {}", some_of(&outside));
+                self.keep(Hold::new(Reason::OutOfScope, detail))?;
+            }
+        }
+        Ok(false)
     }
 
     fn obstacle(&self, options: &MergeOptions) -> Result<Option<Hold>> {
@@ -214,6 +235,7 @@ impl Held<'_> {
     /// The work is saved as kept first, so that nothing depends on the answer ever coming.
     fn ask(&mut self, options: &MergeOptions) -> Result<()> {
         self.keep(Hold::requested())?;
+        self.slot = None;
         let (repository, (before, after)) =
             (self.repository()?, self.context.changed_trees(&self.record, false)?);
         let patch = || Ok(repository.patch(before, after)?);

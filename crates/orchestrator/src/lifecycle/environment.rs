@@ -49,6 +49,9 @@ impl Held<'_> {
         }
         self.hand_over(&environment)?;
         self.record.stage = Stage::Ready;
+        if self.record.state == crate::State::Queued {
+            self.record.set_state(crate::State::Running, None);
+        }
         self.save()
     }
 
@@ -130,7 +133,7 @@ impl crate::context::Context {
     ) -> Result<Environment> {
         let mut environment = environment.clone();
         if !environment.settings.is_null() {
-            environment.settings = record.config.thawed(self, &record.origin)?.strategy_table();
+            environment.settings = record.thawed_config(self)?.strategy_table();
         }
         let source = if record.origin.is_dir() { &record.origin } else { self.project.root() };
         let links =

@@ -179,7 +179,7 @@ impl Context {
         let age = u64::try_from(Timestamp::now().duration_since(record.updated_at).as_secs()).unwrap_or(0)
             / DAY.as_secs();
         match record.state {
-            State::Running | State::Open => return spare(format!("it is {}", record.state)),
+            State::Queued | State::Running | State::Open => return spare(format!("it is {}", record.state)),
             _ if !record.is_at_rest() => return spare("it is in use"),
             State::Kept if !has_environment => return spare("its work has not landed"),
             State::Kept if record.named => return spare("it is named, and its work has not landed"),

@@ -6,10 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{
-    copy_file, lstat_within, read_if_exists, remove_within, rename, sync_all, walk, write_synced,
+    copy_file, lstat_within, make_room, read_if_exists, remove_within, rename, sync_all, walk, write_synced,
 };
 
-use super::prepare::make_room;
 use crate::session::Held;
 use crate::{Gap, Oid, Result};
 

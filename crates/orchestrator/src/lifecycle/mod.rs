@@ -1,21 +1,27 @@
 //! A session's life: resolve the base, create, prepare, run, stop, capture, conclude, destroy.
 
 mod base;
-mod capture;
+pub(crate) mod capture;
 mod conclude;
+mod course;
 mod environment;
 pub(crate) mod exec;
 pub(crate) mod gc;
+mod group;
 mod ignored;
 mod isolation;
 mod leaks;
-mod output;
+pub(crate) mod output;
+mod plan;
 mod ports;
 mod prepare;
+mod queued;
 mod recover;
+mod repair;
 mod resume;
 pub(crate) mod run;
 mod start;
 mod stop;
+mod wait;
 
 pub(crate) use conclude::Hold;

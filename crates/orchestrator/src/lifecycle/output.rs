@@ -3,6 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -45,7 +46,7 @@ impl Pump {
     ) -> io::Result<(Self, Io)> {
         let ((from_stdout, stdout), (from_stderr, stderr), (finishing, finish)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        let mut sink = Sink { file: open(log).ok(), log: log.to_owned(), tail: Vec::new(), frontend, show };
+        let mut sink = Sink { log: Log::open(log), tail: Vec::new(), frontend, show };
         let mut standby = Command::new("/bin/sh");
         standby
             .args(["-c", STANDBY])
@@ -78,13 +79,44 @@ impl Pump {
     }
 }
 
-fn open(log: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).open(log)
+pub(super) fn earlier(log: &Path) -> PathBuf {
+    log.with_added_extension("1")
+}
+
+/// A log of bounded size. A full disk costs the log, and not the agent's run, so nothing here fails.
+pub(crate) struct Log {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl Log {
+    pub(crate) fn open(path: &Path) -> Self {
+        Self { path: path.to_owned(), file: OpenOptions::new().append(true).create(true).open(path).ok() }
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        let Some(file) = &mut self.file else { return };
+        if let Ok(ours) = file.write_all(bytes).and_then(|()| file.metadata())
+            && ours.len() > LOG_LIMIT
+        {
+            // Another agent of the session may have started the new one already.
+            if std::fs::metadata(&self.path).is_ok_and(|named| named.ino() == ours.ino()) {
+                let _ = std::fs::rename(&self.path, earlier(&self.path));
+            }
+            *self = Self::open(&self.path);
+        }
+    }
+
+    pub(crate) fn append_all(&mut self, mut input: impl Read) {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(count @ 1..) = input.read(&mut buffer) {
+            self.append(&buffer[..count]);
+        }
+    }
 }
 
 struct Sink {
-    log: PathBuf,
-    file: Option<File>,
+    log: Log,
     tail: Vec<u8>,
     frontend: Arc<dyn Frontend>,
     show: Show,
@@ -133,11 +165,6 @@ impl Sink {
         }
         self.tail.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
-        // A full disk costs the log, and not the agent's run.
-        let Some(file) = &mut self.file else { return };
-        if file.write_all(bytes).and_then(|()| file.metadata()).is_ok_and(|log| log.len() > LOG_LIMIT) {
-            let _ = std::fs::rename(&self.log, self.log.with_added_extension("1"));
-            self.file = open(&self.log).ok();
-        }
+        self.log.append(bytes);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context as _, copy_tree, lstat, lstat_within};
+use strawpot_fs::{Context as _, copy_tree, lstat_within, make_room};
 use strawpot_git::Checkout;
 
 use super::leaks;
@@ -103,18 +103,4 @@ impl Held<'_> {
         });
         Ok(found)
     }
-}
-
-/// Creates the folders above `path`. Returns false if it exists, or a file or link is in the way.
-pub(super) fn make_room(root: &Path, path: &Path) -> Result<bool> {
-    let mut folder = root.to_owned();
-    for name in path.parent().into_iter().flatten() {
-        folder.push(name);
-        match lstat(&folder)? {
-            None => std::fs::create_dir(&folder).doing("create", &folder)?,
-            Some(found) if found.is_dir() => {}
-            Some(_) => return Ok(false),
-        }
-    }
-    Ok(lstat(&root.join(path))?.is_none())
 }

@@ -53,7 +53,7 @@ impl Context {
 impl Held<'_> {
     /// Brings the session to rest, unless its agent lives on. `None` if nothing of it was worth keeping.
     pub(crate) fn recover(mut self) -> Result<Option<Self>> {
-        if any_alive(self.context, &self.record) {
+        if self.record.awaits_supervisor() || any_alive(self.context, &self.record) {
             return Ok(Some(self));
         }
         if self.record.is_isolated() {
@@ -71,12 +71,18 @@ impl Held<'_> {
         }
         match (self.record.stage, self.record.state) {
             (Stage::Creating, State::Running) => return self.roll_back().map(|()| None),
+            (Stage::Creating | Stage::Gone, State::Queued) => {
+                let state = if self.record.is_isolated() { State::Kept } else { State::Done };
+                self.record.set_state(state, Some(Reason::Crashed));
+                self.record.detail = Some("strawpot ended before the session could start".to_owned());
+                self.finish_removal()?;
+            }
             (Stage::Creating | Stage::Removing, _) => self.finish_removal()?,
             (Stage::Ready, State::Running | State::Done) if !self.record.is_isolated() => {
                 self.record.set_state(State::Done, Some(Reason::Crashed));
                 self.remove_environment()?;
             }
-            (_, State::Running) => {
+            (_, State::Running | State::Queued) => {
                 self.stop_and_capture()?;
                 self.keep(Hold::new(Reason::Crashed, "strawpot ended before the session did"))?;
                 self.context.notice(Notice::Crashed(self.record.id.clone()));

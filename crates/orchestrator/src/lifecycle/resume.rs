@@ -4,13 +4,13 @@ use crate::agent::Launch;
 use crate::config::{Config, Layers};
 use crate::context::Context;
 use crate::session::{Held, Launched, Record, Stage};
-use crate::{AgentOptions, Error, Event, Reason, Result, RunOptions, Session, State, Task};
+use crate::{AgentOptions, Error, Event, MergeStrategy, Reason, Result, RunOptions, Session, State, Task};
 
 impl Context {
     /// An agent under a session's frozen config, and the config that its role and name make of it.
     pub(super) fn launch_in(&self, record: &Record, agent: &AgentOptions) -> Result<(Launch, Config)> {
         let flags = crate::StartOptions { agent: agent.clone(), ..Default::default() };
-        let layers = Layers::from_frozen(self, &record.id, &record.config.thawed(self, &record.origin)?)?;
+        let layers = Layers::from_frozen(self, &record.id, &record.thawed_config(self)?)?;
         let layers = layers.with_role(agent.role.as_deref())?.with_flags(&flags)?;
         let config = layers.resolve()?;
         Ok((Launch::new(agent, &config, &layers.presets(), self.frontend.is_attended())?, config))
@@ -22,7 +22,16 @@ impl Context {
         if held.record.state == State::Landed && held.record.stage == Stage::Gone {
             return Err(held.wrong_state("resumed"));
         }
-        let strategy = options.merge_strategy.unwrap_or(held.record.config.session.merge_strategy);
+        if options.fix {
+            held.require_repairable()?;
+        }
+        let attempted = held.record.repair.strategy.filter(|_| options.fix);
+        let strategy = match attempted.unwrap_or(held.record.config.session.merge_strategy) {
+            // Discarding again is not what anyone resumes a discarded session for.
+            MergeStrategy::Discard => MergeStrategy::Ask,
+            own => own,
+        };
+        let strategy = options.merge_strategy.unwrap_or(strategy);
         held.refuse_to_commit_user_work(strategy)?;
         let agent = repeat_unless_told(&options.agent, &held.record.launched);
         let (launch, config) = self.launch_in(&held.record, &agent)?;
@@ -33,6 +42,7 @@ impl Context {
         ))?;
 
         held.clear_stop_request()?;
+        let trouble = held.record.clone();
         if held.record.stage == Stage::Gone || !held.path().is_dir() {
             held.rebuild()?;
         } else if !held.record.setup_done {
@@ -40,27 +50,39 @@ impl Context {
             held.stop_and_capture()?;
         }
         let record = &mut held.record;
-        let before = (record.state, record.reason);
-        record.launched = Launched { command: agent.command, role: agent.role, task: launch.task.clone() };
+        let before = record.clone();
+        let task = if options.fix { record.launched.task.take() } else { launch.task.clone() };
+        record.launched = Launched { command: agent.command, role: agent.role, task, timeout: agent.timeout };
         record.config.agent = config.agent;
-        record.task = record.task.take().or_else(|| launch.task.clone());
+        record.task = record.task.take().or_else(|| record.launched.task.clone());
         record.message = options.message.clone().or(record.message.take());
         record.keep |= options.keep;
+        record.repair.strategy = Some(strategy);
+        if let Some(group) = record.group.as_mut().filter(|_| options.merge_strategy.is_some()) {
+            group.rivals = false;
+        }
         record.exit = None;
         record.set_state(State::Running, None);
         held.save()?;
-        held.open_gate();
-        self.frontend.event(&Event::Started(&held.view()));
-
-        // Discarding again is not what anyone resumes a discarded session for.
-        let strategy = if options.merge_strategy.is_none() && strategy == crate::MergeStrategy::Discard {
-            crate::MergeStrategy::Ask
-        } else {
-            strategy
-        };
-        match held.run_to_end(Some(&launch), agent.timeout, strategy) {
-            Err(error @ Error::Strategy(_)) if held.record.exit.is_none() => {
-                held.record.set_state(before.0, before.1);
+        let ran = held.take_slot().and_then(|has_slot| {
+            if !has_slot {
+                return Err(Error::Interrupted);
+            }
+            held.open_gate();
+            self.frontend.event(&Event::Started(&held.view()));
+            if !options.fix {
+                return held.run_to_end(Some(&launch), strategy);
+            }
+            if held.set_up(None)? {
+                held.record.restore_state(&trouble);
+                let advice = launch.task.as_deref().filter(|_| options.agent.task.is_some());
+                held.repair_while_needed(held.record.config.session.fix_attempts.max(1), advice)?;
+            }
+            Ok(())
+        });
+        match ran {
+            Err(error @ (Error::Strategy(_) | Error::Interrupted)) if held.record.exit.is_none() => {
+                held.record.restore_state(&before);
                 held.save()?;
                 Err(error)
             }

@@ -12,12 +12,9 @@ pub(crate) use super::output::Show;
 use crate::agent::Launch;
 use crate::context::Context;
 use crate::session::{AgentEntry, Held, Record};
-use crate::{
-    Environment, Error, Exit, Io, MergeStrategy, Notice, Process, ProcessSpec, Reason, Result, State, Step,
-};
+use crate::{Environment, Error, Exit, Io, Notice, Process, ProcessSpec, Reason, Result, Step};
 
 const TEARDOWN_LIMIT: Duration = Duration::from_secs(600);
-const SIGINT: i32 = nix::sys::signal::Signal::SIGINT as i32;
 
 /// Why we stopped waiting for a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +29,7 @@ impl Ending {
         self == Self::Exited(Exit::Code(0))
     }
 
-    fn reason(self, on_failure: Reason) -> Reason {
+    pub(super) fn reason(self, on_failure: Reason) -> Reason {
         match self {
             Self::Exited(_) => on_failure,
             Self::Interrupted => Reason::Interrupted,
@@ -80,6 +77,10 @@ impl Context {
         self.folder_of(record).join("stop-requested")
     }
 
+    pub(crate) fn log_of(&self, record: &Record) -> PathBuf {
+        self.folder_of(record).join("output.log")
+    }
+
     pub(crate) fn should_stop(&self, record: &Record) -> bool {
         self.interrupt.is_raised() || self.stop_request(record).exists()
     }
@@ -116,7 +117,7 @@ impl Context {
         let (pump, io) = match attach {
             Attach::Terminal => (None, Io::Terminal),
             Attach::Pipes { show, inherit_stdin } => {
-                let log = self.folder_of(record).join("output.log");
+                let log = self.log_of(record);
                 let (pump, io) =
                     Pump::start(&log, self.frontend.clone(), show, inherit_stdin).doing("log to", &log)?;
                 (Some(pump), io)
@@ -211,77 +212,6 @@ pub(crate) fn deadline_in(limit: Option<Duration>) -> Option<Instant> {
 }
 
 impl Held<'_> {
-    /// From a prepared environment to the session's end: `setup`, the agent, capture, and its fate.
-    pub(super) fn run_to_end(
-        &mut self,
-        launch: Option<&Launch>,
-        timeout: Option<Duration>,
-        strategy: MergeStrategy,
-    ) -> Result<()> {
-        let deadline = deadline_in(timeout);
-        if self.record.is_isolated() && !self.record.setup_done {
-            if let Some(Failed { command, ending, .. }) =
-                self.run_setup(&self.record.environment, deadline, Show::AsStatus)?
-            {
-                self.stop_and_capture()?;
-                return self.keep(super::Hold::new(
-                    ending.reason(Reason::SetupFailed),
-                    format!("The setup command `{command}` {ending}"),
-                ));
-            }
-            if !self.record.config.session.setup.is_empty() {
-                self.context
-                    .tolerate(|| "list the files that setup wrote".to_owned(), self.note_setup_files());
-            }
-            self.record.setup_done = true;
-        }
-        let Some(launch) = launch else {
-            self.record.set_state(State::Open, None);
-            return self.save();
-        };
-        let (context, subfolder) = (self.context, self.record.subfolder.clone());
-        let (mut running, entry) = context.spawn_agent(&self.record, launch, &subfolder, false)?;
-        let ending = context.supervise(&self.record, &mut *running.process, deadline);
-        let stopped = self.stop_processes();
-        let exit = context.end_process(&mut *running.process);
-        let postmortem = running.process.postmortem().map(|cause| format!(": {cause}")).unwrap_or_default();
-        running.finish();
-        self.record.exit = exit.ok();
-        if let Some((entry, exit)) = entry.zip(self.record.exit) {
-            context.tolerate(|| "record the agent's exit".to_owned(), entry.end(exit));
-        }
-        let ending = match ending {
-            Err(error) if self.record.is_isolated() => {
-                self.capture_after(stopped)?;
-                return self.keep(super::Hold::new(Reason::Crashed, format!("The agent was lost. {error}")));
-            }
-            ending => ending?,
-        };
-        let ending = match ending {
-            // Ctrl-C went to the agent alone, since it had the terminal.
-            Ending::Exited(Exit::Signal(SIGINT)) if launch.interactive => Ending::Interrupted,
-            ending => ending,
-        };
-        let reason = (!ending.is_success()).then(|| ending.reason(Reason::AgentFailed));
-        if !self.record.is_isolated() {
-            self.record.set_state(State::Done, reason);
-            return self.remove_environment();
-        }
-        self.capture_after(stopped)?;
-        match reason {
-            Some(reason) => self.keep(super::Hold::new(reason, format!("The agent {ending}{postmortem}"))),
-            None => self.conclude(strategy, &Default::default()),
-        }
-    }
-
-    /// Whether no agent was ever started here, so that the environment can hold no one's work.
-    pub(super) fn never_ran(&self) -> bool {
-        self.record.state == State::Running
-            && self.record.exit.is_none()
-            && self.record.captured.work.is_none()
-            && !self.folder().join("agents").exists()
-    }
-
     fn run_command(
         &self,
         environment: &Environment,

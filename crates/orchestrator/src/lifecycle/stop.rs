@@ -27,10 +27,19 @@ impl Context {
                 lock
             }
         };
-        let gone = || Error::UnknownSession { name: name.to_owned(), nearest: None };
-        let mut held = Held::resume(self, &record.key, lock)?.ok_or_else(gone)?;
+        let Some(mut held) = Held::resume(self, &record.key, lock)? else {
+            // It had not started, so its supervisor rolled it back.
+            return Ok(Session {
+                state: State::Skipped,
+                has_environment: false,
+                detail: None,
+                ..record.view(self)
+            });
+        };
         held.clear_stop_request()?;
-        if held.record.stage == Stage::Ready {
+        if held.record.awaits_supervisor() {
+            held.skip(super::queued::STOPPED_EARLY.to_owned())?;
+        } else if held.record.stage == Stage::Ready {
             let was_live = matches!(held.record.state, State::Running | State::Open);
             if held.record.is_isolated() {
                 held.stop_and_capture()?;

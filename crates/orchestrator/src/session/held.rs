@@ -21,6 +21,8 @@ pub(crate) struct Held<'a> {
     pub(crate) record: Record,
     /// Held from when the session's processes are stopped, so that `exec` starts no new one.
     gate: Option<FileLock>,
+    /// Its place among the `max_parallel` sessions that may run.
+    pub(crate) slot: Option<crate::landing::queue::Ticket>,
     logged: Option<(State, Option<Reason>, Stage)>,
     /// Its file stays behind while the saved record is not at rest, which is how recovery finds it.
     lock: FileLock,
@@ -58,8 +60,8 @@ impl Context {
     pub(crate) fn hold(&self, name: &str) -> Result<Held<'_>> {
         let found = self.find(name)?;
         let busy = || Error::Busy(found.id.clone());
-        let lock =
-            self.wait_for_lock(&found.key, PATIENCE, |record| any_alive(self, record))?.ok_or_else(busy)?;
+        let in_use = |record: &Record| record.state == State::Queued || any_alive(self, record);
+        let lock = self.wait_for_lock(&found.key, PATIENCE, in_use)?.ok_or_else(busy)?;
         let mut held = Held::resume(self, &found.key, lock)?
             .filter(|held| held.record.uid == found.uid)
             .ok_or_else(busy)?;
@@ -67,7 +69,7 @@ impl Context {
             held = held.recover()?.ok_or_else(busy)?;
         }
         held.close_gate()?;
-        if any_alive(self, &held.record) { Err(busy()) } else { Ok(held) }
+        if in_use(&held.record) { Err(busy()) } else { Ok(held) }
     }
 
     /// Takes `id` for a new session, archiving a finished one that had it.
@@ -120,7 +122,7 @@ impl<'a> Held<'a> {
     /// Saves the first record of a session.
     pub(crate) fn begin(context: &'a Context, record: Record, mut lock: FileLock) -> Result<Self> {
         lock.keep_file(true);
-        let mut held = Self { context, record, gate: None, logged: None, lock };
+        let mut held = Self { context, record, gate: None, slot: None, logged: None, lock };
         let saved = context
             .home
             .ensure(&held.folder())
@@ -146,7 +148,7 @@ impl<'a> Held<'a> {
         };
         lock.keep_file(!record.is_at_rest());
         let logged = Some((record.state, record.reason, record.stage));
-        Ok(Some(Self { context, record, gate: None, logged, lock }))
+        Ok(Some(Self { context, record, gate: None, slot: None, logged, lock }))
     }
 
     pub(crate) fn save(&mut self) -> Result<()> {

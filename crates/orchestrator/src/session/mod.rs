@@ -11,6 +11,6 @@ mod view;
 pub use agents::AgentRun;
 pub(crate) use agents::{AgentEntry, any_alive};
 pub(crate) use held::Held;
-pub(crate) use record::{FORMAT, Landing, Launched, Pending, Record, Since, Stage};
+pub(crate) use record::{FORMAT, Group, Landing, Launched, Pending, Record, Since, Stage};
 pub use state::{Gap, Reason, State};
-pub use view::Session;
+pub use view::{Forecast, Session};

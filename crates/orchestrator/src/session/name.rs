@@ -14,6 +14,11 @@ pub(crate) fn check_id(id: &str) -> Result<()> {
     if valid { Ok(()) } else { Err(Error::InvalidName(id.to_owned())) }
 }
 
+/// A team's or task's name as part of an id.
+pub(crate) fn tame(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '.', '/'], "-")
+}
+
 /// Date, time and a random suffix.
 pub(crate) fn new_id(uid: &str) -> String {
     format!("{}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"), uid.get(..6).unwrap_or(uid))

@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strawpot_fs::raw;
 
 use crate::config::Config;
-use crate::{Environment, Error, Exit, Gap, MergeStrategy, Oid, Reason, Result, State};
+use crate::{AgentOptions, Environment, Error, Exit, Gap, MergeStrategy, Oid, Reason, Result, State, Task};
 
 pub(crate) const FORMAT: u64 = 1;
 
@@ -72,7 +73,42 @@ pub(crate) struct Record {
     /// Empty if `pr_command` succeeded and printed no URL.
     pub(crate) pull_request: Option<String>,
     pub(crate) published: Option<Oid>,
+    pub(crate) group: Option<Group>,
+    /// The ids and uids of the sessions whose work it starts from.
+    pub(crate) after: Vec<(String, String)>,
+    /// False while a queued session is on its way to the process that will run it.
+    pub(crate) supervised: bool,
+    /// How long its agents have worked, over all runs.
+    pub(crate) ran_for: Duration,
+    /// The tree of the work when `verify` last ran, and whether it passed.
+    pub(crate) verified: Option<(Oid, bool)>,
+    pub(crate) repair: Repair,
+    /// The digest of the settings that `--trust` accepted for this session alone.
+    pub(crate) consent: Option<String>,
     pub(crate) config: Config,
+}
+
+/// Sessions that were started together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub(crate) name: String,
+    pub(crate) uid: String,
+    /// Whether they are attempts at one task, of which none lands by itself.
+    pub(crate) rivals: bool,
+}
+
+/// What handing a failed landing back to the agent needs to remember.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Repair {
+    /// How the work last tried to land.
+    pub(crate) strategy: Option<MergeStrategy>,
+    /// The files that we wrote conflict markers into. Nothing lands while they have any.
+    #[serde(with = "raw::list")]
+    pub(crate) marked: Vec<PathBuf>,
+    /// The merge that stands in until they are resolved.
+    pub(crate) merge: Option<Oid>,
+    /// Whether the work holds a resolution, which a rebase can take its answers from.
+    pub(crate) resolved: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -114,6 +150,14 @@ pub(crate) struct Launched {
     pub(crate) command: Vec<OsString>,
     pub(crate) role: Option<String>,
     pub(crate) task: Option<String>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Launched {
+    pub(crate) fn options(&self) -> AgentOptions {
+        let Self { command, role, task, timeout } = self.clone();
+        AgentOptions { command, agent: None, role, task: task.map(Task::Text), timeout }
+    }
 }
 
 /// How far the environment has come.
@@ -178,6 +222,11 @@ impl Record {
                 || self.parent.as_ref().is_some_and(|parent| parent.has_user_work && leaves(parent)))
     }
 
+    /// What finds it again.
+    pub(crate) fn handle(&self) -> &str {
+        if self.key == self.id { &self.id } else { &self.uid }
+    }
+
     pub(crate) fn is_isolated(&self) -> bool {
         self.base.is_some()
     }
@@ -218,7 +267,13 @@ impl Record {
             Stage::Ready => self.keep || !self.state.is_finished(),
             Stage::Gone => true,
         };
-        settled && self.state != State::Running && self.pending.is_none() && self.verify_environment.is_none()
+        settled && !self.state.is_underway() && self.pending.is_none() && self.verify_environment.is_none()
+    }
+
+    pub(crate) fn restore_state(&mut self, earlier: &Self) {
+        (self.state, self.reason, self.detail) = (earlier.state, earlier.reason, earlier.detail.clone());
+        (self.conflicts, self.conflicts_with_checkout) =
+            (earlier.conflicts.clone(), earlier.conflicts_with_checkout);
     }
 
     pub(crate) fn set_state(&mut self, state: State, reason: Option<Reason>) {

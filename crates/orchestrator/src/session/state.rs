@@ -10,6 +10,8 @@ use crate::frontend::some_of;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
+    /// Waiting to start: for a place under `max_parallel`, or for the sessions that it comes after.
+    Queued,
     Running,
     /// Made by `create`, and waiting to be worked in.
     Open,
@@ -22,11 +24,18 @@ pub enum State {
     Discarded,
     /// It ran without isolation.
     Done,
+    /// It was queued and never ran: it was stopped, or a session that it comes after failed.
+    Skipped,
 }
 
 impl State {
     pub fn is_finished(self) -> bool {
-        !matches!(self, Self::Running | Self::Open | Self::Kept)
+        !matches!(self, Self::Queued | Self::Running | Self::Open | Self::Kept)
+    }
+
+    /// Whether it will go on to another state by itself.
+    pub fn is_underway(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
     }
 }
 

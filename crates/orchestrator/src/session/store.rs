@@ -83,6 +83,10 @@ impl Context {
         Ok(records)
     }
 
+    pub(crate) fn listed(&self, all: bool) -> Result<Vec<Record>> {
+        Ok(self.records()?.into_iter().filter(|record| all || !record.state.is_finished()).collect())
+    }
+
     /// The session that an id, a unique prefix, a uid or `latest` names.
     pub(crate) fn find(&self, name: &str) -> Result<Record> {
         if super::name::check_id(name).is_ok()

@@ -72,6 +72,18 @@ pub struct Session {
     pub read_only: bool,
     /// The uid of the session that this one was started inside.
     pub parent: Option<String>,
+    /// The name of the attempts or the team that it was started with.
+    pub group: Option<String>,
+    /// Whether it is one of several attempts, and waits to be picked.
+    pub attempt: bool,
+    /// The ids of the sessions whose work it starts from.
+    pub after: Vec<String>,
+    /// Whether `verify` passed on the work as last captured; `None` if it has not run on that.
+    pub verified: Option<bool>,
+    /// How long its agents have worked, over the runs that have ended.
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub forecast: Forecast,
     pub port: Option<u16>,
     pub agents: Vec<AgentRun>,
     /// The folder with the record, the logs and the saved files.
@@ -79,6 +91,25 @@ pub struct Session {
     pub record: PathBuf,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+/// A session's work as it is now, and what landing it would meet. Only
+/// [`Orchestrator::forecast`](crate::Orchestrator::forecast) and `compare` fill it.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Forecast {
+    pub lines_added: Option<u64>,
+    pub lines_removed: Option<u64>,
+    /// The sessions with the same target that it conflicts with. Attempts at one task do not count.
+    pub conflicts_with: Vec<String>,
+    /// The paths in which it conflicts with the target's commits.
+    #[serde(serialize_with = "lossy_list")]
+    pub conflicts_with_target: Vec<PathBuf>,
+    /// The paths in which it conflicts with the user's uncommitted, untracked or ignored files.
+    #[serde(serialize_with = "lossy_list")]
+    pub conflicts_with_edits: Vec<PathBuf>,
+    /// How many are ahead of it in the landing queue, if it is there.
+    pub queue_position: Option<usize>,
 }
 
 impl Session {
@@ -95,6 +126,12 @@ impl Record {
 
     pub(crate) fn view(&self, context: &Context) -> Session {
         let (captured, landing) = (&self.captured, self.landings.last());
+        let is_work = |tree| {
+            captured
+                .work
+                .zip(context.project.repository())
+                .is_some_and(|(work, git)| git.tree_of(work).ok() == Some(tree))
+        };
         Session {
             id: self.id.clone(),
             uid: self.uid.clone(),
@@ -132,6 +169,12 @@ impl Record {
             role: self.launched.role.clone(),
             read_only: self.read_only,
             parent: self.parent.as_ref().map(|parent| parent.uid.clone()),
+            group: self.group.as_ref().map(|group| group.name.clone()),
+            attempt: self.group.as_ref().is_some_and(|group| group.rivals),
+            after: self.after.iter().map(|(id, _)| id.clone()).collect(),
+            verified: self.verified.filter(|(tree, _)| is_work(*tree)).map(|(_, passed)| passed),
+            seconds: (self.ran_for.as_secs_f64() * 1000.0).round() / 1000.0,
+            forecast: Forecast::default(),
             port: self.port,
             agents: super::agents::list(context, self),
             record: context.folder_of(self),

@@ -1,0 +1,76 @@
+//! Merges that keep their conflicts, for someone to resolve.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use crate::merge::{MERGE_TREE, run_marked};
+use crate::{EntryKind, Oid, Repository, Result};
+
+/// A merged tree, in which the files at `paths` have conflict markers if they are text.
+#[derive(Clone, Debug)]
+pub struct Marked {
+    pub tree: Oid,
+    pub paths: Vec<PathBuf>,
+}
+
+impl Repository {
+    /// Merges two trees from the tree `base`, or without one, two commits from their merge base.
+    pub fn merge_marked(&self, base: Option<Oid>, ours: Oid, theirs: Oid) -> Result<Marked> {
+        let (ours, theirs) = base.map_or(Ok((ours, theirs)), |base| self.as_commits([base, ours, theirs]))?;
+        Ok(run_marked(self.git_with_attributes(MERGE_TREE), ours, theirs)?.0)
+    }
+
+    /// The merged tree, with each conflicting path as the tree `answer` has it.
+    pub fn resolved_as(&self, marked: &Marked, answer: Oid) -> Result<Oid> {
+        marked
+            .paths
+            .iter()
+            .try_fold(marked.tree, |tree, path| self.tree_with(tree, path, self.entry_at(answer, path)?))
+    }
+
+    /// The files of the commit `result` with more conflict markers than any of the commits `sides`
+    /// has there. Outside `conflicted`, a line of `=` alone is taken for a heading's underline.
+    pub fn files_with_markers(
+        &self,
+        result: Oid,
+        sides: &[Oid],
+        conflicted: &[PathBuf],
+    ) -> Result<Vec<PathBuf>> {
+        let tree = self.tree_of(result)?;
+        let sides = sides.iter().map(|side| self.tree_of(*side)).collect::<Result<Vec<_>>>()?;
+        let mut suspects: BTreeSet<_> = conflicted.iter().cloned().collect();
+        if let Some(side) = sides.first() {
+            suspects.extend(self.diff_trees(*side, tree)?.into_iter().map(|change| change.path));
+        }
+        let mut found = Vec::new();
+        for path in suspects {
+            let signs: &[u8] = if conflicted.contains(&path) { b"<>|=" } else { b"<>" };
+            let now = self.count_markers(tree, &path, signs)?;
+            let before = sides.iter().filter(|_| now > 0).map(|side| self.count_markers(*side, &path, signs));
+            if now > before.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0) {
+                found.push(path);
+            }
+        }
+        Ok(found)
+    }
+
+    fn count_markers(&self, tree: Oid, path: &Path, signs: &[u8]) -> Result<usize> {
+        let file = self
+            .entry_at(tree, path)?
+            .filter(|entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable));
+        let content = file.map(|entry| self.read_object(entry.id, "blob")).transpose()?.unwrap_or_default();
+        let is_marker = |line: &&[u8]| {
+            let Some(sign) = line.first().filter(|sign| signs.contains(sign)) else { return false };
+            let length = line.iter().take_while(|byte| *byte == sign).count();
+            // The attribute `conflict-marker-size` can make them longer.
+            if *sign == b'=' {
+                line.len() == 7 && length == 7
+            } else {
+                length >= 7 && line.get(length) == Some(&b' ')
+            }
+        };
+        Ok(content.lines().filter(is_marker).count())
+    }
+}

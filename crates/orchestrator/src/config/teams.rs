@@ -1,0 +1,148 @@
+//! `[teams.NAME]`: checking its tasks, and putting them in order.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Layers;
+use super::validate::{Wrong, bare, texts, wrong};
+use crate::session::name::{check_id, tame};
+use crate::suggest::nearest;
+use crate::{ConfigProblem, Error, Result};
+
+pub(super) const KEYS: &[&str] = &["name", "role", "agent", "task", "command", "after"];
+const MOST_TASKS: usize = 200;
+
+/// One session of a team.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TeamTask {
+    pub name: String,
+    pub role: Option<String>,
+    pub agent: Option<String>,
+    pub task: Option<String>,
+    /// A program and its arguments; empty for an agent.
+    pub command: Vec<String>,
+    /// The tasks whose work it starts from.
+    pub after: Vec<String>,
+}
+
+pub(super) fn normalize(value: &Value) -> std::result::Result<Value, Wrong> {
+    let tasks = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    if tasks.len() > MOST_TASKS {
+        return Err(wrong(format!("has more than {MOST_TASKS} tasks")));
+    }
+    let numbered = |(index, task): (usize, &Value)| {
+        normalize_task(task).map_err(|problem| Wrong {
+            expected: format!("has a task, number {}, {}", index + 1, problem.expected),
+            ..problem
+        })
+    };
+    tasks.iter().enumerate().map(numbered).collect()
+}
+
+fn normalize_task(task: &Value) -> std::result::Result<Value, Wrong> {
+    let table = task
+        .as_object()
+        .ok_or_else(|| wrong(r#"that is not a table such as { name = "docs", task = "..." }"#))?;
+    let mut clean = Map::new();
+    for (written, value) in table {
+        let Some(key) = KEYS.iter().find(|key| bare(key) == bare(written)) else {
+            return Err(Wrong {
+                nearest: nearest(written, KEYS.iter().copied()),
+                ..wrong(format!("with the unknown key `{written}`"))
+            });
+        };
+        let list = || texts(value).map_err(|_| wrong(format!("whose `{key}` is not text in quotes")));
+        let value = match (*key, value) {
+            // As in `setup`, one string is a line for the shell.
+            ("command", Value::String(_)) => {
+                [vec!["sh".to_owned(), "-c".to_owned()], list()?].concat().into()
+            }
+            ("command" | "after", _) => list()?.into(),
+            (_, Value::String(_)) => list()?.concat().into(),
+            _ => return Err(wrong(format!("whose `{key}` is not text in quotes"))),
+        };
+        clean.insert((*key).to_owned(), value);
+    }
+    let has = |key: &str| {
+        clean
+            .get(key)
+            .is_some_and(|value| value != "" && value.as_array().is_none_or(|list| !list.is_empty()))
+    };
+    match (has("name"), has("task") || has("command") || has("role")) {
+        (false, _) => Err(wrong("with no `name`")),
+        (_, false) => Err(wrong("with neither a `task` nor a `command`")),
+        _ => Ok(clean.into()),
+    }
+}
+
+impl Layers<'_> {
+    /// The team's tasks, each after those that it waits for, and otherwise as written.
+    pub(crate) fn team(&self, name: &str) -> Result<Vec<TeamTask>> {
+        let teams = || self.assignments.iter().filter(|assignment| assignment.path[0] == "teams");
+        let Some(found) = teams().rfind(|team| tame(&team.path[1]) == tame(name)) else {
+            let known: Vec<_> = teams().map(|team| team.path[1].clone()).collect();
+            return Err(Error::UnknownTeam {
+                name: name.to_owned(),
+                nearest: nearest(name, known.iter().map(String::as_str)),
+                known,
+            });
+        };
+        let problem =
+            |what: String| ConfigProblem::new(found.source.clone(), format!("the team `{name}` {what}"));
+        let mut waiting =
+            Vec::<TeamTask>::deserialize(&found.value).map_err(|error| problem(error.to_string()))?;
+        if waiting.is_empty() {
+            return Err(problem("has no tasks".to_owned()).into());
+        }
+        let names: Vec<_> = waiting.iter().map(|task| task.name.clone()).collect();
+        for (position, task) in waiting.iter_mut().enumerate() {
+            if check_id(&format!("x{}", tame(&task.name))).is_err() {
+                return Err(problem(format!(
+                    "has a task named {:?}; use letters, digits, - and _",
+                    task.name
+                ))
+                .into());
+            }
+            if names[..position].iter().any(|earlier| tame(earlier) == tame(&task.name)) {
+                return Err(problem(format!("has two tasks named `{}`", task.name)).into());
+            }
+            for earlier in &mut task.after {
+                let unknown = || {
+                    let problem =
+                        problem(format!("has no task `{earlier}`, which `{}` comes after", task.name));
+                    problem.suggesting(nearest(earlier, names.iter().map(String::as_str)))
+                };
+                *earlier = names.iter().find(|name| tame(name) == tame(earlier)).ok_or_else(unknown)?.clone();
+            }
+        }
+        let mut ordered: Vec<TeamTask> = Vec::new();
+        while !waiting.is_empty() {
+            let is_ready = |task: &TeamTask| {
+                task.after.iter().all(|earlier| ordered.iter().any(|done| done.name == *earlier))
+            };
+            match waiting.iter().position(is_ready) {
+                Some(next) => ordered.push(waiting.remove(next)),
+                None => {
+                    return Err(problem(format!("has a cycle: {}", cycle(&waiting).join(" after "))).into());
+                }
+            }
+        }
+        Ok(ordered)
+    }
+}
+
+/// Each of `stuck` waits for another of them, so following them must come round.
+fn cycle(stuck: &[TeamTask]) -> Vec<&str> {
+    let (mut path, mut current) = (Vec::new(), stuck.first());
+    while let Some(task) = current {
+        let seen = path.iter().position(|name| *name == task.name);
+        path.push(task.name.as_str());
+        if let Some(start) = seen {
+            return path.split_off(start);
+        }
+        current = stuck.iter().find(|other| task.after.contains(&other.name));
+    }
+    path
+}

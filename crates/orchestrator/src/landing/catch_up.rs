@@ -1,0 +1,128 @@
+//! Merging the target into a session's environment, so that its agent can mend what did not land.
+//!
+//! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
+
+use std::path::PathBuf;
+
+use strawpot_git::{Authorship, Expect, Marked, RefUpdate};
+
+use super::fork::ForkKind;
+use crate::lifecycle::capture::Observed;
+use crate::session::Held;
+use crate::{Error, GitDirectory, MergeStrategy, Oid, Result};
+
+impl Held<'_> {
+    /// The work has just been captured. Returns what was merged in, for the agent's task.
+    pub(crate) fn catch_up(&mut self, strategy: MergeStrategy) -> Result<Option<String>> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        let Some((target, tip)) = self.target_tip()?.filter(|_| strategy != MergeStrategy::Pr) else {
+            return Ok(None);
+        };
+        let local = strategy == MergeStrategy::Local;
+        let fork = self.context.fork_point_at(&self.record, tip, work, !local)?;
+        let merge = |other: Oid| {
+            Ok::<_, Error>(if fork.kind == ForkKind::Recorded || other != tip {
+                repository.merge_marked(
+                    Some(fork.tree),
+                    repository.tree_of(work)?,
+                    repository.tree_of(other)?,
+                )?
+            } else {
+                repository.merge_marked(None, work, tip)?
+            })
+        };
+        let (mut other, mut marked) = (tip, merge(tip)?);
+        // What lands uncommitted has to fit the user's files, not just their commits.
+        let needs_edits = self.record.snapshot.is_some() || (local && marked.paths.is_empty());
+        if needs_edits {
+            let origin = self.context.at(&self.record.origin)?;
+            other = origin.snapshot_checkout(tip, &self.record.environment.sparse, &[], &self.scratch()?)?;
+            marked = merge(other)?;
+        }
+        if marked.paths.is_empty() && marked.tree == repository.tree_of(work)? {
+            return Ok(None);
+        }
+        // Saved first: from here on, however we are cut short, markers hold the work back.
+        self.record.repair.marked = marked.paths.clone();
+        self.save()?;
+        let merge = self.write_merge(&marked, [other, work], (&target, tip))?;
+        if needs_edits {
+            let pin = RefUpdate::set(self.record.ref_name("snapshot"), other, Expect::Anything);
+            repository.update_refs(&[pin], "strawpot: repair")?;
+            self.record.snapshot = Some(other);
+        }
+        self.record.captured.drafts.push(merge);
+        self.adopt(merge, Some(merge), &[])?;
+        self.record.captured.seen = None;
+        self.record.repair.merge = (!marked.paths.is_empty()).then_some(merge);
+        self.save()?;
+        Ok(Some(if needs_edits { format!("the user's checkout of {target}") } else { target }))
+    }
+
+    /// Puts the merged files in the environment, and returns a commit of them without markers.
+    ///
+    /// The files go first. Cut short, they look like the agent's own edits; HEAD alone would make
+    /// it look as if the agent had reverted the target.
+    fn write_merge(&mut self, marked: &Marked, parents: [Oid; 2], target: (&str, Oid)) -> Result<Oid> {
+        let (repository, branch) = (self.repository()?, self.record.branch()?);
+        let Some(Observed { export, snapshot: Some(snapshot), .. }) =
+            self.context.observe(&self.record, &self.scratch()?)?
+        else {
+            return Err(Error::NoEnvironment(self.record.id.clone()));
+        };
+        let unmarked = repository.resolved_as(marked, snapshot.tree)?;
+        let merge = repository.commit(
+            unmarked,
+            &parents,
+            &self.record.merge_message(None),
+            Authorship::Safekeeping,
+        )?;
+        snapshot.switch(repository, marked.tree, unmarked)?;
+        match &export.git {
+            GitDirectory::Linked(git_dir) => {
+                snapshot.install_index(git_dir)?;
+                repository.return_to_branch(git_dir, branch)?;
+            }
+            GitDirectory::Private(git_dir) => {
+                snapshot.install_index(git_dir)?;
+                repository.advance_private(git_dir, &[(branch, merge), target], self.record.base()?)?;
+            }
+            GitDirectory::None => {}
+        }
+        self.hand_over(&self.record.environment)?;
+        Ok(merge)
+    }
+
+    /// The files that still have markers of a merge that we handed over. Once there are none, that
+    /// merge and what followed become one commit, so that no marker reaches history either.
+    pub(crate) fn unresolved(&mut self) -> Result<Vec<PathBuf>> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        if self.record.repair.marked.is_empty() {
+            return Ok(Vec::new());
+        }
+        let merge = self.record.repair.merge.filter(|merge| repository.has_object(*merge));
+        let sides = merge.map_or_else(
+            || Ok::<_, Error>(vec![self.record.start_point()?]),
+            |merge| Ok(repository.read_commit(merge)?.parents),
+        )?;
+        let left = repository.files_with_markers(work, &sides, &self.record.repair.marked)?;
+        if !left.is_empty() {
+            return Ok(left);
+        }
+        if let Some(merge) = merge.filter(|merge| *merge != work)
+            && repository.contains(work, merge)?
+        {
+            let whole = repository.commit(
+                repository.tree_of(work)?,
+                &sides,
+                &self.record.merge_message(None),
+                Authorship::Safekeeping,
+            )?;
+            self.record.captured.drafts.push(whole);
+            self.adopt(whole, Some(whole), &[])?;
+        }
+        let repair = &mut self.record.repair;
+        (repair.marked, repair.merge, repair.resolved) = (Vec::new(), None, true);
+        Ok(Vec::new())
+    }
+}

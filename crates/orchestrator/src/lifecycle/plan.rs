@@ -1,0 +1,287 @@
+//! Thinking a session through. Every refusal comes from here, while nothing of it exists yet.
+
+use jiff::Timestamp;
+use strawpot_git::branch_ref;
+
+use super::base::Base;
+use crate::agent::Launch;
+use crate::config::{Config, Layers};
+use crate::context::Context;
+use crate::session::{FORMAT, Launched, Record, Stage, name};
+use crate::{Environment, Error, MergeStrategy, Notice, Protection, Result, Source, StartOptions, State};
+
+pub(super) struct Plan {
+    pub(super) record: Record,
+    pub(super) parent: Option<Record>,
+    pub(super) launch: Option<Launch>,
+    /// What was asked for as the base, and what that came to.
+    pub(super) base: Option<(String, Base)>,
+    /// `None` for a child, whose frozen config may be out of date.
+    pub(super) cleanup_days: Option<u64>,
+    pub(super) notices: Vec<Notice>,
+}
+
+/// Who is to work in the session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Worker {
+    Nobody,
+    /// An agent, which may get a terminal if it is `attended`.
+    Agent {
+        attended: bool,
+    },
+}
+
+impl Context {
+    pub(super) fn layers_for(&self, options: &StartOptions, parent: Option<&Record>) -> Result<Layers<'_>> {
+        let role = options.agent.role.as_deref();
+        let layers = match parent {
+            Some(parent) if parent.private => {
+                return Err(Error::CannotNest(parent.id.clone()));
+            }
+            Some(parent) => {
+                Layers::from_frozen(self, &parent.id, &parent.thawed_config(self)?)?.with_role(role)?
+            }
+            None => Layers::from_files(self, self.project.top())?.with_role(role)?.with_variables()?,
+        };
+        layers.with_flags(options)
+    }
+
+    /// A session that asks for the same base as its `sibling` gets the very same commit.
+    pub(super) fn plan(
+        &self,
+        options: &StartOptions,
+        worker: Worker,
+        sibling: Option<&Plan>,
+    ) -> Result<Plan> {
+        let parent = self.session_at(&self.project.directory)?;
+        let mut plan = self.plan_under(parent.as_ref(), options, worker, sibling)?;
+        let program = plan.launch.as_ref().and_then(|launch| launch.command.first());
+        plan.notices.extend(self.choose_isolation(&mut plan.record, program)?);
+        Ok(Plan { parent, ..plan })
+    }
+
+    fn plan_under(
+        &self,
+        parent: Option<&Record>,
+        options: &StartOptions,
+        worker: Worker,
+        sibling: Option<&Plan>,
+    ) -> Result<Plan> {
+        let uid = name::new_uid();
+        let id = options.name.clone().unwrap_or_else(|| name::new_id(&uid));
+        name::check_id(&id)?;
+        let layers = self.layers_for(options, parent)?;
+        let mut config = layers.resolve()?;
+        if parent.is_none() {
+            config.read_worktreeinclude(self.project.top())?;
+        }
+        let role = config.role(options.agent.role.as_deref())?;
+        let isolated = self.protection(&config.isolation) > Some(Protection::Nothing);
+        if isolated {
+            self.project.git()?;
+        }
+        if !options.trust {
+            layers.require_trust()?;
+        }
+        let launch = match worker {
+            Worker::Agent { attended } => {
+                Some(Launch::new(&options.agent, &config, &layers.presets(), attended)?)
+            }
+            Worker::Nobody => None,
+        };
+        let task = options
+            .agent
+            .task
+            .as_ref()
+            .map(|task| {
+                launch
+                    .as_ref()
+                    .and_then(|launch| launch.task.clone())
+                    .map_or_else(|| crate::agent::read_task(task), Ok)
+            })
+            .transpose()?;
+        let now = Timestamp::now();
+        let record = Record {
+            format: FORMAT,
+            key: id.clone(),
+            named: options.name.is_some(),
+            state: State::Running,
+            reason: None,
+            detail: None,
+            created_at: now,
+            updated_at: now,
+            origin: self.project.top().to_owned(),
+            origin_branch: None,
+            subfolder: self.project.subfolder().to_owned(),
+            parent: parent.map(Record::as_parent).transpose()?,
+            base: None,
+            base_name: None,
+            snapshot: None,
+            target: None,
+            read_only: role.is_some_and(|role| role.read_only),
+            keep: options.keep,
+            message: options.message.clone().filter(|message| !message.trim().is_empty()),
+            launched: Launched {
+                command: options.agent.command.clone(),
+                role: options.agent.role.clone(),
+                task: task.clone(),
+                timeout: options.agent.timeout,
+            },
+            task,
+            exit: None,
+            environment: Environment {
+                name: uid.clone(),
+                path: if isolated { self.home.worktrees().join(&id) } else { self.project.top().to_owned() },
+                commit: None,
+                branch: None,
+                sparse: Vec::new(),
+                settings: serde_json::Value::Null,
+                confine: false,
+                store: Default::default(),
+                provisions: Default::default(),
+                home: Default::default(),
+                owned: Default::default(),
+            },
+            private: false,
+            stage: Stage::Creating,
+            port: None,
+            manifest: Vec::new(),
+            setup_done: false,
+            verify_environment: None,
+            captured: Default::default(),
+            conflicts: Vec::new(),
+            conflicts_with_checkout: false,
+            since: None,
+            landings: Vec::new(),
+            pending: None,
+            receipts: 0,
+            pull_request: None,
+            published: None,
+            group: None,
+            after: Vec::new(),
+            supervised: true,
+            ran_for: Default::default(),
+            verified: None,
+            repair: Default::default(),
+            consent: if options.trust {
+                Some(layers.digest())
+            } else {
+                parent.and_then(|parent| parent.consent.clone())
+            },
+            config: config.frozen(self)?,
+            id,
+            uid,
+        };
+        let cleanup_days = parent.is_none().then(|| layers.cleanup_period_days()).transpose()?;
+        let mut plan = Plan { record, parent: None, launch, base: None, cleanup_days, notices: Vec::new() };
+        if !isolated {
+            plan.notices.extend(check_unisolated(options, &config)?);
+            plan.record.keep = false;
+            return Ok(plan);
+        }
+
+        let by_role = role.is_some_and(|role| {
+            role.settings.get("worktree").is_some_and(|table| table.get("base_ref").is_some())
+        });
+        let told =
+            by_role || matches!(layers.source_of("worktree.base_ref"), Source::Flag(_) | Source::Variable(_));
+        let wanted = match parent {
+            _ if told => config.worktree.base_ref.as_str(),
+            _ if plan.record.read_only => "dirty",
+            Some(parent) => &branch_ref(parent.branch()?),
+            None => &config.worktree.base_ref,
+        };
+        let shared = sibling.and_then(|sibling| sibling.base.as_ref()).filter(|(asked, _)| asked == wanted);
+        let base = match shared.map_or_else(|| self.resolve_base(wanted), |(_, base)| Ok(base.clone())) {
+            // A team's setting should not shut out a clone that has no remote.
+            Err(cause @ Error::NoRemoteDefault) if !told => {
+                plan.notices.push(Notice::FetchFailed { base: "HEAD".to_owned(), cause: cause.to_string() });
+                self.resolve_base("head")?
+            }
+            resolved => resolved?,
+        };
+        plan.base = Some((wanted.to_owned(), base.clone()));
+        self.plan_work(&mut plan, base, options, parent)?;
+        Ok(plan)
+    }
+
+    /// Settles the target, the branch, the cone and the merge strategy.
+    fn plan_work(
+        &self,
+        plan: &mut Plan,
+        base: Base,
+        options: &StartOptions,
+        parent: Option<&Record>,
+    ) -> Result<()> {
+        let Plan { record, notices, .. } = plan;
+        record.target = match (&options.into, parent) {
+            (Some(_), Some(parent)) if parent.as_parent()?.has_user_work => {
+                return Err(Error::WouldCommitUserWork(MergeStrategy::Merge));
+            }
+            (Some(into), _) => Some(self.existing_branch(into)?),
+            (None, Some(parent)) => Some(parent.branch()?.to_owned()),
+            (None, None) => base.target,
+        };
+        record.origin_branch = self.current_branch()?;
+        let session = &mut record.config.session;
+        let branch =
+            name::branch(&session.branch_template, &record.id, &base.name, options.agent.role.as_deref())?;
+        self.check_cone(&record.config.worktree.sparse_paths, base.commit)?;
+
+        let configured = session.merge_strategy;
+        if parent.is_some()
+            && options.into.is_none()
+            && matches!(configured, MergeStrategy::Pr | MergeStrategy::Auto)
+        {
+            session.merge_strategy = MergeStrategy::Merge;
+        }
+        if record.read_only {
+            notices.push(Notice::NeverLands);
+        } else if base.dirty && (configured.commits() || configured == MergeStrategy::Auto) {
+            if options.merge_strategy.is_some_and(MergeStrategy::commits) {
+                return Err(Error::WouldCommitUserWork(configured));
+            }
+            session.merge_strategy = MergeStrategy::Local;
+            notices.push(Notice::BecomesLocal(configured));
+        } else if record.target.is_none() {
+            notices.push(Notice::NoTarget);
+        } else if session.merge_strategy == MergeStrategy::Pr
+            && self.project.git()?.default_remote().is_none()
+        {
+            return Err(Error::NoRemote);
+        }
+        if let (MergeStrategy::Local, Some(into)) = (session.merge_strategy, &options.into)
+            && record.target != record.origin_branch
+        {
+            return Err(Error::LocalElsewhere(into.clone()));
+        }
+        record.environment.sparse = record.config.worktree.sparse_paths.clone();
+        (record.environment.commit, record.environment.branch) = (Some(base.commit), Some(branch));
+        (record.base, record.base_name) = (Some(base.commit), Some(base.name));
+        Ok(())
+    }
+}
+
+/// Flags that promise something only isolation can give are errors; such settings are announced.
+fn check_unisolated(options: &StartOptions, config: &Config) -> Result<Option<Notice>> {
+    let flags = [
+        ("--base", options.base.is_some()),
+        ("--confine", options.confine),
+        ("--into", options.into.is_some()),
+        ("--sparse", !options.sparse.is_empty()),
+        ("--verify", !options.verify.is_empty()),
+    ];
+    if let Some((option, _)) = flags.into_iter().find(|(_, given)| *given) {
+        return Err(Error::NeedsIsolation { option, isolation: config.isolation.clone() });
+    }
+    let settings = [
+        ("the merge strategy", options.merge_strategy.is_some()),
+        ("confine", config.confine == Some(true)),
+        ("setup", !config.session.setup.is_empty()),
+        ("verify", !config.session.verify.is_empty()),
+        ("teardown", !config.session.teardown.is_empty()),
+        ("sparse_paths", !config.worktree.sparse_paths.is_empty()),
+    ];
+    let unused: Vec<_> = settings.into_iter().filter(|(_, set)| *set).map(|(name, _)| name).collect();
+    Ok((!unused.is_empty()).then_some(Notice::UnusedWithoutIsolation(unused)))
+}
