@@ -48,8 +48,9 @@ impl Repository {
     }
 
     fn clone_detached(&self, destination: &Path, commit: Oid) -> Result<()> {
-        // A local clone links the objects. Its remote-tracking refs then mark what the project already has.
-        let clone = Git::new(destination, "clone --quiet --no-checkout --origin origin")
+        // Its remote-tracking refs mark what the project already has. Through hard links, a sandboxed
+        // agent could overwrite the project's own objects.
+        let clone = Git::new(destination, "clone --quiet --no-checkout --no-hardlinks --origin origin")
             .config("protocol.file.allow=always");
         let mut lfs_storage = std::ffi::OsString::from("lfs.storage=");
         lfs_storage.push(self.common_dir().join("lfs"));

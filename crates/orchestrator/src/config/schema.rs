@@ -13,7 +13,10 @@ pub struct Setting {
     pub(super) kind: SettingKind,
     pub(super) sensitivity: Sensitivity,
     pub(super) default: Option<Value>,
+    pub(super) check: Option<Check>,
 }
+
+type Check = fn(&str) -> Result<(), String>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,6 +29,10 @@ pub enum SettingKind {
     /// Such as `90s` or `1h 30m`; a bare number means seconds.
     Duration,
     Texts,
+    /// Text or a number, which becomes text.
+    Word,
+    /// A list of those.
+    Words,
     /// Paths inside the repository.
     Folders,
     /// Text that may hold these placeholders and no others.
@@ -49,6 +56,10 @@ pub enum Sensitivity {
     Always,
     /// If it is one of these.
     OneOf(&'static [&'static str]),
+    /// If it is none of these.
+    Unless(&'static [&'static str]),
+    /// If the user configured something else.
+    IfOverriding,
     /// If it is lower than what the user configured.
     IfLowered,
     /// If one of its tasks has a command.
@@ -62,7 +73,12 @@ pub enum Sensitivity {
 impl Setting {
     /// `key` is dotted, and for a strategy relative to its table.
     pub fn new(key: &'static str, kind: SettingKind, sensitivity: Sensitivity) -> Self {
-        Self { path: key.split('.').collect(), kind, sensitivity, default: None }
+        Self { path: key.split('.').collect(), kind, sensitivity, default: None, check: None }
+    }
+
+    /// `check` sees the text, or each text of a list. Its error follows the key's name, as in "must be a size".
+    pub fn checked_by(self, check: fn(&str) -> Result<(), String>) -> Self {
+        Self { check: Some(check), ..self }
     }
 
     pub fn with_default(self, default: impl Into<Value>) -> Self {

@@ -48,6 +48,8 @@ impl Layers<'_> {
             Sensitivity::Never => false,
             Sensitivity::Always => !is_empty(value) || users.is_some_and(|users| !is_empty(users)),
             Sensitivity::OneOf(values) => value.as_str().is_some_and(|value| values.contains(&value)),
+            Sensitivity::Unless(values) => value.as_str().is_none_or(|value| !values.contains(&value)),
+            Sensitivity::IfOverriding => users.is_some_and(|users| users != value),
             Sensitivity::IfLowered => amount(value) < users.and_then(amount),
             Sensitivity::IfCommands => {
                 value.as_array().into_iter().flatten().any(|task| task.get("command").is_some())

@@ -51,7 +51,13 @@ impl Schema {
             let (key, table) = path.split_last().map_or(("", path), |(key, table)| (key.as_str(), table));
             return Err(self.unknown_key(table, key, source));
         };
-        match normalize(&setting.kind, value) {
+        let checked = |value: Value| {
+            if let Some(check) = setting.check {
+                texts(&value)?.iter().try_for_each(|text| check(text).map_err(wrong))?;
+            }
+            Ok(value)
+        };
+        match normalize(&setting.kind, value).and_then(checked) {
             Ok(value) => Ok(Assignment { path: path.to_vec(), value, source, from_repository: false }),
             Err(Wrong { expected, nearest }) => {
                 Err(ConfigProblem::new(source, format!("`{}` {expected}", path.join(".")))
@@ -126,6 +132,12 @@ fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
             if valid { Ok(word.into()) } else { Err(must_be("a length of time such as \"90s\" or \"30m\"")) }
         }
         SettingKind::Texts => texts(&value).map(Value::from),
+        SettingKind::Word if value.is_number() => Ok(word.into()),
+        SettingKind::Word => text().map(Value::from),
+        SettingKind::Words => {
+            let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            items.iter().map(|item| normalize(&SettingKind::Word, item.clone())).collect()
+        }
         SettingKind::Folders => texts(&value)?.iter().map(|path| folder(path).map(Value::from)).collect(),
         SettingKind::Template(allowed) => check_placeholders(text()?, allowed).map(|()| value.clone()),
         SettingKind::Command(allowed) => {

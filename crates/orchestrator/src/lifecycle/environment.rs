@@ -136,8 +136,13 @@ impl crate::context::Context {
             environment.settings = record.thawed_config(self)?.strategy_table();
         }
         let source = if record.origin.is_dir() { &record.origin } else { self.project.root() };
-        let links =
-            record.config.worktree.symlink_directories.iter().filter(|link| record.manifest.contains(link));
+        let is_planned = record.stage == Stage::Creating && record.manifest.is_empty();
+        let links = record.config.worktree.symlink_directories.iter();
+        // A link that came with the repository can lead anywhere, so only a real folder is forecast.
+        let is_real = |link: &&std::path::PathBuf| {
+            source.join(link).canonicalize().is_ok_and(|real| real == source.join(link))
+        };
+        let links = links.filter(|link| (is_planned && is_real(link)) || record.manifest.contains(link));
         environment.provisions.linked =
             links.filter_map(|link| source.join(link).canonicalize().ok()).collect();
         environment.provisions.source = source.to_owned();

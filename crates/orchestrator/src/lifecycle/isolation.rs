@@ -21,7 +21,15 @@ impl Context {
             record.environment.settings = record.config.strategy_table();
             self.home.place(&mut record.environment, name);
             let environment = self.unsealed(record, &record.environment)?;
-            let checked = self.block_on(self.strategy(name)?.check(&self.project, &environment, program));
+            let check = self.strategy(name)?.check(&self.project, &environment, program);
+            // A check may be a long download, and makes nothing that needs undoing.
+            let checked = self.block_on(async {
+                tokio::select! {
+                    biased;
+                    () = self.interrupt.raised() => Err(crate::Error::Interrupted),
+                    checked = check => Ok(checked),
+                }
+            })?;
             match (checked, candidates.get(position + 1)) {
                 (Err(StrategyError::Unavailable { problem, remedy }), Some(next)) => {
                     let (chosen, cause) = ((*next).to_owned(), format!("{problem}. {remedy}"));

@@ -171,7 +171,10 @@ impl Held<'_> {
             start = Some(match self.joined(start.unwrap_or(work), work)? {
                 Ok(commit) => commit,
                 Err(paths) => {
-                    return Ok(Some(format!("The work that it comes after conflicts in {}", some_of(&paths))));
+                    return Ok(Some(format!(
+                        "The work that it comes after conflicts in {}",
+                        some_of(&paths)
+                    )));
                 }
             });
             // Work that holds the user's uncommitted edits must stay as uncommitted as they are.

@@ -46,7 +46,7 @@ pub struct Provisions {
     pub source: PathBuf,
     /// For `create`: the ignored files and folders of `source` that are to be copied in.
     pub included: Vec<PathBuf>,
-    /// For `import` and `spawn`: the folders that the links of `symlink_directories` lead to.
+    /// The folders that the links of `symlink_directories` lead to. For `create` it is a forecast.
     pub linked: Vec<PathBuf>,
 }
 
