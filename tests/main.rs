@@ -10,6 +10,7 @@ mod conformance;
 mod crash;
 mod docker;
 mod environments;
+mod fleet;
 mod gc;
 mod landing;
 mod overlay;

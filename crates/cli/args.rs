@@ -47,8 +47,33 @@ pub(crate) enum Command {
         session: SessionArgs,
         #[command(flatten)]
         agent: AgentArgs,
+        /// Run in the background, and print the session's id
+        #[arg(long, short)]
+        detach: bool,
+        /// Run the task N times from one base, and land none; `--agent a,b` spreads them over agents
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=100))]
+        attempts: Option<u8>,
         #[command(flatten)]
         program: Program,
+    },
+    /// Run the tasks of a [teams.NAME] in the config, one session each
+    Team {
+        #[arg(value_name = "NAME")]
+        team: String,
+        /// Only print the plan
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+        /// Run in the background, and print the sessions' ids
+        #[arg(long, short)]
+        detach: bool,
+        #[command(flatten)]
+        session: SessionArgs,
+        /// For the tasks that name no agent
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// Stop each agent after this long, such as 90s or 2h
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        timeout: Option<Duration>,
     },
     /// Make an environment with no agent in it, and print its path
     Create {
@@ -69,6 +94,9 @@ pub(crate) enum Command {
     /// Run an agent again in a kept or discarded session
     Resume {
         id: String,
+        /// Hand its conflict or failed verify to the agent, then try to land again
+        #[arg(long)]
+        fix: bool,
         #[command(flatten)]
         landing: LandingArgs,
         #[command(flatten)]
@@ -77,8 +105,35 @@ pub(crate) enum Command {
         program: Program,
     },
     /// Stop a session's processes and keep its work
-    Stop { id: String },
-    /// List the sessions that are running, open or kept
+    Stop {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Join a background session's terminal, or follow its output
+    Attach { id: String },
+    /// Print what a session's agents and commands have printed
+    Logs {
+        id: String,
+        /// Go on until the session ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Wait for sessions to end, and exit as they would have
+    Wait {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// See and steer all sessions on one screen
+    Watch,
+    /// Compare the attempts that were started under one name
+    Compare { group: String },
+    /// Land one attempt, and discard the others recoverably
+    Pick {
+        id: String,
+        #[command(flatten)]
+        options: MergeArgs,
+    },
+    /// List the unfinished sessions, with their changes and what they would conflict with
     #[command(visible_alias = "list")]
     Sessions {
         /// Include finished ones
@@ -136,6 +191,16 @@ pub(crate) enum Command {
     },
     /// Serve another tool's worktree hooks, given as JSON on stdin
     Hook { tool: Tool },
+    /// Run a queued session, as the background half of `--detach`
+    #[command(hide = true)]
+    Supervise {
+        id: String,
+        #[arg(long)]
+        terminal: bool,
+    },
+    /// Add stdin to a session's log
+    #[command(hide = true)]
+    RecordOutput { id: String },
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -155,6 +220,11 @@ impl Command {
                 | Self::Path { .. }
                 | Self::Config { .. }
                 | Self::Hook { .. }
+                | Self::Attach { .. }
+                | Self::Logs { .. }
+                | Self::Wait { .. }
+                | Self::Compare { .. }
+                | Self::RecordOutput { .. }
         )
     }
 }

@@ -5,7 +5,9 @@ mod commands;
 mod failure;
 mod outcome;
 mod signals;
+mod tmux;
 mod ui;
+mod watch;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -38,6 +40,10 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return args::report(&error).into(),
     };
+    if let args::Command::Supervise { terminal: false, .. } = cli.command {
+        // Out of reach of the terminal that started it, and of that terminal's end.
+        let _ = nix::unistd::setsid();
+    }
     start_logging(cli.verbose);
     let signals = Signals::default();
     let ui = Arc::new(Ui::new(cli.json, signals.interrupt.clone()));

@@ -22,6 +22,7 @@ const SIGINT: i32 = nix::sys::signal::Signal::SIGINT as i32;
 impl Code {
     pub(crate) fn of(session: &Session) -> Self {
         match session.reason.filter(|_| matches!(session.state, State::Kept | State::Done)) {
+            None if session.state == State::Skipped => Self::HeldBack,
             None | Some(Reason::Requested | Reason::Undone) => Self::Done,
             Some(Reason::Interrupted) if session.signal == Some(SIGINT) => Self::Signal(SIGINT),
             Some(

@@ -14,7 +14,7 @@ pub(crate) use world::{Tmpfs, World};
 /// Waits for an event. The limit only turns a hang into a failure.
 #[track_caller]
 pub(crate) fn poll(what: &str, mut happened: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + Duration::from_secs(60);
     while !happened() {
         assert!(Instant::now() < deadline, "still waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
@@ -36,4 +36,14 @@ pub(crate) fn has(program: &str) -> bool {
         skip(program);
     }
     found
+}
+
+/// The strategies with a private repository that run on this host without an image.
+pub(crate) fn private_isolations() -> Vec<&'static str> {
+    let world = World::new();
+    if world.start("--isolation overlay", "true").status.success() {
+        return vec!["overlay"];
+    }
+    skip("the right to mount an overlay");
+    Vec::new()
 }

@@ -2,23 +2,14 @@
 
 use std::io::{IsTerminal, stdout};
 
-use jiff::Timestamp;
 use serde_json::json;
-use strawpot_orchestrator::{AgentRun, Error, Session};
+use strawpot_orchestrator::{AgentRun, Error};
 
 use super::{App, Outcome, print_path};
 use crate::outcome::Code;
-use crate::ui::text::{clipped, lines, one_line, paths, short_path, table};
+use crate::ui::listing::{self, age};
+use crate::ui::text::{clipped, one_line, paths, short_path, table};
 use crate::ui::{self, BOLD, DIM, diff, summary};
-
-fn age(since: Timestamp) -> String {
-    match Timestamp::now().duration_since(since).as_secs().max(0) {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86_400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
 
 fn agent(run: &AgentRun) -> String {
     let state = match (run.running, run.exit_code, run.signal) {
@@ -33,36 +24,14 @@ fn agent(run: &AgentRun) -> String {
 
 impl App<'_> {
     pub(super) async fn sessions(&self, all: bool) -> Outcome {
-        let sessions = self.strawpot.sessions(all).await?;
+        let sessions = self.strawpot.forecast(all).await?;
         if self.ui.json {
             ui::print_json(&sessions);
         } else if sessions.is_empty() {
             let which = if all { "" } else { " running, open or kept" };
             self.ui.status(&format!("No sessions{which}. `strawpot start` begins one."));
         } else {
-            let header = ["ID", "STATE", "AGE", "FILES", "TARGET", "TASK"]
-                .map(|title| format!("{DIM}{title}{DIM:#}"))
-                .to_vec();
-            let row = |session: &Session| {
-                let id = if session.archived {
-                    format!("{} ({})", session.uid, session.id)
-                } else {
-                    session.id.clone()
-                };
-                let files = session.work.map_or("-".to_owned(), |_| session.files_changed.len().to_string());
-                let task =
-                    session.task.as_deref().and_then(|task| task.trim().lines().next()).unwrap_or_default();
-                let target = one_line(session.target.as_deref().unwrap_or("-"));
-                vec![
-                    one_line(&id),
-                    summary::state(session),
-                    age(session.created_at),
-                    files,
-                    target,
-                    clipped(&one_line(task), 40),
-                ]
-            };
-            ui::answer(&table(&[header].into_iter().chain(sessions.iter().map(row)).collect::<Vec<_>>()));
+            ui::answer(&listing::sessions(&sessions));
         }
         Ok(Code::Done)
     }
@@ -99,6 +68,7 @@ impl App<'_> {
             ("pull request", text(&session.pull_request)),
             ("sparse", list(&session.sparse_paths)),
             ("conflicts", list(&session.conflicts)),
+            ("group", text(&session.group)),
             ("role", text(&session.role)),
             ("task", text(&session.task).map(|task| clipped(&task, 200))),
             ("port", session.port.filter(|_| session.has_environment).map(|port| port.to_string())),
@@ -114,14 +84,13 @@ impl App<'_> {
             .collect();
         let mut parts =
             vec![format!("{BOLD}{}{BOLD:#}: {}", one_line(&session.id), summary::state(&session))];
-        parts.extend(
-            session.detail.iter().map(|detail| format!("  {}", lines(detail).replace('\n', "\n    "))),
-        );
+        parts.extend(summary::detail(&session));
         parts.push(table(&rows));
         let changes = self.strawpot.diffstat(session.handle(), true).await.unwrap_or_default();
         parts.extend((!changes.is_empty()).then(|| diff::stat(&changes, Some(diff::SUMMARY_ROWS))));
         parts.extend(summary::side_effects(&session).iter().map(|line| format!("  {line}")));
         parts.extend(summary::next_steps(&session));
+        self.replay_notes(&session).await;
         ui::answer(&parts.join("\n"));
         Ok(Code::Done)
     }

@@ -19,12 +19,28 @@ impl App<'_> {
         self.each(names, async |name| self.strawpot.discard(name, force).await).await
     }
 
-    /// All names are looked up first, so that a typo changes nothing. After that, one failure stops no other.
-    async fn each(
-        &self,
-        names: &[String],
-        act: impl AsyncFn(&str) -> strawpot_orchestrator::Result<Session>,
-    ) -> Outcome {
+    /// All at once, since each may take a while to end politely.
+    pub(super) async fn stop(&self, names: &[String]) -> Outcome {
+        let stopping = self.look_up(names).await?.into_iter().map(|session| {
+            let strawpot = self.strawpot.clone();
+            tokio::spawn(async move { strawpot.stop(session.handle()).await })
+        });
+        let mut stopped = Vec::new();
+        for result in stopping.collect::<Vec<_>>() {
+            let session = result.await.map_err(std::io::Error::other)??;
+            self.summarize(&session).await;
+            stopped.push(session);
+        }
+        match &stopped[..] {
+            [only] if self.ui.json && names.len() == 1 => ui::print_json(only),
+            _ if self.ui.json => ui::print_json(&stopped),
+            _ => {}
+        }
+        Ok(Code::Done)
+    }
+
+    /// All names are looked up before any is acted on, so that a typo changes nothing.
+    pub(super) async fn look_up(&self, names: &[String]) -> Result<Vec<Session>, Failure> {
         let mut sessions: Vec<Session> = Vec::new();
         for name in names {
             let session = self.strawpot.session(name).await?;
@@ -32,6 +48,16 @@ impl App<'_> {
                 sessions.push(session);
             }
         }
+        Ok(sessions)
+    }
+
+    /// One failure stops no other.
+    async fn each(
+        &self,
+        names: &[String],
+        act: impl AsyncFn(&str) -> strawpot_orchestrator::Result<Session>,
+    ) -> Outcome {
+        let sessions = self.look_up(names).await?;
         let (mut worst, mut reports) = (Code::Done, Vec::new());
         for before in sessions.iter().take_while(|_| !self.ui.is_interrupted()) {
             match act(before.handle()).await.map_err(Failure::from) {

@@ -1,5 +1,7 @@
 //! One function for each command.
 
+mod background;
+mod group;
 mod hook;
 mod inspect;
 mod manage;
@@ -15,7 +17,7 @@ use crate::failure::Failure;
 use crate::outcome::Code;
 use crate::ui::{self, Ui, summary};
 
-type Outcome = Result<Code, Failure>;
+pub(crate) type Outcome = Result<Code, Failure>;
 
 /// What every command works with.
 struct App<'a> {
@@ -31,8 +33,19 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
     let app = App { strawpot: builder.open(&directory).await?, ui };
     let strawpot = &app.strawpot;
     match cli.command {
-        Command::Start { session, agent, program } => {
-            app.report(&strawpot.start(session.options(agent.options(program, &directory))).await?).await
+        Command::Start { session, agent, detach, attempts, program } => {
+            let options = session.options(agent.options(program, &directory));
+            let agents = group::agents_in(&options);
+            match attempts.map(usize::from).or((agents.len() > 1).then_some(agents.len())) {
+                Some(count) => app.attempts(options, count, agents, detach).await,
+                None if detach => app.start_detached(options).await,
+                None => app.report(&strawpot.start(options).await?).await,
+            }
+        }
+        Command::Team { team, dry_run, detach, session, agent, timeout } => {
+            let mut options = session.options(Default::default());
+            (options.agent.agent, options.agent.timeout) = (agent, timeout);
+            if dry_run { app.team_plan(&team, options).await } else { app.team(&team, options, detach).await }
         }
         Command::Create { session, agent } => {
             app.created(
@@ -43,11 +56,22 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
         Command::Exec { id, agent, program } => {
             app.executed(strawpot.exec(id.as_deref(), agent.options(program, &directory)).await?).await
         }
-        Command::Resume { id, landing, agent, program } => {
-            app.report(&strawpot.resume(&id, landing.options(agent.options(program, &directory))).await?)
-                .await
+        Command::Resume { id, fix, landing, agent, program } => {
+            let mut options = landing.options(agent.options(program, &directory));
+            options.fix = fix;
+            app.report(&strawpot.resume(&id, options).await?).await
         }
-        Command::Stop { id } => app.report(&strawpot.stop(&id).await?).await.map(|_| Code::Done),
+        Command::Stop { ids } => app.stop(&ids).await,
+        Command::Attach { id } => app.attach(&id).await,
+        Command::Logs { id, follow } => app.logs(&id, follow).await,
+        Command::Wait { ids } => app.wait(&ids).await,
+        Command::Watch => crate::watch::run(strawpot, ui).await,
+        Command::Compare { group } => app.compare(&group).await,
+        Command::Pick { id, options } => app.pick(&id, options.options()).await,
+        Command::Supervise { id, terminal } => app.supervise(&id, terminal).await,
+        Command::RecordOutput { id } => {
+            Ok(strawpot.record_output(&id, std::io::stdin()).await.map(|()| Code::Done)?)
+        }
         Command::Undo { id } => app.report(&strawpot.undo(id.as_deref()).await?).await,
         Command::Merge { ids, options } => app.merge(&ids, options.options()).await,
         Command::Discard { ids, force } => app.discard(&ids, force).await,

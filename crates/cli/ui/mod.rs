@@ -1,8 +1,10 @@
 //! The terminal. Answers go to stdout and status to stderr; colour and prompts need a terminal.
 
 pub(crate) mod diff;
+pub(crate) mod listing;
 mod progress;
 mod prompt;
+pub(crate) mod relay;
 pub(crate) mod summary;
 pub(crate) mod text;
 
@@ -44,9 +46,59 @@ pub(crate) fn answer(text: &str) {
     let _ = anstream::stdout().write_all(format!("{text}\n").as_bytes());
 }
 
+pub(crate) fn complaint(failure: &Failure) -> String {
+    let mut text = format!("{}error:{RED:#} {}", RED.bold(), lines(&failure.message).replace('\n', "\n  "));
+    text.extend(failure.details.iter().map(|detail| format!("\n  {detail}")));
+    text.extend(failure.hint.iter().map(|hint| format!("\n{CYAN}hint:{CYAN:#} {}", one_line(hint))));
+    text
+}
+
+fn note(notice: &Notice) -> String {
+    let way_out = match notice {
+        Notice::LeftBehind { .. } => " Use `--base dirty` to start from your checkout as it is.",
+        Notice::BringsCommits { .. } => " `squash` and `rebase` land only the session's own.",
+        Notice::RunsProjectCode { .. } => " Install it in `setup` instead of linking or copying it.",
+        Notice::EmptySubmodules(_) => " Run `git submodule update --init` in the project, or in `setup`.",
+        Notice::UndoesUserEdits(_) => " `strawpot undo` restores them.",
+        Notice::Crashed(_) => " `strawpot sessions` lists it.",
+        _ => "",
+    };
+    let text = lines(&notice.to_string()).replace('\n', "\n  ");
+    format!("{YELLOW}note:{YELLOW:#} {}.{way_out}", text.trim_end_matches('.'))
+}
+
+/// The status lines for an event, if it is worth any.
+fn describe(event: &Event<'_>) -> Option<String> {
+    let announce = |name: &str, command: &str| format!("{DIM}{name}: {}{DIM:#}", one_line(command));
+    Some(match event {
+        Event::Started(session) | Event::Queued(session) => summary::started(session),
+        Event::Repairing { session, attempt, of } => {
+            let trouble = summary::detail(session).unwrap_or_default();
+            format!("{}Fixing{YELLOW:#} {}, attempt {attempt} of {of}\n{trouble}", YELLOW.bold(), session.id)
+        }
+        Event::Working(Step::Setup(command)) => announce("setup", command),
+        Event::Working(Step::Teardown(command)) => announce("teardown", command),
+        Event::Working(Step::Verifying(command)) => announce("verify", command),
+        Event::Waiting { target, holder, ahead } => {
+            let others = if *ahead > 1 { format!(", and {} more", ahead - 1) } else { String::new() };
+            format!(
+                "{DIM}Waiting to land on {}, behind {}{others}{DIM:#}",
+                one_line(target),
+                one_line(holder)
+            )
+        }
+        Event::Notice(notice) => note(notice),
+        _ => return None,
+    })
+}
+
 impl Ui {
     pub(crate) fn new(json: bool, interrupt: Interrupt) -> Self {
         Self { json, interrupt, progress: Progress::default() }
+    }
+
+    pub(crate) fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone()
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
@@ -58,12 +110,12 @@ impl Ui {
         self.progress.around(|| drop(anstream::stderr().write_all(format!("{text}\n").as_bytes())));
     }
 
+    pub(crate) fn is_at_terminal(&self) -> bool {
+        !self.json && stdin().is_terminal() && stderr().is_terminal()
+    }
+
     pub(crate) fn complain(&self, failure: &Failure) {
-        let mut text =
-            format!("{}error:{RED:#} {}", RED.bold(), lines(&failure.message).replace('\n', "\n  "));
-        text.extend(failure.details.iter().map(|detail| format!("\n  {detail}")));
-        text.extend(failure.hint.iter().map(|hint| format!("\n{CYAN}hint:{CYAN:#} {}", one_line(hint))));
-        self.status(&text);
+        self.status(&complaint(failure));
     }
 
     pub(crate) fn fail(&self, failure: &Failure) {
@@ -73,30 +125,9 @@ impl Ui {
         }
     }
 
-    fn notice(&self, notice: &Notice) {
-        let way_out = match notice {
-            Notice::LeftBehind { .. } => " Use `--base dirty` to start from your checkout as it is.",
-            Notice::BringsCommits { .. } => " `squash` and `rebase` land only the session's own.",
-            Notice::RunsProjectCode { .. } => " Install it in `setup` instead of linking or copying it.",
-            Notice::EmptySubmodules(_) => " Run `git submodule update --init` in the project, or in `setup`.",
-            Notice::UndoesUserEdits(_) => " `strawpot undo` restores them.",
-            Notice::Crashed(_) => " `strawpot sessions` lists it.",
-            _ => "",
-        };
-        let text = lines(&notice.to_string()).replace('\n', "\n  ");
-        self.status(&format!("{YELLOW}note:{YELLOW:#} {}.{way_out}", text.trim_end_matches('.')));
-    }
-
     fn working(&self, step: Step<'_>) {
-        let announce =
-            |name: &str, command: &str| self.status(&format!("{DIM}{name}: {}{DIM:#}", one_line(command)));
         match step {
-            Step::Setup(command) => announce("setup", command),
-            Step::Teardown(command) => announce("teardown", command),
-            Step::Verifying(command) => {
-                announce("verify", command);
-                self.progress.show("Verifying");
-            }
+            Step::Verifying(_) => self.progress.show("Verifying"),
             Step::Fetching => self.progress.show("Fetching"),
             Step::CheckingOut => self.progress.show("Checking out files"),
             Step::Copying => self.progress.show("Copying included files and submodules"),
@@ -111,20 +142,14 @@ impl Ui {
 
 impl Frontend for Ui {
     fn event(&self, event: &Event<'_>) {
+        if let Some(text) = describe(event) {
+            self.status(&text);
+        }
         match event {
-            Event::Started(session) => self.status(&summary::started(session)),
             Event::Working(step) => self.working(*step),
-            Event::Waiting { target, holder, ahead } => {
-                let others = if *ahead > 1 { format!(", and {} more", ahead - 1) } else { String::new() };
-                self.status(&format!(
-                    "{DIM}Waiting to land on {}, behind {}{others}{DIM:#}",
-                    one_line(target),
-                    one_line(holder)
-                ));
-            }
             Event::Progress(text) => self.progress.update(one_line(text)),
-            Event::Notice(notice) => self.notice(notice),
-            _ => self.progress.hide(),
+            Event::Idle => self.progress.hide(),
+            _ => {}
         }
     }
 
@@ -137,7 +162,7 @@ impl Frontend for Ui {
     }
 
     fn is_attended(&self) -> bool {
-        !self.json && stdin().is_terminal() && stderr().is_terminal()
+        self.is_at_terminal()
     }
 
     fn choose(&self, review: &Review<'_>) -> Choice {

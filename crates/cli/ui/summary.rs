@@ -21,6 +21,9 @@ pub(crate) fn isolation(session: &Session) -> String {
 }
 
 pub(crate) fn started(session: &Session) -> String {
+    if session.state == State::Queued {
+        return format!("{BOLD}Queued {}{BOLD:#}. {}", session.id, name(session.detail.as_ref()));
+    }
     let mut what = match base(session) {
         Some(base) => format!("{} from {base}", isolation(session)),
         None => format!("isolation {}: changes go straight to your files", session.isolation),
@@ -31,7 +34,11 @@ pub(crate) fn started(session: &Session) -> String {
     if !session.sparse_paths.is_empty() {
         what += &format!(", only {}", paths(&session.sparse_paths));
     }
-    let verb = if session.work.is_some() || !session.agents.is_empty() { "Resuming" } else { "Session" };
+    let verb = if session.state == State::Running && (session.work.is_some() || session.seconds > 0.0) {
+        "Resuming"
+    } else {
+        "Session"
+    };
     format!("{BOLD}{verb} {}{BOLD:#}: {what}\n{DIM}  {}{DIM:#}", session.id, short_path(&session.path))
 }
 
@@ -49,9 +56,17 @@ pub(crate) fn state(session: &Session) -> String {
     )
 }
 
+pub(crate) fn detail(session: &Session) -> Option<String> {
+    session.detail.as_ref().map(|detail| format!("  {}", lines(detail).replace('\n', "\n    ")))
+}
+
+/// How it ended, and why.
+pub(crate) fn outcome(session: &Session) -> String {
+    [headline(session)].into_iter().chain(detail(session)).collect::<Vec<_>>().join("\n")
+}
+
 pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
-    let mut text = vec![headline(session)];
-    text.extend(session.detail.iter().map(|detail| format!("  {}", lines(detail).replace('\n', "\n    "))));
+    let mut text = vec![outcome(session)];
     if !changes.is_empty() {
         text.push(diff::stat(changes, Some(diff::SUMMARY_ROWS)));
     }
@@ -75,6 +90,7 @@ fn headline(session: &Session) -> String {
             (BOLD, "Unchanged:", format!("{id} changed nothing"))
         }
         (State::Unchanged, ..) => (BOLD, "Unchanged:", format!("{id} has nothing to land")),
+        (State::Skipped, ..) => (YELLOW, "Skipped", id.clone()),
         (State::Discarded, ..) => (BOLD, "Discarded", id.clone()),
         (State::Kept, ..) => (
             YELLOW,
@@ -159,11 +175,16 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
             format!("commit or move your side of it, then {merge}")
         }
         (State::Kept, Some(Reason::Conflict)) => {
-            let ask = format!("{} --task \"Merge {target} and resolve the conflicts\"", run("resume ID"));
-            format!("{ask}, or do that by hand and {merge}")
+            format!(
+                "{} hands it to the agent; or `git merge {target}` in its folder, resolve, and {merge}",
+                run("resume ID --fix")
+            )
         }
         (State::Kept, Some(Reason::VerifyFailed)) => {
-            format!("{}, or fix it by hand and {merge}", run("resume ID --task \"...\""))
+            format!("{} hands it to the agent; or fix it in its folder and {merge}", run("resume ID --fix"))
+        }
+        (State::Kept, Some(Reason::Requested)) if session.attempt => {
+            format!("{diff} shows it, {} lands it", run("pick ID"))
         }
         (State::Kept, Some(Reason::OutOfScope)) => {
             format!("{diff} shows it, {} lands it", run("merge ID --allow-out-of-scope"))

@@ -207,6 +207,6 @@ fn caught_up(repository: &Repository, work: &Work, onto: Oid) -> Result<Oid> {
     if work.from == onto {
         return Ok(work.to);
     }
-    let marked = repository.merge_marked(Some(work.from), onto, work.to)?;
-    Ok(repository.resolved_as(&marked, work.to)?)
+    // Where that conflicts, the markers are as much in the way as the session's own lines.
+    Ok(repository.merge_marked(Some(work.from), work.to, onto)?.tree)
 }

@@ -123,6 +123,7 @@ impl Context {
             message: options.message.clone().filter(|message| !message.trim().is_empty()),
             launched: Launched {
                 command: options.agent.command.clone(),
+                agent: options.agent.agent.clone(),
                 role: options.agent.role.clone(),
                 task: task.clone(),
                 timeout: options.agent.timeout,

@@ -52,7 +52,13 @@ impl Context {
         let record = &mut held.record;
         let before = record.clone();
         let task = if options.fix { record.launched.task.take() } else { launch.task.clone() };
-        record.launched = Launched { command: agent.command, role: agent.role, task, timeout: agent.timeout };
+        record.launched = Launched {
+            command: agent.command,
+            agent: agent.agent,
+            role: agent.role,
+            task,
+            timeout: agent.timeout,
+        };
         record.config.agent = config.agent;
         record.task = record.task.take().or_else(|| record.launched.task.clone());
         record.message = options.message.clone().or(record.message.take());
@@ -95,7 +101,7 @@ impl Context {
 fn repeat_unless_told(given: &AgentOptions, last: &Launched) -> AgentOptions {
     let mut agent = given.clone();
     if agent.command.is_empty() && agent.agent.is_none() {
-        agent.command = last.command.clone();
+        (agent.command, agent.agent) = (last.command.clone(), last.agent.clone());
     }
     if given.command.is_empty() {
         agent.task = agent.task.or_else(|| last.task.clone().map(Task::Text));

@@ -102,7 +102,7 @@ impl Context {
         variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
     }
 
-    fn spawn(
+    pub(super) fn spawn(
         &self,
         record: &Record,
         environment: &Environment,

@@ -148,6 +148,7 @@ pub(crate) struct Parent {
 pub(crate) struct Launched {
     #[serde(with = "raw::list")]
     pub(crate) command: Vec<OsString>,
+    pub(crate) agent: Option<String>,
     pub(crate) role: Option<String>,
     pub(crate) task: Option<String>,
     pub(crate) timeout: Option<Duration>,
@@ -155,8 +156,8 @@ pub(crate) struct Launched {
 
 impl Launched {
     pub(crate) fn options(&self) -> AgentOptions {
-        let Self { command, role, task, timeout } = self.clone();
-        AgentOptions { command, agent: None, role, task: task.map(Task::Text), timeout }
+        let Self { command, agent, role, task, timeout } = self.clone();
+        AgentOptions { command, agent, role, task: task.map(Task::Text), timeout }
     }
 }
 

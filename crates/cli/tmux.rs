@@ -1,0 +1,60 @@
+//! The terminal of a detached interactive session: a tmux server of its own, which ends with it.
+
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+
+use strawpot_orchestrator::Session;
+use tokio::process::Command;
+
+// tmux hands these to a shell, so everything that varies comes in by the environment.
+const SUPERVISE: &str =
+    r#"unset TMUX TMUX_PANE; exec "$TMUX_STRAWPOT" -C "$TMUX_PROJECT" supervise --terminal "$TMUX_SESSION""#;
+const RECORD: &str = r#"exec "$TMUX_STRAWPOT" -C "$TMUX_PROJECT" record-output "$TMUX_SESSION""#;
+
+/// The socket is named from the record's folder, since its full path can be too long for one.
+fn tmux(session: &Session) -> Command {
+    let mut command = Command::new("tmux");
+    command.current_dir(&session.record).env_remove("TMUX").args([
+        "-u",
+        "-f",
+        "/dev/null",
+        "-S",
+        "./terminal",
+    ]);
+    command
+}
+
+async fn succeeds(command: &mut Command) -> bool {
+    command.stdin(Stdio::null()).output().await.is_ok_and(|output| output.status.success())
+}
+
+pub(crate) async fn is_installed() -> bool {
+    succeeds(Command::new("tmux").arg("-V")).await
+}
+
+pub(crate) async fn is_open(session: &Session) -> bool {
+    succeeds(tmux(session).arg("has-session")).await
+}
+
+/// Runs the queued `session` in a new terminal.
+pub(crate) async fn open(session: &Session, program: &Path, project: &Path) -> io::Result<()> {
+    let status = format!(" strawpot {}: Ctrl-Q leaves it running ", session.id);
+    let steps: [&[&str]; _] = [
+        &["new-session", "-d", "-s", "agent", "/bin/sh", "-c", SUPERVISE],
+        &["pipe-pane", RECORD],
+        &["set", "-g", "status-format[0]", &status],
+        &["set", "-s", "escape-time", "10"],
+        &["bind-key", "-n", "C-q", "detach-client"],
+    ];
+    let mut command = tmux(session);
+    command.env("TMUX_STRAWPOT", program).env("TMUX_PROJECT", project).env("TMUX_SESSION", &session.id);
+    let output = command.args(steps.join(&";")).stdin(Stdio::null()).output().await?;
+    let cause = String::from_utf8_lossy(output.stderr.trim_ascii());
+    if output.status.success() { Ok(()) } else { Err(io::Error::other(format!("tmux failed: {cause}"))) }
+}
+
+/// Returns when the user leaves, or the session ends.
+pub(crate) async fn attach(session: &Session) -> io::Result<()> {
+    tmux(session).arg("attach-session").spawn()?.wait().await.map(drop)
+}

@@ -1,0 +1,152 @@
+//! Tables of sessions.
+
+use jiff::Timestamp;
+use strawpot_orchestrator::{Session, State};
+
+use super::text::{clipped, counted, one_line, path, table};
+use super::{DIM, GREEN, RED, YELLOW, summary};
+
+fn span(seconds: i64) -> String {
+    match seconds.max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub(crate) fn age(since: Timestamp) -> String {
+    span(Timestamp::now().duration_since(since).as_secs())
+}
+
+/// Columns with nothing in them are left out.
+pub(crate) fn titled<const N: usize>(titles: [&str; N], rows: Vec<[String; N]>) -> String {
+    let used: Vec<_> = (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+    let all = [titles.map(|title| format!("{DIM}{title}{DIM:#}"))].into_iter().chain(rows);
+    table(&all.map(|row| used.iter().map(|column| row[*column].clone()).collect()).collect::<Vec<_>>())
+}
+
+fn id(session: &Session) -> String {
+    one_line(&if session.archived { format!("{} ({})", session.uid, session.id) } else { session.id.clone() })
+}
+
+fn files(session: &Session) -> String {
+    if session.files_changed.is_empty() { "-".to_owned() } else { session.files_changed.len().to_string() }
+}
+
+fn lines_changed(session: &Session) -> String {
+    match session.forecast.lines_added.zip(session.forecast.lines_removed) {
+        Some((added, removed)) if !session.files_changed.is_empty() => {
+            format!("{GREEN}+{added}{GREEN:#} {RED}-{removed}{RED:#}")
+        }
+        _ => "-".to_owned(),
+    }
+}
+
+/// What landing it now would conflict with.
+pub(crate) fn opponents(session: &Session) -> Vec<String> {
+    let forecast = &session.forecast;
+    let target = session.target.as_deref().filter(|_| !forecast.conflicts_with_target.is_empty());
+    let edits = (!forecast.conflicts_with_edits.is_empty()).then_some("your edits");
+    target
+        .into_iter()
+        .chain(edits)
+        .chain(forecast.conflicts_with.iter().map(String::as_str))
+        .map(one_line)
+        .collect()
+}
+
+fn forecast(session: &Session) -> String {
+    match &opponents(session)[..] {
+        _ if session.state.is_finished() || session.read_only || session.files_changed.is_empty() => {
+            String::new()
+        }
+        [] => format!("{DIM}clean{DIM:#}"),
+        [first, second, third, _, ..] => {
+            format!("{YELLOW}conflicts with {first}, {second}, {third} and more{YELLOW:#}")
+        }
+        few => format!("{YELLOW}conflicts with {}{YELLOW:#}", few.join(", ")),
+    }
+}
+
+/// The conflicts that are forecast, with their paths where those are known.
+pub(crate) fn forecast_in_full(session: &Session) -> Option<String> {
+    let paths = session.forecast.conflicts_with_target.iter().chain(&session.forecast.conflicts_with_edits);
+    let paths: Vec<_> = paths.map(|file| path(file)).collect();
+    let place = if paths.is_empty() { String::new() } else { format!(" in {}", paths.join(", ")) };
+    Some(opponents(session))
+        .filter(|all| !all.is_empty())
+        .map(|all| format!("Would conflict with {}{place}", all.join(", ")))
+}
+
+pub(crate) fn task(session: &Session) -> String {
+    one_line(session.task.as_deref().and_then(|task| task.trim().lines().next()).unwrap_or_default())
+}
+
+pub(crate) fn sessions(all: &[Session]) -> String {
+    let targets_differ = all.iter().any(|session| session.target != all[0].target);
+    let row = |session: &Session| {
+        let target =
+            if targets_differ { one_line(session.target.as_deref().unwrap_or("-")) } else { String::new() };
+        [
+            id(session),
+            summary::state(session),
+            age(session.created_at),
+            files(session),
+            lines_changed(session),
+            target,
+            forecast(session),
+            clipped(&task(session), 40),
+        ]
+    };
+    titled(
+        ["ID", "STATE", "AGE", "FILES", "LINES", "TARGET", "FORECAST", "TASK"],
+        all.iter().map(row).collect(),
+    )
+}
+
+pub(crate) fn comparison(members: &[Session]) -> String {
+    let agent = |session: &Session| session.agents.first().map(|run| one_line(&run.name));
+    let agents_differ = members.iter().filter_map(agent).collect::<std::collections::BTreeSet<_>>().len() > 1;
+    let row = |session: &Session| {
+        let verify = match session.verified {
+            Some(true) => format!("{GREEN}passed{GREEN:#}"),
+            Some(false) => format!("{RED}failed{RED:#}"),
+            None => "-".to_owned(),
+        };
+        let time = match (session.state, session.seconds) {
+            (State::Running, _) => age(session.created_at),
+            _ if session.agents.is_empty() => "-".to_owned(),
+            (_, seconds @ ..60.0) => format!("{seconds:.1}s"),
+            (_, seconds) => format!("{}m {:02}s", seconds as u64 / 60, seconds as u64 % 60),
+        };
+        let agent = agent(session).filter(|_| agents_differ).unwrap_or_default();
+        let forecast = if opponents(session).is_empty() { String::new() } else { forecast(session) };
+        [
+            id(session),
+            agent,
+            summary::state(session),
+            verify,
+            files(session),
+            lines_changed(session),
+            time,
+            forecast,
+        ]
+    };
+    titled(
+        ["ID", "AGENT", "STATE", "VERIFY", "FILES", "LINES", "TIME", "FORECAST"],
+        members.iter().map(row).collect(),
+    )
+}
+
+/// As in `3 running, 1 kept`.
+pub(crate) fn census(all: &[Session]) -> String {
+    let count = |state| all.iter().filter(|session| session.state == state).count();
+    let states = [State::Running, State::Queued, State::Open, State::Kept].map(|state| (count(state), state));
+    let parts: Vec<_> = states
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, state)| format!("{count} {state}"))
+        .collect();
+    if parts.is_empty() { counted(0, "session") } else { parts.join(", ") }
+}
