@@ -13,7 +13,8 @@ fn it_frees_finished_sessions_and_never_unlanded_work() {
     let nested = world.start("--json", "git init -q inner").exits(3).json();
     world.start("--name landed --merge-strategy merge", "echo x > landed").exits(0);
     world.start("--name dropped --merge-strategy discard", "echo x > dropped").exits(0);
-    assert_eq!(world.run("strawpot gc --json").json()["freed"], serde_json::json!([]));
+    let freed = world.run("strawpot gc --json").json()["freed"].take();
+    assert!(freed.as_array().unwrap().iter().all(|freed| freed["id"] == "spare-0"), "{freed}");
 
     world.configure("session.cleanup_period_days = 0");
     let state = "ls ~/.strawpot/*/*; git for-each-ref";

@@ -198,6 +198,9 @@ pub(crate) enum Command {
         #[arg(long)]
         terminal: bool,
     },
+    /// Delete large folders and sweep old records, in the background
+    #[command(hide = true)]
+    Chores,
     /// Add stdin to a session's log
     #[command(hide = true)]
     RecordOutput { id: String },
@@ -225,6 +228,7 @@ impl Command {
                 | Self::Wait { .. }
                 | Self::Compare { .. }
                 | Self::RecordOutput { .. }
+                | Self::Chores
         )
     }
 }

@@ -40,7 +40,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return args::report(&error).into(),
     };
-    if let args::Command::Supervise { terminal: false, .. } = cli.command {
+    if let args::Command::Supervise { terminal: false, .. } | args::Command::Chores = cli.command {
         // Out of reach of the terminal that started it, and of that terminal's end.
         let _ = nix::unistd::setsid();
     }

@@ -90,12 +90,18 @@ impl App<'_> {
     }
 
     async fn spawn_supervisor(&self, session: &Session, terminal: bool) -> std::io::Result<()> {
-        let (program, project) = (std::env::current_exe()?, self.strawpot.project().root());
         if terminal {
-            return tmux::open(session, &program, project).await;
+            tmux::open(session, &std::env::current_exe()?, self.strawpot.project().root()).await
+        } else {
+            self.in_background(&["supervise", &session.id])
         }
-        let mut command = tokio::process::Command::new(program);
-        command.arg("-C").arg(project).args(["supervise", &session.id]).current_dir("/");
+    }
+
+    /// Runs one of our own commands, holding none of the caller's streams open.
+    pub(super) fn in_background(&self, arguments: &[&str]) -> std::io::Result<()> {
+        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        command.arg("-C").arg(self.strawpot.project().root()).args(arguments).current_dir("/");
+        command.env("STRAWPOT_HOME", self.strawpot.home());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
     }
 

@@ -31,8 +31,18 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
         return hook::claude(builder, &directory, ui).await;
     }
     let app = App { strawpot: builder.open(&directory).await?, ui };
-    let strawpot = &app.strawpot;
-    match cli.command {
+    let may_leave_chores = cli.command.must_finish_cleanly();
+    let outcome = dispatch(&app, cli.command, directory).await;
+    if may_leave_chores && app.strawpot.has_chores().await {
+        // What is left, the next command or `gc` finds.
+        let _ = app.in_background(&["chores"]);
+    }
+    outcome
+}
+
+async fn dispatch(app: &App<'_>, command: Command, directory: PathBuf) -> Outcome {
+    let (strawpot, ui) = (&app.strawpot, app.ui);
+    match command {
         Command::Start { session, agent, detach, attempts, program } => {
             let options = session.options(agent.options(program, &directory));
             let agents = group::agents_in(&options);
@@ -68,6 +78,10 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
         Command::Watch => crate::watch::run(strawpot, ui).await,
         Command::Compare { group } => app.compare(&group).await,
         Command::Pick { id, options } => app.pick(&id, options.options()).await,
+        Command::Chores => {
+            let _ = rustix::process::nice(10);
+            Ok(strawpot.do_chores().await.map(|()| Code::Done)?)
+        }
         Command::Supervise { id, terminal } => app.supervise(&id, terminal).await,
         Command::RecordOutput { id } => {
             Ok(strawpot.record_output(&id, std::io::stdin()).await.map(|()| Code::Done)?)

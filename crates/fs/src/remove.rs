@@ -22,10 +22,19 @@ const MAX_DEPTH: usize = 400;
 /// It follows no symbolic link below `owned` and enters no other mount. A missing path is fine.
 pub fn remove_within(owned: &Path, path: &Path) -> Result<()> {
     kill_point("remove");
-    optional(remove(owned, path)).map(drop).doing("delete", path)
+    optional(remove(owned, path, &mut { usize::MAX })).map(drop).doing("delete", path)
 }
 
-fn remove(owned: &Path, path: &Path) -> io::Result<()> {
+/// The same, but it gives up, and returns false, after deleting `most` files.
+pub fn remove_if_small(owned: &Path, path: &Path, mut most: usize) -> Result<bool> {
+    kill_point("remove");
+    match optional(remove(owned, path, &mut most)) {
+        Err(_) if most == 0 => Ok(false),
+        removed => removed.map(|_| true).doing("delete", path),
+    }
+}
+
+fn remove(owned: &Path, path: &Path, budget: &mut usize) -> io::Result<()> {
     let outside = || io::Error::other(format!("it is not inside {}", owned.display()));
     let names = path
         .strip_prefix(owned)
@@ -41,7 +50,7 @@ fn remove(owned: &Path, path: &Path) -> io::Result<()> {
     for name in parents {
         parent = open_folder(parent.as_fd(), name)?;
     }
-    remove_entry(parent.as_fd(), last, mount_of(&parent)?, 0)
+    remove_entry(parent.as_fd(), last, mount_of(&parent)?, 0, budget)
 }
 
 fn open_folder(parent: BorrowedFd<'_>, name: &CStr) -> rustix::io::Result<OwnedFd> {
@@ -49,7 +58,14 @@ fn open_folder(parent: BorrowedFd<'_>, name: &CStr) -> rustix::io::Result<OwnedF
     openat(parent, name, flags, Mode::empty())
 }
 
-fn remove_entry(parent: BorrowedFd<'_>, name: &CStr, mount: (i128, u64), depth: usize) -> io::Result<()> {
+fn remove_entry(
+    parent: BorrowedFd<'_>,
+    name: &CStr,
+    mount: (i128, u64),
+    depth: usize,
+    budget: &mut usize,
+) -> io::Result<()> {
+    *budget = budget.checked_sub(1).ok_or(io::ErrorKind::TimedOut)?;
     let refusal = match unlinkat(parent, name, AtFlags::empty()) {
         Ok(()) | Err(Errno::NOENT) => return Ok(()),
         Err(refusal) => refusal,
@@ -78,7 +94,7 @@ fn remove_entry(parent: BorrowedFd<'_>, name: &CStr, mount: (i128, u64), depth: 
     for entry in Dir::read_from(&folder)? {
         let entry = entry?;
         if entry.file_name() != c"." && entry.file_name() != c".." {
-            optional(remove_entry(folder.as_fd(), entry.file_name(), mount, depth + 1))?;
+            optional(remove_entry(folder.as_fd(), entry.file_name(), mount, depth + 1, budget))?;
         }
     }
     Ok(unlinkat(parent, name, AtFlags::REMOVEDIR)?)

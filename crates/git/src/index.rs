@@ -1,6 +1,7 @@
 //! Index files: read as data, and edited only as private copies.
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
@@ -34,9 +35,54 @@ impl Index {
         self.find(path.as_os_str().as_bytes()).map(describe)
     }
 
+    fn search(&self, path: &[u8]) -> std::result::Result<usize, usize> {
+        self.0.entries().binary_search_by(|entry| entry.path(&self.0).as_bytes().cmp(path))
+    }
+
+    pub(crate) fn position(&self, path: &[u8]) -> Option<usize> {
+        self.search(path).ok()
+    }
+
     fn find(&self, path: &[u8]) -> Option<&gix::index::Entry> {
-        let entries = self.0.entries();
-        entries.binary_search_by(|entry| entry.path(&self.0).as_bytes().cmp(path)).ok().map(|at| &entries[at])
+        self.0.entries().get(self.position(path)?)
+    }
+
+    /// Whether any path starts with `folder`, which ends in a slash.
+    pub(crate) fn has_below(&self, folder: &[u8]) -> bool {
+        let (Ok(next) | Err(next)) = self.search(folder);
+        self.0.entries().get(next).is_some_and(|entry| entry.path(&self.0).starts_with(folder))
+    }
+
+    /// Whether `found` is the very file that git wrote for an entry. Any change to its bytes, mode,
+    /// owner, links or attributes moves its ctime, which no process can set.
+    pub(crate) fn is_untouched(&self, position: usize, found: &std::fs::Metadata) -> bool {
+        let Some(stat) = self.0.entries().get(position).map(|entry| entry.stat) else { return false };
+        // The index keeps the low 32 bits of each.
+        let now = [
+            found.ctime(),
+            found.ctime_nsec(),
+            found.mtime(),
+            found.mtime_nsec(),
+            found.ino() as i64,
+            found.len() as i64,
+        ];
+        let then =
+            [stat.ctime.secs, stat.ctime.nsecs, stat.mtime.secs, stat.mtime.nsecs, stat.ino, stat.size];
+        // A change within the clock's tick of the checkout would have the same times.
+        let written = self.0.timestamp();
+        now.map(|number| number as u32) == then
+            && (found.ctime(), found.ctime_nsec()) < (written.unix_seconds(), written.nanoseconds().into())
+    }
+
+    /// The files that a build made in the checkout of `other` could take for older than they are:
+    /// those that differ there, or were written there later than here.
+    pub(crate) fn behind<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = PathBuf> {
+        self.0.entries().iter().filter_map(|ours| {
+            let path = ours.path(&self.0);
+            let is_current =
+                |theirs: &gix::index::Entry| theirs.id == ours.id && theirs.stat.mtime <= ours.stat.mtime;
+            (!other.find(path).is_some_and(is_current)).then(|| to_path(path))
+        })
     }
 
     fn has_flag(&self, path: &Path, flag: Flags) -> bool {
@@ -104,7 +150,7 @@ impl ScratchIndex {
         Ok(Self {
             checkout: checkout.clone(),
             settings: &[],
-            null: Oid(repository.hash_kind().null()),
+            null: repository.null(),
             original: Index::read(repository, &folder.path().join("index"))?,
             folder,
         })
@@ -148,16 +194,8 @@ impl ScratchIndex {
 
     /// Sets or removes entries, which also clears their flags and cached file data.
     pub(crate) fn set<'a>(&self, entries: impl IntoIterator<Item = (&'a Path, Option<Entry>)>) -> Result<()> {
-        let mut entries: Vec<_> = entries.into_iter().collect();
-        // Removals first, so that a file can take the place of a folder.
-        entries.sort_by_key(|(_, entry)| entry.is_some());
-        let mut script = Vec::new();
-        for (path, entry) in &entries {
-            let (mode, id) = entry.map_or(("0", self.null), |entry| (entry.kind.mode(), entry.id));
-            script.extend(format!("{mode} {id}\t").bytes());
-            script.extend(path.as_os_str().as_bytes());
-            script.push(0);
-        }
+        let entries: Vec<_> = entries.into_iter().collect();
+        let script = index_info(self.null, entries.iter().copied());
         if script.is_empty() {
             return Ok(());
         }
@@ -198,6 +236,19 @@ impl ScratchIndex {
         // A partial clone lacks the blobs outside a sparse cone, and need not fetch them for this.
         self.git("write-tree --missing-ok").run_oid()
     }
+}
+
+/// The input for `update-index --index-info`.
+pub(crate) fn index_info<'a>(null: Oid, entries: impl Iterator<Item = (&'a Path, Option<Entry>)>) -> Vec<u8> {
+    let mut entries: Vec<_> = entries.collect();
+    // Removals first, so that a file can take the place of a folder.
+    entries.sort_by_key(|(_, entry)| entry.is_some());
+    let mut script = Vec::new();
+    for (path, entry) in entries {
+        let (mode, id) = entry.map_or(("0", null), |entry| (entry.kind.mode(), entry.id));
+        script.extend([format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+    }
+    script
 }
 
 /// Copies through one descriptor, so that content and time belong together even if git replaces the file.

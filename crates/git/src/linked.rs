@@ -48,10 +48,10 @@ impl LinkedWorktree {
         &self.checkout.git_dir
     }
 
-    /// Creates the folder, as a worktree on `branch`, or detached at `commit`. It is locked, so
+    /// Makes the folder, new or not, a worktree on `branch`, or detached at `commit`. It is locked, so
     /// that `git worktree prune` spares it when its folder is out of sight.
     pub fn register(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
-        fs::create_dir(&self.checkout.work_tree).doing("create", &self.checkout.work_tree)?;
+        fs::create_dir_all(&self.checkout.work_tree).doing("create", &self.checkout.work_tree)?;
         self.repository.make_git_dir(&self.draft, branch, commit)?;
         write_line(&self.draft.join("locked"), "", Path::new("in use by strawpot"))?;
         self.write_links(&self.draft)?;
@@ -65,16 +65,19 @@ impl LinkedWorktree {
         write_line(&link, "gitdir: ", self.git_dir())
     }
 
-    /// Writes the files of HEAD; with a `cone`, only those folders and the files of their parents.
+    /// Writes the files of HEAD that lie in the folders of `cone`, or directly in their parents.
     pub fn populate(&self, cone: &[PathBuf]) -> Result<()> {
-        if !cone.is_empty() {
-            self.repository.enable_sparse_checkout(&self.checkout, cone)?;
-        }
+        self.repository.enable_sparse_checkout(&self.checkout, cone)?;
         let git = self
             .checkout
             .git("read-tree --reset -u --no-recurse-submodules HEAD")
             .config("core.splitIndex=false");
         self.repository.in_parallel(git).config("core.ignoreStat=false").run().map(drop)
+    }
+
+    /// Takes a copy of the index in `index_dir`, which describes files that are already there.
+    pub fn take_index(&self, index_dir: &Path) -> Result<()> {
+        crate::index::copy_index(&index_dir.join("index"), &self.git_dir().join("index"))
     }
 
     pub fn unregister(&self) -> Result<()> {

@@ -44,3 +44,11 @@ impl<'de> Deserialize<'de> for Oid {
         Self::parse(String::deserialize(deserializer)?.as_bytes()).map_err(serde::de::Error::custom)
     }
 }
+
+impl std::str::FromStr for Oid {
+    type Err = Error;
+
+    fn from_str(hex: &str) -> Result<Self> {
+        Self::parse(hex.as_bytes())
+    }
+}

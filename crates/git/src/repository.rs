@@ -116,6 +116,10 @@ impl Repository {
         self.0.gix.objects.object_hash()
     }
 
+    pub(crate) fn null(&self) -> crate::Oid {
+        crate::Oid(self.hash_kind().null())
+    }
+
     pub(crate) fn git(&self, subcommand: &str) -> Git {
         Git::new(self.root(), subcommand).env("GIT_DIR", self.common_dir())
     }

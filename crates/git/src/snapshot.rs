@@ -126,6 +126,24 @@ impl Observer {
         copy_index(&index.path(), &self.git_dir.join("index"))
     }
 
+    /// Gives the present time to the files that differ from `source`'s, or are newer there.
+    ///
+    /// Reused and layered files are older than a fresh checkout's. A build cache from `source` would
+    /// take its outputs for up to date with them.
+    pub fn outdate_caches(&self, work_tree: &Path, source: &Checkout) -> Result<()> {
+        let read = |git_dir: &Path| Index::read(&self.repository, &git_dir.join("index"));
+        let (ours, theirs) = (read(&self.git_dir)?, read(&source.git_dir)?);
+        for path in ours.behind(&theirs).chain(crate::status::uncommitted(source, &[])?) {
+            if lstat_within(work_tree, &path)?.is_some_and(|found| found.is_file()) {
+                let file = work_tree.join(path);
+                std::fs::File::open(&file)
+                    .and_then(|opened| opened.set_modified(std::time::SystemTime::now()))
+                    .doing("touch", &file)?;
+            }
+        }
+        Ok(())
+    }
+
     /// What `git add --all` would record in the environment, without running git there.
     pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
         let (repository, work_tree) = (&self.repository, request.work_tree);

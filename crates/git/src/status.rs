@@ -164,7 +164,7 @@ impl Repository {
 }
 
 /// What `git status` lists in the user's own checkout, submodules included; with `within`, only there.
-fn uncommitted(checkout: &Checkout, within: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(crate) fn uncommitted(checkout: &Checkout, within: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let git = checkout.git("status --porcelain -z --no-renames --untracked-files=normal --").args(within);
     let listing = git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1").run()?;
     Ok(records(&listing).filter_map(|record| record.get(3..)).map(to_path).collect())

@@ -66,7 +66,12 @@ impl Home {
     /// Tells an environment's handle where its folders are, which is never taken from a file's word.
     pub(crate) fn place(&self, environment: &mut Environment, strategy: &str) {
         (environment.home, environment.owned) = (self.root.clone(), self.worktrees());
-        environment.store = self.store(strategy);
+        (environment.store, environment.trash) = (self.store(strategy), self.trash());
+    }
+
+    /// What holds no work, and is only waiting to be deleted.
+    pub(crate) fn trash(&self) -> PathBuf {
+        self.project().join("trash")
     }
 
     pub(crate) fn ports(&self) -> PathBuf {

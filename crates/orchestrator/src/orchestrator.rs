@@ -252,6 +252,18 @@ impl Orchestrator {
         self.run(move |context| context.undo(name.as_deref())).await
     }
 
+    /// Whether [`Self::do_chores`] has anything to do.
+    pub async fn has_chores(&self) -> bool {
+        let context = self.0.clone();
+        off_runtime(move || Ok(context.has_chores())).await.unwrap_or(false)
+    }
+
+    /// Does what sessions leave undone so as not to be waited for: deleting the rest of large
+    /// environments, and sweeping a long list of records. [`Self::gc`] does both too.
+    pub async fn do_chores(&self) -> Result<()> {
+        self.run(Context::do_chores).await
+    }
+
     pub async fn gc(&self, dry_run: bool) -> Result<Collected> {
         self.run(move |context| context.gc(dry_run)).await
     }

@@ -3,23 +3,30 @@
 //! That keeps agents out of the user's files, as long as they use relative paths. Refs, config,
 //! hooks and the stash are shared with the project.
 
+mod occupied;
+mod spares;
+
 use std::ffi::OsString;
 
 use async_trait::async_trait;
-use strawpot_git::LinkedWorktree;
+use strawpot_git::{LinkedWorktree, Repository};
 use strawpot_orchestrator::{
-    Created, Environment, Export, GitDirectory, IsolationStrategy, Project, Protection, StrategyError,
-    StrategyResult, blocking, host,
+    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Project, Protection,
+    Sensitivity, Setting, SettingKind, StrategyError, StrategyResult, Sweep, blocking, host,
 };
+
+use self::spares::Spares;
 
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Worktree;
 
-fn linked(project: &Project, environment: &Environment) -> StrategyResult<LinkedWorktree> {
-    let repository =
-        project.repository().ok_or_else(|| StrategyError::other("a worktree needs a git repository"))?;
-    Ok(LinkedWorktree::new(repository, &format!("strawpot-{}", environment.name), &environment.path))
+fn repository(project: &Project) -> StrategyResult<Repository> {
+    project.repository().cloned().ok_or_else(|| StrategyError::other("a worktree needs a git repository"))
+}
+
+fn linked(repository: &Repository, environment: &Environment) -> LinkedWorktree {
+    LinkedWorktree::new(repository, &format!("strawpot-{}", environment.name), &environment.path)
 }
 
 #[async_trait]
@@ -32,32 +39,52 @@ impl IsolationStrategy for Worktree {
         Protection::Files
     }
 
+    fn settings(&self) -> Vec<Setting> {
+        vec![Setting::new("spares", SettingKind::Count, Sensitivity::Never).with_default(2)]
+    }
+
     async fn check(&self, _: &Project, _: &Environment, program: Option<&OsString>) -> StrategyResult<()> {
         host::require_program(program).await
     }
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
-        let (worktree, environment) = (linked(project, environment)?, environment.clone());
+        let (repository, environment) = (repository(project)?, environment.clone());
         let commit = environment.commit.ok_or_else(|| StrategyError::other("a worktree needs a commit"))?;
         blocking(move || {
-            worktree.register(environment.branch.as_deref(), commit)?;
-            worktree.populate(&environment.sparse)?;
+            let (worktree, branch) = (linked(&repository, &environment), environment.branch.as_deref());
+            if environment.sparse.is_empty() {
+                let spares = Spares::new(&repository, &environment);
+                spares.check_out(commit)?;
+                worktree.register(branch, commit)?;
+                worktree.take_index(&spares.own)?;
+            } else {
+                worktree.register(branch, commit)?;
+                worktree.populate(&environment.sparse)?;
+            }
             Ok(Created::with_git_dir(worktree.git_dir().to_owned()))
         })
         .await
     }
 
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
-        let git = GitDirectory::Linked(linked(project, environment)?.git_dir().to_owned());
+        let git = GitDirectory::Linked(linked(&repository(project)?, environment).git_dir().to_owned());
         Ok(Some(Export::new(environment.path.clone(), git)))
     }
 
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
-        let (worktree, environment) = (linked(project, environment)?, environment.clone());
+        let (repository, environment) = (repository(project)?, environment.clone());
         blocking(move || {
-            worktree.unregister()?;
-            environment.remove_files()
+            linked(&repository, &environment).unregister()?;
+            Spares::new(&repository, &environment).retire()
         })
         .await
+    }
+
+    async fn collect(&self, _: &Project, sweep: &Sweep) -> StrategyResult<Collected> {
+        let (store, dry_run) = (sweep.store.clone(), sweep.dry_run);
+        let mut folders = blocking(move || spares::listed(&store)).await?;
+        let (store, in_use) = (sweep.store.clone(), sweep.environments().await?);
+        folders.retain(|(name, _)| !in_use.contains(name));
+        blocking(move || spares::free(&store, folders, dry_run)).await
     }
 }

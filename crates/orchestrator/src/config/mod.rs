@@ -24,6 +24,7 @@ pub(crate) use layers::Layers;
 pub use layers::{ConfigValue, Source};
 pub use problem::ConfigProblem;
 pub use schema::{Sensitivity, Setting, SettingKind};
+pub(crate) use secrets::has_hidden_values;
 pub use teams::TeamTask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +112,8 @@ pub(crate) struct FilesConfig {
     pub(crate) sparse_paths: Vec<PathBuf>,
     pub(crate) symlink_directories: Vec<PathBuf>,
     pub(crate) include: Vec<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -143,7 +146,11 @@ pub(crate) struct Role {
 
 impl Config {
     pub(crate) fn strategy_table(&self) -> serde_json::Value {
-        self.tables.get(&self.isolation).cloned().unwrap_or_default()
+        // One table is both ours and a strategy's: `worktree`.
+        serde_json::to_value(self)
+            .ok()
+            .and_then(|mut all| Some(all.get_mut(&self.isolation)?.take()))
+            .unwrap_or_default()
     }
 
     /// Puts the patterns of the checkout's `.worktreeinclude` before those of `include`.

@@ -10,6 +10,10 @@ use crate::{Error, Notice, Result, SettingKind};
 
 const HIDDEN: &str = "=(hidden)";
 
+pub(crate) fn has_hidden_values(settings: &Value) -> bool {
+    settings.to_string().contains(HIDDEN)
+}
+
 /// Hides the values of the variables at or below `path`.
 pub(super) fn hide(schema: &Schema, path: &[String], value: &mut Value) {
     visit_variables(schema, path, value, &mut |_, entries| {

@@ -4,8 +4,8 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
+use strawpot_fs::in_parallel;
 use strawpot_git::{Merged, Repository};
 
 use crate::context::Context;
@@ -35,25 +35,6 @@ fn changed(repository: &Repository, from: Oid, to: Oid) -> Result<BTreeSet<PathB
 
 fn conflicts(merged: &Merged) -> &[PathBuf] {
     if let Merged::Conflict(paths) = merged { paths } else { &[] }
-}
-
-/// `items.map(work)`, on every core.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let (next, results) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
-    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get() + 1).min(items.len());
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                while let Some((index, item)) = next.lock().ok().and_then(|mut next| next.next()) {
-                    let result = work(item);
-                    let _ = results.lock().map(|mut results| results.push((index, result)));
-                }
-            });
-        }
-    });
-    let mut results = results.into_inner().unwrap_or_default();
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }
 
 impl Context {
@@ -169,8 +150,10 @@ impl Context {
         let edited = changed(repository, committed, files)?;
         let mut asked = Vec::new();
         for (index, (session, work)) in bound.iter_mut().enumerate() {
-            if session.snapshot.is_some() || overlap(&work.paths, &edited) {
+            if session.snapshot.is_some() {
                 asked.push((index, [work.from, files, work.to]));
+            } else if overlap(&work.paths, &edited) {
+                asked.push((index, [committed, files, caught_up(repository, work, committed)?]));
             }
             // An ignored file is in no tree, but is in the way all the same.
             for path in &work.paths {

@@ -17,6 +17,9 @@ impl Held<'_> {
         let _working = context.working(Step::CheckingOut);
         environment.provisions.included = self.included(&environment)?;
         let created = context.block_on(self.strategy()?.create(&context.project, &environment))?;
+        if let Some(commit) = environment.commit {
+            Observer::new(self.repository()?, &environment.name).start(commit, created.git_dir.as_deref())?;
+        }
         Ok((environment, created))
     }
 
@@ -32,14 +35,13 @@ impl Held<'_> {
         self.claim_port()?;
         let (environment, created) = self.check_out(&self.record.environment)?;
         if let Some(commit) = environment.commit {
-            let repository = self.repository()?;
-            let observer = Observer::new(repository, &environment.name);
-            observer.start(commit, created.git_dir.as_deref())?;
             if let Some(snapshot) = self.record.snapshot.filter(|_| self.record.captured.work.is_none()) {
-                observer.apply(
+                let repository = self.repository()?;
+                let (from, to) = (repository.tree_of(commit)?, repository.tree_of(snapshot)?);
+                Observer::new(repository, &environment.name).apply(
                     &environment.path,
-                    repository.tree_of(commit)?,
-                    repository.tree_of(snapshot)?,
+                    from,
+                    to,
                     &self.scratch()?,
                 )?;
             }
@@ -132,7 +134,7 @@ impl crate::context::Context {
         environment: &Environment,
     ) -> Result<Environment> {
         let mut environment = environment.clone();
-        if !environment.settings.is_null() {
+        if crate::config::has_hidden_values(&environment.settings) {
             environment.settings = record.thawed_config(self)?.strategy_table();
         }
         let source = if record.origin.is_dir() { &record.origin } else { self.project.root() };

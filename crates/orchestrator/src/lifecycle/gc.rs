@@ -1,6 +1,6 @@
 //! Freeing what is old and no longer needed. Unlanded work is never among it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -11,9 +11,7 @@ use crate::session::store::names_in;
 use crate::session::{Held, Record, Stage, any_alive};
 use crate::{Result, State, Sweep};
 
-const DAY: Duration = Duration::from_secs(86_400);
-/// The most that the sweep at the start of a session frees; the next start goes on from there.
-const SWEEP_LIMIT: usize = 20;
+pub(super) const DAY: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -69,7 +67,7 @@ impl Context {
         if !dry_run {
             self.drop_dead_port_claims()?;
         }
-        let mut report = self.collect(days, dry_run, usize::MAX)?;
+        let mut report = self.collect(days, dry_run)?;
         for strategy in &self.strategies {
             let sweep = Sweep { store: self.home.store(strategy.name()), dry_run, context: self.clone() };
             match self.block_on(strategy.collect(&self.project, &sweep)) {
@@ -80,33 +78,25 @@ impl Context {
                 Err(error) => report.kept.push(Spared::new(strategy.name(), error.to_string())),
             }
         }
+        let trash = self.home.trash();
+        if !strawpot_fs::children(&trash)?.is_empty() {
+            report.freed.push(Freed::new(
+                "trash",
+                "files",
+                strawpot_fs::disk_usage(&trash),
+                "the rest of removed environments",
+            ));
+            if !dry_run {
+                self.empty_trash()?;
+            }
+        }
         Ok(report)
     }
 
-    /// At most once a day, so that its cost does not grow with the number of records.
-    pub(super) fn sweep(&self, days: u64) -> Result<()> {
-        let stamp = self.home.project().join("swept");
-        let last =
-            std::fs::metadata(&stamp).and_then(|stamp| stamp.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
-        if days > 0 && last.elapsed().is_ok_and(|since| since < DAY) {
-            return Ok(());
-        }
-        let Some(_alone) = strawpot_fs::FileLock::try_acquire(&stamp.with_extension("writer"))? else {
-            return Ok(());
-        };
-        if self.collect(days, false, SWEEP_LIMIT)?.freed.len() < SWEEP_LIMIT {
-            strawpot_fs::write_synced(&stamp, b"")?;
-        }
-        Ok(())
-    }
-
-    fn collect(&self, days: u64, dry_run: bool, limit: usize) -> Result<Collected> {
+    pub(super) fn collect(&self, days: u64, dry_run: bool) -> Result<Collected> {
         let mut report = Collected { dry_run, ..Collected::default() };
         let keys = names_in(&self.home.sessions())?;
-        for key in &keys {
-            if report.freed.len() >= limit || self.interrupt.is_raised() {
-                break;
-            }
+        for key in keys.iter().take_while(|_| !self.interrupt.is_raised()) {
             match self.collect_one(key, days, dry_run) {
                 Ok(Ok(freed)) => report.freed.push(freed),
                 Ok(Err(why)) => report.kept.push(Spared { id: key.clone(), why }),

@@ -2,6 +2,7 @@
 
 mod base;
 pub(crate) mod capture;
+mod chores;
 mod conclude;
 mod course;
 mod environment;

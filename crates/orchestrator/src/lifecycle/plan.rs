@@ -142,6 +142,7 @@ impl Context {
                 provisions: Default::default(),
                 home: Default::default(),
                 owned: Default::default(),
+                trash: Default::default(),
             },
             private: false,
             stage: Stage::Creating,

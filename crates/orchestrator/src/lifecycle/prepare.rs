@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{Context as _, copy_tree, lstat_within, make_room};
-use strawpot_git::Checkout;
+use strawpot_git::{Checkout, Observer};
 
 use super::leaks;
 use crate::session::Held;
@@ -79,6 +79,12 @@ impl Held<'_> {
                 copy_tree(&from.join(&path), &to.join(&path))?;
                 manifest.push(path);
             }
+        }
+        let may_be_built = |path: &PathBuf| {
+            to.join(path).is_dir() && !["node_modules", ".venv"].iter().any(|name| path.ends_with(name))
+        };
+        if manifest.iter().any(may_be_built) {
+            Observer::new(repository, &environment.name).outdate_caches(to, &source)?;
         }
         drop(working);
         if announce {

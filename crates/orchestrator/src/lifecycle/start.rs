@@ -1,10 +1,13 @@
 //! `start` and `create`: a plan becomes a session, and a failure leaves nothing behind.
 
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
 use strawpot_git::{Expect, RefUpdate, branch_ref};
 
 use super::plan::{Plan, Worker};
 use crate::context::Context;
-use crate::session::{Held, Record};
+use crate::session::{Held, Record, Stage};
 use crate::{Environment, Error, Event, Notice, Result, Session, StartOptions};
 
 impl Context {
@@ -12,35 +15,30 @@ impl Context {
     pub(crate) fn start(&self, options: &StartOptions, with_agent: bool) -> Result<Session> {
         let worker =
             if with_agent { Worker::Agent { attended: self.frontend.is_attended() } } else { Worker::Nobody };
-        let mut plan = self.plan(options, worker, None)?;
-        let mut held = self.admit(&plan)?;
-        let made = std::thread::scope(|scope| {
-            // Looking over the user's checkout takes as long as a `git status`, so it runs alongside.
-            let (record, plan) = (held.record.clone(), &plan);
-            let looking = scope.spawn(move || self.unseen_by(&record, plan));
-            if with_agent && !held.take_slot()? {
-                return Err(Error::Interrupted);
-            }
-            held.create_environment()?;
-            if self.interrupt.is_raised() {
-                Err(Error::Interrupted)
-            } else {
-                Ok(looking.join().unwrap_or_default())
-            }
-        });
-        match made {
-            Ok(unseen) => plan.notices.extend(unseen),
-            Err(error) => return Err(held.abandon(error)),
-        }
-        self.frontend.event(&Event::Started(&held.view()));
-        plan.notices.into_iter().for_each(|notice| self.notice(notice));
-
-        let strategy = held.record.config.session.merge_strategy;
-        match held.run_to_end(plan.launch.as_ref(), strategy) {
-            Ok(()) => Ok(held.view()),
-            Err(error) if held.never_ran() => Err(held.abandon(error)),
-            Err(error) => Err(error),
-        }
+        let plan = self.plan(options, worker, None)?;
+        let held = self.admit(&plan)?;
+        // Looking over the user's checkout takes as long as a `git status`, so it runs alongside.
+        let (record, (started, on_started), (said, on_said)) =
+            (held.record.clone(), channel(), channel::<()>());
+        std::thread::scope(|scope| {
+            let (record, plan) = (&record, &plan);
+            scope.spawn(move || {
+                let (unseen, _said) = (self.unseen_by(record, plan), said);
+                if on_started.recv().is_ok() {
+                    unseen.into_iter().for_each(|notice| self.notice(notice));
+                }
+            });
+            held.begin_work(plan, move || {
+                let _ = started.send(());
+                // An agent that takes the terminal must not be written over. Any other need not wait long.
+                let is_unattended = plan.launch.as_ref().is_some_and(|launch| !launch.interactive);
+                let _ = on_said.recv_timeout(if is_unattended {
+                    Duration::from_millis(40)
+                } else {
+                    Duration::MAX
+                });
+            })
+        })
     }
 
     /// Takes the name, saves the record and pins the base. There is no environment yet.
@@ -102,6 +100,32 @@ impl Context {
 }
 
 impl Held<'_> {
+    /// `announced` is called once the start has been reported, before anything runs.
+    fn begin_work(mut self, plan: &Plan, announced: impl FnOnce()) -> Result<Session> {
+        let context = self.context;
+        let mut create = || {
+            if plan.launch.is_none() || self.take_slot()? {
+                self.create_environment()?;
+            }
+            if self.record.stage == Stage::Ready && !context.interrupt.is_raised() {
+                Ok(())
+            } else {
+                Err(Error::Interrupted)
+            }
+        };
+        if let Err(error) = create() {
+            return Err(self.abandon(error));
+        }
+        context.frontend.event(&Event::Started(&self.view()));
+        plan.notices.iter().for_each(|notice| context.frontend.event(&Event::Notice(notice)));
+        announced();
+        match self.run_to_end(plan.launch.as_ref(), self.record.config.session.merge_strategy) {
+            Ok(()) => Ok(self.view()),
+            Err(error) if self.never_ran() => Err(self.abandon(error)),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Makes the branch, and the refs that keep the base from `git gc`. With `dirty`, which holds
     /// the paths to leave out, it first records the user's uncommitted work.
     fn pin_base(&mut self, dirty: Option<&[std::path::PathBuf]>) -> Result<()> {

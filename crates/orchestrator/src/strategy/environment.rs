@@ -2,7 +2,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use strawpot_fs::{create_private_dir, remove_if_small, remove_within, rename};
+
 use crate::{Oid, StrategyResult};
+
+/// About as many files as can be deleted before anyone notices the wait.
+const DELETED_AT_ONCE: usize = 1000;
 
 /// The handle of an environment: plain data, saved before anything is created.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +41,8 @@ pub struct Environment {
     /// The folder that strawpot made to hold the project's environments.
     #[serde(skip)]
     pub(crate) owned: PathBuf,
+    #[serde(skip)]
+    pub(crate) trash: PathBuf,
 }
 
 /// What the orchestrator links or copies into an environment, after the strategy has created it.
@@ -52,9 +59,29 @@ pub struct Provisions {
 
 impl Environment {
     /// Deletes the working directory. It refuses any that strawpot did not make, follows no link
-    /// and crosses no mount. This blocks.
+    /// and crosses no mount. This blocks, but leaves most of a large one for later.
     pub fn remove_files(&self) -> StrategyResult<()> {
-        Ok(strawpot_fs::remove_within(&self.owned, &self.path)?)
+        self.throw_away(&self.owned, &self.path)
+    }
+
+    /// Whether the working directory lies where strawpot makes them, and so may be moved or deleted.
+    pub fn is_ours(&self) -> bool {
+        self.path.parent() == Some(&self.owned) && self.path.file_name().is_some()
+    }
+
+    /// Like [`Self::remove_files`], for something in [`Self::store`].
+    pub fn remove_stored(&self, path: &Path) -> StrategyResult<()> {
+        self.throw_away(&self.store, path)
+    }
+
+    fn throw_away(&self, owned: &Path, path: &Path) -> StrategyResult<()> {
+        if !remove_if_small(owned, path, DELETED_AT_ONCE)? {
+            let place = self.trash.join(crate::session::name::new_uid());
+            if create_private_dir(&self.trash).and_then(|()| rename(path, &place)).is_err() {
+                remove_within(owned, path)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether `path` is among the files that the sparse cone checks out.

@@ -1,0 +1,164 @@
+//! Using a finished checkout's files again, judged by an index that its agent never had.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use strawpot_fs::{Context, in_parallel, lstat_within, read_if_exists, remove_within, same_mount};
+
+use crate::command::to_path;
+use crate::index::{Index, index_info};
+use crate::{Error, Files, Oid, Repository, Result};
+
+/// What a used checkout has that a fresh one would not, and the other way round.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Wear {
+    /// Files and folders to delete: those that are not tracked, and those that were touched in any way.
+    pub foreign: Vec<PathBuf>,
+    /// The tracked files that are then missing.
+    missing: Vec<PathBuf>,
+}
+
+/// What git would give a folder that it makes here.
+struct Fresh {
+    folder: Metadata,
+    attributes: usize,
+}
+
+fn attributes_of(folder: &Path) -> usize {
+    rustix::fs::llistxattr(folder, &mut [0_u8; 0][..]).unwrap_or(0)
+}
+
+impl Fresh {
+    fn probe(beside: &Path) -> Result<Self> {
+        let probe = beside.join("probe");
+        remove_within(beside, &probe)?;
+        let folder = fs::create_dir(&probe).and_then(|()| fs::metadata(&probe)).doing("create", &probe)?;
+        Ok(Self { folder, attributes: attributes_of(&probe) })
+    }
+
+    fn is_like(&self, folder: &Path, found: &Metadata) -> bool {
+        let traits = |folder: &Metadata| (folder.mode(), folder.uid(), folder.gid());
+        traits(found) == traits(&self.folder) && attributes_of(folder) == self.attributes
+    }
+}
+
+impl Repository {
+    /// All that decides a file's bytes and mode at checkout, beside the commit. Files that were
+    /// checked out under another answer are not what a fresh checkout would be.
+    pub fn checkout_settings(&self) -> Result<Vec<u8>> {
+        let matters =
+            |key: &&str| key.starts_with("filter.") || key.starts_with("lfs.") || key.starts_with("core.");
+        let mut text = Vec::new();
+        for key in self.config_keys().filter(matters) {
+            text.extend([key.as_bytes(), b"=", self.config(key).unwrap_or_default(), b"\n"].concat());
+        }
+        let variable = |name| std::env::var_os(name).map(PathBuf::from);
+        let home = variable("HOME").unwrap_or_default();
+        let users = match self.config("core.attributesfile").map(to_path) {
+            Some(file) => file.strip_prefix("~").map_or_else(|_| file.clone(), |rest| home.join(rest)),
+            None => {
+                variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/attributes")
+            }
+        };
+        for file in [self.common_dir().join("info/attributes"), users] {
+            text.extend(read_if_exists(&file)?.unwrap_or_default());
+        }
+        text.extend(variable("GIT_LFS_SKIP_SMUDGE").unwrap_or_default().as_os_str().as_bytes());
+        Ok(text)
+    }
+
+    /// Compares the files with their index. `thorough` also checks every tracked file to the
+    /// nanosecond, where git would look at seconds and at one bit of the mode.
+    pub fn wear(&self, files: Files<'_>, thorough: bool) -> Result<Wear> {
+        let (index, fresh) =
+            (Index::read(self, &files.index_dir.join("index"))?, Fresh::probe(files.index_dir)?);
+        let top = fs::symlink_metadata(files.work_tree).doing("inspect", files.work_tree)?;
+        if !fresh.is_like(files.work_tree, &top) {
+            return Err(Error::unreadable(files.work_tree.display(), "its mode or owner was changed"));
+        }
+        let look_into = |folder: &Vec<u8>| {
+            let here = files.work_tree.join(to_path(folder));
+            let (mut intact, mut folders, mut foreign) = (Vec::new(), Vec::new(), Vec::new());
+            let mut path = folder.clone();
+            for child in fs::read_dir(&here).doing("list", &here)? {
+                let child = child.doing("list", &here)?;
+                path.truncate(folder.len());
+                path.extend(child.file_name().as_bytes());
+                let inspect = || child.metadata().doing("inspect", &here);
+                if child.file_type().doing("inspect", &here)?.is_dir() {
+                    if !same_mount(&here, &child.path()).unwrap_or(true) {
+                        return Err(Error::unreadable(child.path().display(), "it is a mount point"));
+                    }
+                    path.push(b'/');
+                    if index.has_below(&path) && fresh.is_like(&child.path(), &inspect()?) {
+                        folders.push(path.clone());
+                        continue;
+                    }
+                } else if let Some(position) = index.position(&path)
+                    && (!thorough || index.is_untouched(position, &inspect()?))
+                {
+                    intact.push(position);
+                    continue;
+                }
+                foreign.push(child.path());
+            }
+            Ok((intact, folders, foreign))
+        };
+        let (mut wear, mut level) = (Wear::default(), vec![Vec::new()]);
+        let mut is_intact = vec![false; index.entries().count()];
+        while !level.is_empty() {
+            for found in in_parallel(&std::mem::take(&mut level), look_into) {
+                let (intact, folders, foreign) = found?;
+                intact.into_iter().for_each(|position| is_intact[position] = true);
+                level.extend(folders);
+                wear.foreign.extend(foreign);
+            }
+        }
+        let missing = index.entries().zip(is_intact).filter(|(_, intact)| !intact);
+        wear.missing = missing.map(|((path, _), _)| to_path(path)).collect();
+        Ok(wear)
+    }
+
+    /// Whether a checkout of `from` can become one of `to` by changing only the files that differ.
+    pub fn can_advance(&self, from: Oid, to: Oid) -> Result<bool> {
+        let changes = self.diff_trees(self.tree_of(from)?, self.tree_of(to)?)?;
+        Ok(!changes.iter().any(|change| change.path.ends_with(".gitattributes")))
+    }
+
+    /// Turns a checkout of `from`, whose foreign files are gone, into one of `to`.
+    pub fn refresh(&self, files: Files<'_>, wear: Wear, from: Oid, to: Oid) -> Result<()> {
+        let changes = self.diff_trees(self.tree_of(from)?, self.tree_of(to)?)?;
+        let mut to_write: HashSet<_> = wear.missing.into_iter().collect();
+        for change in &changes {
+            if change.after.is_none() {
+                to_write.remove(&change.path);
+            } else {
+                to_write.insert(change.path.clone());
+            }
+            if change.before.is_some() && lstat_within(files.work_tree, &change.path)?.is_some() {
+                remove_within(files.work_tree, &files.work_tree.join(&change.path))?;
+            }
+        }
+        for change in changes.iter().filter(|change| change.after.is_none()) {
+            for folder in change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+                let _ = fs::remove_dir(files.work_tree.join(folder));
+            }
+        }
+        let mut to_write = Vec::from_iter(to_write);
+        to_write.sort();
+        self.with_files(files, |git| {
+            if !changes.is_empty() {
+                let entries = changes.iter().map(|change| (change.path.as_path(), change.after));
+                git("update-index -z --index-info").input(index_info(self.null(), entries)).run()?;
+            }
+            if !to_write.is_empty() {
+                self.in_parallel(git("checkout-index --index -z --stdin")).input_paths(&to_write).run()?;
+            }
+            Ok(())
+        })
+    }
+}
