@@ -9,22 +9,11 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use strawpot_orchestrator::{AgentOptions, MergeOptions, MergeStrategy, RunOptions, StartOptions, Task};
 
 use crate::outcome::Code;
-
-const AFTER_HELP: &str = "\
-Examples:
-  strawpot start --task \"Fix the flaky test\"     Run your agent in a worktree of its own
-  strawpot start --name docs -- make docs        Run any command there
-  strawpot sessions                              See what is running or waiting
-  strawpot merge docs                            Land a session's work
-
-A session is named by its id, a unique prefix of it, or `latest`.
-
-Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust; 3 work held back;
-4 the agent or setup failed or timed out; 128+n on signal n.";
+use crate::{complete, examples};
 
 /// Run many coding agents on one git repository at once, and never lose their work
 #[derive(Debug, Parser)]
-#[command(name = "strawpot", version, after_help = AFTER_HELP, max_term_width = 110)]
+#[command(name = "strawpot", version, after_help = examples::GENERAL, max_term_width = 110)]
 pub(crate) struct Cli {
     /// Run as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true, display_order = 900)]
@@ -42,6 +31,7 @@ pub(crate) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Run an agent in an environment of its own, then bring its work home
+    #[command(after_help = examples::START)]
     Start {
         #[command(flatten)]
         session: SessionArgs,
@@ -57,8 +47,9 @@ pub(crate) enum Command {
         program: Program,
     },
     /// Run the tasks of a [teams.NAME] in the config, one session each
+    #[command(after_help = examples::TEAM)]
     Team {
-        #[arg(value_name = "NAME")]
+        #[arg(value_name = "NAME", add = complete::named_in("teams"))]
         team: String,
         /// Only print the plan
         #[arg(long, short = 'n')]
@@ -76,6 +67,7 @@ pub(crate) enum Command {
         timeout: Option<Duration>,
     },
     /// Make an environment with no agent in it, and print its path
+    #[command(after_help = examples::CREATE)]
     Create {
         #[command(flatten)]
         session: SessionArgs,
@@ -83,8 +75,10 @@ pub(crate) enum Command {
         agent: AgentArgs,
     },
     /// Run another agent or command in a session's environment
+    #[command(after_help = examples::EXEC)]
     Exec {
         /// By default the session you are in, or the only one
+        #[arg(add = complete::sessions())]
         id: Option<String>,
         #[command(flatten)]
         agent: AgentArgs,
@@ -92,7 +86,9 @@ pub(crate) enum Command {
         program: Program,
     },
     /// Run an agent again in a kept or discarded session
+    #[command(after_help = examples::RESUME)]
     Resume {
+        #[arg(add = complete::sessions())]
         id: String,
         /// Hand its conflict or failed verify to the agent, then try to land again
         #[arg(long)]
@@ -106,29 +102,40 @@ pub(crate) enum Command {
     },
     /// Stop a session's processes and keep its work
     Stop {
-        #[arg(required = true, value_name = "ID")]
+        #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
     },
     /// Join a background session's terminal, or follow its output
-    Attach { id: String },
+    Attach {
+        #[arg(add = complete::sessions())]
+        id: String,
+    },
     /// Print what a session's agents and commands have printed
     Logs {
+        #[arg(add = complete::sessions())]
         id: String,
         /// Go on until the session ends
         #[arg(long, short)]
         follow: bool,
     },
     /// Wait for sessions to end, and exit as they would have
+    #[command(after_help = examples::WAIT)]
     Wait {
-        #[arg(required = true, value_name = "ID")]
+        #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
     },
     /// See and steer all sessions on one screen
     Watch,
     /// Compare the attempts that were started under one name
-    Compare { group: String },
+    Compare {
+        /// The `--name` that they were started with
+        #[arg(add = complete::groups())]
+        group: String,
+    },
     /// Land one attempt, and discard the others recoverably
+    #[command(after_help = examples::PICK)]
     Pick {
+        #[arg(add = complete::sessions())]
         id: String,
         #[command(flatten)]
         options: MergeArgs,
@@ -141,34 +148,44 @@ pub(crate) enum Command {
         all: bool,
     },
     /// Describe a session
-    Show { id: String },
+    Show {
+        #[arg(add = complete::sessions())]
+        id: String,
+    },
     /// Show a session's changes, uncommitted ones included
     Diff {
+        #[arg(add = complete::sessions())]
         id: String,
         /// Only which files changed, and by how much
         #[arg(long)]
         stat: bool,
     },
     /// Print a session's working directory
-    Path { id: String },
+    Path {
+        #[arg(add = complete::sessions())]
+        id: String,
+    },
     /// Land sessions, in order; one that is held back does not stop the rest
+    #[command(after_help = examples::MERGE)]
     Merge {
-        #[arg(required = true, value_name = "ID")]
+        #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         #[command(flatten)]
         options: MergeArgs,
     },
     /// Drop sessions' work; `merge` or `resume` bring it back until it is cleaned up
     Discard {
-        #[arg(required = true, value_name = "ID")]
+        #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         /// Also destroy, for good, what cannot be captured (such as a nested repository)
         #[arg(long)]
         force: bool,
     },
     /// Take back a landing
+    #[command(after_help = examples::UNDO)]
     Undo {
         /// By default the most recent landing
+        #[arg(add = complete::sessions())]
         id: Option<String>,
     },
     /// Free old records and environments, but never work that has not landed
@@ -177,8 +194,15 @@ pub(crate) enum Command {
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
+    /// Write a .strawpot/config.toml that fits this project
+    Init,
+    /// Check git, the agents, each strategy, the config and what is left over
+    Doctor,
     /// Show every setting and where it came from
     Config {
+        /// Print the JSON schema of the config file instead
+        #[arg(long, conflicts_with = "role")]
+        schema: bool,
         /// As this role would have them
         #[arg(long)]
         role: Option<String>,
@@ -189,11 +213,20 @@ pub(crate) enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Print a script that completes commands, flags and session ids
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions { shell: Shell },
+    /// Write the manual pages into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Serve another tool's worktree hooks, given as JSON on stdin
     Hook { tool: Tool },
     /// Run a queued session, as the background half of `--detach`
     #[command(hide = true)]
     Supervise {
+        #[arg(add = complete::sessions())]
         id: String,
         #[arg(long)]
         terminal: bool,
@@ -203,13 +236,23 @@ pub(crate) enum Command {
     Chores,
     /// Add stdin to a session's log
     #[command(hide = true)]
-    RecordOutput { id: String },
+    RecordOutput {
+        #[arg(add = complete::sessions())]
+        id: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Tool {
     /// Claude Code's WorktreeCreate and WorktreeRemove
     Claude,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Shell {
+    Bash,
+    Zsh,
+    Fish,
 }
 
 impl Command {
@@ -229,6 +272,7 @@ impl Command {
                 | Self::Compare { .. }
                 | Self::RecordOutput { .. }
                 | Self::Chores
+                | Self::Doctor
         )
     }
 }
@@ -236,7 +280,7 @@ impl Command {
 #[derive(Debug, Args)]
 pub(crate) struct SessionArgs {
     /// How to isolate the session: worktree, overlay, docker, auto or none
-    #[arg(long, value_name = "STRATEGY")]
+    #[arg(long, value_name = "STRATEGY", add = complete::isolations())]
     isolation: Option<String>,
     /// Where to start from: head, fresh, dirty or any revision
     #[arg(long)]
@@ -279,10 +323,10 @@ pub(crate) struct LandingArgs {
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
     /// A preset (claude, codex, gemini, opencode, aider) or one of your [agents.NAME]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", add = complete::named_in("agents"))]
     agent: Option<String>,
     /// A prompt with settings: implementer, reviewer or one of your own
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", add = complete::named_in("roles"))]
     role: Option<String>,
     /// What the agent should do, unattended
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -342,7 +386,10 @@ impl AgentArgs {
             if file == Path::new("-") {
                 "/dev/stdin".into()
             } else {
-                directory.join(file).components().collect()
+                // A shell leaves the `~` of `--task-file=~/task.md` alone.
+                let in_home =
+                    file.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+                directory.join(in_home.unwrap_or(file)).components().collect()
             }
         });
         let mut options = AgentOptions::default();

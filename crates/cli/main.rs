@@ -2,6 +2,8 @@
 
 mod args;
 mod commands;
+mod complete;
+mod examples;
 mod failure;
 mod outcome;
 mod signals;
@@ -36,6 +38,7 @@ fn orchestrator() -> Builder {
 }
 
 fn main() -> ExitCode {
+    complete::answer_if_asked();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return args::report(&error).into(),

@@ -1,8 +1,10 @@
 //! One function for each command.
 
 mod background;
+mod doctor;
 mod group;
 mod hook;
+mod init;
 mod inspect;
 mod manage;
 mod settings;
@@ -27,8 +29,16 @@ struct App<'a> {
 
 pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
     let directory = cli.directory.unwrap_or_else(|| PathBuf::from("."));
-    if let Command::Hook { tool: Tool::Claude } = cli.command {
-        return hook::claude(builder, &directory, ui).await;
+    // These need no project, or must work where none can be opened.
+    match cli.command {
+        Command::Hook { tool: Tool::Claude } => return hook::claude(builder, &directory, ui).await,
+        Command::Doctor => return doctor::run(builder, &directory, ui).await,
+        Command::Completions { shell } => {
+            ui::print_bytes(&crate::complete::script(shell)?);
+            return Ok(Code::Done);
+        }
+        Command::Man { folder } => return write_manual(directory.join(folder)).await,
+        _ => {}
     }
     let app = App { strawpot: builder.open(&directory).await?, ui };
     let may_leave_chores = cli.command.must_finish_cleanly();
@@ -94,10 +104,26 @@ async fn dispatch(app: &App<'_>, command: Command, directory: PathBuf) -> Outcom
         Command::Show { id } => app.show(&id).await,
         Command::Diff { id, stat } => app.diff(&id, stat).await,
         Command::Path { id } => app.path(&id).await,
-        Command::Config { role } => app.config(role.as_deref()).await,
+        Command::Init => app.init().await,
+        Command::Config { schema: true, .. } => {
+            ui::print_json(&strawpot.config_schema());
+            Ok(Code::Done)
+        }
+        Command::Config { role, .. } => app.config(role.as_deref()).await,
         Command::Trust { revoke } => app.trust(!revoke).await,
-        Command::Hook { .. } => Ok(Code::Done),
+        Command::Hook { .. } | Command::Doctor | Command::Completions { .. } | Command::Man { .. } => {
+            Ok(Code::Done)
+        }
     }
+}
+
+async fn write_manual(folder: PathBuf) -> Outcome {
+    let write = move || {
+        std::fs::create_dir_all(&folder)?;
+        clap_mangen::generate_to(<Cli as clap::CommandFactory>::command(), &folder)
+    };
+    tokio::task::spawn_blocking(write).await.map_err(std::io::Error::other)??;
+    Ok(Code::Done)
 }
 
 /// A path exactly as it is, for a script; made safe, for a terminal.

@@ -216,13 +216,18 @@ pub(crate) fn line_to_path(line: &[u8]) -> PathBuf {
     to_path(line.strip_suffix(b"\n").unwrap_or(line))
 }
 
+/// The version of the git on PATH.
+pub fn version() -> Result<String> {
+    let output = Git::new(Path::new("/"), "--version").run()?;
+    Ok(String::from_utf8_lossy(&output).split_whitespace().nth(2).unwrap_or_default().to_owned())
+}
+
 pub(crate) fn require_recent_git() -> Result<()> {
     static CHECKED: AtomicBool = AtomicBool::new(false);
     if CHECKED.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let output = Git::new(Path::new("/"), "--version").run()?;
-    let found = String::from_utf8_lossy(&output).split_whitespace().nth(2).unwrap_or_default().to_owned();
+    let found = version()?;
     let mut numbers = found.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
     if (numbers.next(), numbers.next()) < (Some(2), Some(38)) {
         return Err(Error::TooOld { found });

@@ -30,7 +30,7 @@ mod tree;
 
 pub use carry::{Carried, Carry, Obstacle, Recovered, Reservation};
 pub use checkout::{Checkout, Operation};
-pub use command::REPOSITORY_VARIABLES;
+pub use command::{REPOSITORY_VARIABLES, version};
 pub use commit::{Authorship, Commit};
 pub use cone::in_cone;
 pub use error::{Error, Result};

@@ -59,6 +59,12 @@ impl LinkedWorktree {
         retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))
     }
 
+    /// Makes the folder and its git directory name each other again, after either was moved.
+    pub fn repair(&self) -> Result<()> {
+        let is_intact = self.git_dir().is_dir() && self.checkout.work_tree.join(".git").is_file();
+        if is_intact { self.write_links(self.git_dir()) } else { Ok(()) }
+    }
+
     fn write_links(&self, git_dir: &Path) -> Result<()> {
         let link = self.checkout.work_tree.join(".git");
         write_line(&git_dir.join("gitdir"), "", &link)?;

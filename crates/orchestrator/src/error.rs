@@ -83,6 +83,8 @@ pub enum Error {
     NothingToFix(String),
     #[error("Session {0} conflicts with your uncommitted work, which its agent must not commit")]
     ConflictsWithEdits(String),
+    #[error("This project was moved from {} while session {id} is running", from.display())]
+    MovedWhileRunning { id: String, from: PathBuf },
     #[error("It is not clear which session is meant")]
     SessionNeeded,
     #[error("Session {0} is in use")]
@@ -172,7 +174,9 @@ impl Error {
             Self::NameInUse(_) | Self::BranchInUse { .. } => (Usage, "name_in_use"),
             Self::UnknownSession { .. } => (Usage, "unknown_session"),
             Self::AmbiguousSession { .. } | Self::SessionNeeded => (Usage, "ambiguous_session"),
-            Self::Busy(_) | Self::BranchCheckedOut { .. } => (Usage, "session_busy"),
+            Self::Busy(_) | Self::MovedWhileRunning { .. } | Self::BranchCheckedOut { .. } => {
+                (Usage, "session_busy")
+            }
             Self::UnknownTeam { .. } => (Usage, "unknown_team"),
             Self::UnknownGroup { .. } | Self::NotAnAttempt(_) => (Usage, "unknown_group"),
             Self::ConflictsWithEdits(_) => (HeldBack, "conflict"),

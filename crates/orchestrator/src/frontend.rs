@@ -147,6 +147,8 @@ pub enum Notice {
     AutoPassedOver { chosen: String, passed_over: String, cause: String },
     #[error("The session is not confined, so it can write to your checkout by its full path. {0}")]
     NotConfined(String),
+    #[error("This project was at {}; its sessions have followed it here", .0.display())]
+    ProjectMoved(PathBuf),
     /// From the isolation strategy.
     #[error("{0}")]
     Strategy(String),

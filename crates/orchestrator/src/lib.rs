@@ -8,6 +8,7 @@ mod config;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod context;
+mod diagnosis;
 mod error;
 mod frontend;
 mod home;
@@ -26,6 +27,7 @@ pub use config::{
     ConfigProblem, ConfigValue, MergeStrategy, Sensitivity, Setting, SettingKind, Source, TeamTask,
     read_json_settings,
 };
+pub use diagnosis::Diagnosis;
 pub use error::{Error, ErrorKind, Result};
 pub use frontend::{Choice, Event, Frontend, Notice, Review, Step, Stream};
 pub use interrupt::Interrupt;

@@ -130,6 +130,7 @@ impl Orchestrator {
     ) -> Result<T> {
         let context = self.0.clone();
         off_runtime(move || {
+            context.follow_move()?;
             context.recover();
             work(&context)
         })
@@ -331,6 +332,21 @@ impl Orchestrator {
             Ok(layers.values())
         })
         .await
+    }
+
+    /// Every config key, the strategies' included, as a JSON schema.
+    pub fn config_schema(&self) -> serde_json::Value {
+        self.0.json_schema()
+    }
+
+    /// Fails only if the config cannot be read.
+    pub async fn diagnose(&self) -> Result<crate::Diagnosis> {
+        self.run(Context::diagnose).await
+    }
+
+    /// The repository's settings that need trust, whether or not they have it.
+    pub async fn sensitive_settings(&self) -> Result<Vec<ConfigValue>> {
+        self.run(|context| Ok(Layers::from_files(context, &context.config_top())?.needing_trust())).await
     }
 
     /// Gives or withdraws consent to the repository's settings, and returns those that need it.

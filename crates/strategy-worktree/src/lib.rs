@@ -40,7 +40,11 @@ impl IsolationStrategy for Worktree {
     }
 
     fn settings(&self) -> Vec<Setting> {
-        vec![Setting::new("spares", SettingKind::Count, Sensitivity::Never).with_default(2)]
+        vec![
+            Setting::new("spares", SettingKind::Count, Sensitivity::Never)
+                .about("How many finished checkouts to keep for reuse; 0 turns reuse off.")
+                .with_default(2),
+        ]
     }
 
     async fn check(&self, _: &Project, _: &Environment, program: Option<&OsString>) -> StrategyResult<()> {
@@ -78,6 +82,11 @@ impl IsolationStrategy for Worktree {
             Spares::new(&repository, &environment).retire()
         })
         .await
+    }
+
+    async fn relocate(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let worktree = linked(&repository(project)?, environment);
+        blocking(move || Ok(worktree.repair()?)).await
     }
 
     async fn collect(&self, _: &Project, sweep: &Sweep) -> StrategyResult<Collected> {

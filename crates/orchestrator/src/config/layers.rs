@@ -269,6 +269,16 @@ impl<'a> Layers<'a> {
         self.winner(&key_path(key)).map_or(Source::Default, |assignment| assignment.source.clone())
     }
 
+    /// The files that set anything, in order.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let file = |assignment: &Assignment| {
+            if let Source::File { path, .. } = &assignment.source { Some(path.clone()) } else { None }
+        };
+        let mut files: Vec<_> = self.assignments.iter().filter_map(file).collect();
+        files.dedup();
+        files
+    }
+
     /// The agents that come with the program, in the order they were written.
     pub(crate) fn presets(&self) -> Vec<String> {
         let presets = self

@@ -1,6 +1,7 @@
 //! Settings: where they come from, what they may be, and which need trust.
 
 mod document;
+mod json_schema;
 mod layers;
 mod problem;
 mod roles;
@@ -146,10 +147,14 @@ pub(crate) struct Role {
 
 impl Config {
     pub(crate) fn strategy_table(&self) -> serde_json::Value {
-        // One table is both ours and a strategy's: `worktree`.
+        self.table(&self.isolation)
+    }
+
+    /// Taken from the whole, because one table is both ours and a strategy's: `worktree`.
+    pub(crate) fn table(&self, name: &str) -> serde_json::Value {
         serde_json::to_value(self)
             .ok()
-            .and_then(|mut all| Some(all.get_mut(&self.isolation)?.take()))
+            .and_then(|mut all| Some(all.get_mut(name)?.take()))
             .unwrap_or_default()
     }
 

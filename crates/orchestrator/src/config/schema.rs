@@ -14,6 +14,7 @@ pub struct Setting {
     pub(super) sensitivity: Sensitivity,
     pub(super) default: Option<Value>,
     pub(super) check: Option<Check>,
+    pub(super) about: &'static str,
 }
 
 type Check = fn(&str) -> Result<(), String>;
@@ -73,12 +74,17 @@ pub enum Sensitivity {
 impl Setting {
     /// `key` is dotted, and for a strategy relative to its table.
     pub fn new(key: &'static str, kind: SettingKind, sensitivity: Sensitivity) -> Self {
-        Self { path: key.split('.').collect(), kind, sensitivity, default: None, check: None }
+        Self { path: key.split('.').collect(), kind, sensitivity, default: None, check: None, about: "" }
     }
 
     /// `check` sees the text, or each text of a list. Its error follows the key's name, as in "must be a size".
     pub fn checked_by(self, check: fn(&str) -> Result<(), String>) -> Self {
         Self { check: Some(check), ..self }
+    }
+
+    /// A sentence for the JSON schema, which editors show.
+    pub fn about(self, about: &'static str) -> Self {
+        Self { about, ..self }
     }
 
     pub fn with_default(self, default: impl Into<Value>) -> Self {
@@ -108,39 +114,39 @@ impl Schema {
         let pr_command =
             ["gh", "pr", "create", "--fill", "--base", "{base_branch}", "--head", "{session_branch}"];
         let mut settings = vec![
-            Setting::new("isolation", Choice(names.clone()), IfLessIsolated)
+            Setting::new("isolation", Choice(names.clone()), IfLessIsolated).about("How a session is kept apart from your checkout.")
                 .with_default(names.first().copied().unwrap_or_default()),
-            Setting::new("agent", Text, Never),
-            Setting::new("confine", Flag, IfOff),
+            Setting::new("agent", Text, Never).about("The agent to run. By default, the first preset that is on PATH."),
+            Setting::new("confine", Flag, IfOff).about("Make your checkout, other sessions and the records read-only to the agent. Needs bubblewrap."),
             Setting::new(
                 "session.merge_strategy",
                 Choice(MergeStrategy::NAMES.to_vec()),
                 OneOf(&["pr", "auto"]),
-            )
+            ).about("What becomes of a session's work.")
             .with_default("ask"),
             Setting::new(
                 "session.pr_command",
                 Command(&["base_branch", "session_branch", "session_id", "message"]),
                 Always,
-            )
+            ).about("Opens the pull request, once the branch is pushed.")
             .with_default(pr_command),
             Setting::new(
                 "session.branch_template",
                 Template(&["session_id", "base", "date", "uuid", "role"]),
                 Never,
-            )
+            ).about("The name of a session's branch.")
             .with_default("strawpot/{session_id}"),
-            Setting::new("session.setup", Texts, Always).with_default(json!([])),
-            Setting::new("session.verify", Texts, Always).with_default(json!([])),
-            Setting::new("session.verify_timeout", Duration, Never).with_default("30m"),
-            Setting::new("session.teardown", Texts, Always).with_default(json!([])),
-            Setting::new("session.fix_attempts", Count, Never).with_default(0),
-            Setting::new("session.max_parallel", Count, Never).with_default(0),
-            Setting::new("session.cleanup_period_days", Count, IfLowered).with_default(30),
-            Setting::new("worktree.base_ref", Text, Never).with_default("head"),
-            Setting::new("worktree.sparse_paths", Folders, Never).with_default(json!([])),
-            Setting::new("worktree.symlink_directories", Folders, Never).with_default(json!([])),
-            Setting::new("worktree.include", Texts, Never).with_default(json!([])),
+            Setting::new("session.setup", Texts, Always).about("Shell commands that run in a new environment, before the agent.").with_default(json!([])),
+            Setting::new("session.verify", Texts, Always).about("Shell commands that must pass on the merged result before it lands.").with_default(json!([])),
+            Setting::new("session.verify_timeout", Duration, Never).about("How long setup and verify together may take on the merged result.").with_default("30m"),
+            Setting::new("session.teardown", Texts, Always).about("Shell commands that run before an environment is removed.").with_default(json!([])),
+            Setting::new("session.fix_attempts", Count, Never).about("How often a conflict or a failed verify goes back to the agent.").with_default(0),
+            Setting::new("session.max_parallel", Count, Never).about("How many sessions of the project run at once; 0 for no limit.").with_default(0),
+            Setting::new("session.cleanup_period_days", Count, IfLowered).about("How long finished sessions can be undone or brought back.").with_default(30),
+            Setting::new("worktree.base_ref", Text, Never).about("Where sessions start: head, fresh, dirty or any revision.").with_default("head"),
+            Setting::new("worktree.sparse_paths", Folders, Never).about("Check out only these folders, and hold back changes outside them.").with_default(json!([])),
+            Setting::new("worktree.symlink_directories", Folders, Never).about("Folders of your checkout to link into each session.").with_default(json!([])),
+            Setting::new("worktree.include", Texts, Never).about("Ignored files and folders to copy into each session, in gitignore syntax.").with_default(json!([])),
         ];
         for strategy in strategies {
             settings.extend(strategy.settings().iter().map(|setting| setting.under(&[strategy.name()])));
@@ -151,13 +157,20 @@ impl Schema {
             .collect();
         settings.extend(in_roles);
         settings.extend([
-            Setting::new("roles.*.prompt", Text, Never),
-            Setting::new("roles.*.read_only", Flag, IfLowered),
-            Setting::new("agents.*.command", Arguments, Always),
-            Setting::new("agents.*.task_command", Arguments, Always),
-            Setting::new("agents.*.env", Variables, Always),
-            Setting::new("agents.*.pad_leading_dash", Flag, Never),
-            Setting::new("teams.*.tasks", SettingKind::Tasks, Sensitivity::IfCommands),
+            Setting::new("roles.*.prompt", Text, Never).about("What the agent is told, beside its task."),
+            Setting::new("roles.*.read_only", Flag, IfLowered)
+                .about("A reviewer: it sees your uncommitted work, and nothing that it changes lands."),
+            Setting::new("agents.*.command", Arguments, Always)
+                .about("The arguments for a person at a terminal."),
+            Setting::new("agents.*.task_command", Arguments, Always)
+                .about("The arguments for an unattended task."),
+            Setting::new("agents.*.env", Variables, Always)
+                .about("NAME passes a variable into a container; NAME=value sets one."),
+            Setting::new("agents.*.pad_leading_dash", Flag, Never).about(
+                "Put a space before a task that starts with a dash, so that it is not read as a flag.",
+            ),
+            Setting::new("teams.*.tasks", SettingKind::Tasks, Sensitivity::IfCommands)
+                .about("One session each."),
         ]);
         Self { settings }
     }

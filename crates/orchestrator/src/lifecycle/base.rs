@@ -13,7 +13,7 @@ use crate::{Error, MergeStrategy, Notice, Oid, Result, Step};
 const FETCH_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(super) struct Base {
+pub(crate) struct Base {
     pub(super) commit: Oid,
     pub(super) name: String,
     pub(super) target: Option<String>,
@@ -35,7 +35,7 @@ impl Context {
         )?)
     }
 
-    pub(super) fn resolve_base(&self, wanted: &str) -> Result<Base> {
+    pub(crate) fn resolve_base(&self, wanted: &str) -> Result<Base> {
         let repository = self.project.git()?;
         let current = self.current_branch()?;
         let keyword = wanted.to_lowercase();

@@ -36,6 +36,8 @@ pub struct Freed {
 pub struct Spared {
     pub id: String,
     pub why: String,
+    /// Whether strawpot cannot account for it, so that only a person can decide.
+    pub needs_attention: bool,
 }
 
 impl Freed {
@@ -46,7 +48,11 @@ impl Freed {
 
 impl Spared {
     pub fn new(id: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { id: id.into(), why: why.into() }
+        Self { id: id.into(), why: why.into(), needs_attention: false }
+    }
+
+    pub fn unaccounted(id: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { needs_attention: true, ..Self::new(id, why) }
     }
 }
 
@@ -99,21 +105,19 @@ impl Context {
         for key in keys.iter().take_while(|_| !self.interrupt.is_raised()) {
             match self.collect_one(key, days, dry_run) {
                 Ok(Ok(freed)) => report.freed.push(freed),
-                Ok(Err(why)) => report.kept.push(Spared { id: key.clone(), why }),
-                Err(error) => report.kept.push(Spared { id: key.clone(), why: error.to_string() }),
+                Ok(Err(why)) => report.kept.push(Spared::new(key, why)),
+                Err(error) => report.kept.push(Spared::unaccounted(key, error.to_string())),
             }
         }
         for name in names_in(&self.home.worktrees())? {
             if keys.binary_search(&name.trim_end_matches(".verify").to_owned()).is_err()
                 && !self.home.sessions().join(&name).exists()
             {
-                report.kept.push(Spared {
-                    why: format!(
-                        "{} has no record, so it may hold anything",
-                        self.home.worktrees().join(&name).display()
-                    ),
-                    id: name,
-                });
+                let why = format!(
+                    "{} has no record, so it may hold anything",
+                    self.home.worktrees().join(&name).display()
+                );
+                report.kept.push(Spared::unaccounted(name, why));
             }
         }
         Ok(report)

@@ -12,6 +12,7 @@ mod group;
 mod ignored;
 mod isolation;
 mod leaks;
+mod moved;
 pub(crate) mod output;
 mod plan;
 mod ports;

@@ -28,6 +28,9 @@ pub(crate) struct Record {
     pub(crate) created_at: Timestamp,
     pub(crate) updated_at: Timestamp,
 
+    /// Where the project was, by which one that has been moved finds its sessions.
+    #[serde(with = "raw")]
+    pub(crate) root: PathBuf,
     /// The checkout, branch and subfolder that the session was started from.
     #[serde(with = "raw")]
     pub(crate) origin: PathBuf,

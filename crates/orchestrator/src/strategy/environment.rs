@@ -58,6 +58,25 @@ pub struct Provisions {
 }
 
 impl Environment {
+    pub(crate) fn new(name: String, path: PathBuf) -> Self {
+        let [store, home, owned, trash] = Default::default();
+        let (sparse, settings, provisions) = Default::default();
+        Self {
+            name,
+            path,
+            commit: None,
+            branch: None,
+            sparse,
+            settings,
+            confine: false,
+            store,
+            provisions,
+            home,
+            owned,
+            trash,
+        }
+    }
+
     /// Deletes the working directory. It refuses any that strawpot did not make, follows no link
     /// and crosses no mount. This blocks, but leaves most of a large one for later.
     pub fn remove_files(&self) -> StrategyResult<()> {

@@ -58,6 +58,11 @@ pub trait IsolationStrategy: Send + Sync {
         program: Option<&OsString>,
     ) -> StrategyResult<()>;
 
+    /// For `doctor`: as [`Self::check`], but it downloads and builds nothing.
+    async fn probe(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        self.check(project, environment, None).await
+    }
+
     /// Puts the files of [`Environment::commit`] at [`Environment::path`], whose parent exists.
     /// After a failure or a crash, [`Self::destroy`] is called.
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created>;
@@ -92,6 +97,12 @@ pub trait IsolationStrategy: Send + Sync {
 
     /// Removes all that [`Self::create`] made, however far it got. Calling it again does no harm.
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()>;
+
+    /// The project has been moved, and with it [`Environment::path`] and [`Environment::store`].
+    /// Mends whatever names their old places. No process is running. It may be called again.
+    async fn relocate(&self, _project: &Project, _environment: &Environment) -> StrategyResult<()> {
+        Ok(())
+    }
 
     /// Facts for `show`, by label, such as published ports.
     async fn describe(&self, _environment: &Environment) -> BTreeMap<String, String> {

@@ -1,0 +1,165 @@
+//! `init`: a first config, fitted to the project's tools.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use strawpot_orchestrator::{Source, read_json_settings};
+
+use super::{App, Outcome};
+use crate::failure::Failure;
+use crate::outcome::Code;
+use crate::ui::text::short_path;
+use crate::ui::{self, CYAN, DIM, GREEN};
+
+#[derive(Default)]
+struct Fit {
+    tools: Vec<&'static str>,
+    setup: Vec<&'static str>,
+    verify: Vec<&'static str>,
+    include: Vec<&'static str>,
+}
+
+impl Fit {
+    /// No `setup` may write a lock file, or that would land as the session's work.
+    fn of(top: &Path) -> Self {
+        let has = |name: &str| top.join(name).exists();
+        let mut fit = Self { include: vec![".env", ".env.*"], ..Self::default() };
+        let mut add = |tool, setup: Option<&'static str>, verify: Option<&'static str>| {
+            fit.tools.push(tool);
+            fit.setup.extend(setup);
+            fit.verify.extend(verify);
+        };
+        if has("Cargo.toml") {
+            add("Cargo", has("Cargo.lock").then_some("cargo fetch --locked"), Some("cargo test --workspace"));
+        }
+        if has("package.json") {
+            let package = read_json_settings(&top.join("package.json")).ok().flatten().unwrap_or_default();
+            let has_tests = package["scripts"]["test"]
+                .as_str()
+                .is_some_and(|script| !script.contains("no test specified"));
+            let (tool, setup, verify) = match () {
+                () if has("pnpm-lock.yaml") => ("pnpm", "pnpm install --frozen-lockfile", "pnpm test"),
+                () if has("yarn.lock") => ("Yarn", "yarn install --frozen-lockfile", "yarn test"),
+                () if has("package-lock.json") => ("npm", "npm ci", "npm test"),
+                () => ("npm", "npm install --no-package-lock", "npm test"),
+            };
+            add(tool, Some(setup), has_tests.then_some(verify));
+        }
+        let python = fs::read_to_string(top.join("pyproject.toml")).unwrap_or_default();
+        if has("uv.lock") || python.contains("[tool.uv") {
+            let verify = if python.contains("pytest") {
+                Some("uv run pytest")
+            } else {
+                has("tests").then_some("uv run python -m unittest discover -s tests")
+            };
+            add("uv", has("uv.lock").then_some("uv sync --locked"), verify);
+        }
+        if has("go.mod") {
+            add("Go", Some("go mod download"), Some("go test ./..."));
+        }
+        fit.include.extend(has("Cargo.toml").then_some("/target"));
+        fit
+    }
+
+    fn config(&self) -> String {
+        let key = |name: &str, values: &[&str], example: &str| match values {
+            [] => format!("# {name} = [{example:?}]"),
+            values => format!("{name} = {values:?}"),
+        };
+        let (setup, verify) =
+            (key("setup", &self.setup, "make deps"), key("verify", &self.verify, "make test"));
+        let (include, cache) = (
+            &self.include,
+            if self.include.contains(&"/target") { " With /target, builds start warm." } else { "" },
+        );
+        format!(
+            r#"# strawpot's settings for this repository. Commit this file; your own go in config.local.toml.
+# `strawpot config` shows every key and where its value comes from.
+
+# worktree, overlay, docker, auto or none
+isolation = "worktree"
+
+[session]
+# What becomes of the work: ask, merge, squash, rebase, local, pr, auto, branch or discard
+merge_strategy = "ask"
+# Runs in each new environment, before the agent
+{setup}
+# Must pass on the merged result before anything lands
+{verify}
+# How often a conflict or a failed verify goes back to the agent
+# fix_attempts = 1
+
+[worktree]
+# Ignored files to copy into each session.{cache}
+include = {include:?}
+"#
+        )
+    }
+}
+
+/// Returns false if the file is already there.
+fn create(file: &Path, content: &str) -> std::io::Result<bool> {
+    fs::create_dir_all(file.parent().unwrap_or(file))?;
+    match File::create_new(file) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        created => {
+            created?.write_all(content.as_bytes()).map(|()| true).inspect_err(|_| drop(fs::remove_file(file)))
+        }
+    }
+}
+
+impl App<'_> {
+    pub(super) async fn init(&self) -> Outcome {
+        let top = self.strawpot.project().top().to_owned();
+        if self.strawpot.project().repository().is_none() {
+            return Err(strawpot_orchestrator::Error::NotARepository(top).into());
+        }
+        let file = top.join(".strawpot/config.toml");
+        let (target, shown) = (file.clone(), short_path(&file));
+        let write = move || {
+            let fit = Fit::of(&top);
+            let created = create(&target, &fit.config())?;
+            if created {
+                create(&target.with_file_name(".gitignore"), "config.local.toml\n")?;
+            }
+            Ok::<_, std::io::Error>(created.then_some(fit))
+        };
+        let written = tokio::task::spawn_blocking(write).await.map_err(std::io::Error::other)?;
+        let Some(fit) =
+            written.map_err(|error| std::io::Error::other(format!("Cannot write {shown}: {error}")))?
+        else {
+            return Err(Failure {
+                hint: Some("It has not been touched. `strawpot config` shows what it sets.".to_owned()),
+                ..Failure::usage("config_exists", format!("{shown} already exists"))
+            });
+        };
+        // The user asked for these commands. Any others that the repository holds, they have not seen.
+        let sensitive = self.strawpot.sensitive_settings().await?;
+        let trusted =
+            sensitive.iter().all(|value| matches!(&value.source, Source::File { path, .. } if *path == file));
+        if trusted {
+            self.strawpot.set_trust(true).await?;
+        }
+        if self.ui.json {
+            let Fit { tools, setup, verify, include } = fit;
+            let path = file.to_string_lossy();
+            ui::print_json(
+                &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "include": include, "trusted": trusted }),
+            );
+            return Ok(Code::Done);
+        }
+        let tools =
+            if fit.tools.is_empty() { String::new() } else { format!(", for {}", fit.tools.join(" and ")) };
+        let mut text = format!("{}Wrote{GREEN:#} {shown}{tools}", GREEN.bold());
+        for (name, values) in [("setup", &fit.setup), ("verify", &fit.verify), ("include", &fit.include)] {
+            text.extend(
+                (!values.is_empty()).then(|| format!("\n  {DIM}{name:7}{DIM:#}  {}", values.join(", "))),
+            );
+        }
+        self.ui.status(&format!(
+            "{text}\n{DIM}Next:{DIM:#} read it, commit .strawpot, and {CYAN}strawpot start{CYAN:#}"
+        ));
+        Ok(Code::Done)
+    }
+}

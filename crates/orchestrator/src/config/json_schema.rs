@@ -1,0 +1,79 @@
+//! The config's keys as a JSON schema, for editors. It describes the usual spelling of each.
+
+use serde_json::{Value, json};
+
+use super::schema::Schema;
+use super::{SettingKind, teams};
+use crate::context::Context;
+
+fn table() -> Value {
+    json!({ "type": "object", "additionalProperties": false })
+}
+
+fn one_or_many(item: Value) -> Value {
+    json!({ "anyOf": [item, { "type": "array", "items": item }] })
+}
+
+fn describe(kind: &SettingKind) -> Value {
+    let (text, word) = (json!({ "type": "string" }), json!({ "type": ["string", "number"] }));
+    match kind {
+        SettingKind::Flag => json!({ "type": "boolean" }),
+        SettingKind::Count => json!({ "type": "integer", "minimum": 0 }),
+        SettingKind::Text | SettingKind::Template(_) => text,
+        SettingKind::Choice(choices) => json!({ "enum": choices }),
+        SettingKind::Duration | SettingKind::Word => word,
+        SettingKind::Words => one_or_many(word),
+        SettingKind::Texts | SettingKind::Folders | SettingKind::Command(_) => one_or_many(text),
+        SettingKind::Arguments => {
+            json!({ "anyOf": [text, { "type": "array", "items": one_or_many(text.clone()) }] })
+        }
+        SettingKind::Variables => json!({ "anyOf": [one_or_many(text), { "type": "object" }] }),
+        SettingKind::Tasks => {
+            let field = |key: &&str| {
+                (
+                    (*key).to_owned(),
+                    if matches!(*key, "command" | "after") {
+                        one_or_many(text.clone())
+                    } else {
+                        text.clone()
+                    },
+                )
+            };
+            let mut task = table();
+            (task["required"], task["properties"]) =
+                (json!(["name"]), teams::KEYS.iter().map(field).collect());
+            json!({ "type": "array", "items": task })
+        }
+    }
+}
+
+impl Context {
+    pub(crate) fn json_schema(&self) -> Value {
+        let mut root = table();
+        (root["$schema"], root["title"]) =
+            ("http://json-schema.org/draft-07/schema#".into(), "strawpot config".into());
+        for setting in Schema::new(self).settings {
+            let mut node = &mut root;
+            for (depth, key) in setting.path.iter().enumerate() {
+                node = if *key == "*" {
+                    &mut node["additionalProperties"]
+                } else {
+                    &mut node["properties"][*key]
+                };
+                if let ["roles", "*", shared] = setting.path[..=depth]
+                    && !matches!(shared, "prompt" | "read_only")
+                {
+                    *node = json!({ "$ref": format!("#/properties/{shared}") });
+                    break;
+                } else if depth + 1 == setting.path.len() {
+                    *node = describe(&setting.kind);
+                    node["description"] = setting.about.into();
+                    setting.default.iter().for_each(|default| node["default"] = default.clone());
+                } else if !node.is_object() {
+                    *node = table();
+                }
+            }
+        }
+        root
+    }
+}
