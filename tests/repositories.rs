@@ -88,3 +88,26 @@ fn a_checkout_that_is_already_sparse_stays_so() {
         );
     }
 }
+
+#[test]
+fn a_project_that_is_moved_takes_its_sessions_along_and_a_copy_does_not() {
+    let world = World::new();
+    world.configure("worktree.symlink_directories = ['node_modules']");
+    world.sh("mkdir node_modules; echo lib > node_modules/lib");
+    world.keep("kept", "echo k > kept");
+    world.start("--name branch --merge-strategy branch", "echo b > branch").exits(0);
+    world.start("--name landed --merge-strategy local", "echo l > landed").exits(0);
+    assert_eq!(world.sh("cp -R . ../copy; strawpot -C ../copy sessions --all --json; rm -r ../copy"), "[]");
+
+    // Cut short at each of its steps, and then let through.
+    world.sh("mv ../project ../moved; mkdir ../project");
+    (1..).find(|point| {
+        !world.run(&format!("exec env STRAWPOT_KILL_AT={point} strawpot -C ../moved sessions")).was_killed()
+    });
+    let found = world.sh(
+        "cd ../moved; strawpot exec kept -- sh -ec 'cp node_modules/lib more; git add more; git commit -qm more'
+        strawpot undo landed; strawpot discard landed; strawpot merge kept branch
+        git status --short; cat kept more branch; git worktree list | wc -l | tr -d ' '; ls ~/.strawpot/worktrees/*",
+    );
+    assert_eq!(found, "k\nlib\nb\n1");
+}
