@@ -1,21 +1,70 @@
-//! Each session gets a container.
+//! Each session gets a container, on this host or another.
+//!
+//! The container only idles; agents and commands join it one by one. Its `/workspace` is either
+//! the environment's folder itself, or a volume that is kept in step with that folder.
 
+mod collect;
+mod container;
+mod copy;
+mod engine;
+mod image;
+mod plan;
+mod process;
+mod settings;
+mod store;
+mod workspace;
+
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use strawpot_orchestrator::{
-    Created, Environment, Export, IsolationStrategy, Project, Protection, StrategyError, StrategyResult,
+    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessId,
+    ProcessSpec, Project, Protection, Setting, StrategyError, StrategyResult, Sweep, blocking,
 };
 
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Docker;
+use crate::container::Container;
+use crate::engine::Engines;
+use crate::plan::Plan;
+use crate::settings::Transfer;
 
-fn unavailable<T>() -> StrategyResult<T> {
-    Err(StrategyError::Unavailable {
-        problem: "This strawpot has no docker isolation".to_owned(),
-        remedy: "Use `--isolation worktree`.".to_owned(),
-    })
+/// Where the session's files are in the container.
+const WORKSPACE: &str = "/workspace";
+/// The HOME of every process in the container.
+const HOME: &str = "/home/strawpot";
+
+/// The `docker` isolation strategy.
+#[derive(Clone, Default)]
+pub struct Docker {
+    engines: Engines,
+    /// The last `check`, with its environment's name, so that `create` need not repeat it.
+    checked: Arc<Mutex<Option<(String, Plan)>>>,
+}
+
+impl std::fmt::Debug for Docker {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Docker")
+    }
+}
+
+fn unavailable(problem: impl Into<String>, remedy: impl Into<String>) -> StrategyError {
+    StrategyError::Unavailable { problem: problem.into(), remedy: remedy.into() }
+}
+
+impl Docker {
+    async fn find(&self, environment: &Environment) -> StrategyResult<Option<Container>> {
+        Container::find(&self.engines, environment).await
+    }
+
+    async fn require(&self, environment: &Environment) -> StrategyResult<Container> {
+        self.find(environment).await?.ok_or_else(|| {
+            unavailable(
+                "The record of this session's container is gone",
+                "Its files are still here: merge it, or discard it and resume it in a new container.",
+            )
+        })
+    }
 }
 
 #[async_trait]
@@ -28,19 +77,114 @@ impl IsolationStrategy for Docker {
         Protection::Host
     }
 
-    async fn check(&self, _: &Project, _: &Environment, _: Option<&OsString>) -> StrategyResult<()> {
-        unavailable()
+    fn settings(&self) -> Vec<Setting> {
+        settings::keys()
     }
 
-    async fn create(&self, _: &Project, _: &Environment) -> StrategyResult<Created> {
-        unavailable()
-    }
-
-    async fn export(&self, _: &Project, _: &Environment) -> StrategyResult<Option<Export>> {
-        unavailable()
-    }
-
-    async fn destroy(&self, _: &Project, _: &Environment) -> StrategyResult<()> {
+    /// Only the container can tell whether it has the program, so `spawn` checks that.
+    async fn check(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        _: Option<&OsString>,
+    ) -> StrategyResult<()> {
+        let mut plan = Plan::make(&self.engines, project, environment).await?;
+        for notice in plan.notices.drain(..) {
+            project.notice(notice).await;
+        }
+        *self.checked.lock().unwrap_or_else(PoisonError::into_inner) = Some((environment.name.clone(), plan));
         Ok(())
+    }
+
+    async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
+        let is_this_one = |(name, _): &mut (String, Plan)| *name == environment.name;
+        let checked = self.checked.lock().unwrap_or_else(PoisonError::into_inner).take_if(is_this_one);
+        let plan = match checked {
+            Some((_, plan)) => plan,
+            None => Plan::make(&self.engines, project, environment).await?,
+        };
+        let transfer = plan.transfer;
+        let mut container = Container::register(plan, project, environment).await?;
+        // Both run to their end, so that a roll-back races neither.
+        let (git_dir, started) =
+            tokio::join!(workspace::check_out(project, environment, transfer), container.launch(project));
+        started.and(git_dir).map(Created::with_git_dir)
+    }
+
+    async fn import(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let mut container = self.require(environment).await?;
+        container.settle_links(project, &environment.provisions.linked).await?;
+        match container.transfer() {
+            Transfer::Bind => Ok(()),
+            Transfer::Copy => copy::send(&mut container, project).await,
+        }
+    }
+
+    async fn spawn(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        process: ProcessSpec,
+    ) -> StrategyResult<Box<dyn Process>> {
+        let mut container = self.require(environment).await?;
+        if container.transfer() == Transfer::Copy {
+            copy::send(&mut container, project).await?;
+        }
+        process::spawn(container, project, process).await
+    }
+
+    /// While the engine cannot be asked, the process may well be running.
+    async fn is_alive(&self, environment: &Environment, process: &ProcessId) -> bool {
+        match self.find(environment).await {
+            Ok(Some(container)) => process::is_running(&container, process).await.unwrap_or(true),
+            found => found.is_err(),
+        }
+    }
+
+    async fn stop(&self, environment: &Environment) -> StrategyResult<()> {
+        match self.find(environment).await? {
+            Some(container) => container.stop().await,
+            None => Ok(()),
+        }
+    }
+
+    async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
+        if let Some(mut container) = self.find(environment).await?
+            && container.transfer() == Transfer::Copy
+        {
+            copy::fetch(&mut container, project).await?;
+        }
+        let path = environment.path.clone();
+        blocking(move || {
+            let git = GitDirectory::Private(path.join(".git"));
+            Ok(strawpot_fs::lstat(&path)?.map(|_| Export::new(path, git)))
+        })
+        .await
+    }
+
+    async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let container = self.find(environment).await?;
+        let remove_container = async {
+            match container {
+                Some(container) => container.destroy().await,
+                None => Ok(()),
+            }
+        };
+        // It has been stopped, so nothing writes to the files while they go.
+        let (container, files) = tokio::join!(remove_container, workspace::remove(project, environment));
+        container.and(files)?;
+        let (store, name) = (store::Store::at(&environment.store), environment.name.clone());
+        blocking(move || store.forget(&name)).await
+    }
+
+    async fn describe(&self, environment: &Environment) -> BTreeMap<String, String> {
+        match self.find(environment).await {
+            Ok(Some(container)) => container.describe().await,
+            _ => BTreeMap::new(),
+        }
+    }
+
+    async fn collect(&self, _: &Project, sweep: &Sweep) -> StrategyResult<Collected> {
+        collect::collect(&self.engines, sweep).await
     }
 }

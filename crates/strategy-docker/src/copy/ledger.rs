@@ -1,0 +1,122 @@
+//! What the folder and the volume held when they last agreed.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use strawpot_fs::{walk, write_synced};
+use strawpot_orchestrator::StrategyResult;
+
+use crate::store::{read_json, to_json};
+
+/// Tells a file on this host from any later version of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Stamp {
+    Folder,
+    /// Size, inode, and the time of the last change.
+    File(u64, u64, i64, i64),
+}
+
+impl Stamp {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        if metadata.is_dir() {
+            return Self::Folder;
+        }
+        Self::File(metadata.len(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+    }
+}
+
+/// What an archive tells of a file without its content. That is too little to prove it unchanged,
+/// so it is only asked about files that were changed here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Outline {
+    Folder,
+    /// Size, and the second of the last write. A link has no size.
+    File(u64, u64),
+}
+
+impl Outline {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        if metadata.is_dir() {
+            return Self::Folder;
+        }
+        Self::File(
+            if metadata.is_file() { metadata.len() } else { 0 },
+            metadata.mtime().try_into().unwrap_or(0),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Agreed {
+    pub(super) here: Stamp,
+    pub(super) there: Outline,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    file: PathBuf,
+    pub(super) entries: BTreeMap<PathBuf, Agreed>,
+    /// An upload has begun and not ended, so the volume may hold parts of the files changed here.
+    pub(super) sending: bool,
+    /// When the container stopped, if it was fetched afterwards.
+    pub(super) fetched_after: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    #[serde(with = "strawpot_fs::raw::list")]
+    paths: Vec<PathBuf>,
+    agreed: Vec<Agreed>,
+    sending: bool,
+    fetched_after: Option<String>,
+}
+
+impl Ledger {
+    pub(super) fn load(file: PathBuf) -> StrategyResult<Self> {
+        let Stored { paths, agreed, sending, fetched_after } = read_json(&file)?.unwrap_or_default();
+        Ok(Self { file, entries: paths.into_iter().zip(agreed).collect(), sending, fetched_after })
+    }
+
+    pub(super) fn save(&self) -> StrategyResult<()> {
+        let (paths, agreed) = self.entries.clone().into_iter().unzip();
+        let stored =
+            Stored { paths, agreed, sending: self.sending, fetched_after: self.fetched_after.clone() };
+        Ok(write_synced(&self.file, &to_json(&stored)?)?)
+    }
+
+    pub(super) fn here(&self, path: &Path) -> Option<Stamp> {
+        self.entries.get(path).map(|agreed| agreed.here)
+    }
+}
+
+/// The environment's folder.
+#[derive(Clone)]
+pub(super) struct Folder {
+    pub(super) top: PathBuf,
+    /// Where the container has other volumes, which are no part of the work.
+    pub(super) hidden: Vec<PathBuf>,
+}
+
+impl Folder {
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        self.hidden.iter().any(|hidden| path.starts_with(hidden))
+    }
+
+    /// Its files, links and folders, by their paths from the top.
+    pub(super) fn scan(&self) -> strawpot_fs::Result<BTreeMap<PathBuf, Stamp>> {
+        let mut found = BTreeMap::new();
+        walk(&self.top, |file, metadata| {
+            let path = file.strip_prefix(&self.top).unwrap_or(file);
+            let counts =
+                (metadata.is_dir() || metadata.is_file() || metadata.is_symlink()) && !self.hides(path);
+            if counts && file != self.top {
+                found.insert(path.to_owned(), Stamp::of(metadata));
+            }
+            Ok(counts)
+        })?;
+        Ok(found)
+    }
+}

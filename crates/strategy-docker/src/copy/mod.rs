@@ -1,0 +1,152 @@
+//! The `copy` transfer: keeping the environment's folder and the container's volume in step.
+//!
+//! The agent writes there; strawpot and the user write here. A ledger of what both sides last
+//! agreed on tells who changed what, so that neither side's work is overwritten.
+
+mod apply;
+mod ledger;
+mod receive;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use strawpot_fs::{create_private_dir, lstat_within, remove_within};
+use strawpot_orchestrator::{Project, StrategyError, StrategyResult, blocking};
+
+use self::ledger::{Agreed, Folder, Ledger, Outline, Stamp};
+use crate::container::{Container, is_running};
+use crate::settings::Ids;
+use crate::{WORKSPACE, process, unavailable};
+
+const LEDGER_FILE: &str = "ledger.json";
+/// A file that changes while the engine reads it spoils the archive.
+const TRIES_WHILE_RUNNING: usize = 3;
+
+fn folder_of(container: &Container) -> Folder {
+    let hidden = container.blueprint.volumes_in_workspace().map(PathBuf::from).collect();
+    Folder { top: container.blueprint.workspace.clone(), hidden }
+}
+
+async fn load(container: &Container) -> StrategyResult<Ledger> {
+    let file = container.folder.join(LEDGER_FILE);
+    blocking(move || Ledger::load(file)).await
+}
+
+/// The volume is gone, so all that is here counts as new.
+pub(crate) async fn forget_volume(container: &Container) -> StrategyResult<()> {
+    let folder = container.folder.clone();
+    blocking(move || Ok(remove_within(&folder, &folder.join(LEDGER_FILE))?)).await
+}
+
+/// Brings the container's changes here.
+pub(crate) async fn fetch(container: &mut Container, project: &Project) -> StrategyResult<()> {
+    let _alone = container.lock().await?;
+    fetch_locked(container, project).await
+}
+
+async fn fetch_locked(container: &mut Container, project: &Project) -> StrategyResult<()> {
+    let top = container.blueprint.workspace.clone();
+    if !tokio::fs::try_exists(&top).await.unwrap_or(true) {
+        // The volume has it all, so a folder that someone deleted is not a change to send.
+        forget_volume(container).await?;
+        blocking(move || Ok(create_private_dir(&top)?)).await?;
+    }
+    let state = container.restore(project).await?;
+    let mut tries = if state.as_ref().is_some_and(is_running) { TRIES_WHILE_RUNNING } else { 1 };
+    let stopped_at = state.filter(|state| !is_running(state)).and_then(|state| state.state?.finished_at);
+    let mut ledger = load(container).await?;
+    if stopped_at.is_some() && ledger.fetched_after == stopped_at {
+        return Ok(());
+    }
+    let (folder, store) = (folder_of(container), container.folder.clone());
+    let staging = store.join("incoming");
+    let arrivals = loop {
+        let (folder, store, staging) = (folder.clone(), store.clone(), staging.clone());
+        let received = container.download(WORKSPACE, move |archive| {
+            remove_within(&store, &staging)?;
+            create_private_dir(&staging)?;
+            Ok(receive::receive(archive, &folder, &staging)?)
+        });
+        tries -= 1;
+        match received.await {
+            Ok(Some(arrivals)) => break arrivals,
+            Err(StrategyError::File(_)) if tries > 0 => {}
+            Ok(None) => return Err(StrategyError::other("The session's container has just been removed")),
+            Err(error) => return Err(error),
+        }
+    };
+    blocking(move || {
+        let applied = apply::apply(arrivals, &folder, &mut ledger);
+        ledger.fetched_after = stopped_at.filter(|_| applied.as_ref().is_ok_and(Vec::is_empty));
+        ledger.save()?;
+        remove_within(&store, &staging)?;
+        match applied?.first() {
+            None => Ok(()),
+            Some(path) => Err(unavailable(
+                format!(
+                    "{} was changed both here and in the container. Move this copy away to get the container's",
+                    folder.top.join(path).display()
+                ),
+                "Both versions are intact.",
+            )),
+        }
+    })
+    .await
+}
+
+/// Sends what was changed here, if anything was.
+pub(crate) async fn send(container: &mut Container, project: &Project) -> StrategyResult<()> {
+    let _alone = container.lock().await?;
+    let (mut ledger, mut changes) = changes_here(container).await?;
+    if changes.is_empty() {
+        return Ok(());
+    }
+    if ledger.entries.is_empty() {
+        container.restore(project).await?;
+    } else {
+        // First, so that a file that the agent has changed too is noticed and not overwritten.
+        fetch_locked(container, project).await?;
+        (ledger, changes) = changes_here(container).await?;
+    }
+    ledger.sending = true;
+    let mut ledger = blocking(move || ledger.save().map(|()| ledger)).await?;
+
+    let (present, deleted): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(_, exists)| *exists);
+    let deleted: Vec<_> = deleted.into_iter().map(|(path, _)| path).collect();
+    if !deleted.is_empty() {
+        container.start().await?;
+        process::delete(container, &deleted).await?;
+    }
+    let (top, owner) =
+        (container.blueprint.workspace.clone(), container.blueprint.ids.unwrap_or_else(Ids::ours));
+    let sending = container.upload(WORKSPACE, move |archive| {
+        let mut sent = Vec::new();
+        for (path, _) in present {
+            let Some(metadata) = lstat_within(&top, &path)? else { continue };
+            archive.add(&top.join(&path), &metadata, &path, metadata.mode(), owner)?;
+            sent.push((path, Agreed { here: Stamp::of(&metadata), there: Outline::of(&metadata) }));
+        }
+        Ok(sent)
+    });
+    ledger.entries.extend(sending.await?);
+    for path in &deleted {
+        ledger.entries.remove(path);
+    }
+    ledger.sending = false;
+    blocking(move || ledger.save()).await
+}
+
+/// Each path that differs from the ledger, parents first, with whether it exists.
+async fn changes_here(container: &Container) -> StrategyResult<(Ledger, Vec<(PathBuf, bool)>)> {
+    let (ledger, folder) = (load(container).await?, folder_of(container));
+    blocking(move || {
+        let here = folder.scan()?;
+        let changed = here.iter().filter(|(path, stamp)| ledger.here(path) != Some(**stamp));
+        let deleted = ledger.entries.keys().filter(|path| !here.contains_key(*path));
+        let changes =
+            changed.map(|(path, _)| (path.clone(), true)).chain(deleted.map(|path| (path.clone(), false)));
+        let changes = changes.collect();
+        Ok((ledger, changes))
+    })
+    .await
+}

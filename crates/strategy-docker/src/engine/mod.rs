@@ -1,0 +1,218 @@
+//! Talking to a Docker engine, or to one that speaks its API.
+
+mod command;
+mod dial;
+mod endpoint;
+mod transport;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bollard::errors::Error as ApiError;
+use bollard::{BollardRequest, Docker, body_full};
+use http_body_util::BodyExt;
+use hyper::header::{CONNECTION, CONTENT_TYPE, UPGRADE};
+use hyper::upgrade::Upgraded;
+use hyper::{Request, StatusCode};
+use hyper_util::rt::TokioIo;
+use strawpot_orchestrator::{StrategyError, StrategyResult};
+
+pub(crate) use self::endpoint::{Address, Endpoint, config_folder};
+use self::transport::Transport;
+use crate::unavailable;
+
+const OLDEST_API: (u32, u32) = (1, 41);
+/// How long an engine may take to start its answer.
+const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+/// The same, for a question that takes it no work.
+pub(crate) const QUICK_ANSWER_LIMIT: Duration = Duration::from_secs(20);
+
+/// The engines that this process has used, so that their connections are used again.
+#[derive(Clone, Default)]
+pub(crate) struct Engines(Arc<Mutex<BTreeMap<Endpoint, Engine>>>);
+
+impl Engines {
+    pub(crate) fn at(&self, endpoint: &Endpoint) -> StrategyResult<Engine> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(engine) = known.get(endpoint) {
+            return Ok(engine.clone());
+        }
+        let transport = Arc::new(Transport::new(endpoint.clone()));
+        let shared = transport.clone();
+        let send = move |request: BollardRequest| {
+            let transport = shared.clone();
+            async move { Ok(transport.send(request).await?) }
+        };
+        // The paths carry no version, so each engine answers in its own.
+        let (address, version) = (Some("http://docker"), bollard::API_DEFAULT_VERSION);
+        let api = Docker::connect_with_custom_transport(send, address, ANSWER_LIMIT.as_secs(), version);
+        let engine = Engine { api: api.map_err(StrategyError::other)?, transport };
+        known.insert(endpoint.clone(), engine.clone());
+        Ok(engine)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Engine {
+    pub(crate) api: Docker,
+    transport: Arc<Transport>,
+}
+
+/// What about an engine decides how a container is set up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Traits {
+    pub(crate) podman: bool,
+    /// Root in a container is the user who runs the engine.
+    pub(crate) rootless: bool,
+    /// Every user in a container is some other user on the host.
+    pub(crate) remaps_users: bool,
+    pub(crate) selinux: bool,
+}
+
+impl Engine {
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.transport.endpoint
+    }
+
+    /// For requests whose answer waits for an upload or a pull.
+    pub(crate) fn patient(&self) -> Docker {
+        self.api.clone().with_timeout(Duration::from_secs(24 * 3600))
+    }
+
+    /// Fails unless the engine answers, and is one that we can use.
+    pub(crate) async fn traits(&self) -> StrategyResult<Traits> {
+        let ping =
+            Request::get("/_ping").body(body_full(Default::default())).map_err(StrategyError::other)?;
+        let pong = match tokio::time::timeout(QUICK_ANSWER_LIMIT, self.transport.send(ping)).await {
+            Ok(pong) => pong.map_err(ApiError::from),
+            Err(_) => Err(ApiError::RequestTimeoutError),
+        };
+        let (pong, body) = pong.map_err(|error| self.unreachable(&error))?.into_parts();
+        let _ = body.collect().await;
+        let header = |name| pong.headers.get(name).and_then(|value| value.to_str().ok());
+        let version = header("api-version").and_then(|version| version.split_once('.'));
+        let version = version.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
+        let endpoint = self.endpoint();
+        match version {
+            None => {
+                return Err(unavailable(
+                    format!("What answers at {endpoint} is no Docker engine (it says {})", pong.status),
+                    "Check the address. If the engine wants TLS, set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH.",
+                ));
+            }
+            Some((major, minor)) if (major, minor) < OLDEST_API => {
+                return Err(unavailable(
+                    format!("The Docker engine at {endpoint} is too old: its API is {major}.{minor}"),
+                    "Upgrade it to Docker 20.10 (API 1.41) or newer.",
+                ));
+            }
+            Some(_) if header("ostype") == Some("windows") => {
+                return Err(unavailable(
+                    format!("The Docker engine at {endpoint} runs Windows containers"),
+                    "Switch it to Linux containers.",
+                ));
+            }
+            Some(_) => {}
+        }
+        let info = self.api.info().await.map_err(|error| self.failed("describe itself", &error))?;
+        let options = info.security_options.unwrap_or_default();
+        let has = |name: &str| {
+            options.iter().any(|option| option.split(',').next() == Some(&format!("name={name}")))
+        };
+        Ok(Traits {
+            podman: header("libpod-api-version").is_some(),
+            rootless: has("rootless"),
+            remaps_users: has("userns"),
+            selinux: has("selinux"),
+        })
+    }
+
+    /// Starts an exec, and returns its stream as the engine sends it.
+    pub(crate) async fn attach(&self, exec: &str, tty: bool) -> Result<TokioIo<Upgraded>, ApiError> {
+        let request = Request::post(format!("/exec/{exec}/start"))
+            .header(CONTENT_TYPE, "application/json")
+            .header(CONNECTION, "Upgrade")
+            .header(UPGRADE, "tcp")
+            .body(body_full(serde_json::json!({ "Detach": false, "Tty": tty }).to_string().into()))?;
+        let response = tokio::time::timeout(ANSWER_LIMIT, self.transport.send(request)).await;
+        let response = response.map_err(|_| ApiError::RequestTimeoutError)??;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return Ok(TokioIo::new(hyper::upgrade::on(response).await?));
+        }
+        let status_code = response.status().as_u16();
+        let body = response.into_body().collect().await?.to_bytes();
+        Err(ApiError::DockerResponseServerError {
+            status_code,
+            message: String::from_utf8_lossy(&body).into(),
+        })
+    }
+
+    /// The error for a request that was to make the engine `do_what`.
+    pub(crate) fn failed(&self, do_what: &str, error: &ApiError) -> StrategyError {
+        let Some(refusal) = refusal(error) else { return self.unreachable(error) };
+        let remedy = if refusal.contains("bind source path does not exist") {
+            "If the engine cannot see this machine's files, set `transfer = \"copy\"` under [docker]."
+        } else if refusal.contains("already allocated") || refusal.contains("address already in use") {
+            "Give only the container's port in `docker.ports`, and each session gets a free one."
+        } else if refusal.contains("network") && refusal.contains("not found") {
+            "Make it with `docker network create`, or change `docker.network`."
+        } else {
+            "Check the settings under [docker], and the engine's log."
+        };
+        unavailable(format!("The Docker engine could not {do_what}: {}", refusal.trim()), remedy)
+    }
+
+    fn unreachable(&self, error: &ApiError) -> StrategyError {
+        let endpoint = self.endpoint();
+        let is_denied =
+            matches!(error, ApiError::IOError { err } if err.kind() == io::ErrorKind::PermissionDenied);
+        let remedy = match endpoint.address {
+            Address::Unix(_) if is_denied => {
+                return unavailable(
+                    format!("You have no permission to use the Docker engine at {endpoint}"),
+                    "Join the group that owns its socket, usually `docker`, or use a rootless engine.",
+                );
+            }
+            Address::Unix(_) => {
+                "Start Docker, or name another engine with DOCKER_HOST or `docker context use`."
+            }
+            Address::Tcp { .. } => {
+                "Check that it runs, and that DOCKER_TLS_VERIFY and DOCKER_CERT_PATH suit it."
+            }
+            Address::Ssh { .. } => "ssh must log in there without a prompt, and find `docker` on the PATH.",
+        };
+        let mut cause: &dyn std::error::Error = error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        unavailable(format!("Cannot reach the Docker engine at {endpoint}: {cause}"), remedy)
+    }
+}
+
+/// What the engine said, if the request did reach it.
+pub(crate) fn refusal(error: &ApiError) -> Option<String> {
+    match error {
+        ApiError::DockerResponseServerError { message, .. }
+        | ApiError::DockerStreamError { error: message } => Some(message.clone()),
+        ApiError::JsonDataError { .. } | ApiError::JsonSerdeError { .. } => Some(error.to_string()),
+        _ => None,
+    }
+}
+
+pub(crate) fn status(error: &ApiError) -> Option<u16> {
+    if let ApiError::DockerResponseServerError { status_code, .. } = error {
+        Some(*status_code)
+    } else {
+        None
+    }
+}
+
+/// Turns "there is no such thing" into `None`.
+pub(crate) fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match answer {
+        Err(error) if status(&error) == Some(404) => Ok(None),
+        answer => answer.map(Some),
+    }
+}

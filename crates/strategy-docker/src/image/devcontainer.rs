@@ -1,0 +1,152 @@
+//! The `image` or `build` of a devcontainer.json.
+//!
+//! The file is used without being trusted, so nothing in it may reach outside the checkout.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+use strawpot_orchestrator::{ConfigProblem, Source, StrategyError, StrategyResult, read_json_settings};
+
+use super::{Build, Recipe};
+use crate::settings::unusable;
+
+const USED: &[&str] = &["image", "build", "dockerFile", "context", "name", "$schema"];
+const USED_IN_BUILD: &[&str] = &["dockerfile", "dockerFile", "context", "args", "target"];
+
+/// `chosen` is the `devcontainer` setting.
+pub(super) fn read(
+    top: &Path,
+    chosen: Option<&str>,
+    notices: &mut Vec<String>,
+) -> StrategyResult<Option<Recipe>> {
+    let Some(path) = find(top, chosen)? else { return Ok(None) };
+    let Some(Value::Object(keys)) = read_json_settings(&path)? else {
+        return Err(unusable(format!("`devcontainer` names {}, which is no file", path.display())));
+    };
+    let file = File { top, path: &path };
+    let build = match keys.get("build") {
+        None | Some(Value::Null) => &Map::new(),
+        Some(Value::Object(build)) => build,
+        Some(_) => return Err(file.problem("`build` must be an object")),
+    };
+    let places = |key| [build.get(key), keys.get(key)].into_iter().flatten();
+    let dockerfile = file.text("dockerfile", build.get("dockerfile").or(places("dockerFile").next()))?;
+    let recipe = match (dockerfile, file.text("image", keys.get("image"))?) {
+        (Some(dockerfile), _) => Recipe::Build(Build {
+            dockerfile: file.inside(&dockerfile, Path::is_file)?,
+            context: file
+                .inside(&file.text("context", places("context").next())?.unwrap_or_default(), Path::is_dir)?,
+            arguments: file.arguments(build.get("args"))?,
+            target: file.text("target", build.get("target"))?,
+            offline: false,
+        }),
+        (None, Some(image)) => {
+            Recipe::Named(image.parse().map_err(|expected| file.problem(format!("`image` {expected}")))?)
+        }
+        (None, None) => {
+            let compose =
+                if keys.contains_key("dockerComposeFile") { " (Compose files are not read)" } else { "" };
+            return Err(file.problem(format!(
+                "it has no `image` and no `build.dockerfile`{compose}; set `docker.image` or `docker.dockerfile`"
+            )));
+        }
+    };
+    let builds = matches!(recipe, Recipe::Build(_));
+    let is_unused =
+        |key: &&String| !USED.contains(&key.as_str()) || *key == if builds { "image" } else { "build" };
+    let in_build = build.keys().filter(|key| builds && !USED_IN_BUILD.contains(&key.as_str()));
+    let passed_over: Vec<_> =
+        keys.keys().filter(is_unused).cloned().chain(in_build.map(|key| format!("build.{key}"))).collect();
+    let mut notice = format!("The image comes from {}.", path.strip_prefix(top).unwrap_or(&path).display());
+    if !passed_over.is_empty() {
+        notice += &format!(" Its other keys are passed over: {}.", passed_over.join(", "));
+    }
+    notices.push(notice);
+    Ok(Some(recipe))
+}
+
+/// The places that the specification names, in its order.
+fn find(top: &Path, chosen: Option<&str>) -> StrategyResult<Option<PathBuf>> {
+    if let Some(chosen) = chosen {
+        return Ok((chosen != "none").then(|| top.join(chosen)));
+    }
+    let usual = [".devcontainer/devcontainer.json", ".devcontainer.json"].map(|name| top.join(name));
+    if let Some(file) = usual.into_iter().find(|file| file.is_file()) {
+        return Ok(Some(file));
+    }
+    let folders = strawpot_fs::children(&top.join(".devcontainer"))?;
+    let mut files: Vec<_> =
+        folders.iter().map(|folder| folder.join("devcontainer.json")).filter(|file| file.is_file()).collect();
+    if files.len() > 1 {
+        let names: Vec<_> =
+            files.iter().map(|file| file.strip_prefix(top).unwrap_or(file).to_string_lossy()).collect();
+        return Err(unusable(format!("set `devcontainer` to one of {}", names.join(", "))));
+    }
+    Ok(files.pop())
+}
+
+struct File<'a> {
+    top: &'a Path,
+    path: &'a Path,
+}
+
+impl File<'_> {
+    fn problem(&self, message: impl Into<String>) -> StrategyError {
+        ConfigProblem::new(Source::file(self.path, None), message).into()
+    }
+
+    fn text(&self, key: &str, value: Option<&Value>) -> StrategyResult<Option<String>> {
+        match value {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(text)) => Ok(Some(self.expand(text.trim())?).filter(|text| !text.is_empty())),
+            Some(_) => Err(self.problem(format!("`{key}` must be text in quotes"))),
+        }
+    }
+
+    /// `${localEnv:NAME:default}` becomes its default: the file is not shown the user's variables.
+    fn expand(&self, text: &str) -> StrategyResult<String> {
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, (variable, after))) =
+            rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+        {
+            expanded += before;
+            expanded += &match variable.splitn(3, ':').collect::<Vec<_>>()[..] {
+                ["localWorkspaceFolder"] => self.top.to_string_lossy(),
+                ["localWorkspaceFolderBasename"] => {
+                    self.top.file_name().unwrap_or_default().to_string_lossy()
+                }
+                ["containerWorkspaceFolder"] => crate::WORKSPACE.into(),
+                ["localEnv" | "env", _, default] => default.into(),
+                ["localEnv" | "env", _] => "".into(),
+                _ => return Err(self.problem(format!("strawpot has no value for ${{{variable}}}"))),
+            };
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    /// Each has a value, since for a bare name `docker build` would pass on the user's variable.
+    fn arguments(&self, table: Option<&Value>) -> StrategyResult<Vec<String>> {
+        let table = match table {
+            None | Some(Value::Null) => return Ok(Vec::new()),
+            Some(table) => table.as_object().ok_or_else(|| self.problem("`build.args` must be an object"))?,
+        };
+        let argument = |(name, value): (&String, &Value)| match value {
+            Value::String(text) => Ok(format!("{name}={}", self.expand(text)?)),
+            Value::Number(_) | Value::Bool(_) => Ok(format!("{name}={value}")),
+            _ => Err(self.problem(format!("`build.args.{name}` must be text in quotes"))),
+        };
+        table.iter().map(argument).collect()
+    }
+
+    fn inside(&self, written: &str, is_right_kind: fn(&Path) -> bool) -> StrategyResult<PathBuf> {
+        let path = self.path.parent().unwrap_or(self.top).join(written.replace('\\', "/"));
+        match path.canonicalize().ok().filter(|real| is_right_kind(real)) {
+            Some(real) if real.starts_with(self.top) => Ok(real),
+            Some(_) => Err(self.problem(format!(
+                "{written:?} is outside the checkout; to build from there, set `docker.dockerfile` and `docker.context`"
+            ))),
+            None => Err(self.problem(format!("it names {}, which is not there", path.display()))),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Settling what a session's container will be, before anything of it exists.
+
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use strawpot_git::Repository;
+use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
+
+use crate::engine::{Endpoint, Engine, Engines, Traits};
+use crate::image::{Image, Recipe};
+use crate::settings::{Ids, MountSource, Settings, Transfer, User, unusable};
+use crate::store::Store;
+use crate::workspace::repository_of;
+use crate::{HOME, WORKSPACE};
+
+pub(crate) struct Plan {
+    pub(crate) engine: Engine,
+    pub(crate) traits: Traits,
+    /// The paths of its mounts are real ones.
+    pub(crate) settings: Settings,
+    pub(crate) image: Image,
+    pub(crate) user: User,
+    pub(crate) transfer: Transfer,
+    /// The project's object folders.
+    pub(crate) objects: Vec<PathBuf>,
+    pub(crate) notices: Vec<String>,
+}
+
+impl Plan {
+    pub(crate) async fn make(
+        engines: &Engines,
+        project: &Project,
+        environment: &Environment,
+    ) -> StrategyResult<Self> {
+        let (repository, top) = (repository_of(project)?, environment.provisions.source.clone());
+        let mut settings = Settings::read(&environment.settings)?;
+        let (settings, endpoint, recipe, objects, mut notices) = blocking(move || {
+            let mut notices = Vec::new();
+            let endpoint = Endpoint::find(settings.host.clone())?;
+            resolve_mounts(&mut settings, &top, &repository, &endpoint, &mut notices)?;
+            let recipe = Recipe::choose(&settings, &top, &mut notices)?;
+            Ok((settings, endpoint, recipe, repository.object_dirs()?, notices))
+        })
+        .await?;
+        if endpoint.is_in_the_clear() {
+            notices.push(format!(
+                "{endpoint} has no TLS, so your code and variables cross the network unencrypted."
+            ));
+        }
+        if settings.network.0 == "host" {
+            notices.push(
+                "With `network = \"host\"` the agent can reach all that listens on the engine's host.".into(),
+            );
+        }
+        let engine = engines.at(&endpoint)?;
+        let traits = engine.traits().await?;
+
+        // Who, in a container, the files of this host belong to. Podman can keep our ids.
+        let is_root_inside = traits.rootless && !traits.podman && !endpoint.is_remote();
+        let us = if is_root_inside { Ids::ROOT } else { Ids::ours() };
+        let user = settings.user.clone().unwrap_or(User::Ids(us));
+        let obstacle = if endpoint.is_remote() {
+            Some("the engine is remote")
+        } else if !matches!(user, User::Ids(ids) if ids.uid == us.uid) {
+            Some("`user` is not the owner of the session's files")
+        } else if traits.remaps_users {
+            Some("the engine remaps users")
+        } else if environment.store.to_str().is_none() || !objects.iter().all(|folder| fits_inside(folder)) {
+            Some("the path of the project or of strawpot's home cannot be used in a container")
+        } else {
+            None
+        };
+        let transfer = match (settings.transfer, obstacle) {
+            (Some(Transfer::Bind), Some(obstacle)) => {
+                return Err(unusable(format!("`transfer` must be \"copy\" or \"auto\", since {obstacle}")));
+            }
+            (Some(transfer), _) => transfer,
+            (None, Some(_)) => Transfer::Copy,
+            (None, None) => Transfer::Bind,
+        };
+        let image = recipe.obtain(&engine, project, &Store::at(&environment.store)).await?;
+        Ok(Self { engine, traits, settings, image, user, transfer, objects, notices })
+    }
+}
+
+/// Whether a folder of this host can have the same path in a container.
+pub(crate) fn fits_inside(folder: &Path) -> bool {
+    let is_apart = |ours: &&str| !folder.starts_with(ours) && !Path::new(ours).starts_with(folder);
+    folder.to_str().is_some() && [WORKSPACE, HOME].iter().all(is_apart)
+}
+
+/// A path from the settings: absolute, below `~`, or relative to the top of the checkout.
+pub(crate) fn locate(top: &Path, written: impl AsRef<Path>) -> PathBuf {
+    match (written.as_ref().strip_prefix("~"), std::env::var_os("HOME")) {
+        (Ok(rest), Some(home)) => Path::new(&home).join(rest),
+        _ => top.join(written),
+    }
+}
+
+fn resolve_mounts(
+    settings: &mut Settings,
+    top: &Path,
+    repository: &Repository,
+    endpoint: &Endpoint,
+    notices: &mut Vec<String>,
+) -> StrategyResult<()> {
+    for mount in &mut settings.mounts {
+        let MountSource::Path(source) = &mut mount.source else { continue };
+        let written = source.clone();
+        let refuse = |why: &str| unusable(format!("`mounts` cannot have {}: {why}", written.display()));
+        *source = locate(top, &written).canonicalize().map_err(|error| refuse(&error.to_string()))?;
+        let git_dir =
+            repository.common_dir().canonicalize().unwrap_or_else(|_| repository.common_dir().to_owned());
+        let is_socket = source.metadata().is_ok_and(|found| found.file_type().is_socket());
+        if source.to_str().is_none() {
+            return Err(refuse("its path is not UTF-8"));
+        } else if mount.writable && (git_dir.starts_with(&*source) || source.starts_with(&git_dir)) {
+            return Err(refuse("with :rw the agent could write to the project's git directory"));
+        } else if endpoint.is_remote() && (mount.writable || is_socket) {
+            return Err(refuse("a remote engine can only be sent a read-only copy; use a named volume"));
+        } else if is_socket {
+            notices.push(format!("The agent can use the socket {}, read-only or not.", source.display()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! One command in a container, as the engine sees it: its streams and its exit code.
+
+use std::ffi::OsStr;
+use std::io;
+use std::time::{Duration, Instant};
+
+use bollard::errors::Error as ApiError;
+use bollard::models::ExecConfig;
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use strawpot_orchestrator::Stream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, ReadHalf, WriteHalf};
+
+use crate::container::Container;
+use crate::engine::found;
+
+const LAUNCH: &str = include_str!("launch.sh");
+const ANNOUNCEMENT: &[u8] = b"strawpot-launch:";
+/// The engine always has some keys for detaching. Its own start with Ctrl-P, which agents use.
+const DETACH_KEYS: &str = "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-^,ctrl-]";
+/// How long the engine may still call a process running after it has closed its streams.
+const EXIT_LIMIT: Duration = Duration::from_secs(3);
+
+pub(super) type Input = WriteHalf<TokioIo<Upgraded>>;
+
+/// Runs `command` in `folder` by way of launch.sh. The API carries only UTF-8, so other bytes are escaped.
+pub(super) fn launching(folder: &OsStr, command: &[&OsStr], terminal: bool) -> ExecConfig {
+    let words = || std::iter::once(&folder).chain(command);
+    let plain: Option<Vec<_>> = words().map(|word| word.to_str().map(str::to_owned)).collect();
+    let flags = format!(
+        "{} {}",
+        if terminal { "terminal" } else { "" },
+        if plain.is_none() { "escaped" } else { "" }
+    );
+    let escape = |byte: &u8| match byte {
+        b'\\' | 0x80.. => format!("\\0{byte:03o}"),
+        _ => char::from(*byte).to_string(),
+    };
+    let escaped = || words().map(|word| word.as_encoded_bytes().iter().map(escape).collect()).collect();
+    let start = ["/bin/sh", "-c", LAUNCH, "sh", &flags].map(str::to_owned);
+    ExecConfig {
+        cmd: Some(start.into_iter().chain(plain.unwrap_or_else(escaped)).collect()),
+        tty: Some(terminal),
+        detach_keys: terminal.then(|| DETACH_KEYS.to_owned()),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        ..Default::default()
+    }
+}
+
+pub(super) struct Exec {
+    pub(super) id: String,
+    pub(super) output: Output,
+    pub(super) input: Input,
+}
+
+impl Exec {
+    pub(super) async fn start(container: &Container, config: ExecConfig) -> Result<Self, ApiError> {
+        let is_framed = config.tty != Some(true);
+        let id = container.engine.api.create_exec(&container.name, config).await?.id;
+        let (reader, input) = tokio::io::split(container.engine.attach(&id, !is_framed).await?);
+        let reader = BufReader::with_capacity(1 << 16, reader);
+        Ok(Self {
+            id,
+            output: Output { reader, is_framed, frame: (Stream::Stdout, 0), early: Vec::new() },
+            input,
+        })
+    }
+
+    /// Runs a command of our own to its end. Returns what it printed, and whether it succeeded.
+    pub(super) async fn run(container: &Container, command: &[&OsStr]) -> Result<(String, bool), ApiError> {
+        let mut exec = Self::start(container, launching(crate::WORKSPACE.as_ref(), command, false)).await?;
+        let mut printed = match exec.output.launched().await? {
+            Launched::Running { .. } => Vec::new(),
+            Launched::Missing => return Ok((format!("the image has no {}", command[0].display()), false)),
+            Launched::Failed(why) => return Ok((why, false)),
+        };
+        while let Some((_, bytes)) = exec.output.next().await?.filter(|_| printed.len() < 1 << 16) {
+            printed.extend(bytes);
+        }
+        Ok((
+            String::from_utf8_lossy(&printed).into_owned(),
+            exit_code(container, &exec.id).await? == Ended::With(0),
+        ))
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Ended {
+    With(i32),
+    NotYet,
+    /// The engine no longer knows of it.
+    Forgotten,
+}
+
+/// For an exec whose streams have ended.
+pub(super) async fn exit_code(container: &Container, id: &str) -> Result<Ended, ApiError> {
+    let started = Instant::now();
+    loop {
+        let Some(exec) = found(container.engine.api.inspect_exec(id).await)? else {
+            return Ok(Ended::Forgotten);
+        };
+        match exec.exit_code.filter(|_| exec.running != Some(true)) {
+            Some(code) => return Ok(Ended::With(i32::try_from(code).unwrap_or(1))),
+            None if started.elapsed() > EXIT_LIMIT => return Ok(Ended::NotYet),
+            None => tokio::time::sleep(started.elapsed().min(Duration::from_millis(200))).await,
+        }
+    }
+}
+
+pub(super) enum Launched {
+    /// The id is the container's own.
+    Running {
+        pid: u32,
+    },
+    Missing,
+    /// With what the engine or the shell said.
+    Failed(String),
+}
+
+/// A terminal's bytes as they are, or else frames that each name their stream.
+pub(super) struct Output {
+    reader: BufReader<ReadHalf<TokioIo<Upgraded>>>,
+    is_framed: bool,
+    /// The present frame, and how much of it is to come.
+    frame: (Stream, usize),
+    /// What was read while waiting for the announcement, and is the process's own.
+    early: Vec<(Stream, Vec<u8>)>,
+}
+
+impl Output {
+    /// Reads up to the line in which launch.sh announces how it fared.
+    pub(super) async fn launched(&mut self) -> io::Result<Launched> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        while let Some((stream, bytes)) = self.read().await?.filter(|_| stdout.len() < 1 << 16) {
+            // The two streams are not in order, so the process's own stderr may come first.
+            if stream == Stream::Stdout { &mut stdout } else { &mut stderr }.extend(bytes);
+            let start = stdout.windows(ANNOUNCEMENT.len()).position(|window| window == ANNOUNCEMENT);
+            let Some(rest) = start.map(|start| &stdout[start + ANNOUNCEMENT.len()..]) else { continue };
+            let Some(end) = rest.iter().position(|byte| *byte == b'\n') else { continue };
+            self.early = vec![(Stream::Stdout, rest[end + 1..].to_vec()), (Stream::Stderr, stderr)];
+            let pid = String::from_utf8_lossy(&rest[..end]).trim().parse();
+            return Ok(pid.map_or(Launched::Missing, |pid| Launched::Running { pid }));
+        }
+        Ok(Launched::Failed(String::from_utf8_lossy(&[stdout, stderr].concat()).trim().to_owned()))
+    }
+
+    pub(super) async fn next(&mut self) -> io::Result<Option<(Stream, Vec<u8>)>> {
+        match self.early.pop() {
+            Some(early) => Ok(Some(early)),
+            None => self.read().await,
+        }
+    }
+
+    async fn read(&mut self) -> io::Result<Option<(Stream, Vec<u8>)>> {
+        while self.is_framed && self.frame.1 == 0 && !self.reader.fill_buf().await?.is_empty() {
+            let mut header = [0; 8];
+            self.reader.read_exact(&mut header).await?;
+            let [stream, _, _, _, length @ ..] = header;
+            self.frame = (
+                if stream == 1 { Stream::Stdout } else { Stream::Stderr },
+                u32::from_be_bytes(length) as usize,
+            );
+        }
+        let buffered = self.reader.fill_buf().await?;
+        let count = if self.is_framed { buffered.len().min(self.frame.1) } else { buffered.len() };
+        let bytes = buffered[..count].to_vec();
+        self.reader.consume(count);
+        self.frame.1 = self.frame.1.saturating_sub(count);
+        Ok((count > 0).then_some((self.frame.0, bytes)))
+    }
+}

@@ -1,0 +1,259 @@
+//! The session's processes in its container.
+
+mod ending;
+mod exec;
+mod stdin;
+mod terminal;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bollard::errors::Error as ApiError;
+use bollard::models::ExecConfig;
+use strawpot_orchestrator::{
+    Exit, Io, Process, ProcessId, ProcessSpec, Project, StrategyError, StrategyResult, Stream,
+};
+use tokio::io::AsyncWriteExt;
+use tokio::task::JoinHandle;
+
+use self::ending::Ending;
+use self::exec::{Exec, Launched, launching};
+use self::terminal::Terminal;
+use crate::container::Container;
+use crate::engine::{QUICK_ANSWER_LIMIT, found, status};
+use crate::settings::{Settings, Transfer};
+use crate::{WORKSPACE, unavailable};
+
+pub(crate) async fn spawn(
+    mut container: Container,
+    project: &Project,
+    process: ProcessSpec,
+) -> StrategyResult<Box<dyn Process>> {
+    let is_terminal =
+        matches!(process.io, Io::Terminal) && io::stdin().is_terminal() && io::stdout().is_terminal();
+    let env = variables(&Settings::read(&container.environment.settings)?, &process, is_terminal)?;
+    let (has_stdin, outputs) = descriptors(process.io).map_err(StrategyError::other)?;
+    let mut folder = PathBuf::from(WORKSPACE);
+    folder.extend(&process.subfolder);
+    let command: Vec<_> =
+        std::iter::once(&process.program).chain(&process.arguments).map(OsString::as_os_str).collect();
+    let config = ExecConfig {
+        env: Some(env),
+        attach_stdin: Some(has_stdin),
+        ..launching(folder.as_os_str(), &command, is_terminal)
+    };
+
+    let mut started = Exec::start(&container, config.clone()).await;
+    if started.as_ref().is_err_and(|error| status(error).is_some()) {
+        revive(&mut container, project).await?;
+        started = Exec::start(&container, config).await;
+    }
+    let mut exec = match started {
+        Ok(exec) => exec,
+        Err(error) => return Err(explain(&container, container.failed("run a command in", &error)).await),
+    };
+    let terminal = if is_terminal { Some(Terminal::take(&container, &mut exec).await?) } else { None };
+    let pid = match exec
+        .output
+        .launched()
+        .await
+        .map_err(|error| container.failed("run a command in", &error.into()))?
+    {
+        Launched::Running { pid } => pid,
+        Launched::Missing => {
+            return Err(unavailable(
+                format!(
+                    "There is no program named {:?} in the image {}",
+                    process.program, container.blueprint.image.name
+                ),
+                "Use an image that has it (`docker.image`, `docker.dockerfile`), or install it with `session.setup`.",
+            ));
+        }
+        Launched::Failed(why) => {
+            let problem = format!("Cannot run {:?} in the container: {why}", process.program);
+            return Err(
+                explain(&container, unavailable(problem, "Check the image, and `docker.user`.")).await
+            );
+        }
+    };
+    let id = exec.id.clone();
+    let attending = tokio::spawn(attend(container.clone(), exec, has_stdin, outputs, terminal));
+    Ok(Box::new(ContainerProcess { container, id, pid, attending, ending: None }))
+}
+
+/// The container was stopped after an earlier run, or removed by someone.
+async fn revive(container: &mut Container, project: &Project) -> StrategyResult<()> {
+    let alone = container.lock().await?;
+    let is_new = container.restore(project).await?.is_none();
+    drop(alone);
+    if is_new && container.transfer() == Transfer::Copy {
+        crate::copy::send(container, project).await?;
+    }
+    container.start().await
+}
+
+/// The usual reason why nothing can run is an image without a shell, which ends the keeper at once.
+async fn explain(container: &Container, error: StrategyError) -> StrategyError {
+    container.stops_within(Duration::from_secs(1)).await;
+    let state = container.inspect().await.ok().flatten().and_then(|found| found.state);
+    if !state.is_some_and(|state| matches!(state.exit_code, Some(126 | 127))) {
+        return error;
+    }
+    unavailable(
+        format!("The image {} has no /bin/sh that can be run", container.blueprint.image.name),
+        "Use an image with a shell, built for the engine's processor.",
+    )
+}
+
+/// They go with each process, so that they are in neither the container's settings nor our records.
+fn variables(settings: &Settings, process: &ProcessSpec, is_terminal: bool) -> StrategyResult<Vec<String>> {
+    let mut variables = BTreeMap::<OsString, OsString>::new();
+    // Few images know the name of the user's own terminal.
+    variables.extend(is_terminal.then(|| ("TERM".into(), "xterm-256color".into())));
+    for entry in settings.env.iter().chain(&process.passed) {
+        variables.extend(match entry.split_once('=') {
+            Some((name, value)) => Some((name.into(), value.into())),
+            None => std::env::var_os(entry).map(|value| (entry.into(), value)),
+        });
+    }
+    variables.extend(process.variables.iter().cloned());
+    variables.insert("STRAWPOT_WORKDIR".into(), WORKSPACE.into());
+    let entry = |(name, value): (OsString, OsString)| match value.to_str() {
+        // That folder is not in the container, so its exact bytes are of no use there.
+        None if name != "STRAWPOT_PROJECT_DIR" => Err(unavailable(
+            format!("The value of {} is not UTF-8, so the engine cannot pass it on", name.display()),
+            "Change it, or take it out of `env`.",
+        )),
+        _ => Ok(format!("{}={}", name.display(), value.display())),
+    };
+    variables.into_iter().map(entry).collect()
+}
+
+/// Whether it gets our input, and where its stdout and stderr go.
+fn descriptors(io: Io) -> io::Result<(bool, [OwnedFd; 2])> {
+    match io {
+        Io::Pipes { inherit_stdin, stdout, stderr } => Ok((inherit_stdin, [stdout.into(), stderr.into()])),
+        _ => Ok((
+            true,
+            [io::stdout().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?],
+        )),
+    }
+}
+
+/// Carries a process's input and output until it ends, and then finds out how it did.
+async fn attend(
+    container: Container,
+    exec: Exec,
+    has_stdin: bool,
+    outputs: [OwnedFd; 2],
+    mut terminal: Option<Terminal>,
+) -> Ending {
+    let Exec { id, mut output, mut input } = exec;
+    let mut outputs = outputs.map(|descriptor| tokio::fs::File::from_std(descriptor.into()));
+    let resizes = terminal.as_mut().and_then(Terminal::resizes);
+    let relay = async {
+        while let Ok(Some((stream, bytes))) = output.next().await {
+            terminal.iter_mut().for_each(|terminal| terminal.observe(&bytes));
+            let file = &mut outputs[usize::from(stream == Stream::Stderr)];
+            // If no one reads any more, the process still runs to its end.
+            let _ = file.write_all(&bytes).await;
+            let _ = file.flush().await;
+        }
+    };
+    let feed = async {
+        if has_stdin {
+            stdin::forward(&mut input).await;
+        }
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        () = relay => {}
+        () = feed => {}
+        never = terminal::follow(resizes, &container, &id) => match never {},
+    }
+    // Before asking the engine, which may take long if the connection is what ended.
+    terminal.iter_mut().for_each(Terminal::restore_modes);
+    let ending = Ending::find_out(&container, &id).await;
+    if let Some(terminal) = terminal.filter(|_| !matches!(ending.exit, Ok(Exit::Code(_)))) {
+        terminal.reset_screen(&mut outputs[0]).await;
+    }
+    ending
+}
+
+struct ContainerProcess {
+    container: Container,
+    id: String,
+    pid: u32,
+    attending: JoinHandle<Ending>,
+    ending: Option<Ending>,
+}
+
+#[async_trait]
+impl Process for ContainerProcess {
+    fn id(&self) -> ProcessId {
+        ProcessId(self.id.clone())
+    }
+
+    async fn wait(&mut self) -> StrategyResult<Exit> {
+        let ending = match self.ending.take() {
+            Some(ending) => ending,
+            None => (&mut self.attending).await.unwrap_or_else(|error| Ending::lost(error.to_string())),
+        };
+        self.ending.insert(ending).exit.clone().map_err(StrategyError::other)
+    }
+
+    async fn terminate(&mut self, force: bool) {
+        if self.attending.is_finished() {
+            return;
+        }
+        // The runtime makes each process the leader of a group.
+        let script =
+            r#"for signal in "$1" CONT; do kill -s "$signal" -- "-$2" || kill -s "$signal" "$2"; done; :"#;
+        let command =
+            ["/bin/sh", "-c", script, "sh", if force { "KILL" } else { "TERM" }, &self.pid.to_string()];
+        let sent = Exec::run(&self.container, &command.map(OsStr::new)).await;
+        // At its limit of processes the container has no room for `kill`.
+        if force && !sent.is_ok_and(|(_, succeeded)| succeeded) && self.container.stop().await.is_err() {
+            self.attending.abort();
+        }
+    }
+
+    fn postmortem(&self) -> Option<String> {
+        self.ending.as_ref()?.cause.clone()
+    }
+}
+
+impl Drop for ContainerProcess {
+    fn drop(&mut self) {
+        self.attending.abort();
+    }
+}
+
+pub(crate) async fn is_running(container: &Container, process: &ProcessId) -> Result<bool, ApiError> {
+    let api = container.engine.api.clone().with_timeout(QUICK_ANSWER_LIMIT);
+    Ok(found(api.inspect_exec(&process.0).await)?.is_some_and(|exec| exec.running == Some(true)))
+}
+
+/// Deletes paths in the workspace of a running container, which the API has no request for.
+pub(crate) async fn delete(container: &Container, paths: &[PathBuf]) -> StrategyResult<()> {
+    let mut outermost: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+    outermost.sort();
+    outermost.dedup_by(|later, earlier| later.starts_with(earlier));
+    for batch in outermost.chunks(200) {
+        let command =
+            ["rm", "-rf", "--"].map(OsStr::new).into_iter().chain(batch.iter().map(|path| path.as_os_str()));
+        let ran = Exec::run(container, &command.collect::<Vec<_>>()).await;
+        if let (why, false) = ran.map_err(|error| container.failed("delete files in", &error))? {
+            return Err(StrategyError::other(format!(
+                "Cannot delete files in the container: {}",
+                why.trim()
+            )));
+        }
+    }
+    Ok(())
+}

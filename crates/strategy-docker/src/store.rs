@@ -1,0 +1,88 @@
+//! What the strategy remembers about a project, in the folder that the orchestrator gives it.
+//!
+//! ```text
+//! owner                 a random id, in the label of all that we make on an engine
+//! engines/              one file for each engine that was ever used
+//! accounts/             an image's /etc/passwd, with the user added
+//! environments/NAME/    container.json, and the container's HOME or the ledger of its volume
+//! ```
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+use strawpot_fs::{
+    Context as _, FileLock, children, create_private_dir, read_if_exists, remove_within, write_synced,
+};
+use strawpot_orchestrator::{StrategyError, StrategyResult};
+
+use crate::engine::Endpoint;
+
+#[derive(Clone)]
+pub(crate) struct Store(PathBuf);
+
+impl Store {
+    pub(crate) fn at(folder: &Path) -> Self {
+        Self(folder.to_owned())
+    }
+
+    /// Teammates share engines, and may have the same paths, so only a random id tells ours from theirs.
+    pub(crate) fn owner(&self) -> StrategyResult<Option<String>> {
+        read_json(&self.0.join("owner"))
+    }
+
+    /// The owner id, which is made if there is none yet.
+    pub(crate) fn claim(&self) -> StrategyResult<String> {
+        if let Some(owner) = self.owner()? {
+            return Ok(owner);
+        }
+        let owner = uuid::Uuid::new_v4().simple().to_string().split_off(18);
+        self.write_once(&self.0.join("owner"), &to_json(&owner)?)?;
+        Ok(self.owner()?.unwrap_or(owner))
+    }
+
+    pub(crate) fn remember(&self, endpoint: &Endpoint) -> StrategyResult<()> {
+        let content = to_json(endpoint)?;
+        self.write_once(&self.0.join("engines").join(hex::encode(&Sha256::digest(&content)[..8])), &content)
+    }
+
+    pub(crate) fn engines(&self) -> StrategyResult<Vec<Endpoint>> {
+        let files = children(&self.0.join("engines"))?;
+        let whole = files.iter().filter(|file| file.extension().is_none());
+        Ok(whole.filter_map(|file| read_json(file).ok()?).collect())
+    }
+
+    pub(crate) fn accounts(&self, key: &str) -> PathBuf {
+        self.0.join("accounts").join(key.replace(['/', ':'], "-"))
+    }
+
+    /// Several sessions may start at once; the first one's content stays.
+    pub(crate) fn write_once(&self, file: &Path, content: &[u8]) -> StrategyResult<()> {
+        if !file.exists() {
+            create_private_dir(file.parent().unwrap_or(&self.0))?;
+            let _alone = FileLock::acquire(&self.0.join("writer"))?;
+            if !file.exists() {
+                write_synced(file, content)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn environments(&self) -> PathBuf {
+        self.0.join("environments")
+    }
+
+    pub(crate) fn forget(&self, environment: &str) -> StrategyResult<()> {
+        Ok(remove_within(&self.0, &self.environments().join(environment))?)
+    }
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> StrategyResult<Option<T>> {
+    let content = read_if_exists(file)?;
+    Ok(content.map(|content| serde_json::from_slice(&content).doing("read", file)).transpose()?)
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> StrategyResult<Vec<u8>> {
+    serde_json::to_vec(value).map_err(StrategyError::other)
+}
