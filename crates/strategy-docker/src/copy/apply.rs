@@ -33,7 +33,8 @@ pub(super) fn apply(arrivals: Arrivals, folder: &Folder, ledger: &mut Ledger) ->
                 match content {
                     Content::Folder if here == Some(Stamp::Folder) => here,
                     _ if is_changed_here && (ledger.sending || !is_changed_there) => continue,
-                    _ if is_changed_here && here.is_some() => None,
+                    // A mere `git status` here rewrites the index.
+                    _ if is_changed_here && here.is_some() && path != Path::new(".git/index") => None,
                     content => place(top, &path, &content)?,
                 }
             }

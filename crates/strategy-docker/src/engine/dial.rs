@@ -72,6 +72,10 @@ fn tls_config(folder: &Path) -> io::Result<ClientConfig> {
     if roots.add_parsable_certificates(certificates("ca.pem")?).0 == 0 {
         return Err(unusable("ca.pem", &"it holds no certificate"));
     }
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds in a fraction of the time"
+    )]
     let config = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()));
     let config = config.with_safe_default_protocol_versions().map_err(io::Error::other)?;
     let config = config.with_root_certificates(roots);
