@@ -33,7 +33,7 @@ fn a_lost_connection_keeps_the_work_until_the_engine_is_back() {
     session.finish().says(&format!("The connection to the Docker engine at {} was lost", proxy.address()));
     assert_eq!(world.state("s"), "kept/crashed");
     assert!(!world.run("strawpot discard s").status.success());
-    world.run("strawpot merge s").says("Cannot reach the Docker engine");
+    world.run("strawpot stop s").says("Cannot reach the Docker engine");
     proxy.cut(false);
     assert_eq!(world.sh("strawpot stop s > /dev/null; strawpot merge s > /dev/null; cat work; git rm -q work; git commit -qm next"), "half");
 

@@ -17,7 +17,7 @@ const MAKE_IMAGE: &str = r#"
     root=$(mktemp -d); trap 'rm -rf "$root"' EXIT; cd "$root"; chmod 755 .
     mkdir -p usr/bin usr/share/git-core/templates etc tmp; ln -s usr/bin bin; chmod 1777 tmp
     printf '%s\n' root:x:0:0::/root:/bin/sh dev:x:1500:1600::/home/dev:/bin/sh > etc/passwd
-    for name in sh cat chmod cp cut env git grep head id ln ls mkdir mkfifo mv od rm sed seq setsid sleep sort \
+    for name in sh cat chmod cp cut echo env git grep head id ln ls mkdir mkfifo mv od rm sed seq setsid sleep sort \
         stty tail touch tr true wc whoami xargs; do
         program=$(which $name); cp -L "$program" usr/bin/$name
         ldd "$program" | grep -o '/[^ ]*' || true

@@ -133,10 +133,13 @@ impl IsolationStrategy for Docker {
         process::spawn(container, project, process).await
     }
 
-    /// While the engine cannot be asked, the process may well be running.
+    /// A local engine that does not answer is off. On a remote one the process may well be running.
     async fn is_alive(&self, environment: &Environment, process: &ProcessId) -> bool {
         match self.find(environment).await {
-            Ok(Some(container)) => process::is_running(&container, process).await.unwrap_or(true),
+            Ok(Some(container)) => {
+                let is_remote = container.blueprint.endpoint.is_remote();
+                process::is_running(&container, process).await.unwrap_or(is_remote)
+            }
             found => found.is_err(),
         }
     }

@@ -112,6 +112,14 @@ impl Container {
     pub(crate) async fn stop(&self) -> StrategyResult<()> {
         // A full disk must not keep the agents alive.
         let _ = self.set_mark(STOPPED_FILE, true).await;
+        let stopped = self.signal_until_stopped().await;
+        if stopped.is_err() {
+            let _ = self.set_mark(STOPPED_FILE, false).await;
+        }
+        stopped
+    }
+
+    async fn signal_until_stopped(&self) -> StrategyResult<()> {
         for (signal, limit) in [("SIGUSR1", GRACE), ("SIGKILL", KILL_LIMIT)] {
             let options = KillContainerOptions { signal: signal.to_owned() };
             match self.engine.api.kill_container(&self.name, Some(options)).await {
