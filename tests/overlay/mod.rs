@@ -1,1 +1,11 @@
-//! The overlay strategy.
+//! The overlay strategy, and confinement.
+#![cfg(target_os = "linux")]
+
+mod availability;
+mod confinement;
+mod conformance;
+mod crash;
+mod faults;
+mod lab;
+mod layers;
+mod property;

@@ -1,22 +1,37 @@
-//! Each session gets a copy-on-write view of a frozen checkout.
+//! Each session gets a copy-on-write view of a frozen checkout, and a git directory of its own.
+//!
+//! The strategy's store holds `layers/<id>/`, which sessions share and nothing changes, and
+//! `views/<environment>/`, with all that one session has written.
 
+mod base;
+mod driver;
+mod included;
+mod layers;
+mod store;
+#[cfg_attr(not(target_os = "linux"), path = "system/other.rs")]
+#[cfg_attr(target_os = "linux", path = "system/linux.rs")]
+mod system;
+mod upper;
+mod view;
+
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use async_trait::async_trait;
+use strawpot_git::{PrivateRepository, Repository, Sharing};
 use strawpot_orchestrator::{
-    Created, Environment, Export, IsolationStrategy, Project, Protection, StrategyError, StrategyResult,
+    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessSpec, Project,
+    Protection, Sensitivity, Setting, SettingKind, StrategyError, StrategyResult, Sweep, blocking, host,
 };
 
-#[derive(Clone, Debug, Default)]
+use crate::driver::Driver;
+use crate::layers::Layers;
+use crate::store::Store;
+use crate::view::{Stack, View};
+
+#[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Overlay;
-
-fn unavailable<T>() -> StrategyResult<T> {
-    Err(StrategyError::Unavailable {
-        problem: "This strawpot has no overlay isolation".to_owned(),
-        remedy: "Use `--isolation worktree`.".to_owned(),
-    })
-}
 
 #[async_trait]
 impl IsolationStrategy for Overlay {
@@ -28,19 +43,119 @@ impl IsolationStrategy for Overlay {
         Protection::Repository
     }
 
-    async fn check(&self, _: &Project, _: &Environment, _: Option<&OsString>) -> StrategyResult<()> {
-        unavailable()
+    fn settings(&self) -> Vec<Setting> {
+        let drivers = SettingKind::Choice(vec!["auto", Driver::Kernel.name(), Driver::Fuse.name()]);
+        vec![Setting::new("driver", drivers, Sensitivity::Never).with_default("auto")]
     }
 
-    async fn create(&self, _: &Project, _: &Environment) -> StrategyResult<Created> {
-        unavailable()
+    fn confines_by_default(&self) -> bool {
+        true
     }
 
-    async fn export(&self, _: &Project, _: &Environment) -> StrategyResult<Option<Export>> {
-        unavailable()
+    async fn check(
+        &self,
+        _: &Project,
+        environment: &Environment,
+        program: Option<&OsString>,
+    ) -> StrategyResult<()> {
+        let environment = environment.clone();
+        // A session that is being resumed stays with the driver that wrote its files.
+        blocking(move || match View::of(&environment).mount()? {
+            Some(_) => Ok(()),
+            None => Driver::choose(&environment).map(drop),
+        })
+        .await?;
+        host::require_program(program).await
     }
 
-    async fn destroy(&self, _: &Project, _: &Environment) -> StrategyResult<()> {
-        Ok(())
+    async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
+        let (repository, environment) = (repository(project)?, environment.clone());
+        blocking(move || create(&repository, &environment)).await
     }
+
+    async fn spawn(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        process: ProcessSpec,
+    ) -> StrategyResult<Box<dyn Process>> {
+        let view = View::of(environment);
+        let git = GitDirectory::Private(view.git_dir());
+        blocking(move || view.mount()?.ok_or_else(|| view.lost())).await?;
+        host::spawn_with_git(project, environment, process, git).await
+    }
+
+    async fn export(&self, _: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
+        let (view, files) = (View::of(environment), environment.path.clone());
+        blocking(move || {
+            let Some(stack) = view.mount()? else { return Ok(None) };
+            let mut export = Export::new(files, GitDirectory::Private(view.git_dir()));
+            export.touched = view.touched(&stack);
+            Ok(Some(export))
+        })
+        .await
+    }
+
+    async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let (repository, environment) = (repository(project)?, environment.clone());
+        blocking(move || {
+            let view = View::of(&environment);
+            view.remove(|| environment.remove_files())?;
+            Ok(PrivateRepository::new(&repository, &environment.name, &view.git_dir()).release()?)
+        })
+        .await
+    }
+
+    /// It also mounts again, because whoever asks for a session's path is about to look there.
+    async fn describe(&self, environment: &Environment) -> BTreeMap<String, String> {
+        let view = View::of(environment);
+        let fact = match blocking(move || view.mount()).await {
+            Ok(stack) => stack.map(|stack| ("driver".to_owned(), stack.driver.name().to_owned())),
+            Err(error) => Some(("not mounted".to_owned(), error.to_string())),
+        };
+        fact.into_iter().collect()
+    }
+
+    async fn collect(&self, _: &Project, sweep: &Sweep) -> StrategyResult<Collected> {
+        let (store, dry_run) = (Store::at(&sweep.store), sweep.dry_run);
+        blocking(move || {
+            if store.exists() { Layers::lock(&store)?.collect(dry_run) } else { Ok(Collected::default()) }
+        })
+        .await
+    }
+}
+
+fn repository(project: &Project) -> StrategyResult<Repository> {
+    project.repository().cloned().ok_or_else(|| StrategyError::other("an overlay needs a git repository"))
+}
+
+fn create(repository: &Repository, environment: &Environment) -> StrategyResult<Created> {
+    let commit = environment.commit.ok_or_else(|| StrategyError::other("an overlay needs a commit"))?;
+    let (driver, view) = (Driver::choose(environment)?, View::of(environment));
+    let (tree, is_sparse) = (repository.tree_of(commit)?, !environment.sparse.is_empty());
+    view.begin()?;
+    let private = PrivateRepository::new(repository, &environment.name, &view.git_dir());
+    let provided = std::thread::scope(|scope| {
+        let git =
+            scope.spawn(|| private.create(environment.branch.as_deref(), commit, is_sparse, Sharing::Host));
+        let included = included::survey(repository, tree, environment)?;
+
+        // Held until the view names its layers, from when nothing evicts them.
+        let mut layers = Layers::lock(&Store::at(&environment.store))?;
+        let mut stacked = included.freeze(&mut layers)?;
+        let checkout = base::provide(&mut layers, repository, tree, &environment.sparse, included.newest)?;
+        driver.require_plain_names(&checkout)?;
+        view.take_index(&layers.store.layer(&checkout[0].id))?;
+        stacked.extend(checkout.into_iter().map(|layer| layer.id));
+        view.record(&Stack { driver, layers: stacked.clone() })?;
+        layers.note_use(&stacked);
+        drop(layers);
+
+        git.join().map_err(|_| StrategyError::other("the git directory could not be made"))??;
+        Ok::<_, StrategyError>(included.folders())
+    })?;
+    view.mount()?.ok_or_else(|| view.lost())?;
+    let mut created = Created::with_git_dir(view.git_dir());
+    created.provided = provided;
+    Ok(created)
 }

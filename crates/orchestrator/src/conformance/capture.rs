@@ -195,7 +195,7 @@ fn the_agents_git_config_never_runs_here(bench: &Bench) -> Verdict {
         echo '* filter=x' > .gitattributes; echo x > work; own=$(git rev-parse --absolute-git-dir)
         git init -q nested; cp .gitattributes nested; git -C nested add .; git -C nested -c user.name=A -c user.email=a@example.com commit -qm x
         git add nested 2> /dev/null; echo changed >> nested/.gitattributes
-        trap_in nested/.git/config; trap_in "$own/config"; trap_in "$own/config.worktree"
+        trap_in nested/.git/config; trap_in "$own/config"; trap_in "$own/config.worktree" || true
         if [ -f .git ]; then echo "gitdir: $0/.git" > .git || true; fi"#,
     );
     options.agent.command.push(bench.project.clone().into());

@@ -4,6 +4,8 @@
 //! is inherited through `fork`, `exec`, `setsid` and `env -i`, and outlives the supervisor.
 //! Elsewhere, and where that limit is capped, the mark is an environment variable.
 
+use std::process::Command;
+
 use nix::unistd::Pid;
 use sha2::{Digest, Sha256};
 
@@ -26,16 +28,24 @@ impl Mark {
 
     pub(super) fn apply(&self, command: &mut tokio::process::Command) {
         command.env(VARIABLE, &self.name);
-        #[cfg(target_os = "linux")]
-        if let Some(limit) = self.limit {
-            use rustix::process::{Resource, Rlimit, setrlimit};
-            let set_limit =
-                move || Ok(setrlimit(Resource::Locks, Rlimit { current: Some(limit), maximum: None })?);
-            #[allow(unsafe_code)]
-            // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
-            unsafe {
-                command.pre_exec(set_limit);
-            }
+        if self.limit.is_some() {
+            set_limit(command.as_std_mut(), self.limit);
+        }
+    }
+
+    /// Keeps whatever mark we carry from being inherited.
+    pub(super) fn withhold(command: &mut Command) {
+        command.env_remove(VARIABLE);
+        if limit_is_free() {
+            set_limit(command, None);
+        }
+    }
+
+    /// Whether this process carries it.
+    pub(super) fn is_ours(&self) -> bool {
+        match self.limit {
+            Some(limit) => table::with_lock_limit(limit).contains(&Pid::this()),
+            None => std::env::var_os(VARIABLE).is_some_and(|name| name == *self.name),
         }
     }
 
@@ -49,6 +59,20 @@ impl Mark {
         found
     }
 }
+
+#[cfg(target_os = "linux")]
+fn set_limit(command: &mut Command, limit: Option<u64>) {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    let set = move || Ok(setrlimit(Resource::Locks, Rlimit { current: limit, maximum: None })?);
+    #[allow(unsafe_code)]
+    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, set);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn set_limit(_command: &mut Command, _limit: Option<u64>) {}
 
 #[cfg(target_os = "linux")]
 fn limit_is_free() -> bool {

@@ -1,5 +1,6 @@
 //! Processes on this machine: what a strategy uses unless it runs them somewhere else.
 
+mod confine;
 mod mark;
 mod table;
 mod terminal;
@@ -7,6 +8,7 @@ mod terminal;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -17,7 +19,8 @@ use nix::unistd::Pid;
 use self::mark::Mark;
 use self::terminal::Foreground;
 use crate::{
-    Environment, Exit, Io, Process, ProcessId, ProcessSpec, Project, StrategyError, StrategyResult, blocking,
+    Environment, Exit, GitDirectory, Io, Process, ProcessId, ProcessSpec, Project, StrategyError,
+    StrategyResult, blocking,
 };
 
 /// How long a process has between SIGTERM and SIGKILL.
@@ -34,17 +37,52 @@ pub async fn require_program(program: Option<&OsString>) -> StrategyResult<()> {
 
 /// Fails, saying how to mend that, unless processes can be confined here.
 pub async fn require_confinement() -> StrategyResult<()> {
-    Err(StrategyError::Unavailable {
-        problem: "This strawpot cannot confine processes".to_owned(),
-        remedy: "Leave `confine` off.".to_owned(),
-    })
+    blocking(confine::probe).await
+}
+
+/// Whether this very process is confined in `environment`, and so cannot write its records.
+pub(crate) fn is_confined_in(environment: &Environment) -> bool {
+    use rustix::fs::{Access, access};
+    environment.confine
+        && Mark::of(environment).is_ours()
+        && access(&environment.home, Access::WRITE_OK) == Err(rustix::io::Errno::ROFS)
+}
+
+/// Prepares a helper that may outlive us: it gets none of our open files, no signal from the
+/// terminal, and not the mark of a session that we ourselves run in.
+pub fn set_apart(command: &mut std::process::Command) -> &mut std::process::Command {
+    Mark::withhold(command);
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    // SAFETY: between fork and exec the closure makes one system call, which closes nothing before
+    // the exec. Where the kernel lacks it, the helper only holds the caller's files for longer.
+    unsafe {
+        use nix::libc::{CLOSE_RANGE_CLOEXEC, SYS_close_range, c_uint, syscall};
+        command.pre_exec(|| {
+            syscall(SYS_close_range, 3, c_uint::MAX, CLOSE_RANGE_CLOEXEC);
+            Ok(())
+        });
+    }
+    command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
 }
 
 /// Starts a process in a group of its own, marked so that [`stop`] finds it and all that it starts.
+///
+/// Confined, it can commit if the environment is a linked worktree. See also [`spawn_with_git`].
 pub async fn spawn(
-    _project: &Project,
+    project: &Project,
     environment: &Environment,
     process: ProcessSpec,
+) -> StrategyResult<Box<dyn Process>> {
+    spawn_with_git(project, environment, process, GitDirectory::None).await
+}
+
+/// The same, for an environment whose git directory a confined process needs to write to.
+pub async fn spawn_with_git(
+    project: &Project,
+    environment: &Environment,
+    process: ProcessSpec,
+    git: GitDirectory,
 ) -> StrategyResult<Box<dyn Process>> {
     let mut directory = environment.path.clone();
     directory.extend(&process.subfolder);
@@ -55,6 +93,12 @@ pub async fn spawn(
     }
     command.envs(process.variables);
     Mark::of(environment).apply(&mut command);
+    if environment.confine {
+        confine::advise_git(command.as_std_mut(), environment);
+        let (project, environment) = (project.clone(), environment.clone());
+        let sandbox = blocking(move || confine::sandbox(&project, &environment, git)).await?;
+        sandbox.admit(command.as_std_mut(), &directory)?;
+    }
     let failed = |cause: std::io::Error| match cause.kind() {
         std::io::ErrorKind::NotFound if directory.is_dir() => {
             StrategyError::NoSuchProgram(process.program.clone())

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::run::{Ending, deadline_in};
+use super::run::{Attach, Ending, Show, deadline_in};
+use crate::agent::Launch;
 use crate::context::Context;
 use crate::session::{Record, Stage};
-use crate::{AgentOptions, Error, Exit, Protection, Result, StartOptions};
+use crate::{AgentOptions, Error, Exit, Protection, Result, StartOptions, host};
 
 /// How `exec` ran its agent.
 #[derive(Clone, Debug)]
@@ -42,7 +43,19 @@ impl Context {
         let inside = self.project.directory.strip_prefix(&record.environment.path).ok();
         let subfolder: &Path = inside.unwrap_or_else(|| self.project.subfolder());
 
+        if host::is_confined_in(&record.environment) {
+            if wants_isolation {
+                return Err(Error::CannotNest(record.id));
+            }
+            return self.exec_from_within(record.clone(), &launch, subfolder, agent);
+        }
         let (record, gate) = self.enter_gate(&record)?;
+        if record.is_isolated() && !record.environment.path.join(subfolder).is_dir() {
+            // The folder may only be out of sight, as after a reboot has taken a mount away.
+            self.block_on(
+                self.strategy(&record.config.isolation)?.export(&self.project, &record.environment),
+            )?;
+        }
         if wants_isolation {
             drop(gate);
             let directory = Some(record.environment.path.join(subfolder))
@@ -61,5 +74,29 @@ impl Context {
         // The session may have ended meanwhile, and its record been archived.
         let _ = entry.map(|entry| entry.end(exit));
         Ok(Executed::Shared { exit, timed_out: ending? == Ending::TimedOut })
+    }
+
+    /// The caller is confined in the session and cannot write its record. The new agent inherits the
+    /// confinement and the mark, so it is stopped with the others though it is not listed.
+    fn exec_from_within(
+        &self,
+        mut record: Record,
+        launch: &Launch,
+        subfolder: &Path,
+        agent: &AgentOptions,
+    ) -> Result<Executed> {
+        record.environment.confine = false;
+        let attach = if launch.interactive {
+            Attach::Terminal
+        } else {
+            Attach::Pipes { show: Show::Both, inherit_stdin: !agent.command.is_empty() }
+        };
+        let subfolder = Some(subfolder).filter(|folder| record.environment.path.join(folder).is_dir());
+        let mut running =
+            self.spawn(&record, &record.environment, launch, subfolder.unwrap_or(Path::new("")), attach)?;
+        let ending = self.supervise(&record, &mut *running.process, deadline_in(agent.timeout));
+        let exit = self.end_process(&mut *running.process);
+        running.finish();
+        Ok(Executed::Shared { exit: exit?, timed_out: ending? == Ending::TimedOut })
     }
 }

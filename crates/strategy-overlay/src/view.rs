@@ -1,0 +1,197 @@
+//! One session's part of the store, and its mount.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use strawpot_fs::{Context, FileLock, children, kill_point, read_if_exists, same_mount, sync_all};
+use strawpot_orchestrator::{Environment, StrategyError, StrategyResult};
+
+use crate::driver::{self, Driver, Folders};
+use crate::store::{Store, read_json, write_json};
+
+/// Written before the first mount and removed before the last unmount.
+const STACK_FILE: &str = "stack.json";
+
+/// All that is needed to mount a view again.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Stack {
+    /// Each driver records deletions in ways that the other may not read.
+    pub(crate) driver: Driver,
+    /// Topmost first.
+    pub(crate) layers: Vec<String>,
+}
+
+pub(crate) fn layers_in_use(store: &Store) -> StrategyResult<BTreeSet<String>> {
+    let mut in_use = BTreeSet::new();
+    for view in children(&store.views())? {
+        in_use.extend(read_json::<Stack>(&view.join(STACK_FILE))?.into_iter().flat_map(|stack| stack.layers));
+    }
+    Ok(in_use)
+}
+
+#[derive(PartialEq, Eq)]
+enum State {
+    Mounted,
+    /// Still mounted, but its FUSE process has ended.
+    Dead,
+    Unmounted,
+}
+
+pub(crate) struct View {
+    store: Store,
+    folder: PathBuf,
+    mount_point: PathBuf,
+}
+
+impl View {
+    pub(crate) fn of(environment: &Environment) -> Self {
+        let store = Store::at(&environment.store);
+        Self { folder: store.views().join(&environment.name), mount_point: environment.path.clone(), store }
+    }
+
+    /// It lies outside the mount, where git is as fast as anywhere.
+    pub(crate) fn git_dir(&self) -> PathBuf {
+        self.folder.join("git")
+    }
+
+    fn upper(&self) -> PathBuf {
+        self.folder.join("upper")
+    }
+
+    fn work(&self) -> PathBuf {
+        self.folder.join("work")
+    }
+
+    fn lowers(&self, stack: &Stack) -> Vec<PathBuf> {
+        stack.layers.iter().map(|id| self.store.files_of(id)).collect()
+    }
+
+    pub(crate) fn begin(&self) -> StrategyResult<()> {
+        self.store.create()?;
+        for folder in [self.folder.clone(), self.upper(), self.git_dir(), self.mount_point.clone()] {
+            fs::create_dir(&folder).doing("create", &folder)?;
+        }
+        let link = self.upper().join(".git");
+        Ok(fs::write(&link, [b"gitdir: ", self.git_dir().as_os_str().as_bytes(), b"\n"].concat())
+            .doing("write", &link)?)
+    }
+
+    /// Copies the index of the topmost checkout layer. The copy is dated now, which is true of
+    /// files that nothing could change, and spares git from doubting the last that were written.
+    pub(crate) fn take_index(&self, layer: &Path) -> StrategyResult<()> {
+        let (index, git_dir) = (layer.join("index"), self.git_dir());
+        fs::copy(&index, git_dir.join("index")).doing("copy", &index)?;
+        if let Some(cone) = read_if_exists(&layer.join("info/sparse-checkout"))? {
+            fs::create_dir_all(git_dir.join("info"))
+                .and_then(|()| fs::write(git_dir.join("info/sparse-checkout"), cone))
+                .doing("write in", &git_dir)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn record(&self, stack: &Stack) -> StrategyResult<()> {
+        sync_all(&[self.upper().join(".git"), self.upper(), self.store.views()])?;
+        write_json(&self.folder.join(STACK_FILE), stack)
+    }
+
+    fn stack(&self) -> StrategyResult<Option<Stack>> {
+        read_json(&self.folder.join(STACK_FILE))
+    }
+
+    fn lock(&self) -> StrategyResult<Option<FileLock>> {
+        match FileLock::acquire(&self.folder.join("mount.lock")) {
+            Err(error) if error.cause.kind() == ErrorKind::NotFound => Ok(None),
+            locked => Ok(Some(locked?)),
+        }
+    }
+
+    fn state(&self) -> StrategyResult<State> {
+        let path = &self.mount_point;
+        if path.is_symlink() {
+            return Ok(State::Unmounted);
+        }
+        match same_mount(path, path.parent().unwrap_or(path)) {
+            Ok(false) => Ok(State::Mounted),
+            Ok(true) => Ok(State::Unmounted),
+            Err(error) => match error.cause.kind() {
+                ErrorKind::NotFound => Ok(State::Unmounted),
+                ErrorKind::NotConnected | ErrorKind::ConnectionAborted => Ok(State::Dead),
+                // The agent has taken its own right to read the top folder.
+                ErrorKind::PermissionDenied if File::open(self.upper()).is_err() => Ok(State::Mounted),
+                _ => Err(error.into()),
+            },
+        }
+    }
+
+    /// Makes sure that the view is mounted. `None` if there is no view.
+    pub(crate) fn mount(&self) -> StrategyResult<Option<Stack>> {
+        // This much writes nothing, so it also works from inside a confined session.
+        match self.stack()? {
+            Some(_) if self.state()? != State::Mounted => {}
+            found => return Ok(found),
+        }
+        let Some(_alone) = self.lock()? else { return Ok(None) };
+        let Some(stack) = self.stack()? else { return Ok(None) };
+        match self.state()? {
+            State::Mounted => return Ok(Some(stack)),
+            State::Dead => driver::unmount(&self.mount_point)?,
+            State::Unmounted => {}
+        }
+        let folders = Folders { lowers: self.lowers(&stack), upper: self.upper(), work: self.work() };
+        self.require_whole(&folders)?;
+        for folder in [&self.mount_point, &folders.work] {
+            fs::create_dir_all(folder).doing("create", folder)?;
+        }
+        kill_point("mount");
+        stack.driver.mount(self.store.root(), &folders, &self.mount_point)?;
+        kill_point("mount");
+        Ok(Some(stack))
+    }
+
+    fn require_whole(&self, folders: &Folders) -> StrategyResult<()> {
+        let (point, upper) = (self.mount_point.display(), folders.upper.display());
+        if let Some(missing) = folders.lowers.iter().chain([&folders.upper]).find(|folder| !folder.is_dir()) {
+            return Err(StrategyError::other(format!(
+                "The overlay at {point} cannot be mounted, because {} was deleted. What the session wrote is in {upper}",
+                missing.display()
+            )));
+        }
+        if self.mount_point.is_symlink() || !children(&self.mount_point)?.is_empty() {
+            return Err(StrategyError::other(format!(
+                "Files were put in {point} while its overlay was not mounted, and a mount would hide them. Move them away, and try again"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn lost(&self) -> StrategyError {
+        StrategyError::other(format!("The session's files are gone: {} was deleted", self.folder.display()))
+    }
+
+    pub(crate) fn touched(&self, stack: &Stack) -> Option<Vec<PathBuf>> {
+        crate::upper::touched(&self.upper(), &self.lowers(stack))
+    }
+
+    /// Unmounts and deletes the view, however far it was made.
+    pub(crate) fn remove(
+        &self,
+        remove_mount_point: impl FnOnce() -> StrategyResult<()>,
+    ) -> StrategyResult<()> {
+        let alone = self.lock()?;
+        self.store.remove(&self.folder.join(STACK_FILE))?;
+        let _teardown = (self.state()? == State::Mounted).then(|| driver::Teardown::defer(&self.mount_point));
+        while self.state()? != State::Unmounted {
+            kill_point("mount");
+            driver::unmount(&self.mount_point)?;
+            kill_point("mount");
+        }
+        // This also ends the copies of the mount that confined sessions have.
+        remove_mount_point()?;
+        drop(alone);
+        self.store.remove(&self.folder)
+    }
+}
