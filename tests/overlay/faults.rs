@@ -87,6 +87,25 @@ fn they_do_so_for_a_user_who_is_not_root_and_what_is_unreadable_is_held() {
 }
 
 #[test]
+fn what_lands_from_fuse_is_what_the_session_saw_and_its_flaws_are_announced_once() {
+    let Some(lab) = Lab::on("fuse") else { return };
+    let ran = lab.start("", "sed -i s/1/one/ f; git mv f g; ls").exits(0).says("comes back");
+    assert_eq!(lab.sh("git status --short; ls"), ran.stdout.trim_end());
+    let again = lab.start("", "sed -i s/2/two/ g; rm g; rm -f g").exits(0);
+    assert!(!again.stderr.contains("comes back") && !lab.project.join("g").exists());
+}
+
+#[test]
+fn the_kernel_renames_tracked_folders_and_deletes_replaced_files() {
+    let Some(lab) = Lab::on("kernel") else { return };
+    lab.start("", "sed -i s/1/one/ f; rm f; git mv pkg/a moved; git mv pkg/b pkg/a").exits(0);
+    assert_eq!(
+        lab.sh("git ls-files | xargs; cat moved/file pkg/a/file"),
+        ".gitignore moved/file pkg/a/file\na\nb"
+    );
+}
+
+#[test]
 fn a_lost_mount_is_made_again_by_whatever_needs_it() {
     for lab in Lab::on_each_driver() {
         let path = lab.sh("strawpot create --name s");

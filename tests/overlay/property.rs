@@ -23,22 +23,29 @@ fn path(random: &mut fastrand::Rng) -> String {
     format!("'{}'", names.join("/"))
 }
 
+/// `remove PATH` and `move PATH FREE-NAME`, as they are.
+const PLAIN: &str = r#"remove() { rm -rf "$1"; }; move() { mv -T "$1" "$2"; }"#;
+/// Once something has been renamed to a name, fuse-overlayfs forgets that the name hides a lower
+/// file, which comes back when the name goes. The manual says so, and to delete it again.
+const DELETING_AGAIN: &str =
+    r#"remove() { rm -rf "$1"; rm -rf "$1"; }; move() { mv -T "$1" "$2" && rm -rf "$1"; }"#;
+
 /// Many fail, as a write below a file does, and must then fail alike.
 fn operation(random: &mut fastrand::Rng) -> String {
     let (path, other, text) = (path(random), path(random), random.u32(10..99));
     match random.u8(..17) {
         0..3 => format!(r#"mkdir -p "$(dirname {path})"; echo {text} > {path}"#),
         3 => format!("echo {text} >> {path}"),
-        4 => format!("rm -f {path}"),
-        5 => format!("rm -rf {path}"),
-        6 => format!("rm -rf {path}; mkdir {path}; echo {text} > {path}/file"),
-        7 => format!("rm -rf {path}; echo {text} > {path}"),
+        4 => format!("test -f {path} && sed -i s/^/{text}/ {path}"),
+        5 => format!("remove {path}"),
+        6 => format!("remove {path}; mkdir {path}; echo {text} > {path}/file"),
+        7 => format!("remove {path}; echo {text} > {path}"),
         // Only to a free name: between filesystems, `mv` clears its way before it finds out that it cannot go on.
-        8 | 9 => format!("mv -T {path} aside && rm -rf {other}; mv -T aside {other}; rm -rf aside"),
-        10 => format!("rm -f {path}; touch spare; mv -T spare {path}"),
+        8 | 9 => format!("move {path} aside && remove {other}; mv -T aside {other}; rm -rf aside"),
+        10 => format!("remove {path}; touch spare; mv -T spare {path}"),
         11 => format!("test -f {path} && chmod {} {path}", random.choice(["+x", "-x"]).unwrap()),
         12 => format!("ln -sfT nowhere/{text} {path}"),
-        13 => format!("cp -RT {path} aside && rm -rf {other}; mv -T aside {other}; rm -rf aside"),
+        13 => format!("cp -RT {path} aside && remove {other}; mv -T aside {other}; rm -rf aside"),
         14 => format!("truncate -s {} {path}", random.u8(..4)),
         15 => "git add -A; git commit -qm step >&2".to_owned(),
         _ => "git reset -q --hard".to_owned(),
@@ -51,7 +58,11 @@ fn check(driver: &'static str) {
         let (Some(lab), random) = (Lab::on(driver), &mut fastrand::Rng::with_seed(seed)) else { return };
         for round in 0..ROUNDS {
             let operations: Vec<_> = (0..OPERATIONS).map(|_| operation(random)).collect();
-            let script = operations.join("\n");
+            let script = format!(
+                "{}\n{}",
+                if driver == "fuse" { DELETING_AGAIN } else { PLAIN },
+                operations.join("\n")
+            );
             let agent =
                 format!("{LISTING}\nset +e; exec 2> /dev/null\n{script}\necho {round} > round; {LISTING}");
             let [overlay, worktree] =

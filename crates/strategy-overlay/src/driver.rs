@@ -17,6 +17,9 @@ use crate::system;
 
 const FUSE_PROGRAM: &str = "fuse-overlayfs";
 const FUSE_DEVICE: &str = "/dev/fuse";
+const FUSE_CAVEAT: &str = "fuse-overlayfs differs from a plain folder in two ways. `git mv` cannot move a \
+    tracked folder, though `mv` can. And if a file is replaced (as by `sed -i`) and then deleted or moved, \
+    its first version comes back until it is deleted again. `--isolation worktree` has neither flaw.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +67,11 @@ impl Driver {
             }
         }
         require_fuse(&environment.store).map(|()| Self::Fuse)
+    }
+
+    /// How the driver differs from a plain folder, the first time that a project uses it.
+    pub(crate) fn caveat_if_new(self, store: &Path) -> Option<&'static str> {
+        (self == Self::Fuse && File::create_new(store.join("fuse-announced")).is_ok()).then_some(FUSE_CAVEAT)
     }
 
     pub(crate) fn require_plain_names(self, layers: &[Layer]) -> StrategyResult<()> {

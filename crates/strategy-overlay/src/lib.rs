@@ -70,7 +70,15 @@ impl IsolationStrategy for Overlay {
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
         let (repository, environment) = (repository(project)?, environment.clone());
-        blocking(move || create(&repository, &environment)).await
+        let (created, caveat) = blocking(move || {
+            let driver = Driver::choose(&environment)?;
+            Ok((create(&repository, &environment, driver)?, driver.caveat_if_new(&environment.store)))
+        })
+        .await?;
+        if let Some(caveat) = caveat {
+            project.notice(caveat.to_owned()).await;
+        }
+        Ok(created)
     }
 
     async fn spawn(
@@ -129,9 +137,9 @@ fn repository(project: &Project) -> StrategyResult<Repository> {
     project.repository().cloned().ok_or_else(|| StrategyError::other("an overlay needs a git repository"))
 }
 
-fn create(repository: &Repository, environment: &Environment) -> StrategyResult<Created> {
+fn create(repository: &Repository, environment: &Environment, driver: Driver) -> StrategyResult<Created> {
     let commit = environment.commit.ok_or_else(|| StrategyError::other("an overlay needs a commit"))?;
-    let (driver, view) = (Driver::choose(environment)?, View::of(environment));
+    let view = View::of(environment);
     let (tree, is_sparse) = (repository.tree_of(commit)?, !environment.sparse.is_empty());
     view.begin()?;
     let private = PrivateRepository::new(repository, &environment.name, &view.git_dir());
