@@ -78,11 +78,11 @@ impl Fit {
 # `strawpot config` shows every key and where its value comes from.
 
 # worktree, overlay, docker, auto or none
-isolation = "worktree"
+# isolation = "worktree"
 
 [session]
 # What becomes of the work: ask, merge, squash, rebase, local, pr, auto, branch or discard
-merge_strategy = "ask"
+# merge_strategy = "ask"
 # Runs in each new environment, before the agent
 {setup}
 # Must pass on the merged result before anything lands

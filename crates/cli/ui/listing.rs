@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use strawpot_orchestrator::{Session, State};
 
-use super::text::{clipped, counted, one_line, path, table};
+use super::text::{clipped, counted, one_line, paths, table};
 use super::{DIM, GREEN, RED, YELLOW, summary};
 
 fn span(seconds: i64) -> String {
@@ -71,23 +71,37 @@ fn forecast(session: &Session) -> String {
 
 /// The conflicts that are forecast, with their paths where those are known.
 pub(crate) fn forecast_in_full(session: &Session) -> Option<String> {
-    let paths = session.forecast.conflicts_with_target.iter().chain(&session.forecast.conflicts_with_edits);
-    let paths: Vec<_> = paths.map(|file| path(file)).collect();
-    let place = if paths.is_empty() { String::new() } else { format!(" in {}", paths.join(", ")) };
-    Some(opponents(session))
-        .filter(|all| !all.is_empty())
-        .map(|all| format!("Would conflict with {}{place}", all.join(", ")))
+    let files = [&session.forecast.conflicts_with_target, &session.forecast.conflicts_with_edits];
+    let mut places =
+        files.into_iter().filter(|files| !files.is_empty()).map(|files| format!(" in {}", paths(files)));
+    let all: Vec<_> = opponents(session)
+        .into_iter()
+        .map(|opponent| opponent + &places.next().unwrap_or_default())
+        .collect();
+    (!all.is_empty()).then(|| format!("Would conflict with {}", all.join("; ")))
 }
 
 pub(crate) fn task(session: &Session) -> String {
     one_line(session.task.as_deref().and_then(|task| task.trim().lines().next()).unwrap_or_default())
 }
 
+/// Tasks get what room a terminal has left.
 pub(crate) fn sessions(all: &[Session]) -> String {
+    let without_tasks = anstream::adapter::strip_str(&sessions_with(all, 0)).to_string();
+    let used = without_tasks.lines().map(|line| line.chars().count() + 2).max().unwrap_or(0);
+    let columns = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
+    sessions_with(
+        all,
+        columns.filter(|columns| *columns > 0).map_or(40, |columns| columns.saturating_sub(used)),
+    )
+}
+
+fn sessions_with(all: &[Session], task_width: usize) -> String {
     let targets_differ = all.iter().any(|session| session.target != all[0].target);
     let row = |session: &Session| {
         let target =
             if targets_differ { one_line(session.target.as_deref().unwrap_or("-")) } else { String::new() };
+        let task = if task_width < 10 { String::new() } else { clipped(&task(session), task_width) };
         [
             id(session),
             summary::state(session),
@@ -96,7 +110,7 @@ pub(crate) fn sessions(all: &[Session]) -> String {
             lines_changed(session),
             target,
             forecast(session),
-            clipped(&task(session), 40),
+            task,
         ]
     };
     titled(

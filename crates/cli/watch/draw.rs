@@ -50,7 +50,7 @@ pub(super) fn screen(frame: &mut Frame<'_>, board: &mut Board) {
             welcome(frame, middle)
         };
     }
-    let listed = rows(sessions.len()).min(middle.height / 2).saturating_add(2);
+    let listed = rows(sessions.len()).min(middle.height / 2).max(1).saturating_add(2);
     let [list, queue, lower] = Layout::vertical([Length(listed), Length(1), Fill(1)]).areas(middle);
     frame.render_stateful_widget(table(&sessions), list, &mut board.table);
     frame.render_widget(landing_queue(&sessions), queue);

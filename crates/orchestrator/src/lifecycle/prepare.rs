@@ -81,7 +81,8 @@ impl Held<'_> {
             }
         }
         let may_be_built = |path: &PathBuf| {
-            to.join(path).is_dir() && !["node_modules", ".venv"].iter().any(|name| path.ends_with(name))
+            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+            !name.starts_with(b".env") && !matches!(name, b"node_modules" | b".venv")
         };
         if manifest.iter().any(may_be_built) {
             Observer::new(repository, &environment.name).outdate_caches(to, &source)?;
