@@ -122,3 +122,16 @@ fn an_interactive_session_survives_its_terminal_and_is_attached_again() {
     terminal.expect("code=0");
     assert_eq!(world.sh("git show main:work"), "one\ntwo");
 }
+
+#[test]
+fn the_log_stays_bounded_when_strawpot_dies_and_the_agent_lives_on() {
+    let world = World::new();
+    let session = world.spawn("--name s", "signal up; await go; head -c 80000000 /dev/zero; touch survived");
+    world.wait_for("up");
+    session.signal(Signal::SIGKILL);
+    session.finish();
+    world.signal("go");
+    world.run("strawpot wait s").exits(4).says("survived");
+    let size: u64 = world.sh("strawpot logs s | wc -c").trim().parse().unwrap();
+    assert!((1..=64 << 20).contains(&size), "{size}");
+}

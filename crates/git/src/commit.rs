@@ -119,7 +119,7 @@ impl Repository {
         describe(stand_in).run_oid()
     }
 
-    pub fn has_identity(&self) -> Result<bool> {
+    fn has_identity(&self) -> Result<bool> {
         let knows = |variable| Ok::<_, Error>(self.git("var").arg(variable).output()?.status.success());
         Ok(knows("GIT_AUTHOR_IDENT")? && knows("GIT_COMMITTER_IDENT")?)
     }

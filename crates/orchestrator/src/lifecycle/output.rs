@@ -20,7 +20,9 @@ const TAIL_BYTES: usize = 4096;
 
 /// Waits for its input to end, which it does if we die, and then logs in our place. Without it the
 /// agent's next write would kill the agent too. Its stdout and stderr slots hold the pipes' read ends.
-const STANDBY: &str = r#"read -r _; exec 3<&1 4<&2 >>"$0" 2>&1; cat <&3 & exec cat <&4"#;
+/// It cannot start a new log, so at twice the limit it goes on reading and drops the rest.
+const STANDBY: &str = r#"read -r _; exec 3<&1 4<&2 >>"$0" 2>/dev/null; trap '' XFSZ; ulimit -f 65536
+    log() { cat || cat >/dev/null; }; log <&3 & log <&4"#;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Show {
