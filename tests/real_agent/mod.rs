@@ -1,1 +1,7 @@
-//! Real agents, against a scripted model server.
+//! Real agents, against a scripted model server. These tests are opt-in: docs/agents.md has the command.
+
+mod model;
+mod protocols;
+mod sealed;
+mod sessions;
+mod stage;

@@ -1,0 +1,40 @@
+//! A world in which a real agent talks to the scripted model.
+
+use super::model::Model;
+use crate::support::{Ran, World};
+
+pub(super) const KEY: &str = "sk-made-up-for-this-test";
+
+/// A project with a file `notes.txt`, and the user's own settings for `agent`. The presets are untouched.
+pub(super) struct Stage {
+    pub(super) world: World,
+    variables: String,
+}
+
+impl Stage {
+    pub(super) fn new(world: World, agent: &str, model: &Model) -> Self {
+        let installed = world.run(&format!("command -v {agent}")).status.success();
+        assert!(installed, "{agent} is not on PATH; docs/agents.md says how to install it");
+        world.sh("echo old > notes.txt; git add notes.txt; git commit -qm notes");
+        let url = &model.url;
+        let variables = match agent {
+            "claude" => format!("ANTHROPIC_API_KEY={KEY} ANTHROPIC_BASE_URL={url}"),
+            "aider" => format!("OPENAI_API_KEY={KEY} OPENAI_API_BASE={url}/v1 AIDER_EDIT_FORMAT=whole"),
+            "codex" => {
+                // The built-in provider would first spend seconds on trying WebSockets.
+                let provider = format!("name = 'scripted', base_url = '{url}/v1', env_key = 'CODEX_API_KEY'");
+                let config =
+                    format!("model_provider = 'scripted'\nmodel_providers.scripted = {{ {provider} }}");
+                world.write(world.home.join(".codex/config.toml"), config);
+                format!("CODEX_API_KEY={KEY}")
+            }
+            _ => unreachable!("no script for {agent}"),
+        };
+        Self { world, variables }
+    }
+
+    /// Runs `command` with the key and the model's address. The limit only turns a hang into a failure.
+    pub(super) fn run(&self, command: &str) -> Ran {
+        self.world.run(&format!("{} timeout 300 {command}", self.variables))
+    }
+}
