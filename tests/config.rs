@@ -122,3 +122,21 @@ fn every_example_loads() {
         );
     }
 }
+
+#[test]
+fn pasted_text_is_read_or_its_flaw_is_named() {
+    let world = World::new();
+    world.configure("worktree.base_ref = ' Head '");
+    world.start("", "true").exits(0);
+    for (toml, cause) in [
+        ("isolation =\u{a0}'none'", "no-break space"),
+        ("isolation = “none”", "curly quotes"),
+        ("worktree.base_ref = ''", "empty"),
+    ] {
+        world.configure(toml);
+        world.start("", "true").exits(2).says("config.toml:1").says(cause);
+    }
+    world.configure("");
+    world.write(".claude/agents/file.md", "---\nname: checker\n");
+    world.start("--role checker", "true").exits(2).says("file.md:1: the frontmatter is never closed");
+}

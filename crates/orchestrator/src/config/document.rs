@@ -46,7 +46,17 @@ pub(super) fn parse_toml(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
     let lines = Lines::of(text);
     let table = DeTable::parse(text).map_err(|error| {
         let line = error.span().map(|span| lines.at(span.start));
-        ConfigProblem::new(Source::file(path, line), format!("this is not valid TOML: {}", error.message()))
+        // Text that was pasted from a page or a chat looks right, and is not.
+        let written = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
+        let cause = match () {
+            () if written.contains('\u{a0}') => "; the line has a no-break space",
+            () if written.contains(['“', '”', '‘', '’']) => "; the line has curly quotes",
+            () => "",
+        };
+        ConfigProblem::new(
+            Source::file(path, line),
+            format!("this is not valid TOML: {}{cause}", error.message()),
+        )
     })?;
     Ok(toml_items(table.get_ref(), &lines))
 }

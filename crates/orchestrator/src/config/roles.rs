@@ -138,6 +138,19 @@ impl Layers<'_> {
         if let Some(problem) = self.broken_roles.remove(name) {
             return Err(problem.into());
         }
+        // A file that cannot be read may well have given itself this name.
+        if !self
+            .assignments
+            .iter()
+            .any(|assignment| assignment.path.starts_with(&["roles".to_owned(), name.to_owned()]))
+        {
+            for problem in self.broken_roles.values() {
+                self.context.notice(crate::Notice::Trouble {
+                    action: "read a role".to_owned(),
+                    cause: problem.to_string(),
+                });
+            }
+        }
         let mut layer = Vec::new();
         for assignment in &self.assignments {
             if let [table, role, key @ ..] = assignment.path.as_slice()

@@ -96,6 +96,10 @@ impl Setting {
     }
 }
 
+fn is_not_empty(text: &str) -> Result<(), String> {
+    if text.is_empty() { Err("must not be empty".to_owned()) } else { Ok(()) }
+}
+
 pub(super) struct Schema {
     pub(super) settings: Vec<Setting>,
 }
@@ -143,7 +147,7 @@ impl Schema {
             Setting::new("session.fix_attempts", Count, Never).about("How often a conflict or a failed verify goes back to the agent.").with_default(0),
             Setting::new("session.max_parallel", Count, Never).about("How many sessions of the project run at once; 0 for no limit.").with_default(0),
             Setting::new("session.cleanup_period_days", Count, IfLowered).about("How long finished sessions can be undone or brought back.").with_default(30),
-            Setting::new("worktree.base_ref", Text, Never).about("Where sessions start: head, fresh, dirty or any revision.").with_default("head"),
+            Setting::new("worktree.base_ref", Text, Never).checked_by(is_not_empty).about("Where sessions start: head, fresh, dirty or any revision.").with_default("head"),
             Setting::new("worktree.sparse_paths", Folders, Never).about("Check out only these folders, and hold back changes outside them.").with_default(json!([])),
             Setting::new("worktree.symlink_directories", Folders, Never).about("Folders of your checkout to link into each session.").with_default(json!([])),
             Setting::new("worktree.include", Texts, Never).about("Ignored files and folders to copy into each session, in gitignore syntax.").with_default(json!([])),

@@ -120,7 +120,7 @@ fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
             .parse::<u32>()
             .map(Value::from)
             .map_err(|_| must_be("a whole number, 0 or more")),
-        SettingKind::Text => text().map(Value::from),
+        SettingKind::Text => text().map(|text| text.trim().into()),
         SettingKind::Choice(choices) if choices.contains(&word.as_str()) => Ok(word.into()),
         SettingKind::Choice(choices) => Err(Wrong {
             nearest: nearest(&word, choices.iter().copied()),
