@@ -66,6 +66,13 @@ fn replaces_as_a_plain_folder_does(lab: &Lab) {
     );
     lab.start("", "mv pkg/a aside; mv moved pkg/a; mv aside moved").exits(0);
     assert_eq!(lab.sh("git ls-files moved pkg | xargs"), "moved/other pkg/a/file");
+    // In this order, fuse-overlayfs finds the old folder's file by its name.
+    lab.start(
+        "",
+        "mv moved aside; rm -r aside; mkdir -p moved/a; ls -R; rm -r moved/a; mkdir moved/a; ls -R",
+    )
+    .exits(0);
+    assert_eq!(lab.sh("git ls-files moved"), "");
     lab.assert_all_gone();
 }
 
@@ -79,7 +86,7 @@ fn they_do_so_for_a_user_who_is_not_root_and_what_is_unreadable_is_held() {
     without_root(|| {
         let Some(lab) = Lab::on("fuse") else { return };
         replaces_as_a_plain_folder_does(&lab);
-        lab.start("--name s", "echo x > moved/new; chmod 0 moved").exits(3);
+        lab.start("--name s", "echo x > pkg/new; chmod 0 pkg").exits(3);
         assert_eq!(lab.state("s"), "kept/incomplete_capture");
         lab.sh("strawpot discard --force s");
         lab.assert_all_gone();
@@ -103,6 +110,31 @@ fn the_kernel_renames_tracked_folders_and_deletes_replaced_files() {
         lab.sh("git ls-files | xargs; cat moved/file pkg/a/file"),
         ".gitignore moved/file pkg/a/file\na\nb"
     );
+}
+
+#[test]
+fn a_session_follows_a_project_that_is_moved() {
+    for lab in Lab::on_each_driver() {
+        lab.sh("git config user.name Local");
+        lab.keep("mounted", "echo m > mounted");
+        let path = lab.sh("strawpot create --name rebooted");
+        lab.exec("rebooted", "echo r > rebooted");
+        unmount(path.as_ref());
+        let found = lab.sh("mv ../project ../moved; mkdir ../project; cd ../moved
+            for name in mounted rebooted; do
+                strawpot exec $name -- sh -ec 'git add .; git commit -qm $STRAWPOT_SESSION_ID'; strawpot merge $name
+            done; cat mounted rebooted; git log --no-merges --format=%an main | sort | xargs");
+        assert_eq!(found, "m\nr\nLocal Local User");
+        assert!(lab.mounts().is_empty());
+    }
+}
+
+#[test]
+fn git_notices_a_file_that_is_moved_onto_one_just_like_it() {
+    for lab in Lab::on_each_driver() {
+        let agent = "touch -d 2020-01-01 pkg/*/file; git status --short; mv pkg/a/file pkg/b/file; git status --short";
+        assert_eq!(lab.start("", agent).exits(0).stdout, " D pkg/a/file\n M pkg/b/file\n");
+    }
 }
 
 #[test]

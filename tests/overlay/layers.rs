@@ -34,9 +34,10 @@ fn a_newer_base_costs_its_difference_until_it_drifts_too_far() {
             ("mkdir many; for n in $(seq 96); do echo $n > many/$n; done", "100"),
             // A file, and the mark that a folder is gone.
             ("echo more >> f; rm -r pkg/a", "2 100"),
-            ("mkdir pkg/a; echo again > pkg/a/other", "1 2 100"),
-            ("for n in $(seq 30); do echo changed > many/$n; done", "1 2 33 100"),
-            ("for n in $(seq 100 350); do echo $n > many/$n; done", "33 100 351"),
+            ("echo more >> pkg/b/file", "1 2 100"),
+            ("mkdir pkg/a; echo again > pkg/a/other", "1 2 4 100"),
+            ("for n in $(seq 30); do echo changed > many/$n; done", "4 34 100"),
+            ("for n in $(seq 100 350); do echo $n > many/$n; done", "34 100 351"),
         ] {
             commit(&lab, change);
             assert_eq!(lab.start("", DIFFERENCES).exits(0).stdout, "", "{change}");
@@ -117,10 +118,10 @@ fn output_built_from_other_sources_never_looks_up_to_date() {
 }
 
 #[test]
-fn the_first_git_status_reads_no_file_again() {
+fn the_first_git_status_reads_no_unchanged_file_again() {
     for lab in Lab::on_each_driver() {
         commit(&lab, "echo '* filter=watch' > .gitattributes");
-        lab.sh(r#"git config filter.watch.clean '[ -z "$STRAWPOT_SESSION_ID" ] || signal read; cat'"#);
+        lab.sh(r#"git config filter.watch.clean '[ -z "$STRAWPOT_SESSION_ID" ] || [ %f = f ] || signal read; cat'"#);
         lab.start("", "true").exits(0);
         commit(&lab, "echo more >> f");
         lab.start("", "true").exits(0);

@@ -9,7 +9,7 @@ const OPERATIONS: usize = 25;
 
 /// Every name with its kind and mode, and every file's content.
 const LISTING: &str = r#"find . -path ./.git -prune -o ! -type d -printf '%p %y %m %l\n' | sort
-    find . -path ./.git -prune -o -type f -print0 | sort -z | xargs -0 cksum; git status --short"#;
+    find . -path ./.git -prune -o -type f -print0 | sort -z | xargs -0 cksum"#;
 
 /// Few names, so that operations keep meeting each other's results.
 fn path(random: &mut fastrand::Rng) -> String {
@@ -63,8 +63,9 @@ fn check(driver: &'static str) {
                 if driver == "fuse" { DELETING_AGAIN } else { PLAIN },
                 operations.join("\n")
             );
-            let agent =
-                format!("{LISTING}\nset +e; exec 2> /dev/null\n{script}\necho {round} > round; {LISTING}");
+            let agent = format!(
+                "{LISTING}; git status --short\nset +e; exec 2> /dev/null\n{script}\necho {round} > round; {LISTING}"
+            );
             let [overlay, worktree] =
                 [("overlay", "discard"), ("worktree", "merge")].map(|(isolation, strategy)| {
                     let flags =

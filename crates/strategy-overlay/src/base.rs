@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use strawpot_fs::{Context, lstat};
 use strawpot_git::{Change, EntryKind, Files, Oid, Repository};
@@ -31,23 +30,19 @@ fn tree_of(layer: &Layer) -> Option<Oid> {
 }
 
 /// Finds or builds the layers that show `tree`, topmost first.
-///
-/// None of their files is older than `not_before`. Otherwise make or cargo would take the output
-/// in an included folder, built from other versions of these files, for up to date.
 pub(crate) fn provide(
     layers: &mut Layers,
     repository: &Repository,
     tree: Oid,
     cone: &[PathBuf],
-    not_before: SystemTime,
 ) -> StrategyResult<Vec<Layer>> {
     let family = digest(&(cone, repository.checkout_rules()?, system::creator()));
-    let mut chains: Vec<_> = layers.of_family(family).filter_map(|layer| layers.chain(layer)).collect();
-    chains.retain(|chain| chain.iter().all(|layer| layer.begun >= not_before));
+    let chains: Vec<_> = layers.of_family(family).filter_map(|layer| layers.chain(layer)).collect();
     if let Some(exact) = chains.iter().find(|chain| tree_of(&chain[0]) == Some(tree)) {
         return Ok(exact.clone());
     }
     let steps = chains.into_iter().filter_map(|chain| Step::towards(repository, chain, tree, cone));
+    let steps = steps.filter(|step| !step.remakes_a_folder(&layers.store));
     if let Some(step) = steps.min_by_key(|step| (step.changes.len(), step.below.len())) {
         let content = Content::Checkout { tree, parent: Some(step.below[0].id.clone()) };
         // Where it fails, as on a filesystem that has no whiteouts, a full checkout still serves.
@@ -79,6 +74,15 @@ impl Step {
         // New attributes can change how any file is written.
         let keeps_rules = !changes.iter().any(|change| change.path.ends_with(".gitattributes"));
         (keeps_rules && changes.len() <= allowance(&below)).then_some(Self { below, from, to, changes })
+    }
+
+    /// Whether it needs a folder that the difference below it has done away with. fuse-overlayfs
+    /// would find the files of the old one in it.
+    fn remakes_a_folder(&self, store: &Store) -> bool {
+        let [difference, _] = &self.below[..] else { return false };
+        let files = store.files_of(&difference.id);
+        let mut folders = self.changes.iter().flat_map(|change| change.path.ancestors().skip(1));
+        folders.any(|folder| files.join(folder).symlink_metadata().is_ok_and(|found| !found.is_dir()))
     }
 
     fn write(

@@ -173,8 +173,7 @@ fn has_capabilities(program: &Path) -> bool {
 fn mount_fuse(store: &Path, folders: &Folders, target: &Path) -> StrategyResult<Result<(), String>> {
     let log = folders.work.with_file_name("fuse.log");
     let mut options = folders.options(store, Path::new("."));
-    // Counting a folder's links would read all of it, in every layer, at each `stat`.
-    options.push(",static_nlink,nodev,nosuid");
+    options.push(",nodev,nosuid");
     let mut command = Command::new(FUSE_PROGRAM);
     host::set_apart(&mut command).current_dir(store).arg("-o").arg(options).arg(target);
     // It returns once the mount is there, and leaves a process that serves it until it is unmounted.

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use strawpot_fs::{Context, copy_file, lstat_within, read_if_exists, walk};
 use strawpot_git::{EntryKind, Oid, Repository};
@@ -23,8 +22,6 @@ const IDENTITIES: &str = "identities";
 pub(crate) struct Included {
     source: PathBuf,
     folders: Vec<Folder>,
-    /// When the last of all included files was written, those that are not layered among them.
-    pub(crate) newest: SystemTime,
 }
 
 struct Folder {
@@ -43,23 +40,19 @@ pub(crate) fn survey(
     tree: Oid,
     environment: &Environment,
 ) -> StrategyResult<Included> {
-    let (source, now) = (&environment.provisions.source, SystemTime::now());
-    let mut included =
-        Included { source: source.clone(), folders: Vec::new(), newest: SystemTime::UNIX_EPOCH };
+    let source = &environment.provisions.source;
+    let mut included = Included { source: source.clone(), folders: Vec::new() };
     for path in &environment.provisions.included {
-        let mut folder = Folder { path: path.clone(), entries: 0, fingerprint: 0 };
-        walk(&source.join(path), |file, metadata| {
-            folder.entries += 1;
-            folder.fingerprint = digest(&(folder.fingerprint, identity(file, metadata)));
-            // No checkout could be newer than a time in the future.
-            let written = metadata.modified().ok().filter(|written| metadata.is_file() && *written <= now);
-            included.newest = included.newest.max(written.unwrap_or(included.newest));
-            Ok(true)
-        })?;
         if lstat_within(source, path)?.is_some_and(|found| found.is_dir())
             && strawpot_git::in_cone(&environment.sparse, path)
             && has_room(repository, tree, path)?
         {
+            let mut folder = Folder { path: path.clone(), entries: 0, fingerprint: 0 };
+            walk(&source.join(path), |file, metadata| {
+                folder.entries += 1;
+                folder.fingerprint = digest(&(folder.fingerprint, identity(file, metadata)));
+                Ok(true)
+            })?;
             included.folders.push(folder);
         }
     }

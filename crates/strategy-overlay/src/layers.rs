@@ -28,8 +28,6 @@ pub(crate) struct Layer {
     /// Layers of one family differ only in which version of the same files they hold.
     pub(crate) family: u64,
     pub(crate) content: Content,
-    /// No file that git wrote into it is older.
-    pub(crate) begun: SystemTime,
     pub(crate) files: usize,
     /// Whether it has a file that fuse-overlayfs would take for the mark of a deletion.
     pub(crate) has_reserved_name: bool,
@@ -115,11 +113,10 @@ impl Layers {
         let files = self.store.files_of(&id);
         let built = (|| {
             fs::create_dir_all(&files).doing("create", &files)?;
-            let begun = fs::metadata(&files).and_then(|found| found.modified()).doing("inspect", &files)?;
             kill_point("layer");
             fill(&self.store, &id)?;
             kill_point("layer");
-            self.seal(Layer { id: id.clone(), family, content, begun, files: 0, has_reserved_name: false })
+            self.seal(Layer { id: id.clone(), family, content, files: 0, has_reserved_name: false })
         })();
         let layer = built.inspect_err(|_| drop(self.store.remove(&self.store.layer(&id))))?;
         self.complete.insert(id, layer.clone());

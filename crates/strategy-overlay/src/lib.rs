@@ -45,7 +45,11 @@ impl IsolationStrategy for Overlay {
 
     fn settings(&self) -> Vec<Setting> {
         let drivers = SettingKind::Choice(vec!["auto", Driver::Kernel.name(), Driver::Fuse.name()]);
-        vec![Setting::new("driver", drivers, Sensitivity::Never).with_default("auto")]
+        let driver = Setting::new("driver", drivers, Sensitivity::Never).with_default("auto");
+        vec![
+            driver
+                .about("What mounts the overlay: the kernel, fuse-overlayfs, or the first of them that can."),
+        ]
     }
 
     fn confines_by_default(&self) -> bool {
@@ -93,6 +97,12 @@ impl IsolationStrategy for Overlay {
         host::spawn_with_git(project, environment, process, git).await
     }
 
+    async fn stop(&self, environment: &Environment) -> StrategyResult<()> {
+        host::stop(environment).await?;
+        let view = View::of(environment);
+        blocking(move || view.settle()).await
+    }
+
     async fn export(&self, _: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
         let (view, files) = (View::of(environment), environment.path.clone());
         blocking(move || {
@@ -108,8 +118,18 @@ impl IsolationStrategy for Overlay {
         let (repository, environment) = (repository(project)?, environment.clone());
         blocking(move || {
             let view = View::of(&environment);
-            view.remove(|| environment.remove_files())?;
+            view.remove(&environment)?;
             Ok(PrivateRepository::new(&repository, &environment.name, &view.git_dir()).release()?)
+        })
+        .await
+    }
+
+    async fn relocate(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let (repository, environment) = (repository(project)?, environment.clone());
+        blocking(move || {
+            let view = View::of(&environment);
+            PrivateRepository::new(&repository, &environment.name, &view.git_dir()).relocate()?;
+            view.relocate()
         })
         .await
     }
@@ -151,7 +171,7 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
         // Held until the view names its layers, from when nothing evicts them.
         let mut layers = Layers::lock(&Store::at(&environment.store))?;
         let mut stacked = included.freeze(&mut layers)?;
-        let checkout = base::provide(&mut layers, repository, tree, &environment.sparse, included.newest)?;
+        let checkout = base::provide(&mut layers, repository, tree, &environment.sparse)?;
         driver.require_plain_names(&checkout)?;
         view.take_index(&layers.store.layer(&checkout[0].id))?;
         stacked.extend(checkout.into_iter().map(|layer| layer.id));
@@ -162,6 +182,7 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
         git.join().map_err(|_| StrategyError::other("the git directory could not be made"))??;
         Ok::<_, StrategyError>(included.folders())
     })?;
+    view.trust_inodes()?;
     view.mount()?.ok_or_else(|| view.lost())?;
     let mut created = Created::with_git_dir(view.git_dir());
     created.provided = provided;

@@ -29,15 +29,12 @@ pub(crate) fn touched(upper: &Path, lowers: &[PathBuf]) -> Option<Vec<PathBuf>> 
     let (mut touched, mut pending) = (BTreeSet::new(), vec![PathBuf::new()]);
     while let Some(folder) = pending.pop() {
         let is_top = folder.as_os_str().is_empty();
-        let is_below =
-            |lower: &PathBuf| matches!(lstat_within(lower, &folder), Ok(Some(found)) if found.is_dir());
+        let is_below = |lower: &PathBuf| has_folder(lower, &folder);
         let is_merged = is_top || (lowers.iter().any(is_below) && !is_replacement(&upper.join(&folder)));
         match is_merged.then(|| list(&upper.join(&folder))) {
             Some(Ok(entries)) if !entries.is_empty() || is_top => {
                 for (name, is_folder) in entries {
-                    let deleted = name.as_os_str().as_bytes().strip_prefix(WHITEOUT_PREFIX);
-                    let deleted = deleted.filter(|name| !matches!(*name, b"" | b"." | b".."));
-                    touched.extend(deleted.map(|deleted| folder.join(OsStr::from_bytes(deleted))));
+                    touched.extend(deleted_by(&name).map(|deleted| folder.join(deleted)));
                     if is_folder {
                         pending.push(folder.join(name));
                     } else {
@@ -51,6 +48,37 @@ pub(crate) fn touched(upper: &Path, lowers: &[PathBuf]) -> Option<Vec<PathBuf>> 
     }
     touched.retain(|path| !path.starts_with(".git"));
     Some(shortened(touched))
+}
+
+/// The lower paths that are deleted only in that a folder above them was made anew.
+pub(crate) fn hidden_without_whiteout(upper: &Path, lowers: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let (mut hidden, mut pending) = (BTreeSet::new(), vec![(PathBuf::new(), false)]);
+    while let Some((folder, is_in_replacement)) = pending.pop() {
+        let below: Vec<_> = lowers.iter().filter(|lower| has_folder(lower, &folder)).collect();
+        let Some(Ok(entries)) = (!below.is_empty()).then(|| list(&upper.join(&folder))) else { continue };
+        let is_replaced = is_in_replacement || is_replacement(&upper.join(&folder));
+        if is_replaced {
+            let covered: BTreeSet<_> =
+                entries.iter().map(|(name, _)| deleted_by(name).unwrap_or(name)).collect();
+            let names = below.iter().flat_map(|lower| list(&lower.join(&folder)).unwrap_or_default());
+            hidden.extend(
+                names.filter(|(name, _)| !covered.contains(&**name)).map(|(name, _)| folder.join(name)),
+            );
+        }
+        let folders = entries.into_iter().filter(|(_, is_folder)| *is_folder);
+        pending.extend(folders.map(|(name, _)| (folder.join(name), is_replaced)));
+    }
+    hidden
+}
+
+fn has_folder(root: &Path, path: &Path) -> bool {
+    matches!(lstat_within(root, path), Ok(Some(found)) if found.is_dir())
+}
+
+/// The name that a whiteout file of this name stands for.
+fn deleted_by(name: &Path) -> Option<&Path> {
+    let deleted = name.as_os_str().as_bytes().strip_prefix(WHITEOUT_PREFIX)?;
+    (!matches!(deleted, b"" | b"." | b"..")).then(|| Path::new(OsStr::from_bytes(deleted)))
 }
 
 /// The names in a folder that can be entered, and whether each is a folder itself.

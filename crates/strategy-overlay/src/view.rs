@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use strawpot_fs::{Context, FileLock, children, kill_point, read_if_exists, same_mount, sync_all};
+use strawpot_fs::{
+    Context, FileLock, children, kill_point, lstat, read_if_exists, remove_within, same_mount, sync_all,
+};
 use strawpot_orchestrator::{Environment, StrategyError, StrategyResult};
 
 use crate::driver::{self, Driver, Folders};
 use crate::store::{Store, read_json, write_json};
+use crate::{system, upper};
 
 /// Written before the first mount and removed before the last unmount.
 const STACK_FILE: &str = "stack.json";
@@ -75,9 +78,28 @@ impl View {
         for folder in [self.folder.clone(), self.upper(), self.git_dir(), self.mount_point.clone()] {
             fs::create_dir(&folder).doing("create", &folder)?;
         }
-        let link = self.upper().join(".git");
-        Ok(fs::write(&link, [b"gitdir: ", self.git_dir().as_os_str().as_bytes(), b"\n"].concat())
-            .doing("write", &link)?)
+        self.write_git_link(&self.upper())
+    }
+
+    /// Replaces the `.git` file in `top`, and follows no link that an agent has put in its place.
+    fn write_git_link(&self, top: &Path) -> StrategyResult<()> {
+        let link = top.join(".git");
+        if lstat(&link)?.is_some_and(|found| !found.is_dir()) {
+            remove_within(top, &link)?;
+        }
+        let line = [
+            b"gitdir: ",
+            self.git_dir().as_os_str().as_bytes(),
+            b"
+",
+        ]
+        .concat();
+        Ok(File::create_new(&link).and_then(|mut file| file.write_all(&line)).doing("write", &link)?)
+    }
+
+    /// A mount moves along with the folder above it, so only the way to the git directory is stale.
+    pub(crate) fn relocate(&self) -> StrategyResult<()> {
+        self.mount()?.map_or(Ok(()), |_| self.write_git_link(&self.mount_point))
     }
 
     /// Copies the index of the topmost checkout layer. The copy is dated now, which is true of
@@ -91,6 +113,15 @@ impl View {
                 .doing("write in", &git_dir)?;
         }
         Ok(())
+    }
+
+    /// An overlay keeps inode numbers, so git need not go by size and time alone. It would then miss
+    /// a file that is moved onto another of the same size from the same second.
+    pub(crate) fn trust_inodes(&self) -> StrategyResult<()> {
+        let config = self.git_dir().join("config");
+        let settings = b"[core]\n\tcheckStat = default\n\ttrustctime = true\n";
+        let opened = File::options().append(true).open(&config);
+        Ok(opened.and_then(|mut file| file.write_all(settings)).doing("write", &config)?)
     }
 
     pub(crate) fn record(&self, stack: &Stack) -> StrategyResult<()> {
@@ -146,10 +177,35 @@ impl View {
         for folder in [&self.mount_point, &folders.work] {
             fs::create_dir_all(folder).doing("create", folder)?;
         }
+        if stack.driver == Driver::Fuse {
+            for path in upper::hidden_without_whiteout(&folders.upper, &folders.lowers) {
+                // Only a second safeguard: see `settle`.
+                let _ = system::make_whiteout(&folders.upper.join(path));
+            }
+        }
         kill_point("mount");
         stack.driver.mount(self.store.root(), &folders, &self.mount_point)?;
         kill_point("mount");
         Ok(Some(stack))
+    }
+
+    /// Makes the mount true to its layers, once nothing runs in it.
+    ///
+    /// In a folder that was deleted and made again, fuse-overlayfs can find an old file by its name,
+    /// and capture would take that for a file that is still there. A new mount gets whiteouts for them.
+    pub(crate) fn settle(&self) -> StrategyResult<()> {
+        let Ok(Some(stack @ Stack { driver: Driver::Fuse, .. })) = self.stack() else { return Ok(()) };
+        let hidden = upper::hidden_without_whiteout(&self.upper(), &self.lowers(&stack));
+        // Each that is not found stays so, because the kernel remembers the answer.
+        if hidden.iter().any(|path| self.mount_point.join(path).symlink_metadata().is_ok())
+            && let Some(alone) = self.lock()?
+            && self.state()? == State::Mounted
+        {
+            driver::unmount(&self.mount_point)?;
+            drop(alone);
+            self.mount()?;
+        }
+        Ok(())
     }
 
     fn require_whole(&self, folders: &Folders) -> StrategyResult<()> {
@@ -173,14 +229,11 @@ impl View {
     }
 
     pub(crate) fn touched(&self, stack: &Stack) -> Option<Vec<PathBuf>> {
-        crate::upper::touched(&self.upper(), &self.lowers(stack))
+        upper::touched(&self.upper(), &self.lowers(stack))
     }
 
     /// Unmounts and deletes the view, however far it was made.
-    pub(crate) fn remove(
-        &self,
-        remove_mount_point: impl FnOnce() -> StrategyResult<()>,
-    ) -> StrategyResult<()> {
+    pub(crate) fn remove(&self, environment: &Environment) -> StrategyResult<()> {
         let alone = self.lock()?;
         self.store.remove(&self.folder.join(STACK_FILE))?;
         let _teardown = (self.state()? == State::Mounted).then(|| driver::Teardown::defer(&self.mount_point));
@@ -190,8 +243,8 @@ impl View {
             kill_point("mount");
         }
         // This also ends the copies of the mount that confined sessions have.
-        remove_mount_point()?;
+        environment.remove_files()?;
         drop(alone);
-        self.store.remove(&self.folder)
+        environment.remove_stored(&self.folder)
     }
 }
