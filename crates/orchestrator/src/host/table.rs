@@ -6,6 +6,8 @@ pub(super) use platform::{birth, with_lock_limit, with_variable};
 mod platform {
     use std::fs;
 
+    use nix::errno::Errno;
+    use nix::libc;
     use nix::unistd::Pid;
 
     /// What tells a process from a later one with its id; `None` once it has ended.
@@ -21,29 +23,36 @@ mod platform {
     }
 
     pub(in crate::host) fn with_lock_limit(limit: u64) -> Vec<Pid> {
-        let limit = limit.to_string();
-        whose("limits", |text| {
-            let text = String::from_utf8_lossy(text);
-            let line = text.lines().find_map(|line| line.strip_prefix("Max file locks"));
-            line.and_then(|line| line.split_whitespace().next()) == Some(&limit)
-        })
+        processes().filter(|pid| lock_limit(*pid) == Some(limit)).collect()
+    }
+
+    /// Asking is far cheaper than reading the file, but only allowed about processes of our own.
+    fn lock_limit(pid: Pid) -> Option<u64> {
+        let mut found = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+        #[allow(unsafe_code)]
+        // SAFETY: with no new limit the call changes nothing, and only writes to `found`.
+        let result =
+            unsafe { libc::prlimit64(pid.as_raw(), libc::RLIMIT_LOCKS, std::ptr::null(), &raw mut found) };
+        match Errno::result(result) {
+            Ok(_) => Some(found.rlim_cur),
+            Err(Errno::ESRCH) => None,
+            Err(_) => {
+                let text = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+                let line = text.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+                line.split_whitespace().next()?.parse().ok()
+            }
+        }
     }
 
     pub(in crate::host) fn with_variable(assignment: &str) -> Vec<Pid> {
-        whose("environ", |text| text.split(|byte| *byte == 0).any(|entry| entry == assignment.as_bytes()))
+        let has_it =
+            |text: Vec<u8>| text.split(|byte| *byte == 0).any(|entry| entry == assignment.as_bytes());
+        processes().filter(|pid| fs::read(format!("/proc/{pid}/environ")).is_ok_and(has_it)).collect()
     }
 
-    fn whose(file: &str, matches: impl Fn(&[u8]) -> bool) -> Vec<Pid> {
+    fn processes() -> impl Iterator<Item = Pid> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
-        let mut text = Vec::with_capacity(4096);
-        pids.filter(|pid| {
-            text.clear();
-            let read = fs::File::open(format!("/proc/{pid}/{file}"))
-                .and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut text));
-            read.is_ok() && matches(&text)
-        })
-        .collect()
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
     }
 }
 
