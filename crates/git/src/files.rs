@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context, read_if_exists, remove_within};
+use strawpot_fs::{Context, remove_within};
 
 use crate::command::Git;
 use crate::cone::{FULL, SPARSE, cone_patterns};
@@ -32,18 +32,6 @@ impl Repository {
             };
             self.in_parallel(read).oid(commit).run().map(drop)
         })
-    }
-
-    /// All, beside the tree itself, that decides which bytes [`Self::check_out`] writes. Only for comparing.
-    pub fn checkout_rules(&self) -> Result<Vec<Vec<u8>>> {
-        let is_rule = |key: &&str| {
-            key.starts_with("filter.")
-                || ["core.autocrlf", "core.eol", "core.symlinks", "core.attributesfile"].contains(key)
-        };
-        let setting = |key: &str| [key.as_bytes(), b"=", self.config(key).unwrap_or_default()].concat();
-        let mut rules: Vec<_> = self.config_keys().filter(is_rule).map(setting).collect();
-        rules.extend(read_if_exists(&self.common_dir().join("info/attributes"))?);
-        Ok(rules)
     }
 
     /// Lends `work` a way to run git on `files`, under the repository's config and no other.

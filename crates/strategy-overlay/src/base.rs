@@ -36,7 +36,7 @@ pub(crate) fn provide(
     tree: Oid,
     cone: &[PathBuf],
 ) -> StrategyResult<Vec<Layer>> {
-    let family = digest(&(cone, repository.checkout_rules()?, system::creator()));
+    let family = digest(&(cone, repository.checkout_settings()?, system::creator()));
     let chains: Vec<_> = layers.of_family(family).filter_map(|layer| layers.chain(layer)).collect();
     if let Some(exact) = chains.iter().find(|chain| tree_of(&chain[0]) == Some(tree)) {
         return Ok(exact.clone());

@@ -4,6 +4,7 @@
 //! `views/<environment>/`, with all that one session has written.
 
 mod base;
+mod borrowing;
 mod driver;
 mod included;
 mod layers;
@@ -128,7 +129,7 @@ impl IsolationStrategy for Overlay {
         let (repository, environment) = (repository(project)?, environment.clone());
         blocking(move || {
             let view = View::of(&environment);
-            PrivateRepository::new(&repository, &environment.name, &view.git_dir()).relocate()?;
+            borrowing::mend(&view.git_dir(), repository.common_dir())?;
             view.relocate()
         })
         .await
