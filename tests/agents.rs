@@ -11,12 +11,18 @@ fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
     let world = World::new();
     world.configure("roles.r.prompt = 'Be brief'");
     let task = "it's $(touch ran) {prompt}";
+    let aider_flags = "[--yes-always][--no-gitignore][--chat-history-file=/dev/null][--input-history-file=/dev/null]\
+        [--no-dirty-commits][--no-check-update][--no-analytics][--no-show-release-notes][--no-show-model-warnings]\
+        [--no-detect-urls]";
     let presets = [
         ("claude", format!("[-p][{task}][--permission-mode][acceptEdits][--append-system-prompt][Be brief]")),
-        ("codex", format!("[exec][--sandbox][workspace-write][-c][developer_instructions=Be brief][{task}]")),
+        (
+            "codex",
+            format!("[exec][--sandbox][workspace-write][-c][developer_instructions=Be brief][--][{task}]"),
+        ),
         ("gemini", format!("[-p][Be brief\n\n{task}][--approval-mode][auto_edit][--skip-trust]")),
         ("opencode", format!("[run][--auto][Be brief\n\n{task}]")),
-        ("aider", format!("[-m][Be brief\n\n{task}][--yes-always][--no-gitignore]")),
+        ("aider", format!("[-m][Be brief\n\n{task}]{aider_flags}")),
     ];
     for (agent, arguments) in presets {
         world.install(agent, PRINT_ARGUMENTS);
