@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::fixture::{DockerWorld, Named, docker, port_after};
-use crate::support::{Background, has};
+use crate::support::{Background, has, poll};
 
 /// Starts a registry on loopback, and returns its address with a slash.
 fn registry(world: &DockerWorld, auth: &str) -> (Background, String) {
@@ -63,20 +63,23 @@ fn a_private_image_is_pulled_with_the_users_login() {
 fn a_dockerfile_is_built_again_only_when_its_inputs_change() {
     let Some(world) = DockerWorld::new("image = ''\ndockerfile = 'pkg/Dockerfile'") else { return };
     world.write("pkg/Dockerfile", format!("FROM {}\nCOPY pkg/a /baked\n", world.image));
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
     for (change, builds, baked) in [
         (":", true, "a\n"),
         ("touch pkg/a/file; echo x >> f", false, "a\n"),
         ("echo new > pkg/a/file", true, "new\n"),
     ] {
+        // The engine tells an image's age in seconds.
+        let before = now();
+        poll("the next second", || now() > before);
         world.sh(change);
         let ran = world.start("", "cat /baked/file").exits(0);
         assert_eq!((ran.stderr.contains("Building pkg/Dockerfile"), ran.stdout.as_str()), (builds, baked));
     }
-    let built = world.litter.images();
-    assert_eq!(built.len(), 2);
+    assert_eq!(world.litter.images().len(), 2);
     world.sh("strawpot gc");
-    // An image's age is told in seconds, so both may count as the newest.
-    assert!(world.litter.images().contains(&built[0]));
+    assert_eq!(world.litter.images().len(), 1);
+    assert!(!world.start("", "true").exits(0).stderr.contains("Building"));
 
     world
         .write("pkg/Dockerfile", format!("FROM {}\nRUN echo the-$((6 * 7))nd-reason; exit 3\n", world.image));

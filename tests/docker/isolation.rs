@@ -175,7 +175,7 @@ fn folders_outside_the_cone_are_empty_and_read_only() {
     let Some(world) = DockerWorld::new("") else { return };
     for transfer in ["bind", "copy"] {
         world.set(&format!("transfer = '{transfer}'"));
-        let agent = "ls pkg/b; touch pkg/b/new || echo refused; git status --short; echo in >> pkg/a/file; git commit -qam in";
+        let agent = "ls pkg/b; touch pkg/b/new || echo refused; git status --short 2>&1; echo in >> pkg/a/file; git commit -qam in";
         assert_eq!(world.start("--sparse pkg/a", agent).exits(0).stdout, "refused\n");
     }
     assert_eq!(world.sh("cat pkg/a/file pkg/b/file | xargs"), "a in in b");

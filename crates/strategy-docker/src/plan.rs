@@ -8,10 +8,10 @@ use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
 
 use crate::engine::{Endpoint, Engine, Engines, Traits};
 use crate::image::{Image, Recipe};
-use crate::settings::{Ids, MountSource, Settings, Transfer, User, unusable};
+use crate::settings::{Ids, MountSource, Pids, Settings, Transfer, User, unusable};
 use crate::store::Store;
 use crate::workspace::repository_of;
-use crate::{HOME, WORKSPACE};
+use crate::{HOME, WORKSPACE, unavailable};
 
 pub(crate) struct Plan {
     pub(crate) engine: Engine,
@@ -54,6 +54,15 @@ impl Plan {
         }
         let engine = engines.at(&endpoint)?;
         let traits = engine.traits().await?;
+        if traits.ignores_limits {
+            if settings.cpus.is_some() || settings.memory.is_some() || settings.pids != Pids::DEFAULT {
+                return Err(unavailable(
+                    format!("The engine at {endpoint} cannot enforce `cpus`, `memory` or `pids`"),
+                    "A rootless engine needs cgroup v2 and systemd for that. Give it those, or set no limit.",
+                ));
+            }
+            notices.push("This engine cannot limit the number of processes in the container.".to_owned());
+        }
 
         // Who, in a container, the files of this host belong to. Podman can keep our ids.
         let is_root_inside = traits.rootless && !traits.podman && !endpoint.is_remote();

@@ -202,6 +202,10 @@ impl PrivateRepository {
         for key in ["core.sparseCheckout", "core.sparseCheckoutCone", "index.sparse"] {
             set(key, sparse.to_string().as_bytes());
         }
+        if sparse && sharing != Sharing::Host {
+            // In a container the folders outside the cone are empty mounts, which git would take for files.
+            set("sparse.expectFilesOutsideOfPatterns", b"true");
+        }
         // Inode numbers differ between the host, an overlay and a container. Times and sizes do not.
         let fixed = [
             ("core.bare", "false"),

@@ -41,7 +41,7 @@ pub(crate) struct Blueprint {
     objects: Vec<PathBuf>,
     /// The folders of the workspace that are to be empty and read-only.
     #[serde(with = "strawpot_fs::raw::list")]
-    sealed: Vec<PathBuf>,
+    pub(crate) sealed: Vec<PathBuf>,
     labels: HashMap<String, String>,
     /// Without its mounts.
     host: HostConfig,

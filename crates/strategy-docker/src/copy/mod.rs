@@ -119,11 +119,15 @@ pub(crate) async fn send(container: &mut Container, project: &Project) -> Strate
     }
     let (top, owner) =
         (container.blueprint.workspace.clone(), container.blueprint.ids.unwrap_or_else(Ids::ours));
+    let sealed = container.blueprint.sealed.clone();
     let sending = container.upload(WORKSPACE, move |archive| {
         let mut sent = Vec::new();
         for (path, _) in present {
             let Some(metadata) = lstat_within(&top, &path)? else { continue };
-            archive.add(&top.join(&path), &metadata, &path, metadata.mode(), owner)?;
+            // The engine makes those itself, and may have them mounted read-only.
+            if !sealed.contains(&path) {
+                archive.add(&top.join(&path), &metadata, &path, metadata.mode(), owner)?;
+            }
             sent.push((path, Agreed { here: Stamp::of(&metadata), there: Outline::of(&metadata) }));
         }
         Ok(sent)

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
@@ -44,12 +44,12 @@ fn unsound(why: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.into())
 }
 
-/// The path below the archive's one top folder.
-fn inside(name: &[u8]) -> io::Result<PathBuf> {
-    let name = Path::new(OsStr::from_bytes(name));
+/// The path below the archive's `top` folder, which Docker calls `workspace` and Podman `/`.
+fn inside(top: &Path, name: &[u8]) -> io::Result<PathBuf> {
+    let name = Path::new("/").join(OsStr::from_bytes(name));
     let is_plain = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_)));
-    let path = name.strip_prefix(crate::WORKSPACE.trim_start_matches('/')).ok().filter(is_plain);
-    path.map(|path| path.components().collect()).ok_or_else(|| unsound(format!("the archive names {name:?}")))
+    let path = name.strip_prefix(top).ok().filter(is_plain).map(|path| path.components().collect());
+    path.ok_or_else(|| unsound(format!("the archive names {name:?}")))
 }
 
 struct Receiver<'a> {
@@ -61,14 +61,16 @@ struct Receiver<'a> {
 
 impl Receiver<'_> {
     fn read(&mut self, stream: &mut dyn Read) -> io::Result<()> {
-        let (mut archive, mut has_top) = (tar::Archive::new(stream), false);
-        for entry in archive.entries()? {
+        let mut archive = tar::Archive::new(stream);
+        let mut entries = archive.entries()?;
+        let top = entries.next().transpose()?.filter(|top| top.header().entry_type().is_dir());
+        let top = top.map(|top| Path::new("/").join(OsStr::from_bytes(&top.path_bytes())));
+        let top = top.filter(|top| Path::new(crate::WORKSPACE).starts_with(top));
+        let top = top.ok_or_else(|| unsound("the archive does not start with the workspace"))?;
+        for entry in entries {
             let mut entry = entry?;
-            let (path, kind) = (inside(&entry.path_bytes())?, entry.header().entry_type());
-            let Some(parent) = path.parent() else {
-                has_top = kind.is_dir();
-                continue;
-            };
+            let (path, kind) = (inside(&top, &entry.path_bytes())?, entry.header().entry_type());
+            let Some(parent) = path.parent() else { continue };
             if self.folder.hides(&path) {
                 continue;
             }
@@ -88,7 +90,7 @@ impl Receiver<'_> {
                 }
                 EntryType::Symlink => self.link(&path, Path::new(OsStr::from_bytes(&target)))?,
                 EntryType::Link => {
-                    let Some(first) = self.first_name(&inside(&target)?)? else { continue };
+                    let Some(first) = self.first_name(&inside(&top, &target)?)? else { continue };
                     if first.is_symlink() {
                         self.link(&path, &fs::read_link(first)?)?
                     } else {
@@ -104,7 +106,7 @@ impl Receiver<'_> {
         }
         // An archive ends with two empty blocks, and the reader has stopped after the first.
         let (stream, mut last) = (archive.into_inner(), [1; 512]);
-        if !has_top || stream.read_exact(&mut last).is_err() || last != [0; 512] {
+        if stream.read_exact(&mut last).is_err() || last != [0; 512] {
             return Err(unsound("the archive was cut short"));
         }
         io::copy(&mut stream.take(1 << 20), &mut io::sink()).map(drop)
@@ -172,7 +174,6 @@ impl Receiver<'_> {
         if io::copy(&mut read_so_far.chain(content), &mut copy)? != size {
             return Err(unsound("the archive was cut short"));
         }
-        copy.flush()?;
         copy.set_permissions(Permissions::from_mode(mode))?;
         Ok(Content::Staged(staged))
     }
@@ -262,6 +263,14 @@ mod tests {
         bench.fetch(&whole).unwrap();
         assert_eq!(bench.names("top"), "a b");
         assert_eq!(fs::read(bench.root.path().join("top/b")).unwrap(), b"aaa");
+    }
+
+    #[test]
+    fn podman_names_the_top_folder_differently() {
+        let (mut bench, entries) =
+            (Bench::new(), [(EntryType::Directory, "/", ""), (EntryType::Regular, "/a", "a")]);
+        bench.fetch(&archive(&entries)[512..]).unwrap();
+        assert_eq!(bench.names("top"), "a");
     }
 
     #[test]

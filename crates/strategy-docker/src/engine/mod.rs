@@ -69,6 +69,8 @@ pub(crate) struct Traits {
     /// Every user in a container is some other user on the host.
     pub(crate) remaps_users: bool,
     pub(crate) selinux: bool,
+    /// It has no cgroups of its own, and drops limits without a word.
+    pub(crate) ignores_limits: bool,
 }
 
 impl Engine {
@@ -83,14 +85,7 @@ impl Engine {
 
     /// Fails unless the engine answers, and is one that we can use.
     pub(crate) async fn traits(&self) -> StrategyResult<Traits> {
-        let ping =
-            Request::get("/_ping").body(body_full(Default::default())).map_err(StrategyError::other)?;
-        let pong = match tokio::time::timeout(QUICK_ANSWER_LIMIT, self.transport.send(ping)).await {
-            Ok(pong) => pong.map_err(ApiError::from),
-            Err(_) => Err(ApiError::RequestTimeoutError),
-        };
-        let (pong, body) = pong.map_err(|error| self.unreachable(&error))?.into_parts();
-        let _ = body.collect().await;
+        let (pong, _) = self.get("/_ping").await?;
         let header = |name| pong.headers.get(name).and_then(|value| value.to_str().ok());
         let version = header("api-version").and_then(|version| version.split_once('.'));
         let version = version.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
@@ -116,17 +111,30 @@ impl Engine {
             }
             Some(_) => {}
         }
-        let info = self.api.info().await.map_err(|error| self.failed("describe itself", &error))?;
-        let options = info.security_options.unwrap_or_default();
-        let has = |name: &str| {
-            options.iter().any(|option| option.split(',').next() == Some(&format!("name={name}")))
+        // As plain JSON, since Podman has fields that Docker's model lacks.
+        let info: serde_json::Value = serde_json::from_slice(&self.get("/info").await?.1).unwrap_or_default();
+        let options = info["SecurityOptions"].as_array().map_or(&[][..], Vec::as_slice);
+        let has = |name| {
+            options.iter().any(|option| option.as_str().and_then(|text| text.split(',').next()) == Some(name))
         };
+        let rootless = has("name=rootless") || info["Rootless"] == true;
         Ok(Traits {
             podman: header("libpod-api-version").is_some(),
-            rootless: has("rootless"),
-            remaps_users: has("userns"),
-            selinux: has("selinux"),
+            rootless,
+            remaps_users: has("name=userns"),
+            selinux: has("name=selinux"),
+            ignores_limits: info["CgroupDriver"] == "none" || (rootless && info["CgroupVersion"] == "1"),
         })
+    }
+
+    async fn get(&self, path: &str) -> StrategyResult<(hyper::http::response::Parts, bytes::Bytes)> {
+        let answer = async {
+            let request = Request::get(path).body(body_full(Default::default()))?;
+            let (head, body) = self.transport.send(request).await?.into_parts();
+            Ok((head, body.collect().await?.to_bytes()))
+        };
+        let answer = tokio::time::timeout(QUICK_ANSWER_LIMIT, answer).await;
+        answer.unwrap_or(Err(ApiError::RequestTimeoutError)).map_err(|error| self.unreachable(&error))
     }
 
     /// Starts an exec, and returns its stream as the engine sends it.

@@ -115,11 +115,11 @@ impl FromStr for Memory {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pids(pub(crate) u32);
 
 impl Pids {
-    pub(super) const DEFAULT: Self = Self(4096);
+    pub(crate) const DEFAULT: Self = Self(4096);
 }
 
 impl FromStr for Pids {
