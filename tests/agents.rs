@@ -11,7 +11,7 @@ fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
     let world = World::new();
     world.configure("roles.r.prompt = 'Be brief'");
     let task = "it's $(touch ran) {prompt}";
-    let aider_flags = "[--yes-always][--no-gitignore][--chat-history-file=/dev/null][--input-history-file=/dev/null]\
+    let aider_flags = "[--yes-always][--no-gitignore]\
         [--no-dirty-commits][--no-check-update][--no-analytics][--no-show-release-notes][--no-show-model-warnings]\
         [--no-detect-urls]";
     let presets = [
@@ -99,4 +99,20 @@ fn without_isolation_any_folder_will_do() {
     assert_eq!((world.sh("ls -A").as_str(), world.state("s").as_str()), ("x", "done"));
     world.start("--isolation none", "exit 9").exits(4).says("code 9");
     world.start("--isolation none --verify false", "true").exits(2).says("--verify");
+}
+
+#[test]
+fn an_agents_own_files_never_land_and_a_prompt_that_it_cannot_take_is_announced() {
+    let world = World::new();
+    world.configure("[agents.mine]\ncommand = ['mine']\nown_files = ['.mine', 'f']");
+    world.install(
+        "mine",
+        "mkdir .mine; echo chat > .mine/history; echo edit >> f; git add -A; git commit -qm all",
+    );
+    world
+        .run("strawpot start --agent mine --role implementer --merge-strategy merge")
+        .exits(0)
+        .says("only in STRAWPOT_PROMPT")
+        .says(".mine/history");
+    assert_eq!(world.sh("git show --format=%s --name-only; git status --short --ignored"), "all\n\nf");
 }

@@ -25,7 +25,7 @@ fn an_edit_lands(agent: &str) {
     assert_eq!(world.state("s"), "landed");
     assert_eq!(world.sh("git log --format=%s"), "--renew notes.txt\nnotes\nfirst");
     assert_eq!(world.sh("git diff --name-status HEAD~; cat notes.txt"), "M\tnotes.txt\nnew");
-    assert_eq!(world.sh("git status --short --ignored; find ~/.strawpot -name '.aider*'"), "");
+    assert_eq!(world.sh("git status --short --ignored"), "");
     world.assert_nothing_left();
     for text in ["--renew notes.txt", "- Answer in rhyme", KEY] {
         model.assert_received(text);

@@ -32,6 +32,8 @@ pub(crate) struct Launch {
     pub(crate) command: Vec<OsString>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) passed: Vec<String>,
+    /// Whether the agent has no way to be given the role's prompt.
+    pub(crate) drops_prompt: bool,
     pub(crate) interactive: bool,
     pub(crate) task: Option<String>,
 }
@@ -72,7 +74,7 @@ impl Launch {
             .filter(|entry| !entry.contains('='))
             .cloned()
             .collect();
-        let (name, command, interactive) = match (options.command.first(), chosen) {
+        let (name, command, interactive): (_, Vec<OsString>, _) = match (options.command.first(), chosen) {
             (Some(program), _) => {
                 // Only a whole argument is filled, so that a task cannot become part of a script.
                 let fill = |argument: &OsString| match argument.to_str() {
@@ -105,7 +107,19 @@ impl Launch {
             }
             (None, None) => return Err(Error::NoAgent(presets.to_vec())),
         };
-        Ok(Self { name, role: options.role.clone(), command, variables, passed, interactive, task })
+        let is_passed =
+            |prompt: &String| command.iter().any(|argument| argument.to_string_lossy().contains(prompt));
+        let drops_prompt = options.command.is_empty() && !prompt.as_ref().is_none_or(is_passed);
+        Ok(Self {
+            drops_prompt,
+            name,
+            role: options.role.clone(),
+            command,
+            variables,
+            passed,
+            interactive,
+            task,
+        })
     }
 }
 

@@ -149,6 +149,10 @@ pub enum Notice {
     NotConfined(String),
     #[error("This project was at {}; its sessions have followed it here", .0.display())]
     ProjectMoved(PathBuf),
+    #[error(
+        "The command of {0} has no {{prompt}} or {{task}}, so the role's prompt is only in STRAWPOT_PROMPT"
+    )]
+    PromptNotPassed(String),
     /// From the isolation strategy.
     #[error("{0}")]
     Strategy(String),

@@ -125,6 +125,7 @@ pub(crate) struct AgentConfig {
     /// `NAME` to pass a variable on, `NAME=value` to set one.
     pub(crate) env: Vec<String>,
     pub(crate) pad_leading_dash: bool,
+    pub(crate) own_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -173,6 +173,8 @@ impl Schema {
             Setting::new("agents.*.pad_leading_dash", Flag, Never).about(
                 "Put a space before a task that starts with a dash, so that it is not read as a flag.",
             ),
+            Setting::new("agents.*.own_files", Folders, Never)
+                .about("Files and folders that the agent keeps for itself, which never land."),
             Setting::new("teams.*.tasks", SettingKind::Tasks, Sensitivity::IfCommands)
                 .about("One session each."),
         ]);

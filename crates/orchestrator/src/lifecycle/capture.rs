@@ -108,7 +108,23 @@ impl Held<'_> {
         Ok(())
     }
 
+    /// Adds to the manifest what the session's agents keep for themselves, unless the project tracks it.
+    fn exclude_agents_own_files(&mut self) -> Result<()> {
+        let (repository, base) = (self.repository()?, self.record.base()?);
+        let agents = &self.record.config.agents;
+        let used = crate::session::names_of_agents(self.context, &self.record);
+        for path in used.iter().filter_map(|name| agents.get(name)).flat_map(|agent| &agent.own_files) {
+            if !self.record.manifest.contains(path)
+                && repository.entry_at(repository.tree_of(base)?, path)?.is_none()
+            {
+                self.record.manifest.push(path.clone());
+            }
+        }
+        Ok(())
+    }
+
     fn capture(&mut self) -> Result<()> {
+        self.exclude_agents_own_files()?;
         let (repository, branch) = (self.repository()?, self.record.branch()?.to_owned());
         // Children land on this branch and in these files, so wait for a quiet moment.
         let _turn =

@@ -154,6 +154,9 @@ impl Context {
         if start_in != subfolder {
             self.notice(Notice::NoSubfolder(subfolder.to_owned()));
         }
+        if launch.drops_prompt {
+            self.notice(Notice::PromptNotPassed(launch.name.clone()));
+        }
         let attach = if launch.interactive {
             Attach::Terminal
         } else {
@@ -225,6 +228,7 @@ impl Held<'_> {
             command,
             variables: Vec::new(),
             passed: Vec::new(),
+            drops_prompt: false,
             interactive: false,
             task: None,
         };

@@ -63,15 +63,21 @@ impl AgentEntry {
     }
 }
 
+fn entries(context: &Context, record: &Record) -> impl Iterator<Item = AgentEntry> {
+    let mut files = children(&context.folder_of(record).join("agents")).unwrap_or_default();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+    files.into_iter().filter_map(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok())
+}
+
+pub(crate) fn names_of_agents(context: &Context, record: &Record) -> Vec<String> {
+    entries(context, record).map(|entry| entry.name).collect()
+}
+
 pub(super) fn list(context: &Context, record: &Record) -> Vec<AgentRun> {
     let strategy = context.strategy(&record.config.isolation).ok().filter(|_| record.stage == Stage::Ready);
     let is_alive = |process| {
         strategy.is_some_and(|strategy| context.block_on(strategy.is_alive(&record.environment, &process)))
     };
-    let mut files = children(&context.folder_of(record).join("agents")).unwrap_or_default();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
-    let entries =
-        files.iter().filter_map(|file| serde_json::from_slice::<AgentEntry>(&std::fs::read(file).ok()?).ok());
     let describe = |entry: AgentEntry| AgentRun {
         running: entry.exit.is_none() && is_alive(entry.process),
         exit_code: entry.exit.and_then(Exit::code),
@@ -80,7 +86,7 @@ pub(super) fn list(context: &Context, record: &Record) -> Vec<AgentRun> {
         role: entry.role,
         started_at: entry.started_at,
     };
-    entries.map(describe).collect()
+    entries(context, record).map(describe).collect()
 }
 
 pub(crate) fn any_alive(context: &Context, record: &Record) -> bool {

@@ -9,7 +9,7 @@ pub(crate) mod store;
 mod view;
 
 pub use agents::AgentRun;
-pub(crate) use agents::{AgentEntry, any_alive};
+pub(crate) use agents::{AgentEntry, any_alive, names_of_agents};
 pub(crate) use held::Held;
 pub(crate) use record::{FORMAT, Group, Landing, Launched, Pending, Record, Since, Stage};
 pub use state::{Gap, Reason, State};

@@ -56,7 +56,7 @@ pub(crate) struct Record {
     pub(crate) private: bool,
     pub(crate) stage: Stage,
     pub(crate) port: Option<u16>,
-    /// The links and copies that strawpot put in the environment.
+    /// What never lands: the links and copies that strawpot put in the environment, and agents' own files.
     #[serde(with = "raw::list")]
     pub(crate) manifest: Vec<PathBuf>,
     pub(crate) setup_done: bool,
