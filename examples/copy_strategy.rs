@@ -11,18 +11,15 @@ use async_trait::async_trait;
 use strawpot_git::{Files, PrivateRepository, Repository, Sharing};
 use strawpot_orchestrator::{
     Builder, Created, Environment, Export, GitDirectory, IsolationStrategy, MergeStrategy, Orchestrator,
-    Project, Protection, StartOptions, StrategyError, StrategyResult, blocking, host,
+    Project, Protection, StartOptions, StrategyResult, blocking, host,
 };
 
 struct PrivateCopy;
 
 fn parts(project: &Project, environment: &Environment) -> StrategyResult<(Repository, PrivateRepository)> {
-    let repository =
-        project.repository().ok_or_else(|| StrategyError::other("a copy needs a git repository"))?;
-    Ok((
-        repository.clone(),
-        PrivateRepository::new(repository, &environment.name, &environment.path.join(".git")),
-    ))
+    let repository = project.require_repository()?;
+    let private = PrivateRepository::new(&repository, &environment.name, &environment.path.join(".git"));
+    Ok((repository, private))
 }
 
 // Processes run on this host, so the default `spawn`, `is_alive` and `stop` will do.
@@ -42,7 +39,7 @@ impl IsolationStrategy for PrivateCopy {
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
         let ((repository, private), environment) = (parts(project, environment)?, environment.clone());
-        let commit = environment.commit.ok_or_else(|| StrategyError::other("a copy needs a commit"))?;
+        let commit = environment.require_commit()?;
         blocking(move || {
             let (git_dir, cone) = (environment.path.join(".git"), &environment.sparse);
             private.create(environment.branch.as_deref(), commit, !cone.is_empty(), Sharing::Host)?;

@@ -137,6 +137,11 @@ fn pasted_text_is_read_or_its_flaw_is_named() {
         world.start("", "true").exits(2).says("config.toml:1").says(cause);
     }
     world.configure("");
+    world.write(".claude/settings.json", r#"{"note": "\ud83d\ude00", "cleanupPeriodDays": 9}"#);
+    assert_eq!(
+        world.run("strawpot config --json").exits(0).json()["session.cleanup_period_days"]["value"],
+        9
+    );
     world.write(".claude/agents/file.md", "---\nname: checker\n");
     world.start("--role checker", "true").exits(2).says("file.md:1: the frontmatter is never closed");
 }

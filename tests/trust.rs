@@ -62,3 +62,12 @@ fn an_untrusted_repository_cannot_make_gc_delete_sooner() {
     world.write(".strawpot/config.toml", "session.cleanup_period_days = 0");
     world.sh("strawpot gc; strawpot merge s");
 }
+
+#[test]
+fn a_repository_needs_trust_to_choose_a_container_that_it_describes() {
+    let world = World::new();
+    world.write(".strawpot/config.toml", "isolation = 'docker'");
+    assert!(world.sh("strawpot trust; strawpot trust --revoke").contains("no settings that need trust"));
+    world.write(".devcontainer.json", r#"{"image": "theirs"}"#);
+    world.run("DOCKER_HOST=unix://$HOME/no-engine strawpot start -- true").exits(2).says("need your trust");
+}

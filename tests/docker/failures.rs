@@ -105,3 +105,19 @@ fn gc_frees_ours_and_only_ours() {
     assert!(world.sh("strawpot gc 2>&1").contains("has lost its record, and may hold work"));
     assert_eq!((world.exec("head -n 1 f").as_str(), neighbour.litter.left().len()), ("1", 1));
 }
+
+#[test]
+fn a_session_follows_its_moved_project_and_repairs_a_conflict_there() {
+    for transfer in ["bind", "copy"] {
+        let Some(world) = DockerWorld::new(&format!("transfer = '{transfer}'")) else { return };
+        world.keep("s", "echo agent > f; git commit -qam agent");
+        world.sh("echo user > f; echo u > more; git add .; git commit -qm user; mv ../project ../moved; mkdir ../project");
+        world.run("cd ../moved; strawpot merge s").exits(3).says("followed it here");
+        let fix =
+            "git log --format=%s main; git status --short; cat more; grep -v '^[<=>]' f > new; mv new f";
+        let ran = world
+            .spawn_with(r#"cd ../moved; strawpot resume s --fix -- sh -ec "$1"; cat f more"#, &[fix])
+            .finish();
+        assert_eq!(ran.exits(0).stdout, "user\nfirst\n M f\nu\nagent\nuser\nu\n", "{transfer}");
+    }
+}

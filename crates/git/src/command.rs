@@ -191,7 +191,7 @@ impl Git {
 }
 
 /// Removes `user:token@` from every URL in `text`.
-fn without_credentials(text: &str) -> String {
+pub(crate) fn without_credentials(text: &str) -> String {
     let mut parts = text.split("://");
     let mut clean = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -3,7 +3,6 @@
 //! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
 //! and indexes; the git program does the rest.
 
-mod advance;
 mod carry;
 mod checkout;
 mod command;

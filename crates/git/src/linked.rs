@@ -142,6 +142,14 @@ impl Repository {
         }
     }
 
+    /// Puts the HEAD of a linked worktree on `branch`, leaving its files and index alone.
+    pub fn return_to_branch(&self, git_dir: &Path, branch: &str) -> Result<()> {
+        if self.head_branch(git_dir)?.as_deref() != Some(branch) {
+            Git::new(git_dir, "symbolic-ref HEAD").env("GIT_DIR", git_dir).arg(branch_ref(branch)).run()?;
+        }
+        Ok(())
+    }
+
     /// Where the linked worktree with this `git_dir` stands.
     pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
         let log = read_if_exists(&git_dir.join("logs/HEAD"))?.unwrap_or_default();

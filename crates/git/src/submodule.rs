@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{children, lstat, lstat_within, read_if_exists};
 
-use crate::command::{Git, line_to_path, records, to_path};
+use crate::command::{Git, line_to_path, records, to_path, without_credentials};
 use crate::index::{Index, ScratchIndex, copy_index};
 use crate::quarantine::Quarantine;
 use crate::{Checkout, Oid, Repository, Result};
@@ -58,7 +58,13 @@ impl Repository {
         let git = |subcommand| Git::new(destination, subcommand);
         git("checkout --quiet --detach").oid(commit).run()?;
         if let Some(url) = self.config("remote.origin.url") {
-            git("config remote.origin.url").arg(to_path(url)).run()?;
+            // The clone may go into a container, and a password must not.
+            let url = url
+                .to_str()
+                .ok()
+                .filter(|url| url.starts_with("http"))
+                .map_or_else(|| to_path(url), |url| without_credentials(url).into());
+            git("config remote.origin.url").arg(url).run()?;
         }
         Ok(())
     }

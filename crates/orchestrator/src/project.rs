@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use strawpot_git::{Checkout, Repository};
 
-use crate::{Error, Event, Frontend, Notice, Result};
+use crate::{Error, Event, Frontend, Notice, Result, StrategyError, StrategyResult};
 
 /// The repository, or plain folder, that sessions work on. Cheap to clone.
 #[derive(Clone)]
@@ -54,6 +54,11 @@ impl Project {
 
     pub fn repository(&self) -> Option<&Repository> {
         self.repository.as_ref()
+    }
+
+    /// For strategies that cannot do without one.
+    pub fn require_repository(&self) -> StrategyResult<Repository> {
+        self.git().cloned().map_err(StrategyError::other)
     }
 
     pub fn hash(&self) -> String {

@@ -16,18 +16,20 @@ mod workspace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use strawpot_git::PrivateRepository;
 use strawpot_orchestrator::{
     Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessId,
     ProcessSpec, Project, Protection, Setting, StrategyError, StrategyResult, Sweep, blocking,
 };
 
 use crate::container::Container;
-use crate::engine::Engines;
+use crate::engine::{Endpoint, Engines};
 use crate::plan::Plan;
-use crate::settings::Transfer;
+use crate::settings::{Settings, Transfer};
 
 /// Where the session's files are in the container.
 const WORKSPACE: &str = "/workspace";
@@ -94,6 +96,16 @@ impl IsolationStrategy for Docker {
         }
         *self.checked.lock().unwrap_or_else(PoisonError::into_inner) = Some((environment.name.clone(), plan));
         Ok(())
+    }
+
+    fn obeys_files_of(&self, checkout: &Path) -> bool {
+        [".devcontainer", ".devcontainer.json"].iter().any(|name| checkout.join(name).exists())
+    }
+
+    async fn probe(&self, _: &Project, environment: &Environment) -> StrategyResult<()> {
+        let host = Settings::read(&environment.settings)?.host;
+        let endpoint = blocking(move || Endpoint::find(host)).await?;
+        self.engines.at(&endpoint)?.traits().await.map(drop)
     }
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
@@ -178,6 +190,19 @@ impl IsolationStrategy for Docker {
         container.and(files)?;
         let (store, name) = (store::Store::at(&environment.store), environment.name.clone());
         blocking(move || store.forget(&name)).await
+    }
+
+    async fn relocate(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let (repository, moved) = (project.require_repository()?, environment.clone());
+        let objects = blocking(move || {
+            PrivateRepository::new(&repository, &moved.name, &moved.path.join(".git")).relocate()?;
+            Ok(repository.object_dirs()?)
+        });
+        let objects = objects.await?;
+        match self.find(environment).await? {
+            Some(mut container) => container.relocate(project, objects).await,
+            None => Ok(()),
+        }
     }
 
     async fn describe(&self, environment: &Environment) -> BTreeMap<String, String> {

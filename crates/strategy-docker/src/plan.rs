@@ -10,7 +10,6 @@ use crate::engine::{Endpoint, Engine, Engines, Traits};
 use crate::image::{Image, Recipe};
 use crate::settings::{Ids, MountSource, Pids, Settings, Transfer, User, unusable};
 use crate::store::Store;
-use crate::workspace::repository_of;
 use crate::{HOME, WORKSPACE, unavailable};
 
 pub(crate) struct Plan {
@@ -32,7 +31,7 @@ impl Plan {
         project: &Project,
         environment: &Environment,
     ) -> StrategyResult<Self> {
-        let (repository, top) = (repository_of(project)?, environment.provisions.source.clone());
+        let (repository, top) = (project.require_repository()?, environment.provisions.source.clone());
         let mut settings = Settings::read(&environment.settings)?;
         let (settings, endpoint, recipe, objects, mut notices) = blocking(move || {
             let mut notices = Vec::new();

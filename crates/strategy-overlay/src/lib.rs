@@ -4,7 +4,6 @@
 //! `views/<environment>/`, with all that one session has written.
 
 mod base;
-mod borrowing;
 mod driver;
 mod included;
 mod layers;
@@ -74,7 +73,7 @@ impl IsolationStrategy for Overlay {
     }
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
-        let (repository, environment) = (repository(project)?, environment.clone());
+        let (repository, environment) = (project.require_repository()?, environment.clone());
         let (created, caveat) = blocking(move || {
             let driver = Driver::choose(&environment)?;
             Ok((create(&repository, &environment, driver)?, driver.caveat_if_new(&environment.store)))
@@ -116,7 +115,7 @@ impl IsolationStrategy for Overlay {
     }
 
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
-        let (repository, environment) = (repository(project)?, environment.clone());
+        let (repository, environment) = (project.require_repository()?, environment.clone());
         blocking(move || {
             let view = View::of(&environment);
             view.remove(&environment)?;
@@ -126,10 +125,10 @@ impl IsolationStrategy for Overlay {
     }
 
     async fn relocate(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
-        let (repository, environment) = (repository(project)?, environment.clone());
+        let (repository, environment) = (project.require_repository()?, environment.clone());
         blocking(move || {
             let view = View::of(&environment);
-            borrowing::mend(&view.git_dir(), repository.common_dir())?;
+            PrivateRepository::new(&repository, &environment.name, &view.git_dir()).relocate()?;
             view.relocate()
         })
         .await
@@ -154,12 +153,8 @@ impl IsolationStrategy for Overlay {
     }
 }
 
-fn repository(project: &Project) -> StrategyResult<Repository> {
-    project.repository().cloned().ok_or_else(|| StrategyError::other("an overlay needs a git repository"))
-}
-
 fn create(repository: &Repository, environment: &Environment, driver: Driver) -> StrategyResult<Created> {
-    let commit = environment.commit.ok_or_else(|| StrategyError::other("an overlay needs a commit"))?;
+    let commit = environment.require_commit()?;
     let view = View::of(environment);
     let (tree, is_sparse) = (repository.tree_of(commit)?, !environment.sparse.is_empty());
     view.begin()?;
@@ -183,7 +178,6 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
         git.join().map_err(|_| StrategyError::other("the git directory could not be made"))??;
         Ok::<_, StrategyError>(included.folders())
     })?;
-    view.trust_inodes()?;
     view.mount()?.ok_or_else(|| view.lost())?;
     let mut created = Created::with_git_dir(view.git_dir());
     created.provided = provided;

@@ -115,15 +115,6 @@ impl View {
         Ok(())
     }
 
-    /// An overlay keeps inode numbers, so git need not go by size and time alone. It would then miss
-    /// a file that is moved onto another of the same size from the same second.
-    pub(crate) fn trust_inodes(&self) -> StrategyResult<()> {
-        let config = self.git_dir().join("config");
-        let settings = b"[core]\n\tcheckStat = default\n\ttrustctime = true\n";
-        let opened = File::options().append(true).open(&config);
-        Ok(opened.and_then(|mut file| file.write_all(settings)).doing("write", &config)?)
-    }
-
     pub(crate) fn record(&self, stack: &Stack) -> StrategyResult<()> {
         sync_all(&[self.upper().join(".git"), self.upper(), self.store.views()])?;
         write_json(&self.folder.join(STACK_FILE), stack)

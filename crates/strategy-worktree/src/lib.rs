@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use strawpot_git::{LinkedWorktree, Repository};
 use strawpot_orchestrator::{
     Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Project, Protection,
-    Sensitivity, Setting, SettingKind, StrategyError, StrategyResult, Sweep, blocking, host,
+    Sensitivity, Setting, SettingKind, StrategyResult, Sweep, blocking, host,
 };
 
 use self::spares::Spares;
@@ -20,10 +20,6 @@ use self::spares::Spares;
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Worktree;
-
-fn repository(project: &Project) -> StrategyResult<Repository> {
-    project.repository().cloned().ok_or_else(|| StrategyError::other("a worktree needs a git repository"))
-}
 
 fn linked(repository: &Repository, environment: &Environment) -> LinkedWorktree {
     LinkedWorktree::new(repository, &format!("strawpot-{}", environment.name), &environment.path)
@@ -52,8 +48,8 @@ impl IsolationStrategy for Worktree {
     }
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
-        let (repository, environment) = (repository(project)?, environment.clone());
-        let commit = environment.commit.ok_or_else(|| StrategyError::other("a worktree needs a commit"))?;
+        let (repository, environment) = (project.require_repository()?, environment.clone());
+        let commit = environment.require_commit()?;
         blocking(move || {
             let (worktree, branch) = (linked(&repository, &environment), environment.branch.as_deref());
             if environment.sparse.is_empty() {
@@ -71,12 +67,13 @@ impl IsolationStrategy for Worktree {
     }
 
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
-        let git = GitDirectory::Linked(linked(&repository(project)?, environment).git_dir().to_owned());
+        let git =
+            GitDirectory::Linked(linked(&project.require_repository()?, environment).git_dir().to_owned());
         Ok(Some(Export::new(environment.path.clone(), git)))
     }
 
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
-        let (repository, environment) = (repository(project)?, environment.clone());
+        let (repository, environment) = (project.require_repository()?, environment.clone());
         blocking(move || {
             linked(&repository, &environment).unregister()?;
             Spares::new(&repository, &environment).retire()
@@ -85,7 +82,7 @@ impl IsolationStrategy for Worktree {
     }
 
     async fn relocate(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
-        let worktree = linked(&repository(project)?, environment);
+        let worktree = linked(&project.require_repository()?, environment);
         blocking(move || Ok(worktree.repair()?)).await
     }
 

@@ -20,7 +20,7 @@ const LARGEST_FILE: u64 = 256 << 20;
 const UNPACK_LIMIT: u32 = 100;
 
 /// A regular file below `git_dir`. A link could lead to the host's files, and a pipe would hang us.
-fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
+pub(super) fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
     let (file, mut content) = (git_dir.join(&name), Vec::new());
     if lstat_within(git_dir, name.as_ref())?.is_some_and(|found| found.is_file()) {
         fs::File::open(&file)

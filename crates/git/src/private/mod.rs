@@ -2,6 +2,7 @@
 //!
 //! Once an agent has had one, git never runs in it on this host. Its commits come home as data.
 
+mod advance;
 mod import;
 
 use std::collections::BTreeSet;
@@ -182,8 +183,7 @@ impl PrivateRepository {
         let mut text = Vec::new();
         let mut set = |key: &str, value: &[u8]| {
             let (section, name) = key.split_once('.').unwrap_or_default();
-            let quoted = value.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
-            text.extend([format!("[{section}]\n\t{name} = \"").as_bytes(), &quoted, b"\"\n"].concat());
+            text.extend([format!("[{section}]\n").into_bytes(), config_line(name, value)].concat());
         };
         let mut keys = PORTABLE_KEYS.to_vec();
         if sharing == Sharing::Host {
@@ -206,12 +206,9 @@ impl PrivateRepository {
             // In a container the folders outside the cone are empty mounts, which git would take for files.
             set("sparse.expectFilesOutsideOfPatterns", b"true");
         }
-        // Inode numbers differ between the host, an overlay and a container. Times and sizes do not.
         let fixed = [
             ("core.bare", "false"),
             ("core.logAllRefUpdates", "true"),
-            ("core.checkStat", "minimal"),
-            ("core.trustctime", "false"),
             ("core.fsmonitor", "false"),
             ("gc.auto", "0"),
             ("maintenance.auto", "false"),
@@ -219,6 +216,11 @@ impl PrivateRepository {
         fixed.into_iter().for_each(|(key, value)| set(key, value.as_bytes()));
         text
     }
+}
+
+fn config_line(name: &str, value: &[u8]) -> Vec<u8> {
+    let quoted = value.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+    [format!("\t{name} = \"").as_bytes(), &quoted, b"\"\n"].concat()
 }
 
 fn lines_of(ids: &[Oid]) -> Vec<u8> {

@@ -101,10 +101,10 @@ pub(super) fn parse_json(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
     if json_depth(text) > MAX_DEPTH {
         return Err(problem(None, format!("it is nested more than {MAX_DEPTH} levels deep")));
     }
-    let parsed =
-        jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default()).map_err(|error| {
-            problem(Some(error.line_display()), format!("this is not valid JSON: {}", error.kind()))
-        })?;
+    let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options).map_err(|error| {
+        problem(Some(error.line_display()), format!("this is not valid JSON: {}", error.kind()))
+    })?;
     match parsed.value.map(|value| json_node(&value, &Lines::of(text))) {
         Some(Node::Table(items)) => Ok(items),
         None => Ok(Vec::new()),
@@ -112,10 +112,10 @@ pub(super) fn parse_json(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
     }
 }
 
-/// Measured first, because the parser recurses without a limit.
+/// Measured first, because the parser and our reading of its result both recurse.
 fn json_depth(text: &str) -> usize {
     use jsonc_parser::tokens::Token;
-    let mut scanner = jsonc_parser::Scanner::new(text);
+    let mut scanner = jsonc_parser::Scanner::new(text, &Default::default());
     let (mut depth, mut deepest) = (0_usize, 0);
     while let Ok(Some(token)) = scanner.scan() {
         match token {

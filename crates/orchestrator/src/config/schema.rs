@@ -67,7 +67,7 @@ pub enum Sensitivity {
     IfCommands,
     /// If it is false.
     IfOff,
-    /// If it names a strategy that protects nothing, or less than the user's.
+    /// If it names a strategy that protects nothing, or less than the user's, or that would obey the repository.
     IfLessIsolated,
 }
 

@@ -58,6 +58,10 @@ impl Layers<'_> {
             Sensitivity::IfLessIsolated => {
                 protection(value) == Some(Protection::Nothing)
                     || protection(value) < users.and_then(protection)
+                    || value
+                        .as_str()
+                        .and_then(|name| self.context.strategy(name).ok())
+                        .is_some_and(|strategy| strategy.obeys_files_of(&self.context.config_top()))
             }
         }
     }

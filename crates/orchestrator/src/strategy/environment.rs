@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use strawpot_fs::{create_private_dir, remove_if_small, remove_within, rename};
 
+use strawpot_git::{EntryKind, Repository};
+
 use crate::{Oid, StrategyResult};
 
 /// About as many files as can be deleted before anyone notices the wait.
@@ -75,6 +77,31 @@ impl Environment {
             owned,
             trash,
         }
+    }
+
+    /// There is one under every strategy that protects anything.
+    pub fn require_commit(&self) -> StrategyResult<Oid> {
+        self.commit.ok_or_else(|| crate::StrategyError::other("there is no commit to check out"))
+    }
+
+    /// The outermost tracked folders that the sparse cone leaves out. This blocks.
+    pub fn outside_the_cone(&self, repository: &Repository) -> StrategyResult<Vec<PathBuf>> {
+        let Some(commit) = self.commit.filter(|_| !self.sparse.is_empty()) else { return Ok(Vec::new()) };
+        let (mut outside, mut pending) = (Vec::new(), vec![(PathBuf::new(), repository.tree_of(commit)?)]);
+        while let Some((parent, tree)) = pending.pop() {
+            for (name, entry) in repository.list_tree(tree)? {
+                let folder = parent.join(name);
+                if entry.kind != EntryKind::Folder || self.sparse.contains(&folder) {
+                    continue;
+                }
+                if self.sparse.iter().any(|inside| inside.starts_with(&folder)) {
+                    pending.push((folder, entry.id));
+                } else {
+                    outside.push(folder);
+                }
+            }
+        }
+        Ok(outside)
     }
 
     /// Deletes the working directory. It refuses any that strawpot did not make, follows no link

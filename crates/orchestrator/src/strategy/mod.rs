@@ -50,6 +50,12 @@ pub trait IsolationStrategy: Send + Sync {
         false
     }
 
+    /// Whether files in this checkout, other than the config, would tell it what to run. The
+    /// repository then needs trust in order to choose this strategy. This blocks.
+    fn obeys_files_of(&self, _checkout: &std::path::Path) -> bool {
+        false
+    }
+
     /// Fails, before anything is created, if this host cannot provide the environment or run `program` in it.
     async fn check(
         &self,

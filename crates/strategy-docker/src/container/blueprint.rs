@@ -38,7 +38,7 @@ pub(crate) struct Blueprint {
     /// Whether the environment has been handed over, and so may hold work.
     pub(super) in_use: bool,
     #[serde(with = "strawpot_fs::raw::list")]
-    objects: Vec<PathBuf>,
+    pub(super) objects: Vec<PathBuf>,
     /// The folders of the workspace that are to be empty and read-only.
     #[serde(with = "strawpot_fs::raw::list")]
     pub(crate) sealed: Vec<PathBuf>,

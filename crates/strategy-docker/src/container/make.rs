@@ -8,12 +8,12 @@ use strawpot_fs::{Context as _, create_private_dir};
 use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
 
 use super::{Blueprint, Container, folder_of, remove_container};
+use crate::HOME;
 use crate::engine::found;
 use crate::image::{self, Recipe};
 use crate::plan::{Plan, fits_inside};
 use crate::settings::{MountSource, Settings, Transfer, unusable};
 use crate::store::Store;
-use crate::{HOME, workspace};
 
 /// Exists while the container is being made.
 const UNFINISHED_FILE: &str = "unfinished";
@@ -26,11 +26,11 @@ impl Container {
         environment: &Environment,
     ) -> StrategyResult<Self> {
         let (repository, hash, environment) =
-            (workspace::repository_of(project)?, project.hash(), environment.clone());
+            (project.require_repository()?, project.hash(), environment.clone());
         let container = blocking(move || {
             let (store, engine) = (Store::at(&environment.store), plan.engine.clone());
             store.remember(engine.endpoint())?;
-            let sealed = workspace::outside_the_cone(&repository, &environment)?;
+            let sealed = environment.outside_the_cone(&repository)?;
             let blueprint = Blueprint::new(plan, &environment, &store.claim()?, &hash, sealed);
             create_private_dir(&folder_of(&environment))?;
             let container = Self::new(engine, blueprint, &environment);
@@ -99,6 +99,16 @@ impl Container {
         }
         self.blueprint.in_use = true;
         self.save().await
+    }
+
+    /// Its mounts name the project's old place, so it is made again. Its volumes stay.
+    pub(crate) async fn relocate(&mut self, project: &Project, objects: Vec<PathBuf>) -> StrategyResult<()> {
+        self.blueprint.workspace = self.environment.path.clone();
+        (self.blueprint.objects, self.blueprint.linked) =
+            (objects, self.environment.provisions.linked.clone());
+        self.save().await?;
+        remove_container(&self.engine, &self.name).await?;
+        self.make(project).await
     }
 
     async fn make(&mut self, project: &Project) -> StrategyResult<()> {

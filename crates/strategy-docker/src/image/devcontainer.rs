@@ -1,6 +1,6 @@
 //! The `image` or `build` of a devcontainer.json.
 //!
-//! The file is used without being trusted, so nothing in it may reach outside the checkout.
+//! The file can be used without being trusted, so nothing in it may reach outside the checkout.
 
 use std::path::{Path, PathBuf};
 

@@ -4,7 +4,7 @@ case $1 in *terminal*) read -r _ ;; esac
 case $1 in *escaped*)
     for argument; do shift; argument=$(printf '%bx' "$argument"); set -- "$@" "${argument%x}"; done ;;
 esac
-cd "$2" 2> /dev/null
+cd "$2" 2> /dev/null || :
 shift 2
 case $1 in
     */*) [ -f "$1" ] && [ -x "$1" ] ;;

@@ -32,22 +32,46 @@ pub(crate) fn keys() -> Vec<Setting> {
         parse::<T>(text).map(drop)
     }
     vec![
-        Setting::new("host", Text, Always).checked_by(valid::<Address>),
-        Setting::new("image", Text, Always).checked_by(valid::<ImageName>),
-        Setting::new("dockerfile", Text, Always),
-        Setting::new("context", Text, Always),
-        Setting::new("devcontainer", Text, IfOverriding),
-        Setting::new("network", Text, Unless(&["none"])).checked_by(valid::<Network>).with_default("bridge"),
-        Setting::new("env", Variables, Always).with_default(json!([])),
-        Setting::new("mounts", Texts, Always).checked_by(valid::<Mount>).with_default(json!([])),
-        Setting::new("ports", Words, Always).checked_by(valid::<Port>).with_default(json!([])),
-        Setting::new("cpus", Word, IfOverriding).checked_by(valid::<Cpus>),
-        Setting::new("memory", Word, IfOverriding).checked_by(valid::<Memory>),
+        Setting::new("host", Text, Always)
+            .about("The engine's address, written like DOCKER_HOST.")
+            .checked_by(valid::<Address>),
+        Setting::new("image", Text, Always)
+            .about("The image to run. It is pulled if the engine lacks it.")
+            .checked_by(valid::<ImageName>),
+        Setting::new("dockerfile", Text, Always).about("A Dockerfile to build, in place of an image."),
+        Setting::new("context", Text, Always).about("The build context of the Dockerfile."),
+        Setting::new("devcontainer", Text, IfOverriding).about("The devcontainer.json to read, or none."),
+        Setting::new("network", Text, Unless(&["none"]))
+            .about("bridge, none, or the name of a network.")
+            .checked_by(valid::<Network>)
+            .with_default("bridge"),
+        Setting::new("env", Variables, Always)
+            .about("NAME passes your value on; NAME=value sets one.")
+            .with_default(json!([])),
+        Setting::new("mounts", Texts, Always)
+            .about("SOURCE:TARGET, read-only unless it ends in :rw.")
+            .checked_by(valid::<Mount>)
+            .with_default(json!([])),
+        Setting::new("ports", Words, Always)
+            .about("Ports to publish on loopback, such as 3000 or 8080:3000.")
+            .checked_by(valid::<Port>)
+            .with_default(json!([])),
+        Setting::new("cpus", Word, IfOverriding)
+            .about("How many cores it may use.")
+            .checked_by(valid::<Cpus>),
+        Setting::new("memory", Word, IfOverriding)
+            .about("How much memory it may use, such as 4g.")
+            .checked_by(valid::<Memory>),
         Setting::new("pids", Word, IfOverriding)
+            .about("How many processes and threads it may have.")
             .checked_by(valid::<Pids>)
             .with_default(Pids::DEFAULT.0.to_string()),
-        Setting::new("user", Word, Always).checked_by(valid::<User>),
-        Setting::new("transfer", Choice(vec!["auto", "bind", "copy"]), IfOverriding).with_default("auto"),
+        Setting::new("user", Word, Always)
+            .about("A name from the image, UID or UID:GID. By default, you.")
+            .checked_by(valid::<User>),
+        Setting::new("transfer", Choice(vec!["auto", "bind", "copy"]), IfOverriding)
+            .about("Whether the files are mounted, or copied into a volume.")
+            .with_default("auto"),
     ]
 }
 

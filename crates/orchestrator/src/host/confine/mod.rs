@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use strawpot_fs::{Context, lstat_within};
-use strawpot_git::{EntryKind, Repository};
 
 use self::mounts::Mounts;
 pub(super) use self::sandbox::{Sandbox, probe};
@@ -50,7 +49,7 @@ pub(super) fn sandbox(
             }
             GitDirectory::None => mounts.read_only(repository.common_dir()),
         }
-        for folder in outside_the_cone(repository, environment)? {
+        for folder in environment.outside_the_cone(repository)? {
             if make_folder(&environment.path, &folder)? {
                 mounts.read_only(&environment.path.join(folder));
             }
@@ -87,27 +86,6 @@ fn users_git_config() -> impl Iterator<Item = PathBuf> {
     let paths = [variable("GIT_CONFIG_GLOBAL"), in_home(".gitconfig"), folder];
     // `/dev/null` is a common choice, and must stay writable.
     paths.into_iter().flatten().filter(|path| path.is_file() || path.is_dir())
-}
-
-/// The topmost tracked folders that a sparse cone leaves out.
-fn outside_the_cone(repository: &Repository, environment: &Environment) -> StrategyResult<Vec<PathBuf>> {
-    let cone = &environment.sparse;
-    let Some(commit) = environment.commit.filter(|_| !cone.is_empty()) else { return Ok(Vec::new()) };
-    let (mut outside, mut pending) = (Vec::new(), vec![(PathBuf::new(), repository.tree_of(commit)?)]);
-    while let Some((parent, tree)) = pending.pop() {
-        for (name, entry) in repository.list_tree(tree)? {
-            let folder = parent.join(name);
-            if entry.kind != EntryKind::Folder || cone.contains(&folder) {
-                continue;
-            }
-            if cone.iter().any(|inside| inside.starts_with(&folder)) {
-                pending.push((folder, entry.id));
-            } else {
-                outside.push(folder);
-            }
-        }
-    }
-    Ok(outside)
 }
 
 /// Whether there is a folder at `path` afterwards. It follows no link that an earlier agent has left.

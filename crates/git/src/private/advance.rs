@@ -1,4 +1,4 @@
-//! Moving an environment's HEAD on its agent's behalf, while none of its processes run.
+//! Writing to a private repository on its agent's behalf, while none of its processes run.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use strawpot_fs::{Context, lstat_within, make_room, remove_within};
 
-use crate::command::Git;
+use super::{PrivateRepository, config_line};
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
 /// Makes a new file below a folder that an agent has had, never through one of its links.
@@ -21,14 +21,6 @@ fn replace(root: &Path, path: &Path) -> Result<File> {
 }
 
 impl Repository {
-    /// Puts the HEAD of a linked worktree on `branch`, leaving its files and index alone.
-    pub fn return_to_branch(&self, git_dir: &Path, branch: &str) -> Result<()> {
-        if self.head_branch(git_dir)?.as_deref() != Some(branch) {
-            Git::new(git_dir, "symbolic-ref HEAD").env("GIT_DIR", git_dir).arg(branch_ref(branch)).run()?;
-        }
-        Ok(())
-    }
-
     /// Sets `branches` in a private repository that has `base`, and puts HEAD on the first.
     pub fn advance_private(&self, git_dir: &Path, branches: &[(&str, Oid)], base: Oid) -> Result<()> {
         let Some((own, tip)) = branches.first() else { return Ok(()) };
@@ -52,5 +44,29 @@ impl Repository {
             file.write_all(content.as_bytes()).and_then(|()| file.sync_data()).doing("write in", git_dir)?;
         }
         Ok(())
+    }
+}
+
+impl PrivateRepository {
+    /// Leads it to the objects and config of a project that has been moved.
+    pub fn relocate(&self) -> Result<()> {
+        let config = self.repository.common_dir().join("config");
+        self.replace_line("objects/info/alternates", b"/", &self.repository.alternates_line())?;
+        self.replace_line(
+            "config",
+            b"\tpath = \"",
+            &config_line("path", config.as_os_str().as_encoded_bytes()),
+        )
+    }
+
+    /// Replaces the first line that begins with `start`, if there is one.
+    fn replace_line(&self, name: &str, start: &[u8], line: &[u8]) -> Result<()> {
+        let text = super::import::read(&self.git_dir, name)?;
+        let mut lines: Vec<_> = text.split_inclusive(|byte| *byte == b'\n').collect();
+        let Some(old) = lines.iter_mut().find(|old| old.starts_with(start)) else { return Ok(()) };
+        *old = line;
+        let (mut draft, file) = (replace(&self.git_dir, "strawpot-draft".as_ref())?, self.git_dir.join(name));
+        draft.write_all(&lines.concat()).and_then(|()| draft.sync_data()).doing("write", &file)?;
+        Ok(strawpot_fs::rename(&self.git_dir.join("strawpot-draft"), &file)?)
     }
 }
