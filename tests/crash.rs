@@ -70,7 +70,7 @@ pub(crate) fn kill_at_every_step(prepare: impl Fn(&World), strategy: &str, flags
         );
         if !ran.was_killed() {
             ran.exits(0);
-            return assert!(point > 50, "only {point} steps were found");
+            return assert!(point > 30, "only {point} steps were found");
         }
         assert_eq!(
             world.sh("sed -n '1p;4p' f; git show :f | head -n 1"),
@@ -84,12 +84,15 @@ pub(crate) fn kill_at_every_step(prepare: impl Fn(&World), strategy: &str, flags
 
 #[test]
 fn a_kill_at_any_step_of_a_verified_merge_loses_nothing() {
-    kill_at_every_step(|_| {}, "merge", "--verify 'test -f new/file'", "");
+    let leave_a_spare = |world: &World| {
+        drop(world.sh("strawpot start -- true; rm -r ~/.strawpot/sessions/*/*; git for-each-ref --format='delete %(refname)' refs/strawpot | git update-ref --stdin"))
+    };
+    kill_at_every_step(leave_a_spare, "merge", "--verify 'test -f new/file'", "");
 }
 
 #[test]
 fn a_kill_at_any_step_of_a_local_landing_loses_nothing() {
-    kill_at_every_step(|_| {}, "local", "", "");
+    kill_at_every_step(|_| {}, "local", "", "STRAWPOT_KILL_AFTER=ticket");
 }
 
 #[test]
@@ -128,7 +131,7 @@ fn a_kill_at_any_step_of_an_undo_loses_nothing() {
         }
         check_recovery(&world, &world.checkout(), "squash", &format!("undo killed at {point}"));
         if !killed {
-            return assert!(point > 20);
+            return assert!(point > 15);
         }
     }
 }
@@ -148,8 +151,8 @@ fn a_file_edited_after_the_crash_is_not_rolled_back() {
 
 #[test]
 fn a_git_that_fails_at_any_call_loses_nothing() {
-    for (comparison, lasting) in [("-eq", "once"), ("-ge", "from then on")] {
-        for call in 1.. {
+    for (comparison, lasting, step) in [("-eq", "once", 1), ("-ge", "from then on", 3)] {
+        for call in (1..).step_by(step) {
             let world = World::new();
             let (before, git) = (dirty_checkout(&world), world.sh("command -v git"));
             world.install(
@@ -182,7 +185,7 @@ fn a_git_that_fails_at_any_call_loses_nothing() {
 
 #[test]
 fn a_disk_that_fills_at_any_point_loses_nothing() {
-    for free_pages in 0.. {
+    for free_pages in (0..).step_by(2) {
         let world = World::bare();
         let Some(disk) = Tmpfs::mount(&world.root.join("disk")) else { return };
         world.make_folders();

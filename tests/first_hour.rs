@@ -117,3 +117,20 @@ fn there_is_a_manual_page_for_each_command() {
     let world = World::bare();
     world.sh("strawpot man pages; grep -q 'Best of three' pages/strawpot-start.1; test -s pages/strawpot.1 -a ! -e pages/strawpot-supervise.1");
 }
+
+#[test]
+fn likely_first_mistakes_get_a_way_out() {
+    let world = World::new();
+    world.run("strawpot start 'fix it'").exits(2).says("--task");
+    let first = world.start("--json --name red --merge-strategy merge", "touch red").exits(0).json();
+    world.start("--name red", "true").exits(0);
+    let undo = format!("strawpot undo {}", first["uid"].as_str().unwrap());
+    world.run("strawpot undo red").exits(2).says(&undo);
+    world.run(&undo).exits(0).says("Undid red");
+    world.run(&undo).exits(2).says("already undone");
+
+    let id = world.start("--json", "touch work").json()["id"].take();
+    assert_eq!(world.show(id.as_str().unwrap().rsplit('-').next().unwrap())["id"], id);
+    world.configure("[session]\n[session]");
+    world.run("strawpot status; strawpot config").exits(2).says("`[session]` is also further up");
+}

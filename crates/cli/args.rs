@@ -88,6 +88,7 @@ pub(crate) enum Command {
     /// Run an agent again in a kept or discarded session
     #[command(after_help = examples::RESUME)]
     Resume {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         /// Hand its conflict or failed verify to the agent, then try to land again
@@ -102,16 +103,19 @@ pub(crate) enum Command {
     },
     /// Stop a session's processes and keep its work
     Stop {
+        /// Each an id, a unique prefix of one, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
     },
     /// Join a background session's terminal, or follow its output
     Attach {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
     /// Print what a session's agents and commands have printed
     Logs {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         /// Go on until the session ends
@@ -121,6 +125,7 @@ pub(crate) enum Command {
     /// Wait for sessions to end, and exit as they would have
     #[command(after_help = examples::WAIT)]
     Wait {
+        /// Each an id, a unique prefix of one, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
     },
@@ -135,13 +140,14 @@ pub(crate) enum Command {
     /// Land one attempt, and discard the others recoverably
     #[command(after_help = examples::PICK)]
     Pick {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         #[command(flatten)]
         options: MergeArgs,
     },
     /// List the unfinished sessions, with their changes and what they would conflict with
-    #[command(visible_alias = "list")]
+    #[command(visible_alias = "list", aliases = ["ls", "status"])]
     Sessions {
         /// Include finished ones
         #[arg(long, short)]
@@ -149,11 +155,13 @@ pub(crate) enum Command {
     },
     /// Describe a session
     Show {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
     /// Show a session's changes, uncommitted ones included
     Diff {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         /// Only which files changed, and by how much
@@ -162,12 +170,14 @@ pub(crate) enum Command {
     },
     /// Print a session's working directory
     Path {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
     /// Land sessions, in order; one that is held back does not stop the rest
     #[command(after_help = examples::MERGE)]
     Merge {
+        /// Each an id, a unique prefix of one, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         #[command(flatten)]
@@ -175,6 +185,7 @@ pub(crate) enum Command {
     },
     /// Drop sessions' work; `merge` or `resume` bring it back until it is cleaned up
     Discard {
+        /// Each an id, a unique prefix of one, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         /// Also destroy, for good, what cannot be captured (such as a nested repository)
@@ -226,6 +237,7 @@ pub(crate) enum Command {
     /// Run a queued session, as the background half of `--detach`
     #[command(hide = true)]
     Supervise {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         #[arg(long)]
@@ -237,6 +249,7 @@ pub(crate) enum Command {
     /// Add stdin to a session's log
     #[command(hide = true)]
     RecordOutput {
+        /// An id, a unique prefix of one, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
@@ -447,6 +460,16 @@ impl MergeArgs {
 /// Prints help or a usage error. Under `--json`, stdout still gets its one value.
 pub(crate) fn report(error: &clap::Error) -> Code {
     let _ = error.print();
+    let is_stray_word = error.kind() == clap::error::ErrorKind::UnknownArgument
+        && error
+            .get(clap::error::ContextKind::InvalidArg)
+            .is_some_and(|word| !word.to_string().starts_with('-'));
+    if is_stray_word
+        && std::env::args_os().any(|word| ["start", "exec", "resume"].iter().any(|name| word == *name))
+    {
+        let hint = "hint: A task goes after `--task`, and a command after `--`.\n";
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), hint.as_bytes());
+    }
     if !error.use_stderr() {
         return Code::Done;
     }

@@ -1,23 +1,21 @@
 //! The examples at the end of `--help`.
 
 pub(crate) const GENERAL: &str = r#"Examples:
-  strawpot start --task "Fix the flaky test"     Run your agent in a worktree of its own
-  strawpot start --name docs -- make docs        Run any command there
-  strawpot sessions                              See what is running or waiting
-  strawpot merge docs                            Land a session's work
+  strawpot start --task "Fix the flaky test"   Run your agent in isolation
+  strawpot start --name docs -- make docs      Run any command that way
+  strawpot sessions                            See what is running or waiting
+  strawpot merge docs                          Land a session's work
 
-A session is named by its id, a unique prefix of it, or `latest`.
-
-Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust; 3 work held back;
-4 the agent or setup failed or timed out; 128+n on signal n."#;
+Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust;
+3 work held back; 4 the agent or setup failed or timed out; 128+n on signal n."#;
 
 pub(crate) const START: &str = r#"Examples:
-  strawpot start                                              Work with your agent, then decide
-  strawpot start --task "Fix the parser" --detach             Leave it to work in the background
-  strawpot start --task "Fix the parser" --merge-strategy squash --verify "cargo test"
-  strawpot start --attempts 3 --name fix --task "Fix it"      Best of three
-  strawpot start --role reviewer                              Review your uncommitted work
-  strawpot start --isolation docker -- make test              Any command, in a container"#;
+  strawpot start                                     Work with your agent
+  strawpot start --task "Fix it" --detach            Leave it to work alone
+  strawpot start --task "Fix it" --attempts 3        Best of three
+  strawpot start --role reviewer                     Review your edits
+  strawpot start --isolation docker -- make test     Run a command, contained
+  strawpot start --task "Fix it" --merge-strategy squash --verify "cargo test""#;
 
 pub(crate) const TEAM: &str = "Examples:
   strawpot team release --dry-run     See the plan
@@ -32,19 +30,19 @@ pub(crate) const EXEC: &str = "Examples:
   strawpot exec spike --role reviewer      Have a second agent look at them";
 
 pub(crate) const RESUME: &str = r#"Examples:
-  strawpot resume fix --task "Add a test too"     Go on with a new task
-  strawpot resume fix --fix                       Have the agent mend a conflict or a failed verify"#;
+  strawpot resume fix --task "Add a test"    Go on with a new task
+  strawpot resume fix --fix                  Mend a conflict or a failed verify"#;
 
 pub(crate) const WAIT: &str = "Examples:
   strawpot wait api docs && git push     Push once both have ended well";
 
 pub(crate) const MERGE: &str = r#"Examples:
-  strawpot merge api docs                                       Land two, in order
-  strawpot merge api --merge-strategy squash -m "Add the API"   Land one as a single commit"#;
+  strawpot merge api docs                        Land two, in order
+  strawpot merge api --merge-strategy squash     Land one as a single commit"#;
 
 pub(crate) const UNDO: &str = "Examples:
   strawpot undo         Take back the most recent landing
-  strawpot undo api     Take back an earlier one; `strawpot merge api` lands it again";
+  strawpot undo api     Take back an earlier one; `merge api` lands it again";
 
 pub(crate) const PICK: &str = "Examples:
   strawpot compare fix     See the attempts side by side

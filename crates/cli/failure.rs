@@ -87,6 +87,8 @@ fn hint(error: &Error) -> Option<String> {
         Error::NothingToFix(id) => format!("`strawpot resume {id}` runs its agent again."),
         Error::ConflictsWithEdits(id) => format!("Commit or move your side of it, then `strawpot merge {id}`."),
         Error::MovedWhileRunning { .. } => "Let it end, or move the project back. Its work is kept either way.".into(),
+        Error::AlreadyUndone(id) => format!("`strawpot merge {id}` lands it again."),
+        Error::NamesakeLanded { uid, .. } => format!("`strawpot undo {uid}` takes that one back."),
         Error::Busy(id) => format!("Wait for it, or end it with `strawpot stop {id}`."),
         Error::WrongState { state: State::Published, .. } => "Close or revert its pull request instead.".into(),
         Error::WrongState { id, state: State::Landed, .. } => format!("Start a new session, or first take it back with `strawpot undo {id}`."),

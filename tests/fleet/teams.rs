@@ -93,3 +93,19 @@ fn a_repositorys_team_commands_need_trust() {
     world.sh("strawpot team t --trust");
     assert!(world.signalled("ran"));
 }
+
+#[test]
+fn a_task_that_lands_before_its_predecessors_says_what_became_of_their_work() {
+    for (strategy, said, files) in
+        [("merge", "came along", "both left right"), ("squash", "did not come along", "both")]
+    {
+        let world = World::new();
+        world.configure(TEAM);
+        world.sh("strawpot team t");
+        world
+            .run(&format!("strawpot merge t-both --merge-strategy {strategy}"))
+            .exits(0)
+            .says(&format!("3 commits from its base, t-left + t-right, {said}"));
+        assert_eq!(world.sh("git ls-files both left right | xargs"), files);
+    }
+}

@@ -8,7 +8,7 @@ use super::{App, Outcome};
 use crate::failure::Failure;
 use crate::outcome::Code;
 use crate::ui::relay::Member;
-use crate::ui::text::{clipped, counted, one_line};
+use crate::ui::text::{clipped, counted, one_line, what_it_does};
 use crate::ui::{self, BOLD, CYAN, DIM, listing, summary};
 
 /// The names in `--agent a,b`.
@@ -49,21 +49,13 @@ impl App<'_> {
             return Ok(Code::Done);
         }
         let rows = tasks.iter().map(|task| {
-            let command = match &task.command[..] {
-                [shell, flag, line] if shell == "sh" && flag == "-c" => line.clone(),
-                words => words.join(" "),
-            };
-            let does = if command.is_empty() {
-                task.task.clone().unwrap_or_default()
-            } else {
-                format!("$ {command}")
-            };
+            let does = what_it_does(task);
             [
                 &task.name,
                 &task.after.join(", "),
                 task.role.as_deref().unwrap_or_default(),
                 task.agent.as_deref().unwrap_or_default(),
-                &clipped(does.trim(), 60),
+                &clipped(&does, 60),
             ]
             .map(one_line)
         });

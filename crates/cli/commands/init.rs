@@ -74,14 +74,14 @@ impl Fit {
             if self.include.contains(&"/target") { " With /target, builds start warm." } else { "" },
         );
         format!(
-            r#"# strawpot's settings for this repository. Commit this file; your own go in config.local.toml.
-# `strawpot config` shows every key and where its value comes from.
+            r#"# strawpot's settings for this repository. Commit this file, and put your own
+# in config.local.toml. `strawpot config` shows every key.
 
 # worktree, overlay, docker, auto or none
 # isolation = "worktree"
 
 [session]
-# What becomes of the work: ask, merge, squash, rebase, local, pr, auto, branch or discard
+# ask, merge, squash, rebase, local, pr, auto, branch or discard
 # merge_strategy = "ask"
 # Runs in each new environment, before the agent
 {setup}

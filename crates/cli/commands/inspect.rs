@@ -53,15 +53,10 @@ impl App<'_> {
                 text(&session.branch).filter(|_| session.has_environment || !session.state.is_finished()),
             ),
             ("base", summary::base(&session)),
+            ("target", text(&session.target)),
             (
-                "target",
-                session.target.as_deref().map(|target| {
-                    format!(
-                        "{}, by {}",
-                        one_line(target),
-                        session.landed_by.unwrap_or(session.merge_strategy)
-                    )
-                }),
+                "merge strategy",
+                session.base.map(|_| session.landed_by.unwrap_or(session.merge_strategy).to_string()),
             ),
             ("work", session.work.map(|work| work.short())),
             ("landed as", session.landed_commit.map(|commit| commit.short())),
@@ -71,7 +66,13 @@ impl App<'_> {
             ("group", text(&session.group)),
             ("role", text(&session.role)),
             ("task", text(&session.task).map(|task| clipped(&task, 200))),
-            ("port", session.port.filter(|_| session.has_environment).map(|port| port.to_string())),
+            (
+                "free ports",
+                session
+                    .port
+                    .filter(|_| session.has_environment)
+                    .map(|port| format!("ten from {port} ($STRAWPOT_PORT)")),
+            ),
             ("started", Some(format!("{} ago", age(session.created_at)))),
             ("output", log.exists().then(|| short_path(&log))),
         ];

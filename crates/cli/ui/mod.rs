@@ -107,6 +107,14 @@ impl Ui {
 
     /// Prints styled lines on stderr.
     pub(crate) fn status(&self, text: &str) {
+        let columns = rustix::termios::tcgetwinsize(stderr()).map_or(0, |size| usize::from(size.ws_col));
+        let is_prose = |line: &str| {
+            let plain = anstream::adapter::strip_str(line).to_string();
+            columns > 0
+                && ["note: ", "hint: ", "error: ", "Next: "].iter().any(|label| plain.starts_with(label))
+        };
+        let fit = |line: &str| if is_prose(line) { text::wrapped(line, columns) } else { line.to_owned() };
+        let text = text.split('\n').map(fit).collect::<Vec<_>>().join("\n");
         self.progress.around(|| drop(anstream::stderr().write_all(format!("{text}\n").as_bytes())));
     }
 

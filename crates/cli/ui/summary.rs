@@ -52,7 +52,11 @@ pub(crate) fn state(session: &Session) -> String {
     format!(
         "{style}{}{}{style:#}",
         session.state,
-        session.reason.map(|reason| format!(" ({reason})")).unwrap_or_default()
+        session
+            .reason
+            .filter(|reason| *reason != Reason::Requested)
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default()
     )
 }
 
@@ -92,6 +96,9 @@ fn headline(session: &Session) -> String {
         (State::Unchanged, ..) => (BOLD, "Unchanged:", format!("{id} has nothing to land")),
         (State::Skipped, ..) => (YELLOW, "Skipped", id.clone()),
         (State::Discarded, ..) => (BOLD, "Discarded", id.clone()),
+        (State::Kept, ..) if session.reason == Some(Reason::Undone) => {
+            (YELLOW, "Undid", format!("{id}: these changes are taken back, and kept"))
+        }
         (State::Kept, ..) => (
             YELLOW,
             "Kept",

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anstream::adapter::strip_str;
-use strawpot_orchestrator::{ConfigValue, Source};
+use serde::Deserialize;
+use strawpot_orchestrator::{ConfigValue, Source, TeamTask};
 
 /// Control characters, and those that reorder text, which could disguise a command.
 fn is_unsafe(c: char) -> bool {
@@ -54,7 +55,45 @@ pub(crate) fn source(source: &Source) -> String {
 }
 
 pub(crate) fn setting(value: &ConfigValue) -> String {
-    format!("{} = {}  ({})", one_line(&value.key), one_line(&value.value.to_string()), source(&value.source))
+    let (key, origin) = (one_line(&value.key), source(&value.source));
+    match Vec::<TeamTask>::deserialize(&value.value) {
+        Ok(tasks) if !tasks.is_empty() && value.key.starts_with("teams.") => {
+            let line = |task: &TeamTask| {
+                format!("\n    {}: {}", one_line(&task.name), one_line(&what_it_does(task)))
+            };
+            format!("{key}  ({origin}){}", tasks.iter().map(line).collect::<String>())
+        }
+        _ => format!("{key} = {}  ({origin})", one_line(&value.value.to_string())),
+    }
+}
+
+pub(crate) fn what_it_does(task: &TeamTask) -> String {
+    match &task.command[..] {
+        [] => task.task.as_deref().unwrap_or_default().trim().to_owned(),
+        [shell, flag, line] if shell == "sh" && flag == "-c" => format!("$ {line}"),
+        words => format!("$ {}", words.join(" ")),
+    }
+}
+
+/// Breaks a sentence between words, but never inside a command: one that is styled or in backticks.
+pub(crate) fn wrapped(line: &str, columns: usize) -> String {
+    let (mut text, mut width, mut piece) = (String::new(), 0, String::new());
+    for word in line.split(' ') {
+        piece += word;
+        let is_styled = piece.rfind("\x1b[").is_some_and(|last| !piece[last..].starts_with("\x1b[0m"));
+        if is_styled || piece.matches('`').count() % 2 == 1 {
+            piece.push(' ');
+            continue;
+        }
+        let length = strip_str(&piece).to_string().chars().count();
+        let (gap, start) = match width {
+            0 => ("", 0),
+            _ if width + 1 + length > columns => ("\n      ", 6),
+            _ => (" ", width + 1),
+        };
+        (text, width) = (text + gap + &std::mem::take(&mut piece), start + length);
+    }
+    if piece.is_empty() { text } else { format!("{text} {}", piece.trim_end()) }
 }
 
 pub(crate) fn clipped(text: &str, width: usize) -> String {
@@ -83,4 +122,16 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
             .collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_is_never_broken() {
+        let line = "hint: wait, or run `strawpot stop x` or \x1b[36mstrawpot show x\x1b[0m now";
+        let broken =
+            "hint: wait, or run\n      `strawpot stop x` or\n      \x1b[36mstrawpot show x\x1b[0m now";
+        assert_eq!(super::wrapped(line, 28), broken);
+        assert_eq!(super::wrapped("note: an odd ` here", 80), "note: an odd ` here");
+    }
 }

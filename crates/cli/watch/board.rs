@@ -115,6 +115,9 @@ impl Board {
             KeyCode::Char('a') | KeyCode::Enter => {
                 return self.selected().cloned().map(Box::new).map(Request::Attach);
             }
+            KeyCode::Char('m' | 'd' | 'x') if self.selected()?.state.is_underway() => {
+                self.say("It has not ended yet; s stops it")
+            }
             KeyCode::Char('m') if self.selected()?.attempt => {
                 self.ask(Action::Pick, "Land {} and discard the other attempts?")
             }

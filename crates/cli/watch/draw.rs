@@ -90,8 +90,11 @@ fn table(sessions: &[Session]) -> Table<'static> {
             _ => vec!["-".dim()],
         };
         let against = opponents(session).join(", ");
-        let outlook =
-            if against.is_empty() { task(session).dim() } else { format!("conflicts: {against}").yellow() };
+        let outlook = match task(session) {
+            _ if !against.is_empty() => format!("conflicts: {against}").yellow(),
+            task if task.is_empty() && !session.files_changed.is_empty() => "clean".dim(),
+            task => task.dim(),
+        };
         [
             one_line(&session.id).into(),
             state(session).into(),

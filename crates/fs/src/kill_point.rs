@@ -7,15 +7,21 @@ pub fn kill_point(_label: &str) {}
 
 /// Marks the instant before a write.
 ///
-/// `STRAWPOT_KILL_AT` is `N` for the Nth point, or `LABEL:N` for the Nth with that label. With
+/// `STRAWPOT_KILL_AT` is `N` for the Nth point, or `LABEL:N` for the Nth with that label. Counting
+/// starts at the label `STRAWPOT_KILL_AFTER`, if that is set. With
 /// `STRAWPOT_KILL_CHILDREN` set, child processes die too, as they would in a power cut.
 #[cfg(feature = "kill-points")]
 pub fn kill_point(label: &str) {
     use rustix::process::{Pid, Signal, getpid, kill_process};
-    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
     static PASSED: AtomicUsize = AtomicUsize::new(0);
     let Ok(wanted) = std::env::var("STRAWPOT_KILL_AT") else { return };
+    static BEGUN: AtomicBool = AtomicBool::new(false);
+    let begins = std::env::var("STRAWPOT_KILL_AFTER").ok().is_none_or(|first| first == label);
+    if !(BEGUN.fetch_or(begins, Ordering::SeqCst) || begins) {
+        return;
+    }
     let (wanted_label, count) = wanted.split_once(':').unwrap_or((label, &wanted));
     if wanted_label != label || count.parse() != Ok(PASSED.fetch_add(1, Ordering::SeqCst) + 1) {
         return;

@@ -21,13 +21,11 @@ const MAX_DEPTH: usize = 400;
 ///
 /// It follows no symbolic link below `owned` and enters no other mount. A missing path is fine.
 pub fn remove_within(owned: &Path, path: &Path) -> Result<()> {
-    kill_point("remove");
     optional(remove(owned, path, &mut { usize::MAX })).map(drop).doing("delete", path)
 }
 
 /// The same, but it gives up, and returns false, after deleting `most` files.
 pub fn remove_if_small(owned: &Path, path: &Path, mut most: usize) -> Result<bool> {
-    kill_point("remove");
     match optional(remove(owned, path, &mut most)) {
         Err(_) if most == 0 => Ok(false),
         removed => removed.map(|_| true).doing("delete", path),
@@ -50,6 +48,8 @@ fn remove(owned: &Path, path: &Path, budget: &mut usize) -> io::Result<()> {
     for name in parents {
         parent = open_folder(parent.as_fd(), name)?;
     }
+    statat(&parent, last, AtFlags::SYMLINK_NOFOLLOW)?;
+    kill_point("remove");
     remove_entry(parent.as_fd(), last, mount_of(&parent)?, 0, budget)
 }
 

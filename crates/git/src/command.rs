@@ -30,6 +30,19 @@ pub const REPOSITORY_VARIABLES: &[&str] = &[
 const PATHSPEC_VARIABLES: &[&str] =
     &["GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS"];
 
+/// Subcommands that write nothing of ours, so that a crash before one is a crash before the next write.
+const ONLY_READ: &[&str] = &[
+    "--version",
+    "check-ignore",
+    "config",
+    "diff-tree",
+    "for-each-ref",
+    "ls-files",
+    "rev-list",
+    "rev-parse",
+    "status",
+];
+
 /// One invocation. By default it runs no hook, and syncs the objects and refs that it writes.
 pub(crate) struct Git {
     command: Command,
@@ -111,7 +124,9 @@ impl Git {
     }
 
     pub(crate) fn spawn(&mut self, stdin: Stdio) -> Result<Child> {
-        strawpot_fs::kill_point("git");
+        if !ONLY_READ.contains(&self.subcommand.first().map_or("", String::as_str)) {
+            strawpot_fs::kill_point("git");
+        }
         let command = &mut self.command;
         if !self.as_user {
             command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]);

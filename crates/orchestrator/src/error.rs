@@ -85,6 +85,10 @@ pub enum Error {
     ConflictsWithEdits(String),
     #[error("This project was moved from {} while session {id} is running", from.display())]
     MovedWhileRunning { id: String, from: PathBuf },
+    #[error("Session {0} is already undone")]
+    AlreadyUndone(String),
+    #[error("The session that is now named {id} has not landed, but an earlier one of that name has")]
+    NamesakeLanded { id: String, uid: String },
     #[error("It is not clear which session is meant")]
     SessionNeeded,
     #[error("Session {0} is in use")]
@@ -180,7 +184,11 @@ impl Error {
             Self::UnknownTeam { .. } => (Usage, "unknown_team"),
             Self::UnknownGroup { .. } | Self::NotAnAttempt(_) => (Usage, "unknown_group"),
             Self::ConflictsWithEdits(_) => (HeldBack, "conflict"),
-            Self::WrongState { .. } | Self::NothingToUndo | Self::NothingToFix(_) => (Usage, "wrong_state"),
+            Self::WrongState { .. }
+            | Self::NothingToUndo
+            | Self::NothingToFix(_)
+            | Self::AlreadyUndone(_)
+            | Self::NamesakeLanded { .. } => (Usage, "wrong_state"),
             Self::NoEnvironment(_) => (Usage, "no_environment"),
             Self::NoTarget(_) => (Usage, "no_target"),
             Self::ReadOnly(_) => (Usage, "read_only"),

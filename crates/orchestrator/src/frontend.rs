@@ -153,6 +153,8 @@ pub enum Notice {
         "The command of {0} has no {{prompt}} or {{task}}, so the role's prompt is only in STRAWPOT_PROMPT"
     )]
     PromptNotPassed(String),
+    #[error("{} from its base, {base}, {}", counted(*commits, "commit"), if *landed { "came along, and `undo` will leave that in place" } else { "did not come along" })]
+    BaseAhead { base: String, commits: usize, landed: bool },
     /// From the isolation strategy.
     #[error("{0}")]
     Strategy(String),

@@ -51,6 +51,10 @@ pub(super) fn parse_toml(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
         let cause = match () {
             () if written.contains('\u{a0}') => "; the line has a no-break space",
             () if written.contains(['“', '”', '‘', '’']) => "; the line has curly quotes",
+            () if error.message().contains("duplicate") => &format!(
+                "; `{}` is also further up, so join the two",
+                written.split('=').next().unwrap_or_default().trim()
+            ),
             () => "",
         };
         ConfigProblem::new(

@@ -69,7 +69,7 @@ impl Held<'_> {
             let working = self.context.working(Step::Landing);
             // After losing one race, lock the checkout first. Never during verify, which can take long.
             let destination = unless_held!(self.destination(&branch, local, attempt > 0 && gate.is_empty()));
-            let work = self.record.work()?;
+            let (work, tip) = (self.record.work()?, destination.tip);
             let fork = self.context.fork_point_at(&self.record, destination.tip, work, !local)?;
             let (from, to) = match local {
                 true => (self.as_commit(&fork)?, work),
@@ -97,10 +97,26 @@ impl Held<'_> {
             }
             let landing = self.new_landing(strategy, &branch, (!local).then_some(to), fork.commit, work);
             if unless_held!(self.carry(destination, from, to, Pending { landing, undo: false })) {
+                self.context
+                    .tolerate(|| "describe the landing".to_owned(), self.announce_base(&fork, tip, strategy));
                 return Ok(Ok(State::Landed));
             }
         }
         Ok(Err(kept_moving(&branch)))
+    }
+
+    /// The diffstat shows the session's own changes, so say what became of the base's.
+    fn announce_base(&self, fork: &fork::Fork, tip: Oid, strategy: MergeStrategy) -> Result<()> {
+        if fork.kind == fork::ForkKind::AheadOfTarget {
+            let base = self.record.base_name.clone().unwrap_or_default();
+            let commits = self.repository()?.commits_since(fork.commit, &[tip])?.len();
+            self.context.notice(crate::Notice::BaseAhead {
+                base,
+                commits,
+                landed: strategy == MergeStrategy::Merge,
+            });
+        }
+        Ok(())
     }
 
     /// Goes through a landing as far as `verify`, without a turn and without changing the target.

@@ -19,9 +19,19 @@ impl Context {
             landed.max().map(|(_, uid)| uid).ok_or(Error::NothingToUndo)
         };
         let mut held = self.hold(&name.map_or_else(newest, |name| Ok(name.to_owned()))?)?;
-        let landing = held.record.landings.last().cloned().ok_or_else(|| {
-            if held.record.state == State::Landed { Error::NothingToUndo } else { held.wrong_state("undone") }
-        })?;
+        let Some(landing) = held.record.landings.last().cloned() else {
+            let record = &held.record;
+            let namesake = self
+                .records()?
+                .into_iter()
+                .rfind(|other| other.id == record.id && !other.landings.is_empty());
+            return Err(match namesake {
+                _ if record.reason == Some(Reason::Undone) => Error::AlreadyUndone(record.id.clone()),
+                Some(earlier) => Error::NamesakeLanded { id: earlier.id, uid: earlier.uid },
+                None if record.state == State::Landed => Error::NothingToUndo,
+                None => held.wrong_state("undone"),
+            });
+        };
         held.clear_stop_request()?;
         let undone = held.take_back(&landing);
         held.save()?;

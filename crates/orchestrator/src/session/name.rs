@@ -24,6 +24,12 @@ pub(crate) fn new_id(uid: &str) -> String {
     format!("{}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"), uid.get(..6).unwrap_or(uid))
 }
 
+/// Whether `name` is the time or the suffix of a generated `id`, whose start is the same all day.
+pub(crate) fn is_short_for(name: &str, id: &str) -> bool {
+    let parts: Vec<_> = id.split('-').collect();
+    matches!(parts[..], [date, time, suffix] if date.len() == 8 && date.parse::<u32>().is_ok() && [time, suffix].contains(&name))
+}
+
 pub(crate) fn new_uid() -> String {
     crate::project::short_hash(uuid::Uuid::new_v4().as_bytes())
 }

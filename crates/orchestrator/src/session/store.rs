@@ -103,8 +103,11 @@ impl Context {
         if name == "latest" {
             return self.records()?.pop().ok_or_else(unknown);
         }
-        let matches: Vec<_> =
+        let mut matches: Vec<_> =
             keys.iter().filter(|key| !name.is_empty() && key.starts_with(name)).cloned().collect();
+        if matches.is_empty() {
+            matches.extend(keys.iter().filter(|key| super::name::is_short_for(name, key)).cloned());
+        }
         match matches.as_slice() {
             [] => self.records()?.into_iter().find(|record| record.uid == name).ok_or_else(unknown),
             [only] => self.load(only)?.ok_or_else(unknown),
