@@ -336,3 +336,15 @@ fn modes_and_flags_that_only_the_index_knows_survive() {
         "100755\nh f\nmine\nagent"
     );
 }
+
+#[test]
+fn an_edit_that_keeps_the_size_and_the_time_is_captured() {
+    let world = World::new();
+    for round in 0..6 {
+        let agent = format!(
+            "cp -p f $SIGNALS/was; printf {round} | dd of=f bs=1 seek=12 conv=notrunc 2> /dev/null; touch -r $SIGNALS/was f"
+        );
+        world.start("--merge-strategy merge", &agent).exits(0);
+        assert_eq!(world.sh("git show main:f | sed -n 7p; git diff-files --name-only"), round.to_string());
+    }
+}

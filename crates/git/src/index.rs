@@ -1,5 +1,6 @@
 //! Index files: read as data, and edited only as private copies.
 
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -55,23 +56,10 @@ impl Index {
 
     /// Whether `found` is the very file that git wrote for an entry. Any change to its bytes, mode,
     /// owner, links or attributes moves its ctime, which no process can set.
-    pub(crate) fn is_untouched(&self, position: usize, found: &std::fs::Metadata) -> bool {
-        let Some(stat) = self.0.entries().get(position).map(|entry| entry.stat) else { return false };
-        // The index keeps the low 32 bits of each.
-        let now = [
-            found.ctime(),
-            found.ctime_nsec(),
-            found.mtime(),
-            found.mtime_nsec(),
-            found.ino() as i64,
-            found.len() as i64,
-        ];
-        let then =
-            [stat.ctime.secs, stat.ctime.nsecs, stat.mtime.secs, stat.mtime.nsecs, stat.ino, stat.size];
-        // A change within the clock's tick of the checkout would have the same times.
+    pub(crate) fn is_untouched(&self, position: usize, found: &Metadata) -> bool {
         let written = self.0.timestamp();
-        now.map(|number| number as u32) == then
-            && (found.ctime(), found.ctime_nsec()) < (written.unix_seconds(), written.nanoseconds().into())
+        let before = (written.unix_seconds(), written.nanoseconds().into());
+        self.0.entries().get(position).is_some_and(|entry| is_as_recorded(entry, found, before))
     }
 
     /// The files that a build made in the checkout of `other` could take for older than they are:
@@ -112,6 +100,23 @@ impl Index {
             .filter(|(_, entry)| entry.kind == EntryKind::Submodule)
             .map(|(path, entry)| (to_path(path), entry.id))
     }
+}
+
+/// A change within the clock's tick would have the same times, so the file must date from `before`
+/// anyone else could write to it.
+fn is_as_recorded(entry: &gix::index::Entry, found: &Metadata, before: (i64, i64)) -> bool {
+    let stat = entry.stat;
+    // The index keeps the low 32 bits of each.
+    let now = [
+        found.ctime(),
+        found.ctime_nsec(),
+        found.mtime(),
+        found.mtime_nsec(),
+        found.ino() as i64,
+        found.len() as i64,
+    ];
+    let then = [stat.ctime.secs, stat.ctime.nsecs, stat.mtime.secs, stat.mtime.nsecs, stat.ino, stat.size];
+    now.map(|number| number as u32) == then && (found.ctime(), found.ctime_nsec()) < before
 }
 
 fn describe(entry: &gix::index::Entry) -> Entry {
@@ -166,6 +171,32 @@ impl ScratchIndex {
             index.original = Index::read(repository, &source)?;
         }
         Ok(index)
+    }
+
+    /// git compares times in seconds, so each command reads every file that dates from the index's own
+    /// second. If nanoseconds show that none of those has changed unnoticeably, this spares it that.
+    ///
+    /// Only for an index that was in place before anyone else could write to the files.
+    pub(crate) fn spare_rereading(&self) -> Result<()> {
+        let (index, source) = (&self.original.0, self.checkout.git_dir.join("index"));
+        let Some(placed) = strawpot_fs::lstat(&source)? else { return Ok(()) };
+        let second = placed.mtime() as u32;
+        for entry in index.entries().iter().filter(|entry| entry.stat.mtime.secs >= second) {
+            let found = std::fs::symlink_metadata(self.work_tree().join(to_path(entry.path(index))));
+            let is_decided = |found: Metadata| {
+                let is_plainly_changed =
+                    (found.mtime() as u32, found.len() as u32) != (entry.stat.mtime.secs, entry.stat.size);
+                is_plainly_changed || is_as_recorded(entry, &found, (placed.ctime(), placed.ctime_nsec()))
+            };
+            if entry.stat.mtime.secs > second || !found.map_or(true, is_decided) {
+                return Ok(());
+            }
+        }
+        let (copy, later) =
+            (self.path(), std::time::UNIX_EPOCH + std::time::Duration::from_secs(u64::from(second) + 1));
+        Ok(std::fs::File::open(&copy)
+            .and_then(|file| file.set_modified(later))
+            .doing("set the time of", &copy)?)
     }
 
     pub(crate) fn with_settings(self, settings: &'static [&'static str]) -> Self {

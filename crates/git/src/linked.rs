@@ -8,7 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use strawpot_fs::{Context, read_if_exists, remove_within, rename};
+use strawpot_fs::{
+    Context, children, kill_point, read_if_exists, remove_within, rename, sync_all, write_synced,
+};
 
 use crate::command::Git;
 use crate::{Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref};
@@ -53,8 +55,14 @@ impl LinkedWorktree {
     pub fn register(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
         fs::create_dir_all(&self.checkout.work_tree).doing("create", &self.checkout.work_tree)?;
         self.repository.make_git_dir(&self.draft, branch, commit)?;
+        let link = self.checkout.work_tree.join(".git");
         write_line(&self.draft.join("locked"), "", Path::new("in use by strawpot"))?;
-        self.write_links(&self.draft)?;
+        write_line(&self.draft.join("gitdir"), "", &link)?;
+        write_line(&link, "gitdir: ", self.git_dir())?;
+        sync_all(
+            &[children(&self.draft)?, vec![self.draft.clone(), link, self.checkout.work_tree.clone()]]
+                .concat(),
+        )?;
         // git removes the `worktrees` folder whenever it is empty.
         retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))
     }
@@ -62,13 +70,12 @@ impl LinkedWorktree {
     /// Makes the folder and its git directory name each other again, after either was moved.
     pub fn repair(&self) -> Result<()> {
         let is_intact = self.git_dir().is_dir() && self.checkout.work_tree.join(".git").is_file();
-        if is_intact { self.write_links(self.git_dir()) } else { Ok(()) }
-    }
-
-    fn write_links(&self, git_dir: &Path) -> Result<()> {
-        let link = self.checkout.work_tree.join(".git");
-        write_line(&git_dir.join("gitdir"), "", &link)?;
-        write_line(&link, "gitdir: ", self.git_dir())
+        if is_intact {
+            let link = self.checkout.work_tree.join(".git");
+            write_synced(&self.git_dir().join("gitdir"), &line("", &link))?;
+            write_synced(&link, &line("gitdir: ", self.git_dir()))?;
+        }
+        Ok(())
     }
 
     /// Writes the files of HEAD that lie in the folders of `cone`, or directly in their parents.
@@ -107,6 +114,7 @@ impl Repository {
     }
 
     /// Makes a git directory, two levels below the common one, that shares all but HEAD and the index.
+    /// It is not synced yet.
     pub(crate) fn make_git_dir(&self, git_dir: &Path, branch: Option<&str>, commit: Oid) -> Result<()> {
         retry_if_parent_vanishes(git_dir, || fs::create_dir(git_dir).doing("create", git_dir))?;
         write_line(&git_dir.join("commondir"), "", Path::new("../.."))?;
@@ -190,8 +198,14 @@ pub(crate) fn departures(log: &[u8]) -> impl Iterator<Item = Oid> {
     moves.filter_map(|(from, _)| Oid::parse(from).ok())
 }
 
+fn line(prefix: &str, value: &Path) -> Vec<u8> {
+    [prefix.as_bytes(), value.as_os_str().as_bytes(), b"\n"].concat()
+}
+
+/// For a folder that nothing reads yet. The caller syncs its files together.
 fn write_line(file: &Path, prefix: &str, value: &Path) -> Result<()> {
-    Ok(strawpot_fs::write_synced(file, &[prefix.as_bytes(), value.as_os_str().as_bytes(), b"\n"].concat())?)
+    kill_point("write");
+    Ok(fs::write(file, line(prefix, value)).doing("write", file)?)
 }
 
 fn retry_if_parent_vanishes(path: &Path, action: impl Fn() -> strawpot_fs::Result<()>) -> Result<()> {

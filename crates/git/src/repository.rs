@@ -31,7 +31,14 @@ impl std::fmt::Debug for Repository {
 impl Repository {
     /// The repository that holds `directory`, if any. `GIT_DIR` and its kin are not consulted.
     pub fn discover(directory: &Path) -> Result<Option<Self>> {
-        require_recent_git()?;
+        std::thread::scope(|scope| {
+            let recent = scope.spawn(require_recent_git);
+            let found = Self::ask_git_for(directory);
+            recent.join().unwrap_or(Ok(())).and(found)
+        })
+    }
+
+    fn ask_git_for(directory: &Path) -> Result<Option<Self>> {
         let mut probe = Git::new(directory, "rev-parse --is-inside-work-tree --show-cdup --absolute-git-dir");
         let output = probe.output()?;
         if !output.status.success() {

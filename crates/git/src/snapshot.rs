@@ -61,6 +61,12 @@ impl Snapshot {
         let draft = git_dir.join("index.strawpot");
         remove_within(git_dir, &draft)?;
         copy_index(&self.index.path(), &draft)?;
+        // Its date may have been put forward, and would hide the agent's next edit from its git.
+        let now = std::time::SystemTime::now();
+        let file = std::fs::File::open(&draft).doing("read", &draft)?;
+        if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
+            file.set_modified(now - std::time::Duration::from_secs(1)).doing("set the time of", &draft)?;
+        }
         strawpot_fs::sync(&draft)?;
         Ok(rename(&draft, &git_dir.join("index"))?)
     }
@@ -93,7 +99,7 @@ impl Observer {
             let git = self.repository.git("read-tree").config("core.splitIndex=false").config(FULL[0]);
             git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
         }
-        strawpot_fs::sync(&draft)?;
+        strawpot_fs::sync_all(&[strawpot_fs::children(&self.git_dir)?, vec![self.git_dir.clone()]].concat())?;
         Ok(rename(&draft, &self.git_dir.join("index"))?)
     }
 
@@ -148,6 +154,7 @@ impl Observer {
     pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
         let (repository, work_tree) = (&self.repository, request.work_tree);
         let index = self.scratch_index(work_tree, request.scratch)?;
+        index.spare_rereading()?;
         let original = &index.original;
         let agent_index =
             request.agent_git_dir.map(|git_dir| git_dir.join("index")).filter(|path| path.is_file());

@@ -10,8 +10,8 @@ use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, rem
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::{Carried, Carry, Obstacle};
-use crate::index::ScratchIndex;
-use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+use crate::index::{Index, ScratchIndex};
+use crate::{Authorship, Change, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Past this many paths, refreshing the whole index is quicker than naming them.
 const FEW_PATHS: usize = 64;
@@ -240,10 +240,26 @@ impl Workspace {
         }
     }
 
-    fn replace_index(&self, plan: &Plan) -> Result<()> {
-        if plan.index.is_empty() {
-            return Ok(());
+    /// Where the new files are just what is to be staged, one rewrite of the index can take both their
+    /// ids and their file data from the disk. `None` if it turns out otherwise.
+    fn index_from_files(&self, plan: &Plan) -> Result<Option<ScratchIndex>> {
+        let is_plain = |(staged, file): (&Change, &FileChange)| {
+            staged.before.is_some() && staged.after.is_some() && *staged == file.change
+        };
+        let has_flags = !plan.skipped.is_empty() || !plan.assumed_unchanged.is_empty();
+        if has_flags
+            || plan.index.len() != plan.files.len()
+            || !plan.index.iter().zip(&plan.files).all(is_plain)
+        {
+            return Ok(None);
         }
+        let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
+        index.add(&plan.index.iter().map(|change| change.path.clone()).collect::<Vec<_>>())?;
+        let now = Index::read(&self.repository, &index.path())?;
+        Ok(plan.index.iter().all(|change| now.get(&change.path) == change.after).then_some(index))
+    }
+
+    fn index_from_entries(&self, plan: &Plan) -> Result<ScratchIndex> {
         let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
         index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
         index.mark("--skip-worktree", &plan.skipped)?;
@@ -260,7 +276,14 @@ impl Workspace {
         }
 
         index.mark("--assume-unchanged", &plan.assumed_unchanged)?;
+        Ok(index)
+    }
 
+    fn replace_index(&self, plan: &Plan) -> Result<()> {
+        if plan.index.is_empty() {
+            return Ok(());
+        }
+        let index = self.index_from_files(plan)?.map_or_else(|| self.index_from_entries(plan), Ok)?;
         let file = self.checkout.git_dir.join("index");
         if fs::exists(&file).doing("inspect", &file)? {
             link_or_copy(&file, &self.folder.join("index-before"))?;

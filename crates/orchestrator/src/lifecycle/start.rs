@@ -20,18 +20,24 @@ impl Context {
         // Looking over the user's checkout takes as long as a `git status`, so it runs alongside.
         let (record, (started, on_started), (said, on_said)) =
             (held.record.clone(), channel(), channel::<()>());
+        let is_unattended = plan.launch.as_ref().is_some_and(|launch| !launch.interactive);
         std::thread::scope(|scope| {
             let (record, plan) = (&record, &plan);
             scope.spawn(move || {
-                let (unseen, _said) = (self.unseen_by(record, plan), said);
+                let _said = said;
+                // On a large checkout it would take a core from the start itself.
+                let unseen =
+                    (!is_unattended || !self.has_large_checkout()).then(|| self.unseen_by(record, plan));
                 if on_started.recv().is_ok() {
-                    unseen.into_iter().for_each(|notice| self.notice(notice));
+                    unseen
+                        .unwrap_or_else(|| self.unseen_by(record, plan))
+                        .into_iter()
+                        .for_each(|notice| self.notice(notice));
                 }
             });
             held.begin_work(plan, move || {
                 let _ = started.send(());
                 // An agent that takes the terminal must not be written over. Any other need not wait long.
-                let is_unattended = plan.launch.as_ref().is_some_and(|launch| !launch.interactive);
                 let _ = on_said.recv_timeout(if is_unattended {
                     Duration::from_millis(40)
                 } else {
@@ -39,6 +45,13 @@ impl Context {
                 });
             })
         })
+    }
+
+    /// More than about 20,000 files, by the size of its index.
+    fn has_large_checkout(&self) -> bool {
+        let index =
+            self.project.checkout().and_then(|checkout| checkout.git_dir.join("index").metadata().ok());
+        index.is_some_and(|index| index.len() > 2 << 20)
     }
 
     /// Takes the name, saves the record and pins the base. There is no environment yet.
