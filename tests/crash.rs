@@ -60,7 +60,7 @@ fn kill_every_recovery(world: &World) {
 
 pub(crate) fn kill_at_every_step(prepare: impl Fn(&World), strategy: &str, flags: &str, variables: &str) {
     for point in 1.. {
-        let world = World::new();
+        let world = World::in_memory();
         prepare(&world);
         let before = dirty_checkout(&world);
         let ran = start(
@@ -104,7 +104,7 @@ fn locks_of_a_git_that_died_with_us_are_cleared() {
         return crate::support::skip("Linux");
     }
     for point in ["swap:1", "swap:3", "commit-refs:1", "commit-refs:2", "commit-refs:3", "commit-refs:4"] {
-        let world = World::new();
+        let world = World::in_memory();
         let before = dirty_checkout(&world);
         assert!(
             start(
@@ -122,7 +122,7 @@ fn locks_of_a_git_that_died_with_us_are_cleared() {
 #[test]
 fn a_kill_at_any_step_of_an_undo_loses_nothing() {
     for point in 1.. {
-        let world = World::new();
+        let world = World::in_memory();
         dirty_checkout(&world);
         start(&world, "", "--merge-strategy squash").exits(0);
         let landed = world.checkout();
@@ -156,7 +156,7 @@ fn a_file_edited_after_the_crash_is_not_rolled_back() {
 fn a_git_that_fails_at_any_call_loses_nothing() {
     for (comparison, lasting, step) in [("-eq", "once", 1), ("-ge", "from then on", 3)] {
         for call in (1..).step_by(step) {
-            let world = World::new();
+            let world = World::in_memory();
             let (before, git) = (dirty_checkout(&world), world.sh("command -v git"));
             world.install(
                 "git",

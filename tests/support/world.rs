@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{Background, Ran, poll, skip};
 
+/// Linux's `ST_NOEXEC`.
+const NO_EXEC: u64 = 8;
+
 /// Shell functions for the tests' scripts and their agents.
 const TOOLS: &[(&str, &str)] = &[
     // set-line FILE NUMBER TEXT
@@ -28,7 +31,21 @@ pub(crate) struct World {
 impl World {
     /// The project is an empty folder.
     pub(crate) fn bare() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::inside(tempfile::tempdir().unwrap())
+    }
+
+    /// As [`Self::new`], but on a RAM disk if there is one. For tests that make hundreds of worlds.
+    pub(crate) fn in_memory() -> Self {
+        let memory = Path::new("/dev/shm");
+        let runs_programs = |disk: rustix::fs::StatVfs| disk.f_flag.bits() & NO_EXEC == 0;
+        let folder =
+            rustix::fs::statvfs(memory).is_ok_and(runs_programs).then(|| tempfile::tempdir_in(memory).ok());
+        let world = folder.flatten().map_or_else(Self::bare, Self::inside);
+        world.init("");
+        world
+    }
+
+    fn inside(folder: tempfile::TempDir) -> Self {
         let root = folder.path().canonicalize().unwrap();
         let (home, project) = (root.join("disk/home"), root.join("disk/project"));
         for folder in [&root.join("bin"), &root.join("logs"), &root.join("signals"), &root.join("tmp")] {
