@@ -73,6 +73,12 @@ impl Board {
         self.sessions = Some(sessions);
     }
 
+    pub(super) fn update(&mut self, session: Session) {
+        if let Some(row) = self.sessions.iter_mut().flatten().find(|row| row.uid == session.uid) {
+            *row = session;
+        }
+    }
+
     pub(super) fn lacks_preview(&self) -> bool {
         self.selected().map(|session| (session.uid.clone(), self.preview)) != self.shown
     }

@@ -53,7 +53,7 @@ pub(crate) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     let (result, acting) = shown.await.map_err(std::io::Error::other)?;
     for action in acting {
         ui.status("Finishing what you began...");
-        ui.status(&action.await.unwrap_or_default());
+        ui.status(&action.await.unwrap_or_default().0);
     }
     Ok(result.map(|()| Code::Done)?)
 }
@@ -66,7 +66,8 @@ struct Watch {
     runtime: Handle,
     listing: Option<JoinHandle<(strawpot_orchestrator::Result<Vec<Session>>, Duration)>>,
     previewing: Option<JoinHandle<((String, Preview), String)>>,
-    acting: Vec<JoinHandle<String>>,
+    /// Each ends with what to say, and the session as it then is.
+    acting: Vec<JoinHandle<(String, Option<Session>)>>,
     due: Instant,
 }
 
@@ -108,8 +109,11 @@ impl Watch {
             self.board.say(&note);
         }
         for action in self.acting.extract_if(.., |action| action.is_finished()) {
-            self.board.say(&self.runtime.block_on(action).unwrap_or_default());
-            self.due = Instant::now();
+            let (outcome, session) = self.runtime.block_on(action).unwrap_or_default();
+            self.board.say(&outcome);
+            session.into_iter().for_each(|session| self.board.update(session));
+            // A listing that began earlier would bring the old state back.
+            (self.listing, self.due) = (None, Instant::now());
         }
         if let Some(Ok((shown, text))) =
             self.previewing.take_if(|task| task.is_finished()).map(|task| self.runtime.block_on(task))
@@ -139,7 +143,7 @@ impl Watch {
     }
 }
 
-async fn act(strawpot: Orchestrator, action: Action, id: String) -> String {
+async fn act(strawpot: Orchestrator, action: Action, id: String) -> (String, Option<Session>) {
     let result = match action {
         Action::Merge => strawpot.merge(&id, Default::default()).await,
         Action::Pick => strawpot
@@ -149,7 +153,10 @@ async fn act(strawpot: Orchestrator, action: Action, id: String) -> String {
         Action::Stop => strawpot.stop(&id).await,
         Action::Discard => strawpot.discard(&id, false).await,
     };
-    result.map_or_else(|error| complaint(&error.into()), |session| summary::outcome(&session))
+    match result {
+        Ok(session) => (summary::outcome(&session), Some(session)),
+        Err(error) => (complaint(&error.into()), None),
+    }
 }
 
 async fn preview(strawpot: Orchestrator, session: Session, kind: Preview) -> ((String, Preview), String) {
