@@ -13,6 +13,7 @@ mod environments;
 mod first_hour;
 mod fleet;
 mod gc;
+mod index;
 mod landing;
 mod manual;
 mod overlay;

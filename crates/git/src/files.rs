@@ -4,11 +4,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context, remove_within};
+use strawpot_fs::{Context, remove_within, rename};
 
 use crate::command::Git;
 use crate::cone::{FULL, SPARSE, cone_patterns};
-use crate::{Checkout, Oid, Repository, Result};
+use crate::index::ScratchIndex;
+use crate::{Checkout, Oid, Repository, Result, Wear};
 
 /// A folder of files, and a folder of ours with the `index` that describes them.
 #[derive(Clone, Copy, Debug)]
@@ -25,21 +26,24 @@ impl Repository {
     /// If the index already describes an untouched checkout of `from`, only the difference is
     /// looked at. Without `from`, every file in the index is checked, and replaced if it differs.
     pub fn check_out(&self, files: Files<'_>, from: Option<Oid>, commit: Oid) -> Result<()> {
-        self.with_files(files, |git| {
+        if let Some(from) = from.filter(|_| files.cone.is_empty()) {
+            return self.refresh(files, Wear::default(), from, commit);
+        }
+        self.with_files(files, |index| {
             let read = match from {
-                Some(from) => git("read-tree -m -u --no-recurse-submodules").oid(from),
-                None => git("read-tree --reset -u --no-recurse-submodules"),
+                Some(from) => index.git("read-tree -m -u --no-recurse-submodules")?.oid(from),
+                None => index.git("read-tree --reset -u --no-recurse-submodules")?,
             };
             self.in_parallel(read).oid(commit).run().map(drop)
         })
     }
 
-    /// Lends `work` a way to run git on `files`, under the repository's config and no other.
-    pub(crate) fn with_files<T>(
+    /// Lends `work` the index of `files`, under the repository's config and no other.
+    pub(crate) fn with_files(
         &self,
         files: Files<'_>,
-        work: impl FnOnce(&dyn Fn(&str) -> Git) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(&ScratchIndex) -> Result<()>,
+    ) -> Result<()> {
         let git_dir = files.index_dir.join("strawpot-checkout");
         let write = |file: PathBuf, content: &[u8]| {
             fs::create_dir_all(file.parent().unwrap_or(&file))
@@ -55,9 +59,11 @@ impl Repository {
         }
         let checkout = Checkout { work_tree: files.work_tree.to_owned(), git_dir };
         let settings = if files.cone.is_empty() { FULL } else { SPARSE };
-        let result = work(&|subcommand| {
-            let git = checkout.git(subcommand).env("GIT_INDEX_FILE", files.index_dir.join("index"));
-            crate::index::SCRATCH_SETTINGS.iter().chain(settings).fold(git, Git::config)
+        let file = files.index_dir.join("index");
+        let result = ScratchIndex::copy_of(&file, self, &checkout, &checkout.git_dir).and_then(|index| {
+            let index = index.with_settings(settings);
+            work(&index)?;
+            Ok(rename(&index.written()?, &file)?)
         });
         remove_within(files.index_dir, &checkout.git_dir)?;
         result

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context, in_parallel, lstat_within, read_if_exists, remove_within, same_mount};
 
 use crate::command::to_path;
-use crate::index::{Index, index_info};
+use crate::index::Index;
 use crate::{Error, Files, Oid, Repository, Result};
 
 /// What a used checkout has that a fresh one would not, and the other way round.
@@ -94,7 +94,7 @@ impl Repository {
                         return Err(Error::unreadable(child.path().display(), "it is a mount point"));
                     }
                     path.push(b'/');
-                    if index.has_below(&path) && fresh.is_like(&child.path(), &inspect()?) {
+                    if !index.below(&path).is_empty() && fresh.is_like(&child.path(), &inspect()?) {
                         folders.push(path.clone());
                         continue;
                     }
@@ -129,9 +129,9 @@ impl Repository {
         Ok(!changes.iter().any(|change| change.path.ends_with(".gitattributes")))
     }
 
-    /// Turns a checkout of `from`, whose foreign files are gone, into one of `to`.
+    /// Turns a checkout of `from`, whose foreign files are gone, into one of `to`. Each is a commit or a tree.
     pub fn refresh(&self, files: Files<'_>, wear: Wear, from: Oid, to: Oid) -> Result<()> {
-        let changes = self.diff_trees(self.tree_of(from)?, self.tree_of(to)?)?;
+        let changes = self.diff_trees(self.as_tree(from)?, self.as_tree(to)?)?;
         let mut to_write: HashSet<_> = wear.missing.into_iter().collect();
         for change in &changes {
             if change.after.is_none() {
@@ -150,15 +150,9 @@ impl Repository {
         }
         let mut to_write = Vec::from_iter(to_write);
         to_write.sort();
-        self.with_files(files, |git| {
-            if !changes.is_empty() {
-                let entries = changes.iter().map(|change| (change.path.as_path(), change.after));
-                git("update-index -z --index-info").input(index_info(self.null(), entries)).run()?;
-            }
-            if !to_write.is_empty() {
-                self.in_parallel(git("checkout-index --index -z --stdin")).input_paths(&to_write).run()?;
-            }
-            Ok(())
+        self.with_files(files, |index| {
+            index.set(changes.iter().map(|change| (change.path.as_path(), change.after)))?;
+            index.edit_listed("checkout-index --index", &to_write).map(drop)
         })
     }
 }

@@ -60,7 +60,7 @@ impl Snapshot {
     pub fn install_index(&self, git_dir: &Path) -> Result<()> {
         let draft = git_dir.join("index.strawpot");
         remove_within(git_dir, &draft)?;
-        copy_index(&self.index.path(), &draft)?;
+        copy_index(&self.index.written()?, &draft)?;
         // Its date may have been put forward, and would hide the agent's next edit from its git.
         let now = std::time::SystemTime::now();
         let file = std::fs::File::open(&draft).doing("read", &draft)?;
@@ -127,9 +127,9 @@ impl Observer {
     pub fn apply(&self, work_tree: &Path, from: Oid, to: Oid, scratch: &Path) -> Result<()> {
         let index = self.scratch_index(work_tree, scratch)?;
         index.switch(from, to)?;
-        strawpot_fs::sync(&index.path())?;
+        strawpot_fs::sync(&index.written()?)?;
         // From here on these are the files as they were handed over, force-added ones included.
-        copy_index(&index.path(), &self.git_dir.join("index"))
+        copy_index(&index.written()?, &self.git_dir.join("index"))
     }
 
     /// Gives the present time to the files that differ from `source`'s, or are newer there.
@@ -153,12 +153,15 @@ impl Observer {
     /// What `git add --all` would record in the environment, without running git there.
     pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
         let (repository, work_tree) = (&self.repository, request.work_tree);
-        let index = self.scratch_index(work_tree, request.scratch)?;
-        index.spare_rereading()?;
-        let original = &index.original;
         let agent_index =
             request.agent_git_dir.map(|git_dir| git_dir.join("index")).filter(|path| path.is_file());
-        let agents = agent_index.and_then(|path| Index::read(repository, &path).ok());
+        let (index, agents) = std::thread::scope(|scope| {
+            let agents = scope.spawn(|| agent_index.and_then(|path| Index::read(repository, &path).ok()));
+            (self.scratch_index(work_tree, request.scratch), agents.join())
+        });
+        let (mut index, agents) = (index?, agents.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        index.spare_rereading()?;
+        let original = &*index.original;
         let tracked = agents.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
@@ -224,7 +227,7 @@ impl Observer {
         if self.repository.config("core.filemode").is_none() || self.repository.config_flag("core.filemode") {
             return Ok(());
         }
-        let now = Index::read(&self.repository, &index.path())?;
+        let now = index.current()?;
         let mut corrected = Vec::new();
         for (path, theirs) in tracked.entries().map(|(path, entry)| (to_path(path), entry)) {
             let is_regular = |entry: &Entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable);

@@ -33,7 +33,7 @@ impl ScratchIndex {
         if within.is_some_and(<[_]>::is_empty) {
             return Ok(Status::default());
         }
-        let git = self.git(STATUS).args(["--untracked-files=all", "--ignored=matching", "--"]);
+        let git = self.reading(STATUS, within)?.args(["--untracked-files=all", "--ignored=matching", "--"]);
         let git = git.args(within.unwrap_or_default()).env("GIT_LITERAL_PATHSPECS", "1");
         let output = git.env("GIT_OPTIONAL_LOCKS", "0").checked()?;
         let mut status = Status::default();

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use strawpot_fs::{children, lstat, lstat_within, read_if_exists};
 
 use crate::command::{Git, line_to_path, records, to_path, without_credentials};
-use crate::index::{Index, ScratchIndex, copy_index};
+use crate::index::{ScratchIndex, copy_index};
 use crate::quarantine::Quarantine;
 use crate::{Checkout, Oid, Repository, Result};
 
@@ -120,14 +120,14 @@ impl Repository {
         let theirs = untrusted_git_dir.join("index");
         // Their index only lends its cached file data, for the entries that HEAD agrees with.
         let borrowed = theirs.is_file()
-            && copy_index(&theirs, &index.path()).is_ok()
-            && index.git("read-tree --reset HEAD").run().is_ok();
+            && copy_index(&theirs, &index.file()?).is_ok()
+            && index.git("read-tree --reset HEAD")?.run().is_ok();
         if !borrowed {
-            index.git("read-tree HEAD").run()?;
+            index.git("read-tree HEAD")?.run()?;
         }
         let status = index.status()?;
         ignored.extend(status.ignored);
-        let inner: BTreeMap<_, _> = Index::read(self, &index.path())?.submodules().collect();
+        let inner: BTreeMap<_, _> = index.current()?.submodules().collect();
         for (path, commit) in inner {
             match self.inspect_submodule(
                 &checkout.work_tree,

@@ -72,6 +72,12 @@ impl Repository {
         self.gix().has_object(id.0)
     }
 
+    /// `id` if it is a tree, else the tree of that commit.
+    pub(crate) fn as_tree(&self, id: Oid) -> Result<Oid> {
+        let is_tree = self.gix().find_header(id.0).is_ok_and(|header| header.kind().is_tree());
+        if is_tree { Ok(id) } else { self.tree_of(id) }
+    }
+
     /// A folder's entries, by name.
     pub fn list_tree(&self, tree: Oid) -> Result<BTreeMap<PathBuf, Entry>> {
         let data = self.read_object(tree, "tree")?;

@@ -10,7 +10,8 @@ use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, rem
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::{Carried, Carry, Obstacle};
-use crate::index::{Index, ScratchIndex};
+use crate::command::Git;
+use crate::index::ScratchIndex;
 use crate::{Authorship, Change, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Past this many paths, refreshing the whole index is quicker than naming them.
@@ -146,7 +147,7 @@ impl Workspace {
             let index = ScratchIndex::empty(repository, &self.checkout, &self.folder)?
                 .with_settings(&["core.sparseCheckout=false"]);
             index.set(written.iter().map(|file| (file.change.path.as_path(), file.change.after)))?;
-            index.git("checkout-index --all --prefix").arg(self.staged(Path::new(""))).run()?;
+            index.git("checkout-index --all --prefix")?.arg(self.staged(Path::new(""))).run()?;
         }
         let mut to_sync = BTreeSet::from([self.shelf.clone()]);
         let mut new_folders = BTreeSet::new();
@@ -253,28 +254,25 @@ impl Workspace {
         {
             return Ok(None);
         }
-        let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
+        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
         index.add(&plan.index.iter().map(|change| change.path.clone()).collect::<Vec<_>>())?;
-        let now = Index::read(&self.repository, &index.path())?;
+        let now = index.current()?;
         Ok(plan.index.iter().all(|change| now.get(&change.path) == change.after).then_some(index))
     }
 
     fn index_from_entries(&self, plan: &Plan) -> Result<ScratchIndex> {
-        let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
+        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
         index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
         index.mark("--skip-worktree", &plan.skipped)?;
         // Fresh file data spares the user's next command from reading these files, and is only a cache.
         let written: Vec<_> =
             plan.index.iter().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
-        let mut refresh = if written.len() <= FEW_PATHS && plan.skipped.is_empty() {
-            index.git("add --refresh --").env("GIT_LITERAL_PATHSPECS", "1").args(&written)
-        } else {
-            index.git("update-index -q --ignore-submodules --refresh")
-        };
-        if !written.is_empty() {
-            refresh.output()?;
+        if written.len() > FEW_PATHS || !plan.skipped.is_empty() {
+            index.git("update-index -q --ignore-submodules --refresh")?.output()?;
+        } else if !written.is_empty() {
+            let refresh = |git: Git| git.env("GIT_LITERAL_PATHSPECS", "1").args(&written).output();
+            index.edit("add --refresh --", written.iter().map(|path| path.as_path()), refresh)?;
         }
-
         index.mark("--assume-unchanged", &plan.assumed_unchanged)?;
         Ok(index)
     }
@@ -288,9 +286,10 @@ impl Workspace {
         if fs::exists(&file).doing("inspect", &file)? {
             link_or_copy(&file, &self.folder.join("index-before"))?;
         }
-        link_or_copy(&index.path(), &self.folder.join("index-after"))?;
-        strawpot_fs::sync(&index.path())?;
-        rename(&index.path(), &file)?;
+        let new = index.written()?;
+        link_or_copy(&new, &self.folder.join("index-after"))?;
+        strawpot_fs::sync(&new)?;
+        rename(&new, &file)?;
         Ok(strawpot_fs::sync(&self.checkout.git_dir)?)
     }
 }

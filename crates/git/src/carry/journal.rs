@@ -292,13 +292,14 @@ impl Workspace {
         if adopted.is_empty() && original.exists() && read_if_exists(&ours)? == read_if_exists(&file)? {
             return Ok(rename(&original, &file)?);
         }
-        let index = ScratchIndex::copy(&self.repository, &self.checkout, &self.folder)?;
+        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
         index.set(applied.iter().map(|change| (change.path.as_path(), change.before)))?;
         let skipped =
             applied.iter().filter(|change| change.before.is_some() && journal.skipped.contains(&change.path));
         index.mark("--skip-worktree", &skipped.map(|change| change.path.clone()).collect::<Vec<_>>())?;
-        strawpot_fs::sync(&index.path())?;
-        Ok(rename(&index.path(), &file)?)
+        let restored = index.written()?;
+        strawpot_fs::sync(&restored)?;
+        Ok(rename(&restored, &file)?)
     }
 
     fn clear(&self) -> Result<()> {

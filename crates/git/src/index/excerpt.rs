@@ -1,0 +1,68 @@
+//! The part of an index that git needs for a command on a few paths.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::Index;
+
+pub(super) struct Excerpt {
+    pub(super) index: Index,
+    /// For each position in the whole index, whether that entry is here.
+    taken: Vec<bool>,
+}
+
+impl Index {
+    /// The entries at and below `paths`, and those that decide what git does with them.
+    pub(super) fn excerpt<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Excerpt {
+        // When git writes an index, it checks the files that could have changed within the last one's second.
+        let second = self.0.timestamp().unix_seconds();
+        let is_always_needed = |entry: &gix::index::Entry| {
+            let path = entry.path(&self.0);
+            i64::from(entry.stat.mtime.secs) >= second
+                || path.ends_with(b".gitattributes")
+                || path.ends_with(b".gitignore")
+        };
+        let mut taken: Vec<_> = self.0.entries().iter().map(is_always_needed).collect();
+        let inside = |folder: &Path| self.below(folder.join("").as_os_str().as_bytes());
+        let mut seen = HashSet::new();
+        for path in paths {
+            let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+            taken[inside(&path)].fill(true);
+            for step in path.ancestors().take_while(|step| seen.insert(step.to_path_buf())) {
+                // A file that is in the way, or one that shows the folder to be tracked.
+                let file = self.position(step.as_os_str().as_bytes());
+                file.into_iter().chain(inside(step).next()).for_each(|position| taken[position] = true);
+            }
+        }
+        let mut index = Self(gix::index::State::new(self.0.object_hash()));
+        index.0.set_timestamp(self.0.timestamp());
+        for (entry, _) in self.0.entries().iter().zip(&taken).filter(|(_, taken)| **taken) {
+            index.push(entry, self);
+        }
+        Excerpt { index, taken }
+    }
+
+    /// Replaces the entries of `excerpt` with those that git has made of them.
+    pub(super) fn put_back(&mut self, excerpt: &Excerpt, answer: &Self) {
+        for (one, other) in [(&excerpt.index, answer), (answer, &excerpt.index)] {
+            for entry in one.0.entries() {
+                let path = entry.path(&one.0).as_bytes();
+                let content = |entry: &gix::index::Entry| (entry.id, entry.mode, entry.flags);
+                if other.find(path).map(content) != Some(content(entry)) {
+                    self.forget_trees_above(path);
+                }
+            }
+        }
+        self.0.remove_entries(|position, _, _| excerpt.taken[position]);
+        answer.0.entries().iter().for_each(|entry| self.push(entry, answer));
+        self.0.sort_entries();
+        self.0.set_timestamp(answer.0.timestamp());
+    }
+
+    fn push(&mut self, entry: &gix::index::Entry, source: &Self) {
+        self.0.dangerously_push_entry(entry.stat, entry.id, entry.flags, entry.mode, entry.path(&source.0));
+    }
+}

@@ -1,0 +1,204 @@
+//! Index files: read as data, and edited only as private copies.
+//!
+//! git rewrites a whole index for any change, which takes 0.1 s with 80,000 files. So it gets an
+//! [`excerpt`] with the entries that matter, and we put its answer back.
+
+mod excerpt;
+mod scratch;
+mod trees;
+
+use std::fs::{File, Metadata};
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use bstr::{BStr, ByteSlice};
+use gix::index::entry::{Flags, Mode};
+use strawpot_fs::Context;
+
+pub(crate) use self::scratch::ScratchIndex;
+use crate::command::to_path;
+use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
+
+/// The contents of an index file.
+#[derive(Clone)]
+pub(crate) struct Index(gix::index::State);
+
+impl Index {
+    /// A missing file reads as empty.
+    pub(crate) fn read(repository: &Repository, path: &Path) -> Result<Self> {
+        let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
+        let size = strawpot_fs::lstat(path)?.map(|metadata| metadata.len());
+        if size.is_some_and(|size| size < 12 + repository.hash_kind().len_in_bytes() as u64) {
+            return Err(Error::unreadable(path.display(), "the index is cut short"));
+        }
+        let file = gix::index::File::at_or_default(path, repository.hash_kind(), true, options);
+        file.map(|file| Self(file.into_parts().0)).map_err(|error| Error::unreadable(path.display(), error))
+    }
+
+    /// Whether writing it again would lose nothing of the file of `size` bytes that it came from: no
+    /// compressed or folded paths, no conflict, and no extension but the cache of trees.
+    fn is_plain(&self, size: u64) -> bool {
+        const HEADER: usize = 12;
+        const FILE_DATA_AND_FLAGS: usize = 42;
+        let hash = self.0.object_hash().len_in_bytes();
+        let size_of = |entry: &gix::index::Entry| {
+            let more_flags = if entry.flags.contains(Flags::EXTENDED) { 2 } else { 0 };
+            (FILE_DATA_AND_FLAGS + hash + more_flags + entry.path(&self.0).len() + 1).next_multiple_of(8)
+        };
+        let mut trees = Vec::new();
+        self.0.version() != gix::index::Version::V4
+            && !self.0.is_sparse()
+            && !self.has_conflicts()
+            && self.0.tree().is_none_or(|cache| cache.write_to(&mut trees).is_ok())
+            && (HEADER + self.0.entries().iter().map(size_of).sum::<usize>() + trees.len() + hash) as u64
+                == size
+    }
+
+    /// The file keeps the index's time, by which git tells which entries to doubt.
+    fn write(&self, path: &Path) -> Result<()> {
+        let write = || {
+            let hashed = gix::hash::io::Write::new(File::create(path)?, self.0.object_hash());
+            let (mut out, mut options) =
+                (BufWriter::with_capacity(1 << 16, hashed), gix::index::write::Options::default());
+            options.extensions = gix::index::write::Extensions::Given {
+                tree_cache: true,
+                untracked_cache: false,
+                end_of_index_entry: false,
+            };
+            self.0.write_to(&mut out, options).map_err(std::io::Error::other)?;
+            let gix::hash::io::Write { hash, inner: mut file } =
+                out.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+            file.write_all(hash.try_finalize().map_err(std::io::Error::other)?.as_slice())?;
+            file.set_modified(self.written())
+        };
+        Ok(write().doing("write", path)?)
+    }
+
+    fn written(&self) -> SystemTime {
+        let time = self.0.timestamp();
+        SystemTime::UNIX_EPOCH
+            + Duration::new(time.unix_seconds().try_into().unwrap_or(0), time.nanoseconds())
+    }
+
+    /// Every path, in git's order. A folder outside a sparse cone is one entry, ending in a slash.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&BStr, Entry)> {
+        self.0.entries().iter().map(|entry| (entry.path(&self.0), describe(entry)))
+    }
+
+    pub(crate) fn get(&self, path: &Path) -> Option<Entry> {
+        self.find(path.as_os_str().as_bytes()).map(describe)
+    }
+
+    fn search(&self, path: &[u8]) -> std::result::Result<usize, usize> {
+        self.0.entries().binary_search_by(|entry| entry.path(&self.0).as_bytes().cmp(path))
+    }
+
+    pub(crate) fn position(&self, path: &[u8]) -> Option<usize> {
+        self.search(path).ok()
+    }
+
+    fn find(&self, path: &[u8]) -> Option<&gix::index::Entry> {
+        self.0.entries().get(self.position(path)?)
+    }
+
+    /// The positions of the paths that start with `folder`, which is empty or ends in a slash.
+    pub(crate) fn below(&self, folder: &[u8]) -> Range<usize> {
+        let (Ok(first) | Err(first)) = self.search(folder);
+        first
+            ..first
+                + self.0.entries()[first..].partition_point(|entry| entry.path(&self.0).starts_with(folder))
+    }
+
+    /// Whether `found` is the very file that git wrote for an entry. Any change to its bytes, mode,
+    /// owner, links or attributes moves its ctime, which no process can set.
+    pub(crate) fn is_untouched(&self, position: usize, found: &Metadata) -> bool {
+        let written = self.0.timestamp();
+        let before = (written.unix_seconds(), written.nanoseconds().into());
+        self.0.entries().get(position).is_some_and(|entry| is_as_recorded(entry, found, before))
+    }
+
+    /// The files that a build made in the checkout of `other` could take for older than they are:
+    /// those that differ there, or were written there later than here.
+    pub(crate) fn behind<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = PathBuf> {
+        self.0.entries().iter().filter_map(|ours| {
+            let path = ours.path(&self.0);
+            let is_current =
+                |theirs: &gix::index::Entry| theirs.id == ours.id && theirs.stat.mtime <= ours.stat.mtime;
+            (!other.find(path).is_some_and(is_current)).then(|| to_path(path))
+        })
+    }
+
+    fn has_flag(&self, path: &Path, flag: Flags) -> bool {
+        self.find(path.as_os_str().as_bytes()).is_some_and(|entry| entry.flags.contains(flag))
+    }
+
+    /// Whether git was told not to expect `path` on disk.
+    pub(crate) fn skips(&self, path: &Path) -> bool {
+        self.has_flag(path, Flags::SKIP_WORKTREE) || self.folds(path)
+    }
+
+    pub(crate) fn assumes_unchanged(&self, path: &Path) -> bool {
+        self.has_flag(path, Flags::ASSUME_VALID)
+    }
+
+    /// Whether `path` is, or lies in, a folder that a sparse index holds as one entry.
+    fn folds(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.find(&[folder.as_os_str().as_bytes(), b"/"].concat()).is_some())
+    }
+
+    pub(crate) fn has_conflicts(&self) -> bool {
+        self.0.entries().iter().any(|entry| entry.stage_raw() != 0)
+    }
+
+    pub(crate) fn submodules(&self) -> impl Iterator<Item = (PathBuf, Oid)> {
+        self.entries()
+            .filter(|(_, entry)| entry.kind == EntryKind::Submodule)
+            .map(|(path, entry)| (to_path(path), entry.id))
+    }
+}
+
+/// A change within the clock's tick would have the same times, so the file must date from `before`
+/// anyone else could write to it.
+fn is_as_recorded(entry: &gix::index::Entry, found: &Metadata, before: (i64, i64)) -> bool {
+    let stat = entry.stat;
+    // The index keeps the low 32 bits of each.
+    let now = [
+        found.ctime(),
+        found.ctime_nsec(),
+        found.mtime(),
+        found.mtime_nsec(),
+        found.ino() as i64,
+        found.len() as i64,
+    ];
+    let then = [stat.ctime.secs, stat.ctime.nsecs, stat.mtime.secs, stat.mtime.nsecs, stat.ino, stat.size];
+    now.map(|number| number as u32) == then && (found.ctime(), found.ctime_nsec()) < before
+}
+
+fn describe(entry: &gix::index::Entry) -> Entry {
+    let kind = match entry.mode {
+        Mode::FILE_EXECUTABLE => EntryKind::Executable,
+        Mode::SYMLINK => EntryKind::Symlink,
+        Mode::COMMIT => EntryKind::Submodule,
+        Mode::DIR => EntryKind::Folder,
+        _ => EntryKind::File,
+    };
+    Entry { kind, id: Oid(entry.id) }
+}
+
+pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    copy_opened(&File::open(from).doing("read", from)?, to)
+}
+
+/// Through one descriptor, content and time belong together even if git replaces the file.
+fn copy_opened(mut source: &File, to: &Path) -> Result<()> {
+    let mut copy = || {
+        let mut copy = File::create(to)?;
+        std::io::copy(&mut source, &mut copy)?;
+        copy.set_modified(source.metadata()?.modified()?)
+    };
+    Ok(copy().doing("write", to)?)
+}

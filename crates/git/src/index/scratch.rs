@@ -1,0 +1,307 @@
+//! An index of our own over a checkout's files. The checkout's real index is never locked.
+
+use std::cell::{RefCell, RefMut};
+use std::fs::{self, File, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bstr::ByteSlice;
+use strawpot_fs::Context;
+
+use super::excerpt::Excerpt;
+use super::{Index, copy_opened, is_as_recorded};
+use crate::command::{Git, to_path};
+use crate::{Checkout, Entry, Error, Oid, Repository, Result};
+
+/// Whatever the user's config says, a scratch index stands alone and takes any file.
+const SETTINGS: &[&str] = &["core.ignoreStat=false", "core.safecrlf=false", "core.splitIndex=false"];
+/// With these, it notices every change.
+const WATCHFUL: &[&str] = &["core.checkStat=default", "core.trustctime=true"];
+
+pub(crate) struct ScratchIndex {
+    repository: Repository,
+    checkout: Checkout,
+    settings: &'static [&'static str],
+    watchful: &'static [&'static str],
+    /// The entries as they were when the copy was made.
+    pub(crate) original: Arc<Index>,
+    /// The file that they came from, as it was then.
+    source: Option<Metadata>,
+    place: RefCell<Place>,
+    folder: tempfile::TempDir,
+}
+
+/// Where the entries are, as they are now.
+enum Place {
+    /// git gets excerpts.
+    Memory { index: Arc<Index>, file: Written },
+    /// git gets the whole file.
+    File,
+}
+
+/// What it takes to have a file of an index that is in memory.
+enum Written {
+    /// Nothing was edited, so a copy of this will do.
+    Elsewhere(File),
+    Yes,
+    No,
+}
+
+impl ScratchIndex {
+    pub(crate) fn empty(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
+        let folder = tempfile::tempdir_in(scratch).doing("create a folder in", scratch)?;
+        Ok(Self {
+            repository: repository.clone(),
+            checkout: checkout.clone(),
+            settings: &[],
+            watchful: WATCHFUL,
+            original: Arc::new(Index::read(repository, &folder.path().join("index"))?),
+            source: None,
+            place: RefCell::new(Place::File),
+            folder,
+        })
+    }
+
+    pub(crate) fn copy(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
+        Self::copy_of(&checkout.git_dir.join("index"), repository, checkout, scratch)
+    }
+
+    /// A copy that is to take the original's place. git marks the entries that the user's own git
+    /// would take for unchanged, so it must compare files as that one does.
+    pub(crate) fn successor(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
+        Ok(Self { watchful: &[], ..Self::copy(repository, checkout, scratch)? })
+    }
+
+    pub(crate) fn copy_of(
+        source: &Path,
+        repository: &Repository,
+        checkout: &Checkout,
+        scratch: &Path,
+    ) -> Result<Self> {
+        let mut index = Self::empty(repository, checkout, scratch)?;
+        if !source.exists() {
+            return Ok(index);
+        }
+        let file = File::open(source).doing("read", source)?;
+        let found = file.metadata().doing("inspect", source)?;
+        // From the source, beside which a split index has its other half.
+        index.original = Arc::new(Index::read(repository, source)?);
+        // Where case is ignored, any entry may decide how a new path is spelled.
+        if !repository.config_flag("core.ignorecase") && index.original.is_plain(found.len()) {
+            index.place =
+                Place::Memory { index: index.original.clone(), file: Written::Elsewhere(file) }.into();
+        } else {
+            copy_opened(&file, &index.path())?;
+        }
+        index.source = Some(found);
+        Ok(index)
+    }
+
+    pub(crate) fn with_settings(self, settings: &'static [&'static str]) -> Self {
+        Self { settings, ..self }
+    }
+
+    pub(crate) fn work_tree(&self) -> &Path {
+        &self.checkout.work_tree
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.path().join("index")
+    }
+
+    fn excerpt_path(&self) -> PathBuf {
+        self.folder.path().join("excerpt")
+    }
+
+    /// The entries as they are now.
+    pub(crate) fn current(&self) -> Result<Arc<Index>> {
+        match &*self.place.borrow() {
+            Place::Memory { index, .. } => Ok(index.clone()),
+            Place::File => Index::read(&self.repository, &self.path()).map(Arc::new),
+        }
+    }
+
+    /// A file with the entries as they are now, to be read or moved.
+    pub(crate) fn written(&self) -> Result<PathBuf> {
+        let (path, repository) = (self.path(), &self.repository);
+        if let Place::Memory { index, file } = &mut *self.place.borrow_mut() {
+            match file {
+                Written::Yes => return Ok(path),
+                Written::Elsewhere(source) => {
+                    copy_opened(source, &path)?;
+                    set_time(&path, index.written())?;
+                }
+                Written::No => {
+                    // With a stale cache, whoever reads it next would have to compare trees.
+                    if index.caches_trees() && index.cached_tree(repository).is_none() {
+                        Arc::make_mut(index)
+                            .hash_trees(repository, &mut |id, _| repository.has_object(id))?;
+                    }
+                    index.write(&path)?;
+                }
+            }
+            if let Some(source) = &self.source {
+                fs::set_permissions(&path, source.permissions()).doing("set the mode of", &path)?;
+            }
+            *file = Written::Yes;
+        }
+        Ok(path)
+    }
+
+    /// The same file, for someone else to change.
+    pub(crate) fn file(&self) -> Result<PathBuf> {
+        self.written().inspect(|_| *self.place.borrow_mut() = Place::File)
+    }
+
+    /// git compares times in seconds, so each command reads every file that dates from the index's own
+    /// second. If nanoseconds show that none of those has changed unnoticeably, this spares it that.
+    ///
+    /// Only for an index that was in place before anyone else could write to the files.
+    pub(crate) fn spare_rereading(&mut self) -> Result<()> {
+        let (index, Some(placed)) = (&self.original.0, &self.source) else { return Ok(()) };
+        let second = placed.mtime() as u32;
+        for entry in index.entries().iter().filter(|entry| entry.stat.mtime.secs >= second) {
+            let found = fs::symlink_metadata(self.work_tree().join(to_path(entry.path(index))));
+            let is_decided = |found: Metadata| {
+                let is_plainly_changed =
+                    (found.mtime() as u32, found.len() as u32) != (entry.stat.mtime.secs, entry.stat.size);
+                is_plainly_changed || is_as_recorded(entry, &found, (placed.ctime(), placed.ctime_nsec()))
+            };
+            if entry.stat.mtime.secs > second || !found.map_or(true, is_decided) {
+                return Ok(());
+            }
+        }
+        let later = SystemTime::UNIX_EPOCH + Duration::from_secs(u64::from(second) + 1);
+        let Place::Memory { index, .. } = self.place.get_mut() else { return set_time(&self.path(), later) };
+        Arc::make_mut(index).0.set_timestamp(later.into());
+        Ok(())
+    }
+
+    fn git_on(&self, file: &Path, subcommand: &str) -> Git {
+        let git = self.checkout.git(subcommand).env("GIT_INDEX_FILE", file);
+        SETTINGS.iter().chain(self.watchful).chain(self.settings).fold(git, Git::config)
+    }
+
+    fn git_on_excerpt(&self, excerpt: &Excerpt, subcommand: &str) -> Result<Git> {
+        excerpt.index.write(&self.excerpt_path())?;
+        Ok(self.git_on(&self.excerpt_path(), subcommand).config("index.sparse=false"))
+    }
+
+    /// For a command that may change any entry.
+    pub(crate) fn git(&self, subcommand: &str) -> Result<Git> {
+        Ok(self.git_on(&self.file()?, subcommand))
+    }
+
+    /// For a command that changes no entry; with `within`, it looks only at and below those paths.
+    pub(crate) fn reading(&self, subcommand: &str, within: Option<&[PathBuf]>) -> Result<Git> {
+        let excerpt = within.zip(self.in_memory());
+        let Some(excerpt) = excerpt.map(|(paths, index)| index.excerpt(paths.iter().map(PathBuf::as_path)))
+        else {
+            return Ok(self.git_on(&self.written()?, subcommand));
+        };
+        self.git_on_excerpt(&excerpt, subcommand)
+    }
+
+    fn in_memory(&self) -> Option<RefMut<'_, Arc<Index>>> {
+        RefMut::filter_map(self.place.borrow_mut(), |place| match place {
+            Place::Memory { index, .. } => Some(index),
+            Place::File => None,
+        })
+        .ok()
+    }
+
+    /// Lends `run` a command that changes the entries of `paths`, and no others.
+    pub(crate) fn edit<'a, T>(
+        &self,
+        subcommand: &str,
+        paths: impl IntoIterator<Item = &'a Path>,
+        run: impl FnOnce(Git) -> Result<T>,
+    ) -> Result<T> {
+        let Place::Memory { index, file } = &mut *self.place.borrow_mut() else {
+            let git = self.git_on(&self.path(), subcommand);
+            // `update-index` on a path inside a sparse index's folder entry can leave that path in the
+            // tree twice (seen with git 2.47), so for those the index is expanded.
+            let is_folded = paths.into_iter().any(|path| self.original.folds(path));
+            return run(if is_folded { git.config("index.sparse=false") } else { git });
+        };
+        let excerpt = index.excerpt(paths);
+        let result = run(self.git_on_excerpt(&excerpt, subcommand)?)?;
+        Arc::make_mut(index).put_back(&excerpt, &Index::read(&self.repository, &self.excerpt_path())?);
+        *file = Written::No;
+        Ok(result)
+    }
+
+    /// Like [`Self::edit`], for a command that reads `paths` on its input. Returns what it complains of.
+    pub(crate) fn edit_listed(&self, subcommand: &str, paths: &[PathBuf]) -> Result<Vec<u8>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (subcommand, listed) = (format!("{subcommand} -z --stdin"), paths.iter().map(PathBuf::as_path));
+        self.edit(&subcommand, listed, |git| {
+            Ok(self.repository.in_parallel(git).input_paths(paths).checked()?.stderr)
+        })
+    }
+
+    /// Sets or removes entries, which also clears their flags and cached file data.
+    pub(crate) fn set<'a>(&self, entries: impl IntoIterator<Item = (&'a Path, Option<Entry>)>) -> Result<()> {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        if entries.is_empty() {
+            return Ok(());
+        }
+        // Removals first, so that a file can take the place of a folder.
+        entries.sort_by_key(|(_, entry)| entry.is_some());
+        let mut script = Vec::new();
+        for (path, entry) in &entries {
+            let (mode, id) =
+                entry.map_or(("0", self.repository.null()), |entry| (entry.kind.mode(), entry.id));
+            script.extend([format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+        }
+        let paths = entries.iter().map(|(path, _)| *path);
+        let output = self.edit("update-index -z --index-info", paths, |git| git.input(script).checked())?;
+        refused_paths(&output.stderr).next().map_or(Ok(()), |path| Err(Error::UnsafePath { path }))
+    }
+
+    /// Records files as they are on disk, through the repository's filters. Returns those git refuses.
+    pub(crate) fn add(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        Ok(refused_paths(&self.edit_listed("update-index --add --remove --replace", paths)?).collect())
+    }
+
+    /// Applies an option of `update-index`, such as `--skip-worktree`, to existing entries.
+    pub(crate) fn mark(&self, option: &str, paths: &[PathBuf]) -> Result<()> {
+        self.edit_listed(&format!("update-index {option}"), paths).map(drop)
+    }
+
+    /// Takes the index and the files from one tree to another.
+    pub(crate) fn switch(&self, from: Oid, to: Oid) -> Result<()> {
+        self.git("update-index -q --ignore-submodules --refresh")?.output()?;
+        self.git("read-tree -m -u --no-recurse-submodules")?.oid(from).oid(to).run().map(drop)
+    }
+
+    pub(crate) fn write_tree(&self) -> Result<Oid> {
+        let Some(mut index) = self.in_memory() else {
+            // A partial clone lacks the blobs outside a sparse cone, and need not fetch them for this.
+            return self.git("write-tree --missing-ok")?.run_oid();
+        };
+        if let Some(tree) = index.cached_tree(&self.repository) {
+            return Ok(tree);
+        }
+        let mut new = Vec::new();
+        let tree = Arc::make_mut(&mut index).hash_trees(&self.repository, &mut |_, listing| {
+            new.push(listing);
+            true
+        })?;
+        self.repository.store_trees(&new)?;
+        Ok(tree)
+    }
+}
+
+fn set_time(file: &Path, time: SystemTime) -> Result<()> {
+    Ok(File::open(file).and_then(|opened| opened.set_modified(time)).doing("set the time of", file)?)
+}
+
+fn refused_paths(stderr: &[u8]) -> impl Iterator<Item = PathBuf> {
+    stderr.lines().filter_map(|line| line.strip_prefix(b"Ignoring path ")).map(to_path)
+}

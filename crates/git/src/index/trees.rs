@@ -1,0 +1,130 @@
+//! An index's cache of trees, with which only the folders that changed are hashed again.
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use bstr::ByteSlice;
+use gix::index::entry::Flags;
+use gix::index::extension::Tree;
+use gix::odb::pack::data::{Version, entry::Header, header};
+
+use super::{Index, describe};
+use crate::{EntryKind, Error, Oid, Repository, Result};
+
+impl Index {
+    pub(super) fn forget_trees_above(&mut self, path: &[u8]) {
+        let (mut node, mut names) = (self.0.tree_mut(), path.split_str("/"));
+        while let Some(folder) = node {
+            folder.num_entries = None;
+            node =
+                names.next().and_then(|name| folder.children.iter_mut().find(|child| *child.name == *name));
+        }
+    }
+
+    /// Whether it has a cache of trees, however stale. gix cannot give it one.
+    pub(super) fn caches_trees(&self) -> bool {
+        self.0.tree().is_some()
+    }
+
+    /// The tree, if the cache knows it.
+    pub(super) fn cached_tree(&self, repository: &Repository) -> Option<Oid> {
+        let root = self.0.tree().filter(|root| root.num_entries == self.0.entries().len().try_into().ok())?;
+        Some(Oid(root.id)).filter(|id| repository.has_object(*id))
+    }
+
+    /// Brings the cache up to date, and returns the tree. `is_stored` gets each one that had to be
+    /// hashed, and says whether the cache may count on the repository having it.
+    pub(super) fn hash_trees(
+        &mut self,
+        repository: &Repository,
+        is_stored: &mut dyn FnMut(Oid, Vec<u8>) -> bool,
+    ) -> Result<Oid> {
+        let mut root = self.0.tree_mut().map_or_else(
+            || unknown(repository, b""),
+            |root| std::mem::replace(root, unknown(repository, b"")),
+        );
+        Hasher { objects: repository.gix(), repository, state: &self.0, is_stored }.folder(
+            &mut root,
+            self.0.entries(),
+            0,
+        )?;
+        let id = Oid(root.id);
+        self.0.tree_mut().into_iter().zip([root]).for_each(|(cache, root)| *cache = root);
+        Ok(id)
+    }
+}
+
+fn unknown(repository: &Repository, name: &[u8]) -> Tree {
+    Tree { name: name.into(), id: repository.null().0, num_entries: None, children: Vec::new() }
+}
+
+struct Hasher<'a> {
+    repository: &'a Repository,
+    objects: gix::Repository,
+    state: &'a gix::index::State,
+    is_stored: &'a mut dyn FnMut(Oid, Vec<u8>) -> bool,
+}
+
+impl Hasher<'_> {
+    /// `entries` are all that lie below the folder, whose path takes their first `depth` bytes.
+    fn folder(&mut self, node: &mut Tree, entries: &[gix::index::Entry], depth: usize) -> Result<()> {
+        let count = u32::try_from(entries.len()).ok();
+        if node.num_entries == count && self.objects.has_object(node.id) {
+            return Ok(());
+        }
+        let mut known: HashMap<_, _> =
+            node.children.drain(..).map(|child| (child.name.clone(), child)).collect();
+        let (mut listing, mut is_whole, mut rest) = (Vec::new(), true, entries);
+        // An index is sorted as trees are.
+        let mut list = |kind: EntryKind, name: &[u8], id: gix::ObjectId| {
+            listing.extend([kind.mode().as_bytes(), b" ", name, b"\0", id.as_bytes()].concat());
+        };
+        while let Some(first) = rest.first() {
+            let path = first.path(self.state).as_bytes();
+            let mut taken = 1;
+            if let Some((name, _)) = path[depth..].split_once_str("/") {
+                let folder = &path[..=depth + name.len()];
+                taken = rest.iter().take_while(|entry| entry.path(self.state).starts_with(folder)).count();
+                let mut child = known.remove(name).unwrap_or_else(|| unknown(self.repository, name));
+                self.folder(&mut child, &rest[..taken], folder.len())?;
+                if !child.id.is_empty_tree() {
+                    list(EntryKind::Folder, name, child.id);
+                }
+                is_whole &= child.num_entries.is_some();
+                node.children.push(child);
+            } else if first.flags.contains(Flags::INTENT_TO_ADD) {
+                is_whole = false;
+            } else {
+                list(describe(first).kind, &path[depth..], first.id);
+            }
+            rest = &rest[taken..];
+        }
+        node.id = gix::objs::compute_hash(self.state.object_hash(), gix::objs::Kind::Tree, &listing)
+            .map_err(|error| Error::unreadable("a new tree", error))?;
+        is_whole &= (self.is_stored)(Oid(node.id), listing);
+        node.num_entries = count.filter(|_| is_whole);
+        Ok(())
+    }
+}
+
+impl Repository {
+    /// Through git, which syncs them together, and each before it has a name.
+    pub(super) fn store_trees(&self, trees: &[Vec<u8>]) -> Result<()> {
+        let pack = || {
+            let count = trees.len().try_into().map_err(std::io::Error::other)?;
+            let mut pack = header::encode(Version::V2, count).to_vec();
+            for tree in trees {
+                Header::Tree.write_to(tree.len() as u64, &mut pack)?;
+                let mut packer =
+                    gix::zlib::stream::deflate::Write::new(&mut pack, gix::zlib::Compression::BEST_SPEED);
+                packer.write_all(tree).and_then(|()| packer.flush())?;
+            }
+            let mut hasher = gix::hash::hasher(self.hash_kind());
+            hasher.update(&pack);
+            pack.extend(hasher.try_finalize().map_err(std::io::Error::other)?.as_slice());
+            Ok::<_, std::io::Error>(pack)
+        };
+        let pack = pack().map_err(|error| Error::unreadable("the new trees", error))?;
+        self.git("unpack-objects -q").input(pack).run().map(drop)
+    }
+}
