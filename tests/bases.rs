@@ -95,14 +95,18 @@ fn what_a_dirty_session_merges_in_from_the_target_is_not_its_own() {
 }
 
 #[test]
-fn a_session_that_takes_back_the_users_edits_says_so_and_can_be_undone() {
+fn a_session_that_takes_back_the_users_edits_is_held_or_says_so() {
     let world = World::new();
     world.sh("set-line f 1 mine; echo u > untracked");
     let before = world.checkout();
     world
-        .start("--base dirty --merge-strategy local", "git checkout f; git clean -fq")
-        .exits(0)
+        .start("--name s --base dirty --merge-strategy local", "git stash -qu; echo x > x")
+        .exits(3)
         .says("takes back your uncommitted changes to f, untracked");
+    assert_eq!((world.state("s").as_str(), &world.checkout()), ("kept/takes_back_edits", &before));
+    world.run("strawpot merge s; test ! -e untracked").exits(0).says("takes back");
+    world.sh("strawpot undo");
+    world.start("--base dirty --merge-strategy local", "rm untracked").exits(0).says("takes back");
     world.sh("strawpot undo");
     assert_eq!(world.checkout(), before);
 }

@@ -138,3 +138,29 @@ fn too_many_ignored_bytes_hold_the_session() {
     world.sh(r#"strawpot merge s --allow-incomplete; test -f x; test -f "$(strawpot path s)/notes/big"; strawpot discard s --force"#);
     world.assert_nothing_left();
 }
+
+#[test]
+fn what_capture_cannot_hold_goes_only_by_force() {
+    for (agent, flags) in [
+        ("true", ""),
+        ("echo x > x", ""),
+        ("echo x > x", "--merge-strategy branch"),
+        ("echo x > x", "--merge-strategy discard"),
+    ] {
+        let world = World::new();
+        world.start("--name s", &format!("{agent}; git init -q inner; echo mine > inner/file")).exits(3);
+        let merge = format!("strawpot merge s --allow-incomplete {flags}");
+        assert_eq!(world.sh(&format!(r#"{merge}; {merge}; cat "$(strawpot path s)/inner/file""#)), "mine");
+        world.run("strawpot discard s").exits(3);
+        world.sh("strawpot discard s --force");
+        world.assert_nothing_left();
+    }
+}
+
+#[test]
+fn the_ignored_files_that_go_with_a_record_are_named() {
+    let world = World::new();
+    world.start("", "mkdir notes; echo x > notes/plan").exits(0);
+    world.configure("session.cleanup_period_days = 0");
+    assert!(world.sh("strawpot gc --dry-run").contains("ignored files notes/plan"));
+}

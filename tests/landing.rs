@@ -175,15 +175,6 @@ fn nothing_untracked_or_ignored_is_overwritten() {
 }
 
 #[test]
-fn line_endings_and_filters_apply_as_in_a_checkout() {
-    let world = World::new();
-    world.sh(r#"git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
-        printf 'f text eol=crlf\n*.rot filter=rot\n' > .gitattributes; git add .; git commit -qm attributes; rm f; git checkout f; set-line f 1 'mine\r'"#);
-    world.start("--merge-strategy squash", r"set-line f 9 'agent\r'; echo hello > a.rot").exits(0);
-    assert_eq!(world.sh("sed -n '1p;9p' f; cat a.rot; git show main:a.rot; git show main:f | sed -n 9p; git status --short"), "mine\r\nagent\r\nhello\nuryyb\nagent\n M f");
-}
-
-#[test]
 fn a_foreign_index_lock_holds_the_session_and_is_left_alone() {
     let world = World::new();
     world.sh(": > .git/index.lock");
@@ -346,5 +337,47 @@ fn an_edit_that_keeps_the_size_and_the_time_is_captured() {
         );
         world.start("--merge-strategy merge", &agent).exits(0);
         assert_eq!(world.sh("git show main:f | sed -n 7p; git diff-files --name-only"), round.to_string());
+    }
+}
+
+#[test]
+fn an_agent_that_rewrites_the_base_or_works_on_the_target_is_reported() {
+    let world = World::new();
+    world.sh("echo x > x; git add x; git commit -qm x");
+    world
+        .start("--merge-strategy merge", "git rm -q x; echo y > y; git add y; git commit -q --amend -m y")
+        .exits(0)
+        .says("rewrote or dropped 1 commit of its base");
+    world.sh("git branch other");
+    world
+        .start("--into other --merge-strategy merge", "git switch -q other; git commit -q --allow-empty -m z")
+        .exits(0)
+        .says("switched to other itself");
+}
+
+#[test]
+fn merging_a_landed_session_does_as_asked_or_says_why_not() {
+    let world = World::new();
+    world.start("--name reset --merge-strategy squash", "echo x > x").exits(0);
+    world.run("strawpot merge reset").exits(0).says("already landed");
+    assert_eq!(world.sh("git reset -q --hard HEAD^; strawpot merge reset; git show main:x"), "x");
+    world.assert_nothing_left();
+
+    world.start("--name local --merge-strategy local", "echo y > y").exits(0);
+    for flags in ["--merge-strategy squash", "--into other"] {
+        world.run(&format!("git branch -f other; strawpot merge local {flags}")).exits(2).says("undo local");
+    }
+}
+
+#[test]
+fn markers_of_a_paused_merge_do_not_land_from_a_new_environment() {
+    for loses_it in ["strawpot discard s --force", r#"rm -rf "$(strawpot path s)""#] {
+        let world = World::new();
+        world.sh("git switch -qc side; set-line f 5 side; git commit -qam side; git switch -q main");
+        let agent = "set-line f 5 agent; git commit -qam agent; git merge side || true";
+        world.start("--name s --merge-strategy merge", agent).exits(3);
+        world.run(&format!("{loses_it}; strawpot resume s -- true")).exits(3).says("conflict markers in f");
+        world.sh("strawpot resume s -- sh -c 'seq 11 > f'");
+        assert_eq!(world.sh("git log -p main | grep -c '<<<<<<<' || true; tail -n 1 f"), "0\n11");
     }
 }

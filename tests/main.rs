@@ -1,6 +1,7 @@
 //! The one integration binary. Each test has its own HOME and repository, and runs the real command.
 
 mod agents;
+mod attributes;
 mod bad_input;
 mod bases;
 mod commands;

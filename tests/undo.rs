@@ -121,3 +121,23 @@ fn what_an_earlier_landing_brought_is_not_brought_again() {
     world.sh("git rm -q g; git commit -qm dropped; strawpot resume s --merge-strategy local -- touch h; strawpot undo s");
     world.sh("strawpot merge s --merge-strategy squash; test -f h; test ! -e g");
 }
+
+#[test]
+fn undone_work_survives_catching_up_with_the_target_by_hand() {
+    for (flags, command) in [("merge", "merge"), ("squash", "rebase"), ("rebase --keep", "rebase")] {
+        let world = World::new();
+        world.sh("git branch release");
+        world.start(&format!("--name s --merge-strategy {flags}"), "echo x > x").exits(0);
+        world.sh(
+            "echo k > k; git add k; git commit -qm k; strawpot undo; echo m > m; git add m; git commit -qm m",
+        );
+        world.sh("strawpot resume s --merge-strategy ask -- true");
+        world.sh("strawpot merge s --keep --into release --merge-strategy squash");
+        assert_eq!(world.sh("git diff --name-only release^ release"), "x");
+
+        world.start(&format!("--name t --merge-strategy {flags}"), "echo y > y").exits(0);
+        world.sh("strawpot undo t; git commit -q --allow-empty -m later");
+        world.sh(&format!("strawpot resume t -- git {command} -q main"));
+        assert_eq!(world.sh("git show main:y main:m"), "y\nm", "{flags}");
+    }
+}

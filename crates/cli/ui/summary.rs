@@ -181,6 +181,12 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         (State::Kept, Some(Reason::Conflict)) if session.conflicts_with_checkout => {
             format!("commit or move your side of it, then {merge}")
         }
+        (State::Kept, Some(Reason::Conflict | Reason::VerifyFailed)) if !session.has_environment => {
+            format!("{} hands it to the agent, {diff} shows it", run("resume ID --fix"))
+        }
+        (State::Kept, Some(Reason::TakesBackEdits)) => {
+            format!("{diff} shows it, {merge} lands it all the same, {discard} drops it")
+        }
         (State::Kept, Some(Reason::Conflict)) => {
             format!(
                 "{} hands it to the agent; or `git merge {target}` in its folder, resolve, and {merge}",

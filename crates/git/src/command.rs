@@ -33,6 +33,7 @@ const PATHSPEC_VARIABLES: &[&str] =
 /// Subcommands that write nothing of ours, so that a crash before one is a crash before the next write.
 const ONLY_READ: &[&str] = &[
     "--version",
+    "check-attr",
     "check-ignore",
     "config",
     "diff-tree",

@@ -17,6 +17,7 @@ pub enum Merged {
 }
 
 pub(crate) const MERGE_TREE: &str = "merge-tree --write-tree -z --name-only --no-messages";
+const MERGE_BY_LINES: &str = "git merge-file -q %A %O %B || exit 1";
 
 impl Repository {
     /// Merges two commits from their real merge base.
@@ -37,6 +38,9 @@ impl Repository {
     /// have added stays where they put it, even if its folder has been renamed.
     pub fn merge_around_edits(&self, base: Oid, edited: Oid, theirs: Oid) -> Result<Merged> {
         let git = self.git_with_attributes(MERGE_TREE).config("merge.directoryRenames=false");
+        // A custom driver may drop a side, which is only fair to one that history still has.
+        let drivers = self.config_keys().filter(|key| key.starts_with("merge.") && key.ends_with(".driver"));
+        let git = drivers.map(|key| format!("{key}={MERGE_BY_LINES}")).fold(git, Git::config);
         self.merge_trees_with(git, base, edited, theirs)
     }
 

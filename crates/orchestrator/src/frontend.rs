@@ -155,6 +155,14 @@ pub enum Notice {
     PromptNotPassed(String),
     #[error("{} from its base, {base}, {}", counted(*commits, "commit"), if *landed { "came along, and `undo` will leave that in place" } else { "did not come along" })]
     BaseAhead { base: String, commits: usize, landed: bool },
+    #[error("The session rewrote or dropped {} of its base. {target} keeps what was in there, even what the session removed", counted(*commits, "commit"))]
+    DroppedCommits { commits: usize, target: String },
+    #[error("The agent switched to {0} itself, so what it committed is already there, unverified")]
+    WorkedOnTarget(String),
+    #[error("The merge strategy `{0}` becomes `merge`, because a child session lands on its parent")]
+    ChildMerges(MergeStrategy),
+    #[error("Starting from HEAD, because no remote has a default branch to be `fresh` from")]
+    NothingFresh,
     /// From the isolation strategy.
     #[error("{0}")]
     Strategy(String),

@@ -115,6 +115,9 @@ impl Workspace {
             plan.index.clone(),
             plan.skipped.clone(),
         );
+        if let Some(obstacle) = self.write_new_files(&plan)? {
+            return Ok(Carried::Blocked(obstacle));
+        }
         if !self.stage(&plan, &mut journal)? {
             return Ok(Carried::Raced);
         }
@@ -133,22 +136,15 @@ impl Workspace {
         Ok(Carried::Done)
     }
 
-    fn staged(&self, path: &Path) -> PathBuf {
+    pub(super) fn staged(&self, path: &Path) -> PathBuf {
         self.shelf.join("after").join(path)
     }
 
-    /// Writes the new files to the shelf and links the old ones there. Returns false on a race.
+    /// Journals the new files on the shelf, and links the old ones there. Returns false on a race.
     fn stage(&self, plan: &Plan, journal: &mut Journal) -> Result<bool> {
         let (repository, root) = (&self.repository, &self.checkout.work_tree);
         let (written, deleted): (Vec<&FileChange>, Vec<_>) =
             plan.files.iter().partition(|file| file.change.after.is_some());
-        if !written.is_empty() {
-            // git applies the filters and line endings that a checkout would.
-            let index = ScratchIndex::empty(repository, &self.checkout, &self.folder)?
-                .with_settings(&["core.sparseCheckout=false"]);
-            index.set(written.iter().map(|file| (file.change.path.as_path(), file.change.after)))?;
-            index.git("checkout-index --all --prefix")?.arg(self.staged(Path::new(""))).run()?;
-        }
         let mut to_sync = BTreeSet::from([self.shelf.clone()]);
         let mut new_folders = BTreeSet::new();
         for (number, FileChange { change, seen }) in deleted.into_iter().chain(written).enumerate() {

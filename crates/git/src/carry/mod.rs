@@ -6,6 +6,7 @@
 
 mod apply;
 mod disk;
+mod filters;
 mod journal;
 mod plan;
 

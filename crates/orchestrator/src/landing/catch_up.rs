@@ -9,7 +9,7 @@ use strawpot_git::{Authorship, Expect, Marked, RefUpdate};
 use super::fork::ForkKind;
 use crate::lifecycle::capture::Observed;
 use crate::session::Held;
-use crate::{Error, GitDirectory, MergeStrategy, Oid, Result};
+use crate::{Error, Gap, GitDirectory, MergeStrategy, Oid, Result};
 
 impl Held<'_> {
     /// The work has just been captured. Returns what was merged in, for the agent's task.
@@ -45,25 +45,77 @@ impl Held<'_> {
         // Saved first: from here on, however we are cut short, markers hold the work back.
         self.record.repair.marked = marked.paths.clone();
         self.save()?;
-        let merge = self.write_merge(&marked, [other, work], (&target, tip))?;
+        let message = self.record.merge_message(None);
+        let merge = self.write_merge(&marked, &[other, work], &message, (&target, tip))?;
         if needs_edits {
             let pin = RefUpdate::set(self.record.ref_name("snapshot"), other, Expect::Anything);
             repository.update_refs(&[pin], "strawpot: repair")?;
             self.record.snapshot = Some(other);
         }
-        self.record.captured.drafts.push(merge);
-        self.adopt(merge, Some(merge), &[])?;
-        self.record.captured.seen = None;
+        self.adopt_written(merge)?;
         self.record.repair.merge = (!marked.paths.is_empty()).then_some(merge);
         self.save()?;
         Ok(Some(if needs_edits { format!("the user's checkout of {target}") } else { target }))
+    }
+
+    /// Puts undone work on top of the commit that undid it. Left behind that commit, it would vanish
+    /// when someone runs `git merge` or `git rebase` with the target in the environment.
+    pub(crate) fn move_past_undo(&mut self) -> Result<()> {
+        let repository = self.repository()?;
+        let (Some(undone), Some((target, tip))) = (self.record.undone(), self.target_tip()?) else {
+            return Ok(());
+        };
+        if !repository.has_object(undone.until) || !repository.contains(tip, undone.until)? {
+            return Ok(());
+        }
+        self.stop_and_capture()?;
+        let work = self.record.work()?;
+        let is_sound = self.record.captured.gaps.is_empty() && self.record.repair.marked.is_empty();
+        if is_sound && !repository.contains(work, undone.until)? {
+            let [base, ours, theirs] = [undone.commit, work, undone.until].map(|id| repository.tree_of(id));
+            let marked = repository.merge_marked(Some(base?), ours?, theirs?)?;
+            if marked.paths.is_empty() {
+                let message =
+                    self.squash_message(None, &repository.commits_since(work, &[undone.commit])?)?;
+                let redone = self.write_merge(&marked, &[undone.until], &message, (&target, tip))?;
+                self.adopt_written(redone)?;
+            }
+        }
+        self.save()
+    }
+
+    fn adopt_written(&mut self, commit: Oid) -> Result<()> {
+        self.record.captured.drafts.push(commit);
+        self.adopt(commit, Some(commit), &[])?;
+        self.record.captured.seen = None;
+        Ok(())
+    }
+
+    /// For work that was captured amid a conflict: a new environment has the markers, but nothing
+    /// else that would tell of it.
+    pub(crate) fn remember_markers(&mut self) -> Result<()> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        let captured = &self.record.captured;
+        if captured.gaps.iter().any(Gap::taints_work) && captured.drafts.contains(&work) {
+            let marked = repository.files_with_markers(work, &repository.read_commit(work)?.parents, &[])?;
+            if !marked.is_empty() && self.record.repair.marked.is_empty() {
+                (self.record.repair.marked, self.record.repair.merge) = (marked, Some(work));
+            }
+        }
+        Ok(())
     }
 
     /// Puts the merged files in the environment, and returns a commit of them without markers.
     ///
     /// The files go first. Cut short, they look like the agent's own edits; HEAD alone would make
     /// it look as if the agent had reverted the target.
-    fn write_merge(&mut self, marked: &Marked, parents: [Oid; 2], target: (&str, Oid)) -> Result<Oid> {
+    fn write_merge(
+        &mut self,
+        marked: &Marked,
+        parents: &[Oid],
+        message: &str,
+        target: (&str, Oid),
+    ) -> Result<Oid> {
         let (repository, branch) = (self.repository()?, self.record.branch()?);
         let Some(Observed { export, snapshot: Some(snapshot), .. }) =
             self.context.observe(&self.record, &self.scratch()?)?
@@ -71,12 +123,7 @@ impl Held<'_> {
             return Err(Error::NoEnvironment(self.record.id.clone()));
         };
         let unmarked = repository.resolved_as(marked, snapshot.tree)?;
-        let merge = repository.commit(
-            unmarked,
-            &parents,
-            &self.record.merge_message(None),
-            Authorship::Safekeeping,
-        )?;
+        let merge = repository.commit(unmarked, parents, message, Authorship::Safekeeping)?;
         snapshot.switch(repository, marked.tree, unmarked)?;
         match &export.git {
             GitDirectory::Linked(git_dir) => {

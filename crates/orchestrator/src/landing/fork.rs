@@ -70,6 +70,11 @@ impl Context {
         if let Some(snapshot) = record.snapshot {
             return beside_target(snapshot, ForkKind::Recorded);
         }
+        // Work that was moved past its undo has that target's commits, which another one may lack.
+        let base = match record.undone().map(|undone| undone.until) {
+            Some(undo) if repository.has_object(undo) && repository.contains(work, undo)? => undo,
+            _ => base,
+        };
         match merge_base {
             Some(shared) if repository.contains(shared, base)? || !repository.contains(work, base)? => {
                 fork(shared, ForkKind::MergeBase)

@@ -1,6 +1,7 @@
 //! Bringing captured work to its target: queue, merge, verify, carry.
 
 mod catch_up;
+mod caveats;
 pub(crate) mod forecast;
 mod fork;
 mod latest;
@@ -105,20 +106,6 @@ impl Held<'_> {
         Ok(Err(kept_moving(&branch)))
     }
 
-    /// The diffstat shows the session's own changes, so say what became of the base's.
-    fn announce_base(&self, fork: &fork::Fork, tip: Oid, strategy: MergeStrategy) -> Result<()> {
-        if fork.kind == fork::ForkKind::AheadOfTarget {
-            let base = self.record.base_name.clone().unwrap_or_default();
-            let commits = self.repository()?.commits_since(fork.commit, &[tip])?.len();
-            self.context.notice(crate::Notice::BaseAhead {
-                base,
-                commits,
-                landed: strategy == MergeStrategy::Merge,
-            });
-        }
-        Ok(())
-    }
-
     /// Goes through a landing as far as `verify`, without a turn and without changing the target.
     pub(crate) fn try_landing(&mut self) -> Attempt<()> {
         let (repository, work) = (self.repository()?, self.record.work()?);
@@ -139,24 +126,6 @@ impl Held<'_> {
     fn target_tip(&self) -> Result<Option<(String, Oid)>> {
         let Some(target) = &self.record.target else { return Ok(None) };
         Ok(self.repository()?.branch_tip(target)?.map(|tip| (target.clone(), tip)))
-    }
-
-    /// An agent that stashes or resets takes the user's own edits out of a `dirty` session.
-    fn warn_of_undone_edits(&self) -> Result<()> {
-        let (repository, Some(snapshot)) = (self.repository()?, self.record.snapshot) else { return Ok(()) };
-        let (mut undone, work) = (Vec::new(), repository.tree_of(self.record.work()?)?);
-        for change in
-            repository.diff_trees(repository.tree_of(self.record.base()?)?, repository.tree_of(snapshot)?)?
-        {
-            let now = repository.entry_at(work, &change.path)?;
-            undone.extend(
-                (now != change.after && (now.is_none() || now == change.before)).then_some(change.path),
-            );
-        }
-        if !undone.is_empty() {
-            self.context.notice(crate::Notice::UndoesUserEdits(undone));
-        }
-        Ok(())
     }
 
     fn new_landing(

@@ -36,7 +36,12 @@ impl Context {
         let undone = held.take_back(&landing);
         held.save()?;
         match undone? {
-            Ok(()) => Ok(held.view()),
+            Ok(()) => {
+                if held.record.stage == Stage::Ready {
+                    self.tolerate(|| "bring the undo into the environment".to_owned(), held.move_past_undo());
+                }
+                Ok(held.view())
+            }
             Err(hold) => Err(Error::UndoBlocked {
                 id: held.record.id.clone(),
                 why: hold.detail.unwrap_or_default(),

@@ -9,7 +9,7 @@ use strawpot_git::{
 use crate::context::Context;
 use crate::landing::rewrite;
 use crate::session::{Held, Record, Stage};
-use crate::{Error, Export, Gap, GitDirectory, Oid, Result, Step};
+use crate::{Error, Export, Gap, GitDirectory, Notice, Oid, Result, Step};
 
 /// An environment as it is now. Taking one changes no ref and none of the agent's files.
 pub(crate) struct Observed {
@@ -181,6 +181,12 @@ impl Held<'_> {
             if !held_elsewhere && !strays.contains(&commit) {
                 strays.push(commit);
             }
+        }
+        if let Some(target) = state.branch.clone().filter(|on| Some(on) == self.record.target.as_ref())
+            && !is_private
+            && work != self.record.work()?
+        {
+            self.context.notice(Notice::WorkedOnTarget(target));
         }
         self.adopt(work, branch_to, &strays)?;
         let is_sound = !gaps.iter().any(Gap::taints_work);

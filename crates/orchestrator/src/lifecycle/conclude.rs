@@ -7,7 +7,7 @@ use strawpot_git::{RefUpdate, branch_ref};
 
 use crate::context::Context;
 use crate::frontend::some_of;
-use crate::session::{Held, Stage};
+use crate::session::{Held, Landing, Stage};
 use crate::{
     Choice, Error, Gap, MergeOptions, MergeStrategy, Notice, Reason, Result, Review, Session, State,
 };
@@ -58,12 +58,15 @@ impl Context {
         if into.is_some() {
             (record.target, record.origin_branch) = (into.clone(), into);
         }
-        if record.state.is_finished()
-            && record.state != State::Discarded
-            && record.stage == Stage::Gone
-            && !elsewhere
-        {
-            return Ok(held.view());
+        if record.state.is_finished() && record.state != State::Discarded && record.stage == Stage::Gone {
+            let last = record.landings.last();
+            let asks_for_commit = elsewhere || options.merge_strategy.is_some_and(MergeStrategy::commits);
+            if asks_for_commit && last.is_some_and(|landing| landing.commit.is_none()) {
+                return Err(held.wrong_state("committed while its changes are in your checkout"));
+            }
+            if !elsewhere && !last.map_or(Ok(false), |landing| self.was_dropped(landing))? {
+                return Ok(held.view());
+            }
         }
         if lands && record.read_only {
             return Err(Error::ReadOnly(record.id.clone()));
@@ -76,6 +79,15 @@ impl Context {
         held.stop_and_capture()?;
         held.conclude(strategy, options)?;
         Ok(held.view())
+    }
+
+    /// Whether the branch has been reset, so that it no longer has the landing's commit.
+    fn was_dropped(&self, landing: &Landing) -> Result<bool> {
+        let repository = self.project.git()?;
+        let Some((commit, tip)) = landing.commit.zip(repository.branch_tip(&landing.branch)?) else {
+            return Ok(false);
+        };
+        Ok(!repository.has_object(commit) || !repository.contains(tip, commit)?)
     }
 
     /// With `force`, what no commit can hold is destroyed.
@@ -109,7 +121,7 @@ impl Context {
         held.record.captured.strays.clear();
         held.record.keep = false;
         held.record.set_state(state, None);
-        held.remove_environment()?;
+        held.remove_environment_whatever_it_holds()?;
         Ok(held.view())
     }
 }
@@ -182,6 +194,9 @@ impl Held<'_> {
             return self.keep(hold).map(|()| false);
         }
         let dropped = strategy == MergeStrategy::Discard;
+        if !dropped {
+            self.announce_dropped_commits()?;
+        }
         let unresolved = if dropped { Vec::new() } else { self.unresolved()? };
         let outside = self.record.out_of_scope();
         match self.settled_state()? {

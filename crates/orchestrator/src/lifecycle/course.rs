@@ -86,7 +86,16 @@ impl Held<'_> {
     /// Concludes a run. One of several attempts is only tried against its target, and waits to be picked.
     pub(super) fn settle(&mut self, strategy: MergeStrategy) -> Result<()> {
         let is_rival = self.record.group.as_ref().is_some_and(|group| group.rivals);
-        if is_rival { self.rehearse() } else { self.conclude(strategy, &Default::default()) }
+        if is_rival {
+            return self.rehearse();
+        }
+        let lands_unseen = matches!(strategy, MergeStrategy::Local | MergeStrategy::Auto)
+            && !self.record.read_only
+            && self.record.captured.gaps.is_empty();
+        match lands_unseen.then(|| self.swept_edits_aside()).transpose()?.flatten() {
+            Some(hold) => self.keep(hold),
+            None => self.conclude(strategy, &Default::default()),
+        }
     }
 
     /// Whether no agent was ever started here, so that the environment can hold no one's work.

@@ -57,8 +57,16 @@ impl Held<'_> {
         self.save()
     }
 
-    /// Runs `teardown` and removes the environment. The caller has made sure that its work is safe.
+    /// Runs `teardown` and removes a freshly captured environment, unless it holds what no commit does.
     pub(super) fn remove_environment(&mut self) -> Result<()> {
+        if self.record.stage == Stage::Ready && !self.record.captured.gaps.is_empty() {
+            self.record.keep = true;
+            return self.save();
+        }
+        self.remove_environment_whatever_it_holds()
+    }
+
+    pub(super) fn remove_environment_whatever_it_holds(&mut self) -> Result<()> {
         if self.record.stage == Stage::Ready {
             self.record.stage = Stage::Removing;
             self.save()?;

@@ -55,6 +55,9 @@ impl Context {
             self.block_on(
                 self.strategy(&record.config.isolation)?.export(&self.project, &record.environment),
             )?;
+            if !record.environment.path.is_dir() {
+                return Err(Error::NoEnvironment(record.id));
+            }
         }
         if wants_isolation {
             drop(gate);

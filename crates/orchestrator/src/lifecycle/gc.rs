@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::config::Layers;
 use crate::context::Context;
+use crate::frontend::some_of;
 use crate::session::store::names_in;
 use crate::session::{Held, Record, Stage, any_alive};
 use crate::{Result, State, Sweep};
@@ -131,8 +132,10 @@ impl Context {
             Verdict::FreeEnvironment => ("environment", record.environment.path.clone()),
             Verdict::FreeRecord => ("record", self.folder_of(&record)),
         };
-        let stays = if record.state == State::Kept {
+        let work = if record.state == State::Kept {
             format!("; its work stays on {}", record.branch()?)
+        } else if what == "record" && !record.captured.ignored_saved.is_empty() {
+            format!("; with it go its ignored files {}", some_of(&record.captured.ignored_saved))
         } else {
             String::new()
         };
@@ -140,7 +143,7 @@ impl Context {
             id: key.to_owned(),
             what,
             bytes: strawpot_fs::disk_usage(&folder),
-            why: format!("{} for {days} days or more{stays}", record.state),
+            why: format!("{} for {days} days or more{work}", record.state),
         };
         if dry_run {
             return Ok(Ok(freed));

@@ -187,8 +187,8 @@ impl Context {
         let shared = sibling.and_then(|sibling| sibling.base.as_ref()).filter(|(asked, _)| asked == wanted);
         let base = match shared.map_or_else(|| self.resolve_base(wanted), |(_, base)| Ok(base.clone())) {
             // A team's setting should not shut out a clone that has no remote.
-            Err(cause @ Error::NoRemoteDefault) if !told => {
-                plan.notices.push(Notice::FetchFailed { base: "HEAD".to_owned(), cause: cause.to_string() });
+            Err(Error::NoRemoteDefault) if !told => {
+                plan.notices.push(Notice::NothingFresh);
                 self.resolve_base("head")?
             }
             resolved => resolved?,
@@ -227,6 +227,7 @@ impl Context {
             && matches!(configured, MergeStrategy::Pr | MergeStrategy::Auto)
         {
             session.merge_strategy = MergeStrategy::Merge;
+            notices.extend(options.merge_strategy.map(Notice::ChildMerges));
         }
         if record.read_only {
             notices.push(Notice::NeverLands);

@@ -121,8 +121,9 @@ impl Held<'_> {
                     gaps: self.record.captured.gaps.clone(),
                 });
             }
-            self.remove_environment()?;
+            self.remove_environment_whatever_it_holds()?;
         }
+        self.remember_markers()?;
         self.restore_branch()?;
         let work = self.record.work()?;
         if let Some(checkout) = self.repository()?.checkouts_of(self.record.branch()?)?.pop() {
@@ -143,6 +144,7 @@ impl Held<'_> {
         self.create_environment().inspect_err(|_| {
             let removed = self.finish_removal();
             self.context.tolerate(|| "remove the half-made environment".to_owned(), removed);
-        })
+        })?;
+        self.move_past_undo()
     }
 }

@@ -76,7 +76,7 @@ impl Held<'_> {
         closed
     }
 
-    pub(super) fn stop_and_capture(&mut self) -> Result<()> {
+    pub(crate) fn stop_and_capture(&mut self) -> Result<()> {
         let stopped = self.stop_processes();
         self.capture_after(stopped)
     }

@@ -226,6 +226,11 @@ impl Record {
                 || self.parent.as_ref().is_some_and(|parent| parent.has_user_work && leaves(parent)))
     }
 
+    /// The undo that the work counts from, unless it has landed since.
+    pub(crate) fn undone(&self) -> Option<Since> {
+        self.since.filter(|since| self.landings.iter().all(|landing| landing.commit != Some(since.until)))
+    }
+
     /// What finds it again.
     pub(crate) fn handle(&self) -> &str {
         if self.key == self.id { &self.id } else { &self.uid }

@@ -58,6 +58,8 @@ pub enum Reason {
     Undone,
     /// A child session has yet to land on this one's branch.
     ChildOutstanding,
+    /// It started from the user's uncommitted work, and has thrown that away.
+    TakesBackEdits,
 }
 
 impl fmt::Display for State {

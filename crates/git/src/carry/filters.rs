@@ -1,0 +1,90 @@
+//! Writing a carry's new files as a checkout would: through filters, and with their line endings.
+
+use std::path::{Path, PathBuf};
+
+use super::Obstacle;
+use super::journal::Workspace;
+use super::plan::{FileChange, Plan};
+use crate::index::ScratchIndex;
+use crate::{Entry, EntryKind, Oid, Result};
+
+impl Workspace {
+    /// Puts them on the shelf. The checkout is only read.
+    pub(super) fn write_new_files(&self, plan: &Plan) -> Result<Option<Obstacle>> {
+        let changes_attributes = plan.files.iter().any(|file| file.change.path.ends_with(".gitattributes"));
+        let new = plan.files.iter().filter_map(|file| Some((file.change.path.as_path(), file.change.after?)));
+        self.check_out_into(&self.staged(Path::new("")), new, changes_attributes.then_some(plan.trees[1]))?;
+        let lost = self.keep_what_filters_strip(plan)?;
+        Ok((!lost.is_empty()).then_some(Obstacle::Edits(lost)))
+    }
+
+    fn check_out_into<'a>(
+        &self,
+        folder: &Path,
+        files: impl Iterator<Item = (&'a Path, Entry)>,
+        attributes: Option<Oid>,
+    ) -> Result<()> {
+        let files: Vec<_> = files.map(|(path, entry)| (path, Some(entry))).collect();
+        if files.is_empty() {
+            return Ok(());
+        }
+        let index = ScratchIndex::empty(&self.repository, &self.checkout, &self.folder)?
+            .with_settings(&["core.sparseCheckout=false"]);
+        index.set(files)?;
+        let git = index.git("checkout-index --all --prefix")?.arg(folder.join(""));
+        // Before 2.41, git passes over this and takes the attributes that are on disk.
+        attributes.iter().fold(git, |git, tree| git.env("GIT_ATTR_SOURCE", tree.to_string())).run().map(drop)
+    }
+
+    /// A clean filter hides part of a file from git, such as a notebook's output or a local password.
+    /// This merges those parts into the new files, and returns the paths where that cannot be done.
+    fn keep_what_filters_strip(&self, plan: &Plan) -> Result<Vec<PathBuf>> {
+        let (root, smudged) = (&self.checkout.work_tree, self.shelf.join("smudged"));
+        let filtered = self.filtered_files(plan)?;
+        let old = filtered.iter().filter_map(|file| Some((file.change.path.as_path(), file.change.before?)));
+        self.check_out_into(&smudged, old, None)?;
+        let mut lost = Vec::new();
+        for FileChange { change, seen } in filtered {
+            let recreated = self.repository.version_of(&smudged, &change.path)?;
+            if recreated.map(|version| version.0.id) == seen.map(|version| version.0.id) {
+                continue;
+            }
+            let sides = [self.staged(&change.path), smudged.join(&change.path), root.join(&change.path)];
+            let mut merge = self.checkout.git("merge-file -q --").args(sides);
+            if !is_regular(change.after) || !merge.output()?.status.success() {
+                lost.push(change.path.clone());
+            }
+        }
+        Ok(lost)
+    }
+
+    /// The files to be replaced or deleted that a filter has changed on their way into git.
+    fn filtered_files<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a FileChange>> {
+        // Git LFS stores all that it cleans away.
+        let strips = |name: &[u8]| {
+            let is_set = |command| {
+                self.repository.config(&format!("filter.{}.{command}", String::from_utf8_lossy(name)))
+            };
+            name != b"lfs" && is_set("clean").or(is_set("process")).is_some()
+        };
+        let mut names =
+            self.repository.config_keys().filter_map(|key| key.strip_prefix("filter.")?.rsplit_once('.'));
+        let differs = |file: &&FileChange| {
+            let seen = file.seen.map(|version| version.0);
+            is_regular(seen) && is_regular(file.change.before) && seen != file.change.before
+        };
+        let suspects: Vec<_> = plan.files.iter().filter(differs).collect();
+        if suspects.is_empty() || !names.any(|(name, _)| strips(name.as_bytes())) {
+            return Ok(Vec::new());
+        }
+        let paths = suspects.iter().map(|file| &file.change.path);
+        let answers = self.checkout.git("check-attr -z --stdin filter").input_paths(paths).run()?;
+        // Each answer is the path, the attribute and its value.
+        let filters = answers.split(|byte| *byte == 0).skip(2).step_by(3);
+        Ok(suspects.into_iter().zip(filters).filter(|(_, name)| strips(name)).map(|(file, _)| file).collect())
+    }
+}
+
+fn is_regular(entry: Option<Entry>) -> bool {
+    entry.is_some_and(|entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable))
+}

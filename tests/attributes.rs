@@ -1,0 +1,57 @@
+//! Landing in a repository whose `.gitattributes` name filters, line endings and merge drivers.
+
+use crate::support::World;
+
+#[test]
+fn line_endings_and_filters_apply_as_in_a_checkout() {
+    let world = World::new();
+    world.sh(r#"git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
+        printf 'f text eol=crlf\n*.rot filter=rot\n' > .gitattributes; git add .; git commit -qm attributes; rm f; git checkout f; set-line f 1 'mine\r'"#);
+    world.start("--merge-strategy squash", r"set-line f 9 'agent\r'; echo hello > a.rot").exits(0);
+    assert_eq!(world.sh("sed -n '1p;9p' f; cat a.rot; git show main:a.rot; git show main:f | sed -n 9p; git status --short"), "mine\r\nagent\r\nhello\nuryyb\nagent\n M f");
+}
+
+#[test]
+fn what_a_clean_filter_hides_from_git_stays_in_the_users_file() {
+    for strategy in ["merge", "local"] {
+        let world = World::new();
+        world.sh("git config filter.strip.clean 'grep -v secret'; echo 'f filter=strip' > .gitattributes
+            git add .; git commit -qm attributes; sed '2a\\\nsecret' f > g; mv g f");
+        let flags = format!("--merge-strategy {strategy}");
+        world.start(&flags, "set-line f 9 agent").exits(0);
+        assert_eq!(world.sh("sed -n '3p;10p' f"), "secret\nagent");
+        assert_eq!(world.sh("strawpot undo; sed -n '3p;10p' f"), "secret\n9");
+        let before = world.checkout();
+        for agent in ["set-line f 2 beside", "rm f"] {
+            world.start(&flags, agent).exits(3).says("conflicts with your checkout in f");
+            assert_eq!(world.checkout(), before);
+        }
+    }
+}
+
+#[test]
+fn a_merge_driver_never_decides_over_uncommitted_edits() {
+    let world = World::new();
+    world.sh("git config merge.theirs.driver 'cp %B %A'; echo 'f merge=theirs' > .gitattributes
+        git add .; git commit -qm attributes; set-line f 1 mine");
+    world.start("--merge-strategy merge", "set-line f 9 agent").exits(0);
+    assert_eq!(world.sh("sed -n '1p;9p' f"), "mine\nagent");
+    let before = world.checkout();
+    world.start("--merge-strategy merge", "set-line f 1 theirs").exits(3).says("your checkout");
+    assert_eq!(world.checkout(), before);
+}
+
+#[test]
+fn new_attributes_apply_to_the_files_that_land_with_them() {
+    let world = World::new();
+    let agent = r"echo '*.bat text eol=crlf' >> .gitattributes; printf 'run\r\n' > go.bat";
+    world.start("--merge-strategy merge", agent).exits(0);
+    assert_eq!(world.sh("cat go.bat; echo .; git status --short"), "run\r\n.");
+
+    let agent = r"echo '*.cmd text eol=crlf' >> .gitattributes; printf 'run\r\n' > go.cmd";
+    world.start("--merge-strategy merge", agent).exits(0);
+    // An older git cannot be told which attributes to use; docs/safety.md has this limit.
+    let can_be_told = world.run("git --attr-source=HEAD status").status.success();
+    let expected = if can_be_told { "run\r\n." } else { "run\n." };
+    assert_eq!(world.sh("cat go.cmd; echo .; git diff --name-only"), expected);
+}
