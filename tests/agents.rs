@@ -116,3 +116,12 @@ fn an_agents_own_files_never_land_and_a_prompt_that_it_cannot_take_is_announced(
         .says(".mine/history");
     assert_eq!(world.sh("git show --format=%s --name-only; git status --short --ignored"), "all\n\nf");
 }
+
+#[test]
+fn a_configured_program_can_be_named_from_home() {
+    let world = World::new();
+    world.install("mine", "touch ran");
+    world.sh(r#"mkdir ~/tools; mv "$(command -v mine)" ~/tools"#);
+    world.configure("agents.mine.command = '~/tools/mine'");
+    world.sh("strawpot start --agent mine --merge-strategy merge; test -f ran");
+}

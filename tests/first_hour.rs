@@ -134,3 +134,11 @@ fn likely_first_mistakes_get_a_way_out() {
     world.configure("[session]\n[session]");
     world.run("strawpot status; strawpot config").exits(2).says("`[session]` is also further up");
 }
+
+#[test]
+fn init_adds_to_ignore_rules_and_needs_a_checkout() {
+    let world = World::new();
+    world.write(".strawpot/.gitignore", "scratch");
+    assert_eq!(world.sh("strawpot init; cat .strawpot/.gitignore"), "scratch\nconfig.local.toml");
+    world.run("git clone -q --bare . ~/bare; strawpot -C ~/bare init").exits(2).says("no checkout");
+}

@@ -72,3 +72,11 @@ fn isolation_in_a_role_file_turns_isolation_on() {
     world.write(".claude/agents/apart.md", "---\nisolation: worktree\n---\n");
     assert_eq!(world.start("--role apart --json", "true").json()["isolation"], "worktree");
 }
+
+#[test]
+fn a_role_with_an_empty_list_of_tools_is_read_only() {
+    let world = World::new();
+    world.write(".claude/agents/thinker.md", "---\ntools: []\n---\nThink.");
+    world.start("--role thinker --merge-strategy merge", "touch x").exits(0).says("read-only");
+    world.sh("test ! -e x");
+}

@@ -88,7 +88,7 @@ fn an_agent_outlives_a_killed_strawpot_and_can_be_stopped_and_landed() {
         "echo $$ > ~/pids; signal started; await killed; seq 100000; echo later > x; signal wrote; sleep 600",
     );
     world.wait_for("started");
-    poll("the agent to be recorded", || world.show("s")["agents"][0]["running"] == true);
+    world.wait_for_agent_of("s");
     session.signal(Signal::SIGKILL);
     session.finish();
     world.signal("killed");

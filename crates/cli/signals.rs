@@ -1,4 +1,4 @@
-//! SIGINT, SIGTERM and SIGHUP become a request to stop, which the lifecycle honours at a safe point.
+//! SIGINT, SIGTERM, SIGQUIT and SIGHUP become a request to stop, which the lifecycle honours at a safe point.
 
 use std::sync::{Arc, OnceLock};
 
@@ -15,7 +15,10 @@ pub(crate) struct Signals {
 impl Signals {
     pub(crate) fn listen(&self) -> std::io::Result<()> {
         let hangup = (!hangups_are_ignored()).then_some(Signal::SIGHUP);
-        for number in [Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup).map(|signal| signal as i32)
+        for number in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT]
+            .into_iter()
+            .chain(hangup)
+            .map(|signal| signal as i32)
         {
             let mut stream = signal(SignalKind::from_raw(number))?;
             let (first, interrupt) = (self.first.clone(), self.interrupt.clone());

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::process::Stdio;
 
-use strawpot_orchestrator::Session;
+use strawpot_orchestrator::{Orchestrator, Session};
 use tokio::process::Command;
 
 // tmux hands these to a shell, so everything that varies comes in by the environment.
@@ -38,7 +38,7 @@ pub(crate) async fn is_open(session: &Session) -> bool {
 }
 
 /// Runs the queued `session` in a new terminal.
-pub(crate) async fn open(session: &Session, program: &Path, project: &Path) -> io::Result<()> {
+pub(crate) async fn open(session: &Session, program: &Path, strawpot: &Orchestrator) -> io::Result<()> {
     let status = format!(" strawpot {}: Ctrl-Q leaves it running ", session.id);
     let steps: [&[&str]; _] = [
         &["new-session", "-d", "-s", "agent", "/bin/sh", "-c", SUPERVISE],
@@ -48,7 +48,8 @@ pub(crate) async fn open(session: &Session, program: &Path, project: &Path) -> i
         &["bind-key", "-n", "C-q", "detach-client"],
     ];
     let mut command = tmux(session);
-    command.env("TMUX_STRAWPOT", program).env("TMUX_PROJECT", project).env("TMUX_SESSION", &session.id);
+    command.env("STRAWPOT_HOME", strawpot.home()).env("TMUX_PROJECT", strawpot.project().root());
+    command.env("TMUX_STRAWPOT", program).env("TMUX_SESSION", &session.id);
     let output = command.args(steps.join(&";")).stdin(Stdio::null()).output().await?;
     let cause = String::from_utf8_lossy(output.stderr.trim_ascii());
     if output.status.success() { Ok(()) } else { Err(io::Error::other(format!("tmux failed: {cause}"))) }

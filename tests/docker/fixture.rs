@@ -187,8 +187,7 @@ impl DockerWorld {
         let session = self
             .spawn("--name s", "trap 'exit 0' TERM; echo half > work; echo waiting >&2; sleep 600 & wait");
         session.wait_until_it_says("waiting");
-        let has_agent = || self.show("s")["agents"].as_array().is_some_and(|agents| !agents.is_empty());
-        poll("the agent's record", has_agent);
+        self.wait_for_agent_of("s");
         session
     }
 

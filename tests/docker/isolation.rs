@@ -241,3 +241,29 @@ fn settings_that_cannot_work_are_refused_before_anything_is_made() {
     }
     world.assert_nothing_left();
 }
+
+#[test]
+fn the_agents_commits_pass_the_projects_filters_and_the_users_ignore_rules() {
+    let Some(world) = DockerWorld::new("") else { return };
+    world.write(world.home.join(".config/git/ignore"), "*.private");
+    world.sh("git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
+        echo '*.rot filter=rot' > .gitattributes; echo secret > old.rot; git add .; git commit -qm secret");
+    let agent = "echo secret >> old.rot; for f in new.rot gone.rot k.private; do echo secret > $f; done
+        git add -A; git commit -qm one
+        git rm -qf gone.rot; touch two; git add -A; git commit -qm two";
+    world.start("", agent).exits(0);
+    assert_eq!(world.sh("git log -p main | grep -c '^+secret' || true"), "0");
+    assert_eq!(
+        world.sh("git log -2 --format=%s; cat *.rot; git status --short"),
+        "two\none\nsecret\nsecret\nsecret"
+    );
+}
+
+#[test]
+fn a_worktree_in_the_container_or_a_new_history_holds_the_session() {
+    let Some(world) = DockerWorld::new("") else { return };
+    world.start("--name w", "git worktree add -q --detach /tmp/w; echo x > /tmp/w/x").exits(3).says("/tmp/w");
+    let anew = "rm -rf .git; git init -q; touch x; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm all";
+    world.start("--name s", anew).exits(3).says("shares no history with main");
+    assert_eq!(world.sh("strawpot merge s --merge-strategy squash; git diff --name-only main^ main"), "x");
+}

@@ -78,6 +78,7 @@ fn a_dead_session_frees_its_slot_and_a_dead_waiter_can_be_resumed() {
     world.configure("[session]\nmax_parallel = 1\nmerge_strategy = 'merge'");
     let first = world.spawn("--name first", "signal up; await go");
     world.wait_for("up");
+    world.wait_for_agent_of("first");
     let waiter = world.spawn("--name waiter", "touch waited");
     waiter.wait_until_it_says("Queued");
     waiter.signal(Signal::SIGKILL);
@@ -102,7 +103,9 @@ fn an_interactive_session_survives_its_terminal_and_is_attached_again() {
     let world = World::new();
     let Some(terminal) = Tmux::open(&world) else { return };
     world.install("agent", r#"[ -t 0 ] || exit 1; while echo listening; read -r line && [ "$line" != bye ]; do echo "heard $line"; echo "$line" >> work; done"#);
-    terminal.enter("strawpot start --detach --name s -- agent; strawpot attach s");
+    terminal.enter(
+        "STRAWPOT_HOME=../home/.strawpot strawpot start --detach --name s -- agent; strawpot attach s",
+    );
     terminal.expect("listening");
     terminal.enter("one");
     terminal.expect("heard one");
@@ -128,6 +131,7 @@ fn the_log_stays_bounded_when_strawpot_dies_and_the_agent_lives_on() {
     let world = World::new();
     let session = world.spawn("--name s", "signal up; await go; head -c 80000000 /dev/zero; touch survived");
     world.wait_for("up");
+    world.wait_for_agent_of("s");
     session.signal(Signal::SIGKILL);
     session.finish();
     world.signal("go");

@@ -56,3 +56,17 @@ fn polling_never_takes_the_agents_index_lock() {
     );
     session.finish().exits(0);
 }
+
+#[test]
+fn it_merges_from_where_the_landing_would() {
+    let world = World::new();
+    world.keep("a", "set-line f 1 a");
+    world.start("--name b --base strawpot/a --into main", "set-line f 1 b").exits(0);
+    open(&world, "copy", "", "echo same > new; echo x > notes");
+    world.sh("echo same > new; mkdir notes; touch notes/mine");
+    let forecast = |field| column(&world.run("strawpot sessions --json").json(), field);
+    assert_eq!(forecast("conflicts_with_target"), "[] [] []");
+    assert_eq!(forecast("conflicts_with_edits"), r#"[] [] ["new","notes"]"#);
+    world.sh("strawpot merge b");
+    assert_eq!(forecast("conflicts_with_target"), "[] []");
+}

@@ -144,3 +144,39 @@ fn a_kill_while_the_target_is_merged_in_lands_no_marker_and_reverts_nothing() {
         assert_repaired(&world, &format!("killed at {point}"));
     }
 }
+
+#[test]
+fn markers_of_a_merge_by_hand_or_of_another_size_do_not_land() {
+    let world = World::new();
+    collide(&world, "--merge-strategy merge", AGENT, COMMIT).exits(3);
+    world.sh(r#"cd "$(strawpot path s)"; git merge main || git commit -qam careless"#);
+    world.run("strawpot merge s").exits(3).says("markers in f");
+
+    let world = World::new();
+    world.sh("echo 'f conflict-marker-size=3' > .gitattributes; git add .; git commit -qm short");
+    collide(&world, "--merge-strategy merge", AGENT, COMMIT).exits(3);
+    world.run("strawpot resume s --fix -- touch other").exits(3).says("markers in f");
+
+    // Written on purpose, they are only text.
+    world.start("--merge-strategy merge", r"printf '<<<<<<< a\n=======\n>>>>>>> b\n' > sample").exits(0);
+}
+
+#[test]
+fn a_repair_that_fails_or_passes_over_a_binary_file_can_be_tried_again() {
+    let world = World::new();
+    let agent = format!(r#"[ -n "$STRAWPOT_FIX" ] || printf 'agent\0' > image; {AGENT}"#);
+    collide(
+        &world,
+        "--merge-strategy merge",
+        &agent,
+        &format!(r"printf 'user\0' > image; git add image; {COMMIT}"),
+    )
+    .exits(3);
+    world.run("strawpot resume s --fix -- false").exits(4);
+    assert_eq!(world.run("strawpot sessions --json").json()[0]["conflicts_with_target"][0], "f");
+    let mends_text = world.spawn_with(r#"strawpot resume s --fix -- sh -ec "$1""#, &[AGENT]);
+    mends_text.finish().exits(3).says("left the conflict in image");
+    assert!(world.sh("cat $SIGNALS/task").contains("deleted on one side: image"));
+    assert_eq!(world.sh("strawpot resume s --fix -- sh -c 'echo both > image'; cat image"), "both");
+    assert_repaired(&world, "binary");
+}

@@ -75,6 +75,7 @@ fn a_team_that_cannot_run_starts_nothing() {
         world.configure(&format!("[teams.t]\ntasks = [{fine}, {tasks}]"));
         world.run("strawpot team t").exits(2).says(complaint);
     }
+    world.run("strawpot doctor").exits(2);
     world.configure(TEAM);
     world.run("strawpot team tt").exits(2).says("Did you mean `t`");
     assert_eq!(
@@ -108,4 +109,33 @@ fn a_task_that_lands_before_its_predecessors_says_what_became_of_their_work() {
             .says(&format!("3 commits from its base, t-left + t-right, {said}"));
         assert_eq!(world.sh("git ls-files both left right | xargs"), files);
     }
+}
+
+#[test]
+fn a_skipped_task_is_resumed_from_its_predecessors_work() {
+    let world = World::new();
+    world.configure(
+        r#"session.merge_strategy = "merge"
+        teams.t.tasks = [
+          { name = "a", command = "echo a > a; test -e $SIGNALS/mended" },
+          { name = "b", command = "cat a > b", after = "a" },
+        ]"#,
+    );
+    world.run("strawpot team t").exits(4);
+    world.run("strawpot resume t-b").exits(3).says("comes after t-a");
+    assert_eq!(world.sh("signal mended; strawpot resume t-a; strawpot resume t-b; cat b"), "a");
+    world.assert_nothing_left();
+}
+
+#[test]
+fn a_team_has_the_open_files_that_it_needs() {
+    let world = World::new();
+    let task =
+        |number| format!("{{ name = 't{number}', command = 'signal {number}; await all; touch {number}' }},");
+    world.configure(&format!("teams.t.tasks = [{}]", (0..8).map(task).collect::<String>()));
+    let team = world.spawn_with("ulimit -Sn 48; exec strawpot team t --merge-strategy merge", &[]);
+    (0..8).for_each(|number| world.wait_for(&number.to_string()));
+    world.signal("all");
+    team.finish().exits(0);
+    assert_eq!(world.sh("ls ? | xargs"), "0 1 2 3 4 5 6 7 f");
 }

@@ -141,6 +141,7 @@ fn the_agent_outlives_a_killed_strawpot_and_is_still_stopped_politely() {
             signal started; await killed; echo after > work; echo still here; signal wrote; sleep 600 & wait"#;
         let session = lab.spawn("--name s", agent);
         lab.wait_for("started");
+        lab.wait_for_agent_of("s");
         session.signal(Signal::SIGKILL);
         assert!(session.finish().was_killed());
         lab.signal("killed");

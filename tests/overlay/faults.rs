@@ -164,6 +164,21 @@ fn a_lost_mount_is_made_again_by_whatever_needs_it() {
 }
 
 #[test]
+fn what_an_agent_writes_through_a_mount_that_was_replaced_is_captured() {
+    for lab in Lab::on_each_driver() {
+        let session =
+            lab.spawn("--name s", "echo 1 > before; signal up; await go; echo 2 > after; echo 11 >> f");
+        lab.wait_for("up");
+        unmount(&lab.mounts()[0]);
+        lab.sh(r#"ls -l "$(strawpot path s)""#);
+        lab.signal("go");
+        session.finish().exits(0);
+        assert_eq!(lab.sh("cat before after; tail -n 1 f"), "1\n2\n11");
+        lab.assert_all_gone();
+    }
+}
+
+#[test]
 fn a_mount_whose_fuse_process_died_is_made_again_and_stops_no_other_session() {
     let Some(lab) = Lab::on("fuse") else { return };
     lab.sh("strawpot create --name s");

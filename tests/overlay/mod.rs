@@ -8,4 +8,5 @@ mod crash;
 mod faults;
 mod lab;
 mod layers;
+mod private_git;
 mod property;

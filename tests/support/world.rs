@@ -187,6 +187,12 @@ impl World {
         poll(name, || self.signalled(name));
     }
 
+    /// An agent runs for a moment before its record is written. Until then, it would not outlive strawpot.
+    #[track_caller]
+    pub(crate) fn wait_for_agent_of(&self, name: &str) {
+        poll("the agent to be recorded", || self.show(name)["agents"][0]["running"] == true);
+    }
+
     /// Everything about the user's checkout: HEAD, the index, and each file's kind, mode and bytes.
     pub(crate) fn checkout(&self) -> String {
         let mut state = self.sh("git rev-parse HEAD --symbolic-full-name HEAD; git ls-files --stage -v");

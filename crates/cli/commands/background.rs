@@ -91,7 +91,7 @@ impl App<'_> {
 
     async fn spawn_supervisor(&self, session: &Session, terminal: bool) -> std::io::Result<()> {
         if terminal {
-            tmux::open(session, &std::env::current_exe()?, self.strawpot.project().root()).await
+            tmux::open(session, &std::env::current_exe()?, &self.strawpot).await
         } else {
             self.in_background(&["supervise", &session.id])
         }

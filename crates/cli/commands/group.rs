@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use strawpot_orchestrator::{MergeOptions, Session, StartOptions, State};
 
 use super::{App, Outcome};
@@ -10,6 +11,16 @@ use crate::outcome::Code;
 use crate::ui::relay::Member;
 use crate::ui::text::{clipped, counted, one_line, what_it_does};
 use crate::ui::{self, BOLD, CYAN, DIM, listing, summary};
+
+/// Locks, logs and pipes, with room for a capture.
+const FILES_PER_MEMBER: u64 = 64;
+
+/// Agents inherit the limit, and some programs fail under a very high one, so it rises only as far as needed.
+fn allow_open_files(count: u64) {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, count.min(hard).max(soft), hard);
+    }
+}
 
 /// The names in `--agent a,b`.
 pub(super) fn agents_in(options: &StartOptions) -> Vec<String> {
@@ -80,6 +91,7 @@ impl App<'_> {
         self.ui
             .status(&format!("{BOLD}{group}{BOLD:#}: {members}, {} from {from}", summary::isolation(first)));
 
+        allow_open_files(FILES_PER_MEMBER * queued.len() as u64);
         let width = queued.iter().map(|session| session.id.len()).max().unwrap_or(0);
         let run = |(position, session): (usize, Session)| {
             let member = Arc::new(Member::new(&session.id, position, width, self.ui.json));

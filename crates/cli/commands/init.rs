@@ -109,11 +109,30 @@ fn create(file: &Path, content: &str) -> std::io::Result<bool> {
     }
 }
 
+fn ignore_local_config(rules: &Path) -> std::io::Result<()> {
+    const RULE: &str = "config.local.toml";
+    if create(rules, &format!("{RULE}\n"))? || rules.is_symlink() {
+        return Ok(());
+    }
+    let text = String::from_utf8_lossy(&fs::read(rules)?).into_owned();
+    if text.lines().any(|line| line.trim().trim_start_matches('/') == RULE) {
+        return Ok(());
+    }
+    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    File::options().append(true).open(rules)?.write_all(format!("{gap}{RULE}\n").as_bytes())
+}
+
 impl App<'_> {
     pub(super) async fn init(&self) -> Outcome {
         let top = self.strawpot.project().top().to_owned();
         if self.strawpot.project().repository().is_none() {
             return Err(strawpot_orchestrator::Error::NotARepository(top).into());
+        }
+        if self.strawpot.project().repository().is_some_and(|found| found.current_checkout().is_none()) {
+            return Err(Failure {
+                hint: Some("Run it in one of its worktrees.".to_owned()),
+                ..Failure::usage("no_checkout", "A config is committed, and there is no checkout here")
+            });
         }
         let file = top.join(".strawpot/config.toml");
         let (target, shown) = (file.clone(), short_path(&file));
@@ -121,7 +140,7 @@ impl App<'_> {
             let fit = Fit::of(&top);
             let created = create(&target, &fit.config())?;
             if created {
-                create(&target.with_file_name(".gitignore"), "config.local.toml\n")?;
+                ignore_local_config(&target.with_file_name(".gitignore"))?;
             }
             Ok::<_, std::io::Error>(created.then_some(fit))
         };

@@ -187,6 +187,14 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         (State::Kept, Some(Reason::TakesBackEdits)) => {
             format!("{diff} shows it, {merge} lands it all the same, {discard} drops it")
         }
+        // A private repository has the target only as it was at the start.
+        (State::Kept, Some(Reason::Conflict)) if session.isolation != "worktree" => {
+            format!(
+                "{} hands it to the agent, {} to you",
+                run("resume ID --fix"),
+                run("resume ID --fix -- sh")
+            )
+        }
         (State::Kept, Some(Reason::Conflict)) => {
             format!(
                 "{} hands it to the agent; or `git merge {target}` in its folder, resolve, and {merge}",

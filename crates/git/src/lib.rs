@@ -3,6 +3,7 @@
 //! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
 //! and indexes; the git program does the rest.
 
+mod attributes;
 mod carry;
 mod checkout;
 mod command;

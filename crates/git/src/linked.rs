@@ -24,6 +24,8 @@ pub struct WorkState {
     pub paused: Option<Operation>,
     /// Commits that HEAD has been moved away from, or that only this environment's refs hold.
     pub left_behind: Vec<Oid>,
+    /// The worktrees that were added to a private repository, by the paths that its agent saw.
+    pub worktrees: Vec<PathBuf>,
 }
 
 /// A worktree that strawpot owns, registered or not.
@@ -166,6 +168,7 @@ impl Repository {
             branch: self.head_branch(git_dir)?,
             paused: self.paused_operation(git_dir)?,
             left_behind: departures(&log).filter(|id| self.has_object(*id)).collect(),
+            worktrees: Vec::new(),
         })
     }
 

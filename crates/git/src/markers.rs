@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use crate::merge::{MERGE_TREE, run_marked};
-use crate::{EntryKind, Oid, Repository, Result};
+use crate::{Entry, EntryKind, Oid, Repository, Result};
+
+/// Larger files are not read into memory to look for markers.
+const LARGEST_TEXT: u64 = 64 << 20;
 
 /// A merged tree, in which the files at `paths` have conflict markers if they are text.
 #[derive(Clone, Debug)]
@@ -30,7 +33,7 @@ impl Repository {
             .try_fold(marked.tree, |tree, path| self.tree_with(tree, path, self.entry_at(answer, path)?))
     }
 
-    /// The files of the commit `result` with more conflict markers than any of the commits `sides`
+    /// The files of `result`, a commit or a tree, with more conflict markers than any of the commits `sides`
     /// has there. Outside `conflicted`, a line of `=` alone is taken for a heading's underline.
     pub fn files_with_markers(
         &self,
@@ -38,7 +41,7 @@ impl Repository {
         sides: &[Oid],
         conflicted: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
-        let tree = self.tree_of(result)?;
+        let tree = self.as_tree(result)?;
         let sides = sides.iter().map(|side| self.tree_of(*side)).collect::<Result<Vec<_>>>()?;
         let mut suspects: BTreeSet<_> = conflicted.iter().cloned().collect();
         if let Some(side) = sides.first() {
@@ -60,7 +63,13 @@ impl Repository {
         let file = self
             .entry_at(tree, path)?
             .filter(|entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable));
-        let content = file.map(|entry| self.read_object(entry.id, "blob")).transpose()?.unwrap_or_default();
+        let is_small =
+            |entry: &Entry| !self.gix().find_header(entry.id.0).is_ok_and(|it| it.size() > LARGEST_TEXT);
+        let content = file
+            .filter(is_small)
+            .map(|entry| self.read_object(entry.id, "blob"))
+            .transpose()?
+            .unwrap_or_default();
         let is_marker = |line: &&[u8]| {
             let Some(sign) = line.first().filter(|sign| signs.contains(sign)) else { return false };
             let length = line.iter().take_while(|byte| *byte == sign).count();
@@ -68,7 +77,9 @@ impl Repository {
             if *sign == b'=' {
                 line.len() == 7 && length == 7
             } else {
-                length >= 7 && line.get(length) == Some(&b' ')
+                // It can also make them shorter; then the commit's id gives those of our own merges away.
+                let label = line[length..].strip_prefix(b" ").and_then(|rest| rest.split_str(":").next());
+                label.is_some_and(|label| length >= 7 || Oid::parse(label).is_ok())
             }
         };
         Ok(content.lines().filter(is_marker).count())

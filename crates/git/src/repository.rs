@@ -60,7 +60,9 @@ impl Repository {
     }
 
     pub(crate) fn open(common_dir: PathBuf, here: Option<Checkout>) -> Result<Self> {
-        let listing = Git::new(&common_dir, "config --list -z").env("GIT_DIR", &common_dir).run()?;
+        // With hooks, or our own setting that turns them off would hide the user's.
+        let listing =
+            Git::new(&common_dir, "config --list -z").with_hooks().env("GIT_DIR", &common_dir).run()?;
         let config: BTreeMap<_, _> = records(&listing)
             .map(|record| record.split_once_str("\n").unwrap_or((record, b"true")))
             .map(|(key, value)| (key.to_str_lossy().into_owned(), value.to_vec()))
@@ -102,6 +104,24 @@ impl Repository {
         self.0.config.get(key).map(Vec::as_slice)
     }
 
+    fn config_path(&self, key: &str) -> Option<PathBuf> {
+        let path = to_path(self.config(key)?);
+        Some(path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| home().join(rest)))
+    }
+
+    /// The file that `core.<key>` names, or else the one called `default` in the user's folder for git.
+    pub(crate) fn users_file(&self, key: &str, default: &str) -> PathBuf {
+        let folder =
+            std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home().join(".config"), PathBuf::from);
+        self.config_path(&format!("core.{key}")).unwrap_or_else(|| folder.join("git").join(default))
+    }
+
+    /// The folders that the project's hooks may be in.
+    pub fn hook_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let configured = self.config_path("core.hookspath").map(|path| self.root().join(path));
+        [self.common_dir().join("hooks")].into_iter().chain(configured)
+    }
+
     pub(crate) fn config_keys(&self) -> impl Iterator<Item = &str> {
         self.0.config.keys().map(String::as_str)
     }
@@ -138,6 +158,10 @@ impl Repository {
             _ => self.git(subcommand),
         }
     }
+}
+
+fn home() -> PathBuf {
+    std::env::var_os("HOME").unwrap_or_default().into()
 }
 
 fn is_true(value: &[u8]) -> bool {

@@ -56,18 +56,12 @@ impl Repository {
         for key in self.config_keys().filter(matters) {
             text.extend([key.as_bytes(), b"=", self.config(key).unwrap_or_default(), b"\n"].concat());
         }
-        let variable = |name| std::env::var_os(name).map(PathBuf::from);
-        let home = variable("HOME").unwrap_or_default();
-        let users = match self.config("core.attributesfile").map(to_path) {
-            Some(file) => file.strip_prefix("~").map_or_else(|_| file.clone(), |rest| home.join(rest)),
-            None => {
-                variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/attributes")
-            }
-        };
-        for file in [self.common_dir().join("info/attributes"), users] {
+        for file in
+            [self.common_dir().join("info/attributes"), self.users_file("attributesfile", "attributes")]
+        {
             text.extend(read_if_exists(&file)?.unwrap_or_default());
         }
-        text.extend(variable("GIT_LFS_SKIP_SMUDGE").unwrap_or_default().as_os_str().as_bytes());
+        text.extend(std::env::var_os("GIT_LFS_SKIP_SMUDGE").unwrap_or_default().as_bytes());
         Ok(text)
     }
 

@@ -49,6 +49,16 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// For each of `paths`, whether the environment's attributes send it through one of `filters`.
+    pub fn are_filtered(
+        &self,
+        repository: &Repository,
+        paths: &[&Path],
+        filters: &[&str],
+    ) -> Result<Vec<bool>> {
+        repository.are_filtered(self.index.checkout(), paths, filters)
+    }
+
     /// Turns the files into those of the tree `files`, and the index into that of the tree `staged`.
     pub fn switch(&self, repository: &Repository, files: Oid, staged: Oid) -> Result<()> {
         self.index.switch(self.tree, files)?;

@@ -1,6 +1,7 @@
 //! Turning an agent's name, a task and a role's prompt into a command line.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use crate::config::{AgentConfig, Argument, Config};
 use crate::suggest::nearest;
@@ -93,10 +94,10 @@ impl Launch {
                 let has_work = task.is_some() || (prompt.is_some() && !attended);
                 let unattended = has_work && !agent.task_command.is_empty();
                 let template = if unattended { &agent.task_command } else { &agent.command };
-                let command = fill_arguments(agent, template, task.as_deref(), prompt.as_deref(), unattended);
-                if command.is_empty() {
-                    return Err(Error::TaskNeeded(name.to_owned()));
-                }
+                let mut command =
+                    fill_arguments(agent, template, task.as_deref(), prompt.as_deref(), unattended);
+                let program = command.first_mut().ok_or_else(|| Error::TaskNeeded(name.to_owned()))?;
+                *program = in_home(&*program);
                 (name.to_owned(), command, attended && !unattended)
             }
             (None, None) if attended && task.is_none() => {
@@ -155,8 +156,20 @@ fn choose<'a>(config: &'a Config, presets: &[String]) -> Result<Option<(&'a str,
     if let Some(name) = &config.agent {
         return find(config, name).map(Some);
     }
-    let installed = |agent: &AgentConfig| matches!(agent.command.first(), Some(Argument::Plain(program)) if which::which(program).is_ok());
-    Ok(presets.iter().filter_map(|name| find(config, name).ok()).find(|(_, agent)| installed(agent)))
+    Ok(presets
+        .iter()
+        .filter_map(|name| find(config, name).ok())
+        .find(|(_, agent)| is_installed(agent.command.first())))
+}
+
+/// No shell reads a configured command, so its program's `~` is ours to expand.
+fn in_home(program: impl AsRef<Path>) -> OsString {
+    let inside = program.as_ref().strip_prefix("~").ok().zip(std::env::var_os("HOME"));
+    inside.map_or_else(|| program.as_ref().into(), |(rest, home)| Path::new(&home).join(rest).into())
+}
+
+pub(crate) fn is_installed(program: Option<&Argument>) -> bool {
+    matches!(program, Some(Argument::Plain(program)) if which::which(in_home(program)).is_ok())
 }
 
 fn fill_arguments(

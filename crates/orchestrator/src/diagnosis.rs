@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::config::{Argument, Layers};
+use crate::config::Layers;
 use crate::context::{AUTO, Context};
 use crate::{ConfigValue, Environment, Error, Protection, Result, host};
 
@@ -33,6 +33,9 @@ impl Context {
     pub(crate) fn diagnose(&self) -> Result<Diagnosis> {
         let layers = Layers::from_files(self, &self.config_top())?.with_variables()?;
         let config = layers.resolve()?;
+        for team in layers.team_names() {
+            self.team(&team, &Default::default())?;
+        }
         let mut strategies = Vec::new();
         for strategy in &self.strategies {
             let mut environment = Environment::new("probe".to_owned(), self.home.worktrees().join("probe"));
@@ -59,7 +62,7 @@ impl Context {
                 .agents
                 .get(name)
                 .and_then(|agent| agent.command.first().or(agent.task_command.first()));
-            matches!(program, Some(Argument::Plain(program)) if which::which(program).is_ok())
+            crate::agent::is_installed(program)
         };
         let writable = || tempfile::tempfile_in(self.home.root()).map(drop);
         Ok(Diagnosis {

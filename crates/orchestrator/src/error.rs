@@ -93,11 +93,13 @@ pub enum Error {
     SessionNeeded,
     #[error("Session {0} is in use")]
     Busy(String),
+    #[error("Session {id} cannot start. {why}")]
+    CannotFollow { id: String, why: String },
     #[error("Session {id} is {state}, so it cannot be {action}")]
     WrongState { id: String, state: State, action: &'static str },
     #[error("Session {0} ran in the project itself, so there is nothing to show, land or delete")]
     NotIsolated(String),
-    #[error("Session {0} has no environment any more")]
+    #[error("Session {0} has no environment at present")]
     NoEnvironment(String),
     #[error("Session {0} has no target branch")]
     NoTarget(String),
@@ -183,6 +185,7 @@ impl Error {
             }
             Self::UnknownTeam { .. } => (Usage, "unknown_team"),
             Self::UnknownGroup { .. } | Self::NotAnAttempt(_) => (Usage, "unknown_group"),
+            Self::CannotFollow { .. } => (HeldBack, "predecessor_failed"),
             Self::ConflictsWithEdits(_) => (HeldBack, "conflict"),
             Self::WrongState { .. }
             | Self::NothingToUndo

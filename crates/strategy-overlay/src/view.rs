@@ -18,6 +18,8 @@ use crate::{system, upper};
 
 /// Written before the first mount and removed before the last unmount.
 const STACK_FILE: &str = "stack.json";
+/// Tells that an agent may still be writing through an earlier mount.
+const REMOUNTED: &str = "remounted";
 
 /// All that is needed to mount a view again.
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,8 +67,9 @@ impl View {
         self.folder.join("upper")
     }
 
-    fn work(&self) -> PathBuf {
-        self.folder.join("work")
+    /// Each mount has its own, since a new one empties it.
+    fn work(&self, mount: usize) -> PathBuf {
+        self.folder.join(format!("work-{mount}"))
     }
 
     fn lowers(&self, stack: &Stack) -> Vec<PathBuf> {
@@ -87,13 +90,7 @@ impl View {
         if lstat(&link)?.is_some_and(|found| !found.is_dir()) {
             remove_within(top, &link)?;
         }
-        let line = [
-            b"gitdir: ",
-            self.git_dir().as_os_str().as_bytes(),
-            b"
-",
-        ]
-        .concat();
+        let line = [b"gitdir: ", self.git_dir().as_os_str().as_bytes(), b"\n"].concat();
         Ok(File::create_new(&link).and_then(|mut file| file.write_all(&line)).doing("write", &link)?)
     }
 
@@ -163,7 +160,8 @@ impl View {
             State::Dead => driver::unmount(&self.mount_point)?,
             State::Unmounted => {}
         }
-        let folders = Folders { lowers: self.lowers(&stack), upper: self.upper(), work: self.work() };
+        let earlier = (0..).take_while(|mount| self.work(*mount).exists()).count();
+        let folders = Folders { lowers: self.lowers(&stack), upper: self.upper(), work: self.work(earlier) };
         self.require_whole(&folders)?;
         for folder in [&self.mount_point, &folders.work] {
             fs::create_dir_all(folder).doing("create", folder)?;
@@ -173,6 +171,9 @@ impl View {
                 // Only a second safeguard: see `settle`.
                 let _ = system::make_whiteout(&folders.upper.join(path));
             }
+        }
+        if earlier > 0 {
+            File::create(self.folder.join(REMOUNTED)).doing("write in", &self.folder)?;
         }
         kill_point("mount");
         stack.driver.mount(self.store.root(), &folders, &self.mount_point)?;
@@ -184,17 +185,24 @@ impl View {
     ///
     /// In a folder that was deleted and made again, fuse-overlayfs can find an old file by its name,
     /// and capture would take that for a file that is still there. A new mount gets whiteouts for them.
+    /// And under either driver, one mount does not notice what was written through another.
     pub(crate) fn settle(&self) -> StrategyResult<()> {
-        let Ok(Some(stack @ Stack { driver: Driver::Fuse, .. })) = self.stack() else { return Ok(()) };
-        let hidden = upper::hidden_without_whiteout(&self.upper(), &self.lowers(&stack));
+        let Ok(Some(stack)) = self.stack() else { return Ok(()) };
+        let hidden = match stack.driver {
+            Driver::Fuse => upper::hidden_without_whiteout(&self.upper(), &self.lowers(&stack)),
+            Driver::Kernel => BTreeSet::new(),
+        };
+        let remounted = self.folder.join(REMOUNTED);
         // Each that is not found stays so, because the kernel remembers the answer.
-        if hidden.iter().any(|path| self.mount_point.join(path).symlink_metadata().is_ok())
+        if (remounted.exists()
+            || hidden.iter().any(|path| self.mount_point.join(path).symlink_metadata().is_ok()))
             && let Some(alone) = self.lock()?
             && self.state()? == State::Mounted
         {
             driver::unmount(&self.mount_point)?;
             drop(alone);
             self.mount()?;
+            self.store.remove(&remounted)?;
         }
         Ok(())
     }

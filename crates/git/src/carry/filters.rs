@@ -61,27 +61,19 @@ impl Workspace {
     /// The files to be replaced or deleted that a filter has changed on their way into git.
     fn filtered_files<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a FileChange>> {
         // Git LFS stores all that it cleans away.
-        let strips = |name: &[u8]| {
-            let is_set = |command| {
-                self.repository.config(&format!("filter.{}.{command}", String::from_utf8_lossy(name)))
-            };
-            name != b"lfs" && is_set("clean").or(is_set("process")).is_some()
-        };
-        let mut names =
-            self.repository.config_keys().filter_map(|key| key.strip_prefix("filter.")?.rsplit_once('.'));
+        let filters: Vec<_> = self.repository.clean_filters().filter(|name| *name != "lfs").collect();
         let differs = |file: &&FileChange| {
             let seen = file.seen.map(|version| version.0);
             is_regular(seen) && is_regular(file.change.before) && seen != file.change.before
         };
         let suspects: Vec<_> = plan.files.iter().filter(differs).collect();
-        if suspects.is_empty() || !names.any(|(name, _)| strips(name.as_bytes())) {
-            return Ok(Vec::new());
-        }
-        let paths = suspects.iter().map(|file| &file.change.path);
-        let answers = self.checkout.git("check-attr -z --stdin filter").input_paths(paths).run()?;
-        // Each answer is the path, the attribute and its value.
-        let filters = answers.split(|byte| *byte == 0).skip(2).step_by(3);
-        Ok(suspects.into_iter().zip(filters).filter(|(_, name)| strips(name)).map(|(file, _)| file).collect())
+        let paths: Vec<_> = suspects.iter().map(|file| file.change.path.as_path()).collect();
+        let answers = self.repository.are_filtered(&self.checkout, &paths, &filters)?;
+        Ok(suspects
+            .into_iter()
+            .zip(answers)
+            .filter_map(|(file, is_filtered)| is_filtered.then_some(file))
+            .collect())
     }
 }
 

@@ -104,6 +104,10 @@ impl ScratchIndex {
         Self { settings, ..self }
     }
 
+    pub(crate) fn checkout(&self) -> &Checkout {
+        &self.checkout
+    }
+
     pub(crate) fn work_tree(&self) -> &Path {
         &self.checkout.work_tree
     }

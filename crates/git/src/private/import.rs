@@ -4,13 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use strawpot_fs::{Context, lstat_within, walk};
+use strawpot_fs::{Context, children, lstat_within, walk};
 
 use super::{START_FILE, lines_of};
 use crate::checkout::paused_by_files;
+use crate::command::line_to_path;
 use crate::linked::departures;
 use crate::quarantine::Quarantine;
 use crate::{Error, Oid, Repository, Result, WorkState};
@@ -30,26 +31,32 @@ pub(super) fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-fn branches(git_dir: &Path) -> Result<BTreeMap<Vec<u8>, Oid>> {
+/// The refs below `folder`, which ends in a slash, by the rest of their names.
+fn refs_in(git_dir: &Path, folder: &str) -> Result<BTreeMap<Vec<u8>, Oid>> {
     let mut found = BTreeMap::new();
-    for (id, name) in
-        read(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" refs/heads/"))
-    {
-        found.extend(Oid::parse(id).ok().map(|id| (name.to_vec(), id)));
+    for (id, name) in read(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" ")) {
+        found.extend(name.strip_prefix(folder.as_bytes()).map(<[u8]>::to_vec).zip(Oid::parse(id).ok()));
     }
-    let mut loose = Vec::new();
-    if lstat_within(git_dir, "refs/heads".as_ref())?.is_some() {
-        walk(&git_dir.join("refs/heads"), |file, metadata| {
+    let (top, mut loose) = (Path::new(folder.trim_end_matches('/')), Vec::new());
+    if lstat_within(git_dir, top)?.is_some() {
+        walk(&git_dir.join(top), |file, metadata| {
             let is_ref = metadata.is_file() && file.extension().is_none_or(|extension| extension != "lock");
             loose.extend(file.strip_prefix(git_dir).ok().filter(|_| is_ref).map(Path::to_owned));
             Ok(true)
         })?;
     }
     for file in loose {
-        let name = file.as_os_str().as_encoded_bytes().strip_prefix(b"refs/heads/").unwrap_or_default();
+        let name = file.as_os_str().as_encoded_bytes().strip_prefix(folder.as_bytes()).unwrap_or_default();
         found.extend(Oid::parse(&read(git_dir, &file)?).ok().map(|id| (name.to_vec(), id)));
     }
     Ok(found)
+}
+
+/// The git directories of the worktrees that were added, relative to `git_dir`.
+fn added_worktrees(git_dir: &Path) -> Result<Vec<PathBuf>> {
+    let is_there = lstat_within(git_dir, "worktrees".as_ref())?.is_some_and(|found| found.is_dir());
+    let all = if is_there { children(&git_dir.join("worktrees"))? } else { Vec::new() };
+    Ok(all.iter().filter_map(|folder| Some(folder.strip_prefix(git_dir).ok()?.to_owned())).collect())
 }
 
 impl Repository {
@@ -62,7 +69,7 @@ impl Repository {
         if git_dir.join("reftable").exists() {
             return Err(Error::unreadable("the session's refs", "they were moved to a reftable"));
         }
-        let (branches, head_text) = (branches(git_dir)?, read(git_dir, "HEAD")?);
+        let (branches, head_text) = (refs_in(git_dir, "refs/heads/")?, read(git_dir, "HEAD")?);
         let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
         let head = branch.map_or_else(|| Oid::parse(&head_text).ok(), |branch| branches.get(branch).copied());
         let at_start: BTreeSet<_> =
@@ -73,12 +80,20 @@ impl Repository {
         others.extend(Oid::parse(&read(git_dir, "refs/stash")?));
         let stashes = read(git_dir, "logs/refs/stash")?;
         others.extend(stashes.lines().filter_map(|line| Oid::parse(line.split_str(" ").nth(1)?).ok()));
+        others.extend(refs_in(git_dir, "refs/tags/")?.into_values());
+        let mut worktrees = Vec::new();
+        for added in added_worktrees(git_dir)? {
+            others.extend(Oid::parse(&read(git_dir, added.join("HEAD"))?));
+            worktrees
+                .extend(line_to_path(&read(git_dir, added.join("gitdir"))?).parent().map(Path::to_owned));
+        }
         others.retain(|id| !at_start.contains(id) && Some(*id) != head);
 
         let missing: Vec<_> =
             head.iter().chain(&others).copied().filter(|id| !self.has_object(*id)).collect();
         if !missing.is_empty() {
-            self.import_objects(git_dir, &missing, &at_start, scratch)?;
+            others.extend(self.import_commits(git_dir, &missing, &at_start, scratch)?);
+            others.retain(|id| !at_start.contains(id) && Some(*id) != head);
         }
         let is_commit = |id: &Oid| self.gix().find_header(id.0).is_ok_and(|header| header.kind().is_commit());
         if head.is_some_and(|head| !is_commit(&head)) {
@@ -92,22 +107,26 @@ impl Repository {
             branch: branch.map(|branch| branch.to_str_lossy().into_owned()),
             paused: paused_by_files(git_dir),
             left_behind: others.into_iter().filter(is_commit).collect(),
+            worktrees,
         })
     }
 
-    fn import_objects(
+    /// Returns the commits that `wanted` are, or are tags of.
+    fn import_commits(
         &self,
         git_dir: &Path,
         wanted: &[Oid],
         known: &BTreeSet<Oid>,
         scratch: &Path,
-    ) -> Result<()> {
+    ) -> Result<Vec<Oid>> {
         let quarantine = Quarantine::of_objects(self, git_dir, scratch)?;
         let (here, alternates) = (quarantine.git_dir(), self.alternates_line());
         fs::write(here.join("objects/info/alternates"), alternates).doing("write in", here)?;
-        let kinds = quarantine.git("cat-file --batch-check").input(lines_of(wanted)).run()?;
-        let commits = kinds.lines().filter_map(|line| line.split_once_str(" commit "));
-        let mut revisions: Vec<_> = commits.flat_map(|(id, _)| [id, b"\n"].concat()).collect();
+        let peeled = wanted.iter().flat_map(|id| format!("{id}^{{commit}}\n").into_bytes()).collect();
+        let kinds = quarantine.git("cat-file --batch-check").input(peeled).run()?;
+        let commits = kinds.lines().filter_map(|line| Oid::parse(line.split_once_str(" commit ")?.0).ok());
+        let commits: Vec<_> = commits.collect();
+        let mut revisions = lines_of(&commits);
         for id in known.iter().filter(|id| self.has_object(**id)) {
             revisions.extend(format!("^{id}\n").bytes());
         }
@@ -126,6 +145,6 @@ impl Repository {
             ..UNPACK_LIMIT => "unpack-objects -q --strict",
             _ => "index-pack --stdin --strict",
         };
-        self.git(receive).run_on(open()?)
+        self.git(receive).run_on(open()?).map(|()| commits)
     }
 }

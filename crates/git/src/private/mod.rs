@@ -8,6 +8,7 @@ mod import;
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -16,10 +17,17 @@ use strawpot_fs::{Context, children, read_if_exists, sync_all};
 use crate::command::to_path;
 use crate::{Authorship, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
-/// Lists the commits that the branches were at, so that import can tell which the agent moved.
+/// Lists where the branches and tags were, so that import can tell which the agent moved.
 const START_FILE: &str = "strawpot-start";
 /// The most commits that one pin holds. Local branches come first.
 const MOST_PINNED: usize = 1000;
+
+/// Stands in for a hook that is a link. A copy would not find what lies beside the original, and
+/// through a link the agent could overwrite it.
+const RUN_PROJECTS_HOOK: &str = r#"#!/bin/sh
+IFS= read -r objects < "${0%/*}/../objects/info/alternates"
+exec "${objects%/*}/hooks/${0##*/}" "$@"
+"#;
 
 /// The settings that decide who commits, and what git makes of a file.
 const PORTABLE_KEYS: &[&str] = &[
@@ -94,12 +102,17 @@ impl PrivateRepository {
         files.extend([
             ("HEAD".into(), head.into()),
             ("packed-refs".into(), packed),
-            (START_FILE.into(), lines_of(&tips)),
+            (START_FILE.into(), [lines_of(&tips), lines_of(&tags)].concat()),
             ("config".into(), self.config(sparse, sharing)),
         ]);
-        for name in ["shallow", "info/exclude", "info/attributes"] {
+        for name in ["shallow", "info/attributes"] {
             files.extend(read_if_exists(&common_dir.join(name))?.map(|content| (name.into(), content)));
         }
+        // Away from this host, git would not find the user's own ignore rules. Later lines win.
+        let users =
+            (sharing != Sharing::Host).then(|| fs::read(repository.users_file("excludesfile", "ignore")));
+        let rules = [users.and_then(std::io::Result::ok), read_if_exists(&common_dir.join("info/exclude"))?];
+        files.push(("info/exclude".into(), rules.into_iter().flatten().collect::<Vec<_>>().join(&b'\n')));
         if sharing != Sharing::Nothing {
             files.push(("objects/info/alternates".into(), repository.alternates_line()));
         }
@@ -169,10 +182,17 @@ impl PrivateRepository {
 
     fn copy_hooks(&self) -> Result<()> {
         for hook in children(&self.repository.common_dir().join("hooks"))? {
-            if let Some(name) = hook.file_name().filter(|name| !name.as_bytes().ends_with(b".sample"))
-                && let Ok(source) = hook.canonicalize()
-            {
-                strawpot_fs::copy_tree(&source, &self.git_dir.join("hooks").join(name))?;
+            let Some(name) = hook.file_name().filter(|name| !name.as_bytes().ends_with(b".sample")) else {
+                continue;
+            };
+            let copy = self.git_dir.join("hooks").join(name);
+            let is_program = |found: fs::Metadata| found.is_file() && found.permissions().mode() & 0o111 != 0;
+            if hook.is_symlink() && hook.metadata().is_ok_and(is_program) {
+                fs::write(&copy, RUN_PROJECTS_HOOK)
+                    .and_then(|()| fs::set_permissions(&copy, fs::Permissions::from_mode(0o755)))
+                    .doing("write", &copy)?;
+            } else if let Ok(source) = hook.canonicalize() {
+                strawpot_fs::copy_tree(&source, &copy)?;
             }
         }
         Ok(())
@@ -190,6 +210,7 @@ impl PrivateRepository {
             set("include.path", repository.common_dir().join("config").as_os_str().as_bytes());
             // These often come from an `includeIf` that matches only the project's own path.
             keys.extend(["user.signingkey", "commit.gpgsign", "gpg.format"]);
+            keys.extend(["core.sshcommand", "core.hookspath", "core.excludesfile"]);
         }
         for key in keys {
             repository.config(key).into_iter().for_each(|value| set(key, value));

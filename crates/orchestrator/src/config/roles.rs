@@ -63,7 +63,8 @@ fn read_role(
     let tools = |key| field(key).map(|(_, value)| tool_names(value)).unwrap_or_default();
     let (allowed, denied) = (tools("tools"), tools("disallowedtools"));
     let may_use = |tool: &&str| {
-        (allowed.is_empty() || allowed.iter().any(|name| name == tool || name == "*"))
+        let has_none = field("tools").is_some_and(|(_, value)| value.as_array().is_some_and(Vec::is_empty));
+        ((allowed.is_empty() && !has_none) || allowed.iter().any(|name| name == tool || name == "*"))
             && !denied.iter().any(|name| name == tool)
     };
     let edits = if allowed.is_empty() || allowed.iter().any(|name| name == "*") {

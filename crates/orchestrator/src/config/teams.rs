@@ -78,11 +78,16 @@ fn normalize_task(task: &Value) -> std::result::Result<Value, Wrong> {
 }
 
 impl Layers<'_> {
+    pub(crate) fn team_names(&self) -> Vec<String> {
+        let teams = self.assignments.iter().filter(|assignment| assignment.path[0] == "teams");
+        teams.map(|team| team.path[1].clone()).collect()
+    }
+
     /// The team's tasks, each after those that it waits for, and otherwise as written.
     pub(crate) fn team(&self, name: &str) -> Result<Vec<TeamTask>> {
         let teams = || self.assignments.iter().filter(|assignment| assignment.path[0] == "teams");
         let Some(found) = teams().rfind(|team| tame(&team.path[1]) == tame(name)) else {
-            let known: Vec<_> = teams().map(|team| team.path[1].clone()).collect();
+            let known = self.team_names();
             return Err(Error::UnknownTeam {
                 name: name.to_owned(),
                 nearest: nearest(name, known.iter().map(String::as_str)),

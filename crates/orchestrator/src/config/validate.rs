@@ -119,7 +119,7 @@ fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
             .trim_end_matches(".0")
             .parse::<u32>()
             .map(Value::from)
-            .map_err(|_| must_be("a whole number, 0 or more")),
+            .map_err(|_| must_be("a whole number from 0 to 4294967295")),
         SettingKind::Text => text().map(|text| text.trim().into()),
         SettingKind::Choice(choices) if choices.contains(&word.as_str()) => Ok(word.into()),
         SettingKind::Choice(choices) => Err(Wrong {

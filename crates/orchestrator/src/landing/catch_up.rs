@@ -2,14 +2,12 @@
 //!
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
-use std::path::PathBuf;
-
 use strawpot_git::{Authorship, Expect, Marked, RefUpdate};
 
 use super::fork::ForkKind;
 use crate::lifecycle::capture::Observed;
 use crate::session::Held;
-use crate::{Error, Gap, GitDirectory, MergeStrategy, Oid, Result};
+use crate::{Error, GitDirectory, MergeStrategy, Oid, Result};
 
 impl Held<'_> {
     /// The work has just been captured. Returns what was merged in, for the agent's task.
@@ -43,7 +41,7 @@ impl Held<'_> {
             return Ok(None);
         }
         // Saved first: from here on, however we are cut short, markers hold the work back.
-        self.record.repair.marked = marked.paths.clone();
+        (self.record.repair.marked, self.record.repair.written) = (marked.paths.clone(), Some(marked.tree));
         self.save()?;
         let message = self.record.merge_message(None);
         let merge = self.write_merge(&marked, &[other, work], &message, (&target, tip))?;
@@ -91,20 +89,6 @@ impl Held<'_> {
         Ok(())
     }
 
-    /// For work that was captured amid a conflict: a new environment has the markers, but nothing
-    /// else that would tell of it.
-    pub(crate) fn remember_markers(&mut self) -> Result<()> {
-        let (repository, work) = (self.repository()?, self.record.work()?);
-        let captured = &self.record.captured;
-        if captured.gaps.iter().any(Gap::taints_work) && captured.drafts.contains(&work) {
-            let marked = repository.files_with_markers(work, &repository.read_commit(work)?.parents, &[])?;
-            if !marked.is_empty() && self.record.repair.marked.is_empty() {
-                (self.record.repair.marked, self.record.repair.merge) = (marked, Some(work));
-            }
-        }
-        Ok(())
-    }
-
     /// Puts the merged files in the environment, and returns a commit of them without markers.
     ///
     /// The files go first. Cut short, they look like the agent's own edits; HEAD alone would make
@@ -138,38 +122,5 @@ impl Held<'_> {
         }
         self.hand_over(&self.record.environment)?;
         Ok(merge)
-    }
-
-    /// The files that still have markers of a merge that we handed over. Once there are none, that
-    /// merge and what followed become one commit, so that no marker reaches history either.
-    pub(crate) fn unresolved(&mut self) -> Result<Vec<PathBuf>> {
-        let (repository, work) = (self.repository()?, self.record.work()?);
-        if self.record.repair.marked.is_empty() {
-            return Ok(Vec::new());
-        }
-        let merge = self.record.repair.merge.filter(|merge| repository.has_object(*merge));
-        let sides = merge.map_or_else(
-            || Ok::<_, Error>(vec![self.record.start_point()?]),
-            |merge| Ok(repository.read_commit(merge)?.parents),
-        )?;
-        let left = repository.files_with_markers(work, &sides, &self.record.repair.marked)?;
-        if !left.is_empty() {
-            return Ok(left);
-        }
-        if let Some(merge) = merge.filter(|merge| *merge != work)
-            && repository.contains(work, merge)?
-        {
-            let whole = repository.commit(
-                repository.tree_of(work)?,
-                &sides,
-                &self.record.merge_message(None),
-                Authorship::Safekeeping,
-            )?;
-            self.record.captured.drafts.push(whole);
-            self.adopt(whole, Some(whole), &[])?;
-        }
-        let repair = &mut self.record.repair;
-        (repair.marked, repair.merge, repair.resolved) = (Vec::new(), None, true);
-        Ok(Vec::new())
     }
 }

@@ -10,13 +10,15 @@ use strawpot_git::{Merged, Repository};
 
 use crate::context::Context;
 use crate::session::Record;
-use crate::{Error, Forecast, Oid, Result, Session};
+use crate::{Error, Forecast, MergeStrategy, Oid, Result, Session};
 
 /// A session's own changes: from one tree to another, in these paths.
 struct Work {
     from: Oid,
     to: Oid,
     paths: BTreeSet<PathBuf>,
+    /// The tree that a landing would merge from. It is older than `from` if the base's commits come along.
+    merged_from: Oid,
 }
 
 /// Whether `path` is, lies in or holds one of `paths`.
@@ -88,7 +90,25 @@ impl Context {
             lines_removed: Some(lines().map(|(_, removed)| removed).sum()),
             ..Forecast::default()
         };
-        Ok(Work { from, to, paths })
+        if !record.repair.marked.is_empty() {
+            session.forecast.conflicts_with_target = record.repair.marked.clone();
+        }
+        Ok(Work { from, to, paths, merged_from: self.merged_from(record, to)?.unwrap_or(from) })
+    }
+
+    /// `None` unless the tree `to` is the captured work, whose history is known.
+    fn merged_from(&self, record: &Record, to: Oid) -> Result<Option<Oid>> {
+        let (repository, work) = (self.project.git()?, record.work()?);
+        let tip = record.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten();
+        let Some(tip) =
+            tip.filter(|_| !record.state.is_finished() && repository.tree_of(work).ok() == Some(to))
+        else {
+            return Ok(None);
+        };
+        let strategy = record.landing_strategy();
+        let fork = self.fork_point_at(record, tip, work, strategy.commits())?;
+        let shared = repository.merge_base(tip, work)?.filter(|_| fork.merges_by_history(strategy));
+        Ok(Some(shared.map_or(Ok(fork.tree), |shared| repository.tree_of(shared))?))
     }
 
     fn try_merges(&self, target: &str, bound: &mut [(&mut Session, &Work)]) -> Result<()> {
@@ -98,9 +118,12 @@ impl Context {
         let mut asked = Vec::new();
         for (index, (session, work)) in bound.iter().enumerate() {
             // One that starts from the user's edits is compared with the checkout alone.
-            if session.snapshot.is_none() && overlap(&work.paths, &changed(repository, work.from, committed)?)
+            let (from, is_known) = (work.merged_from, !session.forecast.conflicts_with_target.is_empty());
+            if session.snapshot.is_none()
+                && !is_known
+                && (from != work.from || overlap(&work.paths, &changed(repository, from, committed)?))
             {
-                asked.push((index, [work.from, committed, work.to]));
+                asked.push((index, [from, committed, work.to]));
             }
         }
         for (index, merged) in merge_all(repository, asked)? {
@@ -155,12 +178,12 @@ impl Context {
             } else if overlap(&work.paths, &edited) {
                 asked.push((index, [committed, files, caught_up(repository, work, committed)?]));
             }
-            // An ignored file is in no tree, but is in the way all the same.
+            // An ignored file is in no tree, but is in the way all the same. A commit is even held
+            // by an untracked copy of its own file.
+            let is_local = session.snapshot.is_some() || session.merge_strategy == MergeStrategy::Local;
             for path in &work.paths {
-                let on_disk = strawpot_fs::lstat_within(&checkout.work_tree, path)?
-                    .is_some_and(|found| !found.is_dir());
-                if on_disk
-                    && repository.entry_at(files, path)?.is_none()
+                if strawpot_fs::lstat_within(&checkout.work_tree, path)?.is_some()
+                    && repository.entry_at(if is_local { files } else { committed }, path)?.is_none()
                     && repository.entry_at(work.to, path)?.is_some()
                 {
                     session.forecast.conflicts_with_edits.push(path.clone());
@@ -171,7 +194,10 @@ impl Context {
             let session = &mut bound[index].0;
             let is_dirty = session.snapshot.is_some();
             let ours = conflicts(&merged).iter().filter(|path| is_dirty || touches(&edited, path));
-            session.forecast.conflicts_with_edits.extend(ours.cloned());
+            let paths = &mut session.forecast.conflicts_with_edits;
+            paths.extend(ours.cloned());
+            paths.sort();
+            paths.dedup();
         }
         Ok(())
     }

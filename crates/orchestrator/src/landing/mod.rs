@@ -11,6 +11,7 @@ pub(crate) mod queue;
 mod result;
 pub(crate) mod rewrite;
 mod undo;
+mod unresolved;
 mod verify;
 
 use jiff::Timestamp;
@@ -51,6 +52,14 @@ impl Record {
     /// What "merge it" means when no strategy says.
     pub(crate) fn usual_landing(&self) -> MergeStrategy {
         if self.snapshot.is_some() { MergeStrategy::Local } else { MergeStrategy::Merge }
+    }
+
+    /// What `merge` does unless it is told otherwise.
+    pub(crate) fn landing_strategy(&self) -> MergeStrategy {
+        match self.config.session.merge_strategy {
+            MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard => self.usual_landing(),
+            own => own,
+        }
     }
 }
 

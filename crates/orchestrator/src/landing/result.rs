@@ -6,7 +6,7 @@ use super::fork::{Fork, ForkKind};
 use super::{Attempt, Destination, unless_held};
 use crate::lifecycle::Hold;
 use crate::session::Held;
-use crate::{MergeOptions, MergeStrategy, Notice, Oid, Result};
+use crate::{MergeOptions, MergeStrategy, Notice, Oid, Reason, Result};
 
 pub(super) fn clean(merged: Merged, with: &str) -> Attempt<Oid> {
     Ok(match merged {
@@ -17,7 +17,7 @@ pub(super) fn clean(merged: Merged, with: &str) -> Attempt<Oid> {
 
 impl Fork {
     /// Whether git's own merge base is right, and the base's other commits are to come along.
-    fn merges_by_history(&self, strategy: MergeStrategy) -> bool {
+    pub(super) fn merges_by_history(&self, strategy: MergeStrategy) -> bool {
         self.kind == ForkKind::MergeBase
             || (self.kind == ForkKind::AheadOfTarget && strategy == MergeStrategy::Merge)
     }
@@ -34,6 +34,13 @@ impl Held<'_> {
     ) -> Attempt<Oid> {
         let (repository, work, tip) = (self.repository()?, self.record.work()?, destination.tip);
         let (by_history, tip_tree) = (fork.merges_by_history(strategy), repository.tree_of(tip)?);
+        if by_history && repository.merge_base(tip, work)?.is_none() {
+            let detail = format!(
+                "It shares no history with {}; `--merge-strategy squash` would land its files",
+                destination.branch
+            );
+            return Ok(Err(Hold::new(Reason::LandFailed, detail)));
+        }
         let merged = self.merged_with(tip, fork, strategy)?;
         let tree = unless_held!(clean(merged, &destination.branch));
         let message = options.message.as_deref();

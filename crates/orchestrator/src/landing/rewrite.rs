@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use strawpot_git::{Authorship, Commit, Repository};
+use strawpot_git::{Authorship, Commit, Repository, Snapshot};
 
 use crate::session::{Held, Record};
 use crate::{Oid, Result};
@@ -44,11 +44,57 @@ pub(crate) fn without_manifest(repository: &Repository, record: &Record, head: O
     }
     rewrite(repository, head, &known, |id, commit, parents| {
         let tree = paths.iter().try_fold(commit.tree, |tree, path| repository.tree_with(tree, path, None))?;
-        Ok(match parents {
-            _ if tree == commit.tree && parents == commit.parents => id,
-            [parent] if tree != commit.tree && repository.tree_of(*parent)? == tree => *parent,
-            _ => repository.recommit(commit, tree, parents, Authorship::Safekeeping)?,
-        })
+        with_tree(repository, (id, commit), tree, parents)
+    })
+}
+
+/// `head` with each file that goes through one of `filters` as the `snapshot` has it, from the first
+/// commit that changes it. A private repository may have lacked the filter, and committed a secret in
+/// the clear; or it has kept to itself what the filter stored.
+pub(crate) fn with_filtered_files_of(
+    repository: &Repository,
+    record: &Record,
+    head: Oid,
+    snapshot: &Snapshot,
+    filters: &[&str],
+) -> Result<Oid> {
+    if filters.is_empty() {
+        return Ok(head);
+    }
+    rewrite(repository, head, &others_commits(repository, record)?, |id, commit, parents| {
+        let trees = parents
+            .iter()
+            .map(|parent| repository.tree_of(*parent))
+            .collect::<strawpot_git::Result<Vec<_>>>()?;
+        let first =
+            trees.first().map_or_else(|| repository.tree_of(record.base.unwrap_or(id)), |tree| Ok(*tree))?;
+        let mut changes = repository.diff_trees(first, commit.tree)?;
+        changes.retain(|change| change.after.is_some());
+        let paths: Vec<_> = changes.iter().map(|change| change.path.as_path()).collect();
+        let mut tree = commit.tree;
+        for (change, is_filtered) in changes.iter().zip(snapshot.are_filtered(repository, &paths, filters)?) {
+            let has_it =
+                |tree: &Oid| repository.entry_at(*tree, &change.path).is_ok_and(|it| it == change.after);
+            if is_filtered && !trees.iter().any(has_it) {
+                let cleaned = repository.entry_at(snapshot.tree, &change.path)?;
+                tree = repository.tree_with(tree, &change.path, cleaned.or(change.before))?;
+            }
+        }
+        with_tree(repository, (id, commit), tree, parents)
+    })
+}
+
+/// A commit that is left with no change of its own gives way to its parent.
+fn with_tree(
+    repository: &Repository,
+    (id, commit): (Oid, &Commit),
+    tree: Oid,
+    parents: &[Oid],
+) -> Result<Oid> {
+    Ok(match parents {
+        _ if tree == commit.tree && parents == commit.parents => id,
+        [parent] if tree != commit.tree && repository.tree_of(*parent)? == tree => *parent,
+        _ => repository.recommit(commit, tree, parents, Authorship::Safekeeping)?,
     })
 }
 

@@ -9,7 +9,7 @@ use strawpot_git::{
 use crate::context::Context;
 use crate::landing::rewrite;
 use crate::session::{Held, Record, Stage};
-use crate::{Error, Export, Gap, GitDirectory, Notice, Oid, Result, Step};
+use crate::{Error, Export, Gap, GitDirectory, Notice, Oid, Protection, Result, Step};
 
 /// An environment as it is now. Taking one changes no ref and none of the agent's files.
 pub(crate) struct Observed {
@@ -32,7 +32,7 @@ impl Context {
             None
         };
         let Some(export) = export else { return Ok(None) };
-        let (state, agent_git_dir) = match &export.git {
+        let (mut state, agent_git_dir) = match &export.git {
             GitDirectory::Linked(git_dir) => (repository.work_state(git_dir)?, Some(git_dir.as_path())),
             GitDirectory::Private(git_dir) => {
                 (repository.import_private(git_dir, scratch)?, Some(git_dir.as_path()))
@@ -42,11 +42,9 @@ impl Context {
         let head =
             state.head.or(repository.branch_tip(record.branch()?)?).map_or_else(|| record.work(), Ok)?;
         let real_head = head;
-        let head = match (record.captured.seen, record.captured.work) {
-            // A private HEAD does not follow capture's commits, as a linked one does.
-            (Some(seen), Some(work)) if seen == real_head => work,
-            _ => rewrite::without_manifest(repository, record, head)?,
-        };
+        // A private HEAD does not follow capture's commits, as a linked one does.
+        let known = record.captured.work.filter(|_| record.captured.seen == Some(real_head));
+        let mut head = known.map_or_else(|| rewrite::without_manifest(repository, record, head), Ok)?;
         let mut snapshot = None;
         if strawpot_fs::lstat(&export.files)?.is_some_and(|found| found.is_dir()) {
             let observer = Observer::new(repository, &environment.name);
@@ -68,6 +66,14 @@ impl Context {
             };
             snapshot = Some(observer.snapshot(&request)?);
         }
+        let is_on_host = strategy.protection() < Protection::Host;
+        if let (GitDirectory::Private(_), Some(snapshot), None) = (&export.git, &snapshot, known) {
+            // On this host it has the project's filters, but a store of its own for Git LFS.
+            let filters: Vec<_> =
+                repository.clean_filters().filter(|name| !is_on_host || *name == "lfs").collect();
+            head = rewrite::with_filtered_files_of(repository, record, head, snapshot, &filters)?;
+        }
+        state.worktrees.retain(|path| !is_on_host || path.exists());
         Ok(Some(Observed { export, state, real_head, head, snapshot }))
     }
 
@@ -149,8 +155,12 @@ impl Held<'_> {
         let mut gaps: Vec<_> = state.paused.map(Gap::Paused).into_iter().collect();
         if let Some(snapshot) = &snapshot {
             gaps.extend((snapshot.conflicted && gaps.is_empty()).then_some(Gap::Unresolved));
+            let elsewhere = state
+                .worktrees
+                .iter()
+                .filter(|path| !snapshot.nested_repositories.iter().any(|nested| path.ends_with(nested)));
             gaps.extend(
-                Some(snapshot.nested_repositories.clone())
+                Some(snapshot.nested_repositories.iter().chain(elsewhere).cloned().collect::<Vec<_>>())
                     .filter(|paths| !paths.is_empty())
                     .map(Gap::NestedRepositories),
             );

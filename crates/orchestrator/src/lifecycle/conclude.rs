@@ -48,10 +48,7 @@ impl Context {
         held.record.base()?;
         held.clear_stop_request()?;
         let record = &mut held.record;
-        let strategy = options.merge_strategy.unwrap_or(match record.config.session.merge_strategy {
-            MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard => record.usual_landing(),
-            own => own,
-        });
+        let strategy = options.merge_strategy.unwrap_or(record.landing_strategy());
         let lands = !matches!(strategy, MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard);
         let into = options.into.as_deref().map(|into| self.existing_branch(into)).transpose()?;
         let elsewhere = into.is_some() && into != record.target;

@@ -16,6 +16,7 @@ mod moved;
 pub(crate) mod output;
 mod plan;
 mod ports;
+mod predecessors;
 mod prepare;
 mod queued;
 mod recover;

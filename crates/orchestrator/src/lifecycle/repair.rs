@@ -1,6 +1,8 @@
 //! Handing a conflict or a failed verify back to the agent, and queueing again.
 
+use super::Hold;
 use super::run::deadline_in;
+use crate::frontend::some_of;
 use crate::session::{Held, Stage};
 use crate::{AgentOptions, Error, Event, Gap, MergeStrategy, Reason, Result, State, Task};
 
@@ -19,6 +21,7 @@ impl Held<'_> {
                 Err(Error::ConflictsWithEdits(record.id.clone()))
             }
             Some(Reason::Conflict | Reason::VerifyFailed) => Ok(()),
+            Some(_) if !record.repair.marked.is_empty() => Ok(()),
             _ => Err(Error::NothingToFix(record.id.clone())),
         }
     }
@@ -32,8 +35,7 @@ impl Held<'_> {
             {
                 break;
             }
-            let (strategy, trouble) =
-                (self.record.repair.strategy.unwrap_or(MergeStrategy::Ask), self.record.clone());
+            let strategy = self.record.repair.strategy.unwrap_or(MergeStrategy::Ask);
             let prepared = self.describe_trouble(strategy, advice).and_then(|task| {
                 let agent = AgentOptions { task: Some(Task::Text(task)), ..self.record.launched.options() };
                 Ok(self.context.launch_in(&self.record, &agent)?.0)
@@ -43,24 +45,28 @@ impl Held<'_> {
             else {
                 return self.save();
             };
-            let reason = trouble.reason.unwrap_or(Reason::Conflict);
+            let reason = self
+                .record
+                .reason
+                .filter(|reason| *reason == Reason::VerifyFailed)
+                .unwrap_or(Reason::Conflict);
             launch.variables.push(("STRAWPOT_FIX".into(), reason.to_string().into()));
             self.context.frontend.event(&Event::Repairing { session: &self.view(), attempt, of: attempts });
-            let handed_over = self.context.changed_trees(&self.record, true)?.1;
             self.record.set_state(State::Running, None);
             self.save()?;
             self.open_gate();
             if !self.run_agent(&launch, deadline_in(self.record.launched.timeout))? {
                 break;
             }
-            // A deleted or binary file has no markers to tell that its conflict was passed over.
-            if !self.record.repair.marked.is_empty()
-                && self.repository()?.tree_of(self.record.work()?)? == handed_over
-            {
-                self.record.restore_state(&trouble);
-                self.save()?;
-            } else {
-                self.settle(strategy)?;
+            match self.passed_over()? {
+                none if none.is_empty() => self.settle(strategy)?,
+                conflicts => {
+                    let detail = format!(
+                        "It left the conflict in {} as it was. No marker shows it; `merge` would accept that version",
+                        some_of(&conflicts)
+                    );
+                    self.keep(Hold { conflicts, ..Hold::new(Reason::Conflict, detail) })?;
+                }
             }
         }
         Ok(())
@@ -90,6 +96,13 @@ impl Held<'_> {
                 marker. Between the markers, your side comes first. You need not run git."
             ));
         }
+        let unmarked = self.passed_over()?;
+        parts.extend((!unmarked.is_empty()).then(|| {
+            format!(
+                "These have no markers, being binary or deleted on one side: {}. Rewrite or delete each as is right.",
+                some_of(&unmarked)
+            )
+        }));
         if marked.is_empty() || record.reason == Some(Reason::VerifyFailed) {
             parts.extend(record.detail);
             parts.push("Find the cause and fix it. Do not weaken the check.".to_owned());

@@ -42,6 +42,10 @@ impl Context {
         ))?;
 
         held.clear_stop_request()?;
+        let has_begun = held.record.stage != Stage::Gone || held.view().work.is_some();
+        if let Some(why) = (!has_begun).then(|| held.follow_predecessors()).transpose()?.flatten() {
+            return Err(Error::CannotFollow { id: held.record.id.clone(), why });
+        }
         let trouble = held.record.clone();
         if held.record.stage == Stage::Gone || !held.path().is_dir() {
             held.rebuild()?;

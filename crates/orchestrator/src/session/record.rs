@@ -108,6 +108,8 @@ pub(crate) struct Repair {
     /// The files that we wrote conflict markers into. Nothing lands while they have any.
     #[serde(with = "raw::list")]
     pub(crate) marked: Vec<PathBuf>,
+    /// The tree of the files as we wrote them.
+    pub(crate) written: Option<Oid>,
     /// The merge that stands in until they are resolved.
     pub(crate) merge: Option<Oid>,
     /// Whether the work holds a resolution, which a rebase can take its answers from.

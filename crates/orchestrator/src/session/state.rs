@@ -79,7 +79,7 @@ impl fmt::Display for Reason {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Gap {
-    #[error("a repository or submodule with work of its own: {}", some_of(.0))]
+    #[error("a repository, worktree or submodule with work of its own: {}", some_of(.0))]
     NestedRepositories(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
     #[error("files that git cannot read or record: {}", some_of(.0))]
     Unreadable(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),

@@ -9,7 +9,7 @@ mod shared_git;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use strawpot_fs::{Context, lstat_within};
+use strawpot_fs::{Context, children, lstat_within};
 
 use self::mounts::Mounts;
 pub(super) use self::sandbox::{Sandbox, probe};
@@ -38,6 +38,12 @@ pub(super) fn sandbox(
         }
         // The first is the repository's own; the rest are those of others that it borrows from.
         repository.object_dirs()?.iter().skip(1).for_each(|folder| mounts.read_only(folder));
+        for folder in repository.hook_folders().filter(|folder| folder.is_dir()) {
+            let real =
+                children(&folder)?.into_iter().chain([folder]).filter_map(|path| path.canonicalize().ok());
+            real.filter(|path| !path.starts_with(repository.common_dir()))
+                .for_each(|path| mounts.read_only(&path));
+        }
         match git {
             GitDirectory::Linked(git_dir) => {
                 shared_git::allow_commits(&mut mounts, repository.common_dir(), &git_dir)?;
