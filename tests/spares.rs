@@ -105,3 +105,20 @@ fn a_large_folder_is_deleted_after_the_session_has_ended() {
         world.sh("find ~/.strawpot -name '[0-9][0-9][0-9]' -o -name chores -o -path '*/trash/*' 2> /dev/null || true").is_empty()
     });
 }
+
+#[test]
+fn capture_sees_changes_that_leave_a_folders_modification_time_as_it_was() {
+    let world = world();
+    for (agent, changed) in [
+        ("touch -r pkg/a ~/time; touch pkg/a/new; touch -r ~/time pkg/a", "pkg/a/new"),
+        ("mv pkg/a ~/a; mv pkg/b pkg/a; mv ~/a pkg/b", "pkg/a/file pkg/b/file"),
+        ("cp -a pkg ~/copy; touch ~/copy/b/new; rm -r pkg; mv ~/copy pkg", "pkg/b/new"),
+        ("mv pkg/a ~/moved; ln -s ~/moved pkg/a", "pkg/a pkg/a/file"),
+        ("cp -p z/7 ~/time; echo 8 > z/7; touch -r ~/time z/7", "z/7"),
+    ] {
+        world.start("--name s --merge-strategy discard", agent).exits(0);
+        let session = world.show("s");
+        let paths = session["files_changed"].as_array().unwrap().iter().map(|path| path.as_str().unwrap());
+        assert_eq!(paths.collect::<Vec<_>>().join(" "), changed, "{agent}");
+    }
+}

@@ -49,6 +49,12 @@ pub fn sync(path: &Path) -> Result<()> {
 /// Flushes many paths at once, which lets the filesystem share one journal commit among them.
 pub fn sync_all(paths: &[PathBuf]) -> Result<()> {
     const THREADS: usize = 8;
+    const MANY: usize = 64;
+    if paths.len() > MANY {
+        // Not a large one, whose pages would leave the cache.
+        let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|found| found.len() < 1 << 20);
+        paths.iter().filter(is_small).for_each(|path| crate::system::start_writing_back(path));
+    }
     std::thread::scope(|scope| {
         let workers: Vec<_> = paths
             .chunks(paths.len().div_ceil(THREADS).max(1))

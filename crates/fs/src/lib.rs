@@ -9,6 +9,7 @@ mod mount;
 mod parallel;
 pub mod raw;
 mod remove;
+mod system;
 mod walk;
 
 pub use copy::{copy_file, copy_tree};
@@ -19,4 +20,5 @@ pub use lock::FileLock;
 pub use mount::same_mount;
 pub use parallel::in_parallel;
 pub use remove::{remove_if_small, remove_within};
+pub use system::{boot_id, keeps_folder_times};
 pub use walk::{children, disk_usage, lstat, lstat_within, make_room, walk};

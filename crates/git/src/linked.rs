@@ -92,6 +92,7 @@ impl LinkedWorktree {
 
     /// Takes a copy of the index in `index_dir`, which describes files that are already there.
     pub fn take_index(&self, index_dir: &Path) -> Result<()> {
+        crate::index::Marks::copy(index_dir, self.git_dir());
         crate::index::copy_index(&index_dir.join("index"), &self.git_dir().join("index"))
     }
 

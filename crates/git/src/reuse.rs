@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context, in_parallel, lstat_within, read_if_exists, remove_within, same_mount};
+use strawpot_fs::{Context, lstat, lstat_within, read_if_exists, remove_within, same_mount};
 
 use crate::command::to_path;
-use crate::index::Index;
+use crate::index::{Index, Marks, Scan};
 use crate::{Error, Files, Oid, Repository, Result};
 
 /// What a used checkout has that a fresh one would not, and the other way round.
@@ -74,47 +74,36 @@ impl Repository {
         if !fresh.is_like(files.work_tree, &top) {
             return Err(Error::unreadable(files.work_tree.display(), "its mode or owner was changed"));
         }
-        let look_into = |folder: &Vec<u8>| {
-            let here = files.work_tree.join(to_path(folder));
-            let (mut intact, mut folders, mut foreign) = (Vec::new(), Vec::new(), Vec::new());
-            let mut path = folder.clone();
-            for child in fs::read_dir(&here).doing("list", &here)? {
-                let child = child.doing("list", &here)?;
-                path.truncate(folder.len());
-                path.extend(child.file_name().as_bytes());
-                let inspect = || child.metadata().doing("inspect", &here);
-                if child.file_type().doing("inspect", &here)?.is_dir() {
-                    if !same_mount(&here, &child.path()).unwrap_or(true) {
-                        return Err(Error::unreadable(child.path().display(), "it is a mount point"));
-                    }
-                    path.push(b'/');
-                    if !index.below(&path).is_empty() && fresh.is_like(&child.path(), &inspect()?) {
-                        folders.push(path.clone());
-                        continue;
-                    }
-                } else if let Some(position) = index.position(&path)
-                    && (!thorough || index.is_untouched(position, &inspect()?))
-                {
-                    intact.push(position);
-                    continue;
-                }
-                foreign.push(child.path());
-            }
-            Ok((intact, folders, foreign))
+        let accepts = |folder: &Path, found: &Metadata| match same_mount(files.work_tree, folder) {
+            Ok(false) => Err(Error::unreadable(folder.display(), "it is a mount point")),
+            _ => Ok(fresh.is_like(folder, found)),
         };
-        let (mut wear, mut level) = (Wear::default(), vec![Vec::new()]);
-        let mut is_intact = vec![false; index.entries().count()];
-        while !level.is_empty() {
-            for found in in_parallel(&std::mem::take(&mut level), look_into) {
-                let (intact, folders, foreign) = found?;
-                intact.into_iter().for_each(|position| is_intact[position] = true);
-                level.extend(folders);
-                wear.foreign.extend(foreign);
+        let marks = Marks::read(files.index_dir).unwrap_or_default();
+        let scan = Scan {
+            index: &index,
+            work_tree: files.work_tree,
+            marks: &marks,
+            checks_files: thorough,
+            accepts: &accepts,
+        };
+        let mut wear = Wear::default();
+        for path in scan.differences()? {
+            let foreign = files.work_tree.join(&path);
+            if let Some(found) = lstat(&foreign)? {
+                if found.is_dir() {
+                    accepts(&foreign, &found)?;
+                }
+                wear.foreign.push(foreign);
             }
+            wear.missing.extend(index.paths(index.at_or_below(&path)).map(to_path));
         }
-        let missing = index.entries().zip(is_intact).filter(|(_, intact)| !intact);
-        wear.missing = missing.map(|((path, _), _)| to_path(path)).collect();
         Ok(wear)
+    }
+
+    /// Notes the folders of a checkout that nobody has touched yet. Those that then stay as they are
+    /// need not be listed again, by [`Self::wear`] or by capture.
+    pub fn mark_folders(&self, files: Files<'_>) -> Result<()> {
+        Marks::write(&Index::read(self, &files.index_dir.join("index"))?, files.work_tree, files.index_dir)
     }
 
     /// Whether a checkout of `from` can become one of `to` by changing only the files that differ.

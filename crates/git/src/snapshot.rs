@@ -9,7 +9,7 @@ use strawpot_fs::{Context, lstat, lstat_within, remove_within, rename};
 
 use crate::command::to_path;
 use crate::cone::{FULL, SPARSE};
-use crate::index::{Index, ScratchIndex, copy_index};
+use crate::index::{Index, Marks, Scan, ScratchIndex, copy_index};
 use crate::submodule::SubmoduleState;
 use crate::{Checkout, Entry, EntryKind, Oid, Repository, Result};
 
@@ -105,6 +105,7 @@ impl Observer {
                 strawpot_fs::write_synced(&self.cone_file(), &std::fs::read(&cone).doing("read", &cone)?)?;
             }
             copy_index(&source.join("index"), &draft)?;
+            Marks::copy(source, &self.git_dir);
         } else {
             let git = self.repository.git("read-tree").config("core.splitIndex=false").config(FULL[0]);
             git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
@@ -175,7 +176,8 @@ impl Observer {
         let tracked = agents.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
-        let touched = request.touched.filter(|paths| paths.len() <= MOST_PATHSPECS);
+        let scanned = request.touched.is_none().then(|| self.scan(original, work_tree)).flatten();
+        let touched = request.touched.or(scanned.as_deref()).filter(|paths| paths.len() <= MOST_PATHSPECS);
         let status = index.status_of(touched)?;
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.
@@ -230,6 +232,13 @@ impl Observer {
             conflicted: tracked.has_conflicts(),
             index,
         })
+    }
+
+    /// Where the files may have changed. `None` if only git can tell.
+    fn scan(&self, index: &Index, work_tree: &Path) -> Option<Vec<PathBuf>> {
+        let marks = Marks::read(&self.git_dir).filter(|_| !self.repository.config_flag("core.ignorecase"))?;
+        let scan = Scan { index, work_tree, marks: &marks, checks_files: true, accepts: &|_, _| Ok(true) };
+        Some(scan.differences().ok()?.into_iter().filter(|path| path != Path::new(".git")).collect())
     }
 
     /// Where git is told not to trust the disk's executable bits, the agent's index has the true ones.
@@ -358,14 +367,13 @@ fn repositories_in_tracked_folders(
 ) -> Vec<PathBuf> {
     let mut folders = BTreeSet::new();
     for index in indexes {
-        let mut previous: &[u8] = b"";
-        for (path, _) in index.entries() {
-            let mut folder = path.rsplit_once_str("/").map_or(&b""[..], |(folder, _)| folder);
-            if folder != std::mem::replace(&mut previous, folder) {
-                while !folder.is_empty() && folders.insert(folder) {
-                    folder = folder.rsplit_once_str("/").map_or(&b""[..], |(parent, _)| parent);
-                }
-            }
+        let Some(touched) = touched else {
+            folders.extend(index.folders(0..index.len()));
+            continue;
+        };
+        for path in touched {
+            let above_git: PathBuf = path.iter().take_while(|name| *name != ".git").collect();
+            folders.extend(index.folders(index.at_or_below(&above_git)));
         }
     }
     let folders = folders.into_iter().map(|folder| Path::new(std::ffi::OsStr::from_bytes(folder)));

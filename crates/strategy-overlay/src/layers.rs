@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{Context, FileLock, children, disk_usage, kill_point, sync_all, walk};
 use strawpot_git::Oid;
-use strawpot_orchestrator::{Collected, Freed, Spared, StrategyResult};
+use strawpot_orchestrator::{Collected, Environment, Freed, Spared, StrategyResult};
 
 use crate::store::{Store, read_json, write_json};
 use crate::upper::WHITEOUT_PREFIX;
@@ -20,6 +20,8 @@ use crate::{system, view};
 const DESCRIPTION: &str = "layer.json";
 /// Past this many files, flushing the whole filesystem is quicker than flushing each.
 const MOST_SYNCED_SINGLY: usize = 2000;
+/// Files that were synced are slow to delete.
+const MOST_DELETED_AT_ONCE: usize = 50;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Layer {
@@ -167,18 +169,18 @@ impl Layers {
 
     /// Marks these layers as the most recently used, the topmost last, and makes room for those that were just built.
     /// A failure costs only space, which `gc` frees.
-    pub(crate) fn note_use(&mut self, ids: &[String]) {
+    pub(crate) fn note_use(&mut self, ids: &[String], environment: &Environment) {
         for id in ids.iter().rev() {
             let _ = File::open(self.description(id)).and_then(|file| file.set_modified(SystemTime::now()));
         }
         for new in std::mem::take(&mut self.built) {
-            let _ = self.evict_for(&new);
+            let _ = self.evict_for(&new, environment);
         }
     }
 
     /// Of the idle layers that `new` supersedes, the most recently used checkout stays, so that
     /// going back and forth between two branches builds nothing. Unfinished layers go too.
-    fn evict_for(&mut self, new: &Layer) -> StrategyResult<()> {
+    fn evict_for(&mut self, new: &Layer, environment: &Environment) -> StrategyResult<()> {
         let in_use = self.in_use()?;
         let is_superseded =
             |old: &&Layer| !in_use.contains(&old.id) && (old.parent().is_some() || new.parent().is_none());
@@ -193,7 +195,15 @@ impl Layers {
             }
             None => !in_use.contains(id),
         });
-        evicted.iter().try_for_each(|id| self.remove(id))
+        for id in evicted {
+            if self.complete.get(&id).is_some_and(|old| old.files > MOST_DELETED_AT_ONCE) {
+                self.retire(&id)?;
+                environment.remove_stored_later(&self.store.layer(&id))?;
+            } else {
+                self.remove(&id)?;
+            }
+        }
+        Ok(())
     }
 
     /// Frees every layer that no session stands on.

@@ -172,7 +172,7 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
         view.take_index(&layers.store.layer(&checkout[0].id))?;
         stacked.extend(checkout.into_iter().map(|layer| layer.id));
         view.record(&Stack { driver, layers: stacked.clone() })?;
-        layers.note_use(&stacked);
+        layers.note_use(&stacked, environment);
         drop(layers);
 
         git.join().map_err(|_| StrategyError::other("the git directory could not be made"))??;

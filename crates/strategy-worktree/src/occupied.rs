@@ -14,8 +14,3 @@ pub(crate) fn is_occupied(folder: &Path) -> bool {
         leads_there(&process.join("cwd")) || open_files().any(|file| leads_there(&file.path()))
     })
 }
-
-/// Files were never synced, so they only count until the machine stops.
-pub(crate) fn boot_id() -> Vec<u8> {
-    fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()
-}

@@ -7,11 +7,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context, children, create_private_dir, disk_usage, read_if_exists, remove_within, rename};
+use strawpot_fs::{
+    Context, boot_id, children, create_private_dir, disk_usage, read_if_exists, remove_within, rename,
+};
 use strawpot_git::{Files, Oid, Repository};
 use strawpot_orchestrator::{Collected, Environment, Freed, StrategyResult};
 
-use crate::occupied::{boot_id, is_occupied};
+use crate::occupied::is_occupied;
 
 const SPARE: &str = "spare-";
 /// Holds the commit, and then all else that the files' bytes depend on. It is written last.
@@ -39,6 +41,7 @@ impl<'a> Spares<'a> {
         Files { work_tree, index_dir: &self.own, cone: &[] }
     }
 
+    /// The files were never synced, so they only count until the machine stops.
     fn conditions(&self) -> StrategyResult<Vec<u8>> {
         Ok([boot_id(), self.repository.checkout_settings()?].concat())
     }
@@ -57,6 +60,7 @@ impl<'a> Spares<'a> {
             fs::create_dir(path).doing("create", path)?;
             self.repository.check_out(self.files(path), None, commit)?;
         }
+        self.repository.mark_folders(self.files(path))?;
         let origin = self.own.join(ORIGIN);
         Ok(fs::write(&origin, [format!("{commit}\n").into(), self.conditions()?].concat())
             .doing("write", &origin)?)

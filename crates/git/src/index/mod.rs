@@ -4,9 +4,12 @@
 //! [`excerpt`] with the entries that matter, and we put its answer back.
 
 mod excerpt;
+mod marks;
+mod scan;
 mod scratch;
 mod trees;
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{BufWriter, Write};
 use std::ops::Range;
@@ -19,6 +22,8 @@ use bstr::{BStr, ByteSlice};
 use gix::index::entry::{Flags, Mode};
 use strawpot_fs::Context;
 
+pub(crate) use self::marks::Marks;
+pub(crate) use self::scan::Scan;
 pub(crate) use self::scratch::ScratchIndex;
 use crate::command::to_path;
 use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
@@ -113,12 +118,36 @@ impl Index {
                 + self.0.entries()[first..].partition_point(|entry| entry.path(&self.0).starts_with(folder))
     }
 
-    /// Whether `found` is the very file that git wrote for an entry. Any change to its bytes, mode,
-    /// owner, links or attributes moves its ctime, which no process can set.
-    pub(crate) fn is_untouched(&self, position: usize, found: &Metadata) -> bool {
-        let written = self.0.timestamp();
-        let before = (written.unix_seconds(), written.nanoseconds().into());
-        self.0.entries().get(position).is_some_and(|entry| is_as_recorded(entry, found, before))
+    pub(crate) fn len(&self) -> usize {
+        self.0.entries().len()
+    }
+
+    /// The positions of `path` and of all below it.
+    pub(crate) fn at_or_below(&self, path: &Path) -> Range<usize> {
+        let file = self.position(path.as_os_str().as_bytes());
+        file.map_or_else(|| self.below(path.join("").as_os_str().as_bytes()), |file| file..file + 1)
+    }
+
+    pub(crate) fn paths(&self, positions: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        self.0.entries()[positions].iter().map(|entry| entry.path(&self.0).as_bytes())
+    }
+
+    /// Every folder above these entries, but for the top one.
+    pub(crate) fn folders(&self, positions: Range<usize>) -> BTreeSet<&[u8]> {
+        let parent = |path| <[u8]>::rsplit_once_str(path, "/").map_or(&b""[..], |(folder, _)| folder);
+        let (mut folders, mut previous) = (BTreeSet::new(), &b""[..]);
+        for mut folder in self.paths(positions).map(parent) {
+            if folder != std::mem::replace(&mut previous, folder) {
+                while !folder.is_empty() && folders.insert(folder) {
+                    folder = parent(folder);
+                }
+            }
+        }
+        folders
+    }
+
+    fn written_at(&self) -> (i64, i64) {
+        (self.0.timestamp().unix_seconds(), self.0.timestamp().nanoseconds().into())
     }
 
     /// The files that a build made in the checkout of `other` could take for older than they are:
@@ -161,21 +190,33 @@ impl Index {
     }
 }
 
-/// A change within the clock's tick would have the same times, so the file must date from `before`
-/// anyone else could write to it.
-fn is_as_recorded(entry: &gix::index::Entry, found: &Metadata, before: (i64, i64)) -> bool {
-    let stat = entry.stat;
-    // The index keeps the low 32 bits of each.
-    let now = [
-        found.ctime(),
-        found.ctime_nsec(),
-        found.mtime(),
-        found.mtime_nsec(),
-        found.ino() as i64,
-        found.len() as i64,
-    ];
-    let then = [stat.ctime.secs, stat.ctime.nsecs, stat.mtime.secs, stat.mtime.nsecs, stat.ino, stat.size];
-    now.map(|number| number as u32) == then && (found.ctime(), found.ctime_nsec()) < before
+/// A file's ctime, mtime, inode and size, of which an index keeps the low 32 bits.
+struct Stamp([u32; 6]);
+
+impl From<&Metadata> for Stamp {
+    fn from(found: &Metadata) -> Self {
+        let [a, b, c, d] = [found.ctime(), found.ctime_nsec(), found.mtime(), found.mtime_nsec()];
+        Self([a as u32, b as u32, c as u32, d as u32, found.ino() as u32, found.len() as u32])
+    }
+}
+
+impl From<&rustix::fs::Stat> for Stamp {
+    fn from(found: &rustix::fs::Stat) -> Self {
+        let (changed, modified) = (found.st_ctime as u32, found.st_mtime as u32);
+        let (a, b) = (found.st_ctime_nsec as u32, found.st_mtime_nsec as u32);
+        Self([changed, a, modified, b, found.st_ino as u32, found.st_size as u32])
+    }
+}
+
+impl Stamp {
+    /// Whether it is the very file that git wrote for `entry`. Any change to its bytes, mode, owner,
+    /// links or attributes moves its ctime, which no process can set. A change within the clock's
+    /// tick would not, so the file must date from `before` anyone else could write to it.
+    fn is_as_recorded(&self, entry: &gix::index::Entry, before: (i64, i64)) -> bool {
+        let gix::index::entry::Stat { ctime, mtime, ino, size, .. } = entry.stat;
+        self.0 == [ctime.secs, ctime.nsecs, mtime.secs, mtime.nsecs, ino, size]
+            && (ctime.secs.into(), ctime.nsecs.into()) < before
+    }
 }
 
 fn describe(entry: &gix::index::Entry) -> Entry {

@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use strawpot_fs::Context;
 
 use super::excerpt::Excerpt;
-use super::{Index, copy_opened, is_as_recorded};
+use super::{Index, Stamp, copy_opened};
 use crate::command::{Git, to_path};
 use crate::{Checkout, Entry, Error, Oid, Repository, Result};
 
@@ -172,7 +172,8 @@ impl ScratchIndex {
             let is_decided = |found: Metadata| {
                 let is_plainly_changed =
                     (found.mtime() as u32, found.len() as u32) != (entry.stat.mtime.secs, entry.stat.size);
-                is_plainly_changed || is_as_recorded(entry, &found, (placed.ctime(), placed.ctime_nsec()))
+                is_plainly_changed
+                    || Stamp::from(&found).is_as_recorded(entry, (placed.ctime(), placed.ctime_nsec()))
             };
             if entry.stat.mtime.secs > second || !found.map_or(true, is_decided) {
                 return Ok(());

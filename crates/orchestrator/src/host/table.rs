@@ -18,8 +18,7 @@ mod platform {
         let (state, threads, started) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
         // A zombie leader can still have running threads.
         let ended = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        (!ended).then(|| format!("{started} {}", boot.trim()))
+        (!ended).then(|| format!("{started} {}", strawpot_fs::boot_id().trim_ascii().escape_ascii()))
     }
 
     pub(in crate::host) fn with_lock_limit(limit: u64) -> Vec<Pid> {

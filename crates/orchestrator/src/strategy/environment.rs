@@ -107,7 +107,7 @@ impl Environment {
     /// Deletes the working directory. It refuses any that strawpot did not make, follows no link
     /// and crosses no mount. This blocks, but leaves most of a large one for later.
     pub fn remove_files(&self) -> StrategyResult<()> {
-        self.throw_away(&self.owned, &self.path)
+        self.throw_away(&self.owned, &self.path, DELETED_AT_ONCE)
     }
 
     /// Whether the working directory lies where strawpot makes them, and so may be moved or deleted.
@@ -117,11 +117,16 @@ impl Environment {
 
     /// Like [`Self::remove_files`], for something in [`Self::store`].
     pub fn remove_stored(&self, path: &Path) -> StrategyResult<()> {
-        self.throw_away(&self.store, path)
+        self.throw_away(&self.store, path, DELETED_AT_ONCE)
     }
 
-    fn throw_away(&self, owned: &Path, path: &Path) -> StrategyResult<()> {
-        if !remove_if_small(owned, path, DELETED_AT_ONCE)? {
+    /// The same, for what is known to be slow to delete.
+    pub fn remove_stored_later(&self, path: &Path) -> StrategyResult<()> {
+        self.throw_away(&self.store, path, 1)
+    }
+
+    fn throw_away(&self, owned: &Path, path: &Path, at_once: usize) -> StrategyResult<()> {
+        if !remove_if_small(owned, path, at_once)? {
             let place = self.trash.join(crate::session::name::new_uid());
             if create_private_dir(&self.trash).and_then(|()| rename(path, &place)).is_err() {
                 remove_within(owned, path)?;
