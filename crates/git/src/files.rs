@@ -45,13 +45,7 @@ impl Repository {
         work: impl FnOnce(&ScratchIndex) -> Result<()>,
     ) -> Result<()> {
         let git_dir = files.index_dir.join("strawpot-checkout");
-        let write = |file: PathBuf, content: &[u8]| {
-            fs::create_dir_all(file.parent().unwrap_or(&file))
-                .and_then(|()| fs::write(&file, content))
-                .doing("write", &file)
-        };
-        write(git_dir.join("commondir"), &[self.common_dir().as_os_str().as_bytes(), b"\n"].concat())?;
-        write(git_dir.join("HEAD"), b"ref: refs/heads/.invalid\n")?;
+        self.make_headless_git_dir(&git_dir)?;
         if !files.cone.is_empty() {
             for folder in [&git_dir, files.index_dir] {
                 write(folder.join("info/sparse-checkout"), &cone_patterns(files.cone))?;
@@ -69,8 +63,19 @@ impl Repository {
         result
     }
 
+    /// A git directory with the repository's objects and config, and no commit checked out.
+    pub(crate) fn make_headless_git_dir(&self, git_dir: &Path) -> Result<()> {
+        write(git_dir.join("commondir"), &[self.common_dir().as_os_str().as_bytes(), b"\n"].concat())?;
+        write(git_dir.join("HEAD"), b"ref: refs/heads/.invalid\n")
+    }
+
     /// One checkout worker for each core, unless the user has chosen a number.
     pub(crate) fn in_parallel(&self, git: Git) -> Git {
         if self.config("checkout.workers").is_some() { git } else { git.config("checkout.workers=0") }
     }
+}
+
+fn write(file: PathBuf, content: &[u8]) -> Result<()> {
+    let folder = file.parent().unwrap_or(&file);
+    Ok(fs::create_dir_all(folder).and_then(|()| fs::write(&file, content)).doing("write", &file)?)
 }

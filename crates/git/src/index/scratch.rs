@@ -207,7 +207,10 @@ impl ScratchIndex {
         else {
             return Ok(self.git_on(&self.written()?, subcommand));
         };
-        self.git_on_excerpt(&excerpt, subcommand)
+        // With a HEAD, git would go through all of its trees to compare them with the excerpt.
+        let headless = self.folder.path().join("headless");
+        self.repository.make_headless_git_dir(&headless)?;
+        Ok(self.git_on_excerpt(&excerpt, subcommand)?.env("GIT_DIR", headless))
     }
 
     fn in_memory(&self) -> Option<RefMut<'_, Arc<Index>>> {

@@ -25,14 +25,9 @@ impl Context {
             let (record, plan) = (&record, &plan);
             scope.spawn(move || {
                 let _said = said;
-                // On a large checkout it would take a core from the start itself.
-                let unseen =
-                    (!is_unattended || !self.has_large_checkout()).then(|| self.unseen_by(record, plan));
+                let unseen = self.unseen_by(record, plan);
                 if on_started.recv().is_ok() {
-                    unseen
-                        .unwrap_or_else(|| self.unseen_by(record, plan))
-                        .into_iter()
-                        .for_each(|notice| self.notice(notice));
+                    unseen.into_iter().for_each(|notice| self.notice(notice));
                 }
             });
             held.begin_work(plan, move || {
@@ -45,13 +40,6 @@ impl Context {
                 });
             })
         })
-    }
-
-    /// More than about 20,000 files, by the size of its index.
-    fn has_large_checkout(&self) -> bool {
-        let index =
-            self.project.checkout().and_then(|checkout| checkout.git_dir.join("index").metadata().ok());
-        index.is_some_and(|index| index.len() > 2 << 20)
     }
 
     /// Takes the name, saves the record and pins the base. There is no environment yet.
