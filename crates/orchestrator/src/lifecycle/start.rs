@@ -1,7 +1,7 @@
 //! `start` and `create`: a plan becomes a session, and a failure leaves nothing behind.
 
 use std::sync::mpsc::channel;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use strawpot_git::{Expect, RefUpdate, branch_ref};
 
@@ -9,6 +9,9 @@ use super::plan::{Plan, Worker};
 use crate::context::Context;
 use crate::session::{Held, Record, Stage};
 use crate::{Environment, Error, Event, Notice, Result, Session, StartOptions};
+
+/// Time enough to say what a small checkout has uncommitted before the agent's output begins.
+const LOOK_AT_SMALL_CHECKOUT: Duration = Duration::from_millis(100);
 
 impl Context {
     /// Runs a session from start to end. Without `with_agent`, it is left open instead.
@@ -21,6 +24,7 @@ impl Context {
         let (record, (started, on_started), (said, on_said)) =
             (held.record.clone(), channel(), channel::<()>());
         let is_unattended = plan.launch.as_ref().is_some_and(|launch| !launch.interactive);
+        let began = Instant::now();
         std::thread::scope(|scope| {
             let (record, plan) = (&record, &plan);
             scope.spawn(move || {
@@ -33,11 +37,8 @@ impl Context {
             held.begin_work(plan, move || {
                 let _ = started.send(());
                 // An agent that takes the terminal must not be written over. Any other need not wait long.
-                let _ = on_said.recv_timeout(if is_unattended {
-                    Duration::from_millis(40)
-                } else {
-                    Duration::MAX
-                });
+                let patience = if is_unattended { LOOK_AT_SMALL_CHECKOUT } else { Duration::MAX };
+                let _ = on_said.recv_timeout(patience.saturating_sub(began.elapsed()));
             })
         })
     }
