@@ -142,7 +142,7 @@ fn docker(folder: &std::path::Path, report: &mut Report) {
 fn crowd(folder: &std::path::Path, report: &mut Report) {
     let project = Project::small(folder, "crowd");
     let strawpot = Strawpot::new(&project, "home", "", "");
-    let samples = alternate(rounds(3), &[&|| strawpot.at_once(100), &|| strawpot.at_once(10)]);
+    let samples = alternate(rounds(5), &[&|| strawpot.at_once(100), &|| strawpot.at_once(10)]);
     report.whole("700 files, 100 sessions at once against 10", &samples[0], &samples[1], Some(12.0));
 }
 

@@ -52,8 +52,21 @@ impl fmt::Display for Operation {
 impl Repository {
     /// The main checkout and every linked one, whether or not its folder is there.
     pub fn checkouts(&self) -> Result<Vec<Checkout>> {
-        let mut checkouts: Vec<_> = self.main_checkout().cloned().into_iter().collect();
+        self.checkouts_where(|_| Ok(true))
+    }
+
+    /// Those whose git directory is `wanted`, which is asked first because finding a folder is slow.
+    fn checkouts_where(&self, wanted: impl Fn(&Path) -> Result<bool>) -> Result<Vec<Checkout>> {
+        let mut checkouts = Vec::new();
+        if let Some(main) = self.main_checkout()
+            && wanted(&main.git_dir)?
+        {
+            checkouts.push(main.clone());
+        }
         for git_dir in children(&self.common_dir().join("worktrees"))? {
+            if !wanted(&git_dir)? {
+                continue;
+            }
             let Some(link) = read_if_exists(&git_dir.join("gitdir"))? else { continue };
             if let Some(work_tree) = git_dir.join(line_to_path(&link)).parent() {
                 let work_tree = work_tree.canonicalize().unwrap_or_else(|_| work_tree.to_owned());
@@ -108,18 +121,14 @@ impl Repository {
             ("rebase-apply/head-name", &*full_name),
             ("BISECT_START", branch),
         ];
-        let mut holders = Vec::new();
-        for checkout in self.checkouts()? {
-            let mut holds = self.head_branch(&checkout.git_dir)?.as_deref() == Some(branch);
+        self.checkouts_where(|git_dir| {
+            let mut holds = self.head_branch(git_dir)?.as_deref() == Some(branch);
             for (file, name) in returns {
-                holds |= read_if_exists(&checkout.git_dir.join(file))?
+                holds |= read_if_exists(&git_dir.join(file))?
                     .is_some_and(|text| text.trim_ascii() == name.as_bytes());
             }
-            if holds {
-                holders.push(checkout);
-            }
-        }
-        Ok(holders)
+            Ok(holds)
+        })
     }
 
     pub fn paused_operation(&self, git_dir: &Path) -> Result<Option<Operation>> {

@@ -7,6 +7,8 @@ use bstr::ByteSlice;
 use crate::command::{records, to_path};
 use crate::{Oid, Repository, Result};
 
+const MERGE_BASES_KEPT: usize = 256;
+
 /// One line of a diffstat.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,8 +24,17 @@ impl Repository {
         if one == other {
             return Ok(Some(one));
         }
-        if let Ok(Some(base)) = self.gix().merge_base(one.0, other.0) {
-            return Ok(Some(Oid(base.detach())));
+        // A landing asks about one pair several times, and each walk passes all that has landed since.
+        let pair = [one.min(other), one.max(other)];
+        let known = self.merge_bases().get(&pair).copied();
+        if let Some(base) = known.or_else(|| Some(Oid(self.gix().merge_base(one.0, other.0).ok()??.detach())))
+        {
+            let mut known = self.merge_bases();
+            if known.len() == MERGE_BASES_KEPT {
+                known.clear();
+            }
+            known.insert(pair, base);
+            return Ok(Some(base));
         }
         let found = self.git("merge-base").oid(one).oid(other).run_optional()?;
         found.map(|hex| Oid::parse(&hex)).transpose()

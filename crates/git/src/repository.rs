@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bstr::ByteSlice;
 use strawpot_fs::{Context, read_if_exists};
 
 use crate::command::{Git, line_to_path, records, require_recent_git, to_path};
-use crate::{Checkout, Error, Result};
+use crate::{Checkout, Error, Oid, Result};
 
 /// A repository, as seen from the folder it was found in. Cheap to clone.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ struct Inner {
     here: Option<Checkout>,
     config: BTreeMap<String, Vec<u8>>,
     gix: gix::ThreadSafeRepository,
+    merge_bases: Mutex<BTreeMap<[Oid; 2], Oid>>,
 }
 
 impl std::fmt::Debug for Repository {
@@ -77,7 +78,7 @@ impl Repository {
         let options = gix::open::Options::isolated().open_path_as_is(true).with_trust(gix::sec::Trust::Full);
         let gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
             .map_err(|error| Error::unreadable(common_dir.display(), error))?;
-        Ok(Self(Arc::new(Inner { common_dir, main, here, config, gix })))
+        Ok(Self(Arc::new(Inner { common_dir, main, here, config, gix, merge_bases: Mutex::default() })))
     }
 
     /// The git directory that all worktrees share.
@@ -139,12 +140,16 @@ impl Repository {
         self.0.gix.to_thread_local()
     }
 
+    pub(crate) fn merge_bases(&self) -> MutexGuard<'_, BTreeMap<[Oid; 2], Oid>> {
+        self.0.merge_bases.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn hash_kind(&self) -> gix::hash::Kind {
         self.0.gix.objects.object_hash()
     }
 
-    pub(crate) fn null(&self) -> crate::Oid {
-        crate::Oid(self.hash_kind().null())
+    pub(crate) fn null(&self) -> Oid {
+        Oid(self.hash_kind().null())
     }
 
     pub(crate) fn git(&self, subcommand: &str) -> Git {
