@@ -93,6 +93,8 @@ fn each_shell_completes_session_ids() {
     if has("fish") {
         let found = world.sh("fish -c 'strawpot completions fish | source; complete -C \"strawpot merge al\"; complete -C \"strawpot start --role rev\"'");
         assert_eq!(found, "alpha-one\tkept\nreviewer");
+        let elsewhere = "cd; fish -c 'strawpot completions fish | source; complete -C \"strawpot -C ../project show al\"'";
+        assert_eq!(world.sh(elsewhere), "alpha-one\tkept");
     }
     let setups = [
         ("bash", "source <(strawpot completions bash)"),

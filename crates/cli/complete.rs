@@ -30,10 +30,12 @@ pub(crate) fn script(shell: Shell) -> std::io::Result<Vec<u8>> {
 
 /// A failure completes nothing: there is nowhere to report it.
 fn ask<T: Default>(question: impl AsyncFnOnce(Orchestrator) -> Result<T>) -> T {
+    // The words of the line that is being completed are among our own arguments.
+    let directory = std::env::args_os().skip_while(|word| word != "-C").nth(1).unwrap_or_else(|| ".".into());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok();
     runtime
         .and_then(|runtime| {
-            runtime.block_on(async { question(crate::orchestrator().open(".").await?).await }).ok()
+            runtime.block_on(async { question(crate::orchestrator().open(directory).await?).await }).ok()
         })
         .unwrap_or_default()
 }

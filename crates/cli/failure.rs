@@ -84,6 +84,7 @@ fn hint(error: &Error) -> Option<String> {
         Error::UnknownTeam { nearest, known, .. } => format!("{}There are {}.", did_you_mean(nearest.as_ref()), known.join(", ")),
         Error::UnknownGroup { nearest, .. } => format!("{}`strawpot start --attempts 3 --name NAME` starts some.", did_you_mean(nearest.as_ref())),
         Error::CannotFollow { id, .. } => format!("Resume or merge what it comes after, then `strawpot resume {id}`."),
+        Error::RivalLanded { id, landed } => format!("`strawpot undo {landed}` takes that back; `strawpot merge {id}` lands both."),
         Error::NotAnAttempt(id) => format!("`strawpot merge {id}` lands it."),
         Error::NothingToFix(id) => format!("`strawpot resume {id}` runs its agent again."),
         Error::ConflictsWithEdits(id) => format!("Commit or move your side of it, then `strawpot merge {id}`."),

@@ -29,6 +29,7 @@ fn attempts_are_compared_and_one_is_picked() {
         "landed discarded discarded"
     );
     assert_eq!(world.sh("cat answer"), "1\n2");
+    world.run("strawpot pick fix-1").exits(2).says("fix-2, has already landed");
     world.assert_nothing_left();
     assert_eq!(world.sh("strawpot undo; strawpot merge fix-1; cat answer"), "1");
     world.run("strawpot compare fox").exits(2).says("`fix`");

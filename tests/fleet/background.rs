@@ -139,3 +139,13 @@ fn the_log_stays_bounded_when_strawpot_dies_and_the_agent_lives_on() {
     let size: u64 = world.sh("strawpot logs s | wc -c").trim().parse().unwrap();
     assert!((1..=64 << 20).contains(&size), "{size}");
 }
+
+#[test]
+fn following_a_log_ends_when_its_reader_does() {
+    let world = World::new();
+    let session =
+        world.spawn("--name s", "signal up; until [ -e $SIGNALS/go ]; do echo line; sleep 0.05; done");
+    world.wait_for("up");
+    assert_eq!(world.sh("strawpot logs -f s | head -n 1; signal go"), "line");
+    session.finish().exits(0);
+}

@@ -131,7 +131,7 @@ impl App<'_> {
             self.strawpot.with_frontend(collector.clone()).replay_log(session.handle(), follow).await?;
             ui::print_json(&serde_json::json!({ "id": session.id, "output": collector.take_output() }));
         } else {
-            let relay = Arc::new(Relay::new(stdout().is_terminal()));
+            let relay = Arc::new(Relay::new(stdout().is_terminal(), self.ui.interrupt()));
             self.strawpot.with_frontend(relay).replay_log(session.handle(), follow).await?;
         }
         Ok(Code::Done)

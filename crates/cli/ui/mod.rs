@@ -33,8 +33,12 @@ pub(crate) struct Ui {
 // A closed pipe or a lost terminal must not end a session half-way, so write errors are dropped.
 
 pub(crate) fn print_bytes(bytes: &[u8]) {
+    let _ = try_print(bytes);
+}
+
+fn try_print(bytes: &[u8]) -> std::io::Result<()> {
     let mut stdout = stdout().lock();
-    let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
+    stdout.write_all(bytes).and_then(|()| stdout.flush())
 }
 
 pub(crate) fn print_json(value: &impl serde::Serialize) {

@@ -7,10 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anstream::adapter::{StripBytes, strip_str};
 use anstyle::AnsiColor;
-use strawpot_orchestrator::{Event, Frontend, Session, Stream};
+use strawpot_orchestrator::{Event, Frontend, Interrupt, Session, Stream};
 
 use super::text::lines;
-use super::{answer, describe, print_bytes};
+use super::{answer, describe, try_print};
 
 /// A line that grows past this is passed on unfinished, so that memory stays bounded.
 const LONGEST_LINE: usize = 8192;
@@ -111,21 +111,24 @@ impl Frontend for Journal {
 }
 
 /// A log on its way to stdout: as it is for a program, and without control codes for a terminal.
-pub(crate) struct Relay(Option<Mutex<StripBytes>>);
+pub(crate) struct Relay {
+    stripper: Option<Mutex<StripBytes>>,
+    /// Raised once nobody reads any more, as after `| head`.
+    interrupt: Interrupt,
+}
 
 impl Relay {
-    pub(crate) fn new(to_terminal: bool) -> Self {
-        Self(to_terminal.then(Mutex::default))
+    pub(crate) fn new(to_terminal: bool, interrupt: Interrupt) -> Self {
+        Self { stripper: to_terminal.then(Mutex::default), interrupt }
     }
 }
 
 impl Frontend for Relay {
     fn output(&self, _: Stream, bytes: &[u8]) {
-        match &self.0 {
-            Some(stripper) => {
-                print_bytes(&lock(stripper).strip_next(bytes).flatten().copied().collect::<Vec<_>>())
-            }
-            None => print_bytes(bytes),
+        let strip =
+            |stripper| lock::<StripBytes>(stripper).strip_next(bytes).flatten().copied().collect::<Vec<_>>();
+        if try_print(self.stripper.as_ref().map(strip).as_deref().unwrap_or(bytes)).is_err() {
+            self.interrupt.raise();
         }
     }
 }

@@ -79,6 +79,8 @@ pub enum Error {
     UnknownGroup { name: String, nearest: Option<String> },
     #[error("Session {0} is not one of several attempts")]
     NotAnAttempt(String),
+    #[error("Another attempt, {landed}, has already landed")]
+    RivalLanded { id: String, landed: String },
     #[error("Session {0} is not held by a conflict or a failed verify")]
     NothingToFix(String),
     #[error("Session {0} conflicts with your uncommitted work, which its agent must not commit")]
@@ -185,6 +187,7 @@ impl Error {
             }
             Self::UnknownTeam { .. } => (Usage, "unknown_team"),
             Self::UnknownGroup { .. } | Self::NotAnAttempt(_) => (Usage, "unknown_group"),
+            Self::RivalLanded { .. } => (Usage, "rival_landed"),
             Self::CannotFollow { .. } => (HeldBack, "predecessor_failed"),
             Self::ConflictsWithEdits(_) => (HeldBack, "conflict"),
             Self::WrongState { .. }

@@ -102,6 +102,15 @@ impl Context {
         if !chosen.group.as_ref().is_some_and(|group| group.rivals) {
             return Err(Error::NotAnAttempt(chosen.id));
         }
+        let is_rival = |other: &Record| other.group == chosen.group && other.uid != chosen.uid;
+        let landed =
+            self.records()?.into_iter().find(|other| is_rival(other) && other.state == State::Landed);
+        if let Some(landed) = landed.filter(|_| chosen.state != State::Landed) {
+            return Err(Error::RivalLanded {
+                id: chosen.handle().to_owned(),
+                landed: landed.handle().to_owned(),
+            });
+        }
         let mut sessions = vec![self.merge(chosen.handle(), options)?];
         if !sessions
             .iter()
@@ -109,9 +118,7 @@ impl Context {
         {
             return Ok(sessions);
         }
-        for rival in
-            self.records()?.iter().filter(|rival| rival.group == chosen.group && rival.uid != chosen.uid)
-        {
+        for rival in self.records()?.iter().filter(|other| is_rival(other)) {
             let mut session = rival.view(self);
             if !rival.state.is_finished() {
                 let stopped =
