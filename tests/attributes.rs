@@ -55,3 +55,33 @@ fn new_attributes_apply_to_the_files_that_land_with_them() {
     let expected = if can_be_told { "run\r\n." } else { "run\n." };
     assert_eq!(world.sh("cat go.cmd; echo .; git diff --name-only"), expected);
 }
+
+#[test]
+fn the_users_uncommitted_attributes_still_apply_when_others_land() {
+    let world = World::new();
+    world.sh("echo 'file eol=crlf' > pkg/a/.gitattributes");
+    world
+        .start("--merge-strategy merge", "echo '*.png binary' > .gitattributes; echo new > pkg/a/file")
+        .exits(0);
+    assert_eq!(world.sh("cat pkg/a/file; echo ."), "new\r\n.");
+}
+
+#[test]
+fn config_that_only_the_projects_path_includes_holds_in_sessions() {
+    for isolation in ["worktree"].into_iter().chain(crate::support::private_isolations()) {
+        let world = World::new();
+        world.write(world.home.join("ignore"), "*.secret");
+        world.sh(r#"git config --global "includeIf.gitdir:$PWD/.path" '~/work'
+            git config --global "includeIf.gitdir:/elsewhere/.path" '~/other'
+            git config -f ~/other core.excludesFile /dev/null; git config -f ~/work core.excludesFile '~/ignore'
+            for way in clean smudge; do git config -f ~/work filter.rot.$way 'tr a-z n-za-m'; done
+            echo 'conf filter=rot' > .gitattributes; echo hello > conf; git add .; git commit -qm conf"#);
+        let agent = "echo world >> conf; git commit -qam world; touch pkg/a/key.secret";
+        world.start(&format!("--isolation {isolation} --merge-strategy merge"), agent).exits(0);
+        assert_eq!(
+            world.sh("cat conf; git show main:conf; ls pkg/a"),
+            "hello\nworld\nuryyb\njbeyq\nfile",
+            "{isolation}"
+        );
+    }
+}

@@ -151,6 +151,7 @@ fn markers_of_a_merge_by_hand_or_of_another_size_do_not_land() {
     collide(&world, "--merge-strategy merge", AGENT, COMMIT).exits(3);
     world.sh(r#"cd "$(strawpot path s)"; git merge main || git commit -qam careless"#);
     world.run("strawpot merge s").exits(3).says("markers in f");
+    world.run(r#"git -C "$(strawpot path s)" mv f g; strawpot merge s"#).exits(3).says("markers in g");
 
     let world = World::new();
     world.sh("echo 'f conflict-marker-size=3' > .gitattributes; git add .; git commit -qm short");

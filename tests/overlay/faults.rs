@@ -266,3 +266,12 @@ fn a_change_to_more_files_than_can_be_listed_is_captured_whole() {
     lab.start("", "for n in $(seq 300); do echo $n > pkg/a/$n; done; echo x > pkg/b/file; rm f").exits(0);
     assert_eq!(lab.sh("git diff --name-status HEAD~ | cut -c1 | sort | uniq -c | xargs"), "300 A 1 D 1 M");
 }
+
+#[test]
+fn deleting_or_moving_the_users_untracked_file_is_captured() {
+    for lab in Lab::on_each_driver() {
+        lab.sh("mkdir new; touch new/file deleted moved stays");
+        lab.start("--base dirty", "rm -r deleted new; mv moved there").exits(0);
+        assert_eq!(lab.sh("git status --short"), "?? stays\n?? there");
+    }
+}

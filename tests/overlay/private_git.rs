@@ -58,4 +58,11 @@ fn every_large_file_that_lands_is_in_the_projects_store() {
     lab.start("", agent).exits(0);
     assert_eq!(lab.sh("cat a.big; git log -2 --format=%s"), "two\ntwo\none");
     lab.sh("git lfs fsck --objects main~2..main");
+
+    // The user's own commits stay as they are.
+    lab.sh(
+        "git switch -qc side; for n in 3 4; do echo $n > a.big; git commit -qam $n; done; git switch -q main",
+    );
+    lab.start("", "GIT_LFS_SKIP_SMUDGE=1 git merge -q side; touch x").exits(0);
+    lab.sh("git merge-base --is-ancestor side main");
 }

@@ -9,6 +9,7 @@ mod checkout;
 mod command;
 mod commit;
 mod cone;
+mod config;
 mod error;
 mod files;
 mod history;

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bstr::ByteSlice;
 use strawpot_fs::{Context, read_if_exists};
 
-use crate::command::{Git, line_to_path, records, require_recent_git, to_path};
+use crate::command::{Git, line_to_path, require_recent_git, to_path};
+use crate::config::Config;
 use crate::{Checkout, Error, Oid, Result};
 
 /// A repository, as seen from the folder it was found in. Cheap to clone.
@@ -18,7 +19,7 @@ struct Inner {
     common_dir: PathBuf,
     main: Option<Checkout>,
     here: Option<Checkout>,
-    config: BTreeMap<String, Vec<u8>>,
+    config: Config,
     gix: gix::ThreadSafeRepository,
     merge_bases: Mutex<BTreeMap<[Oid; 2], Oid>>,
 }
@@ -61,16 +62,10 @@ impl Repository {
     }
 
     pub(crate) fn open(common_dir: PathBuf, here: Option<Checkout>) -> Result<Self> {
-        // With hooks, or our own setting that turns them off would hide the user's.
-        let listing =
-            Git::new(&common_dir, "config --list -z").with_hooks().env("GIT_DIR", &common_dir).run()?;
-        let config: BTreeMap<_, _> = records(&listing)
-            .map(|record| record.split_once_str("\n").unwrap_or((record, b"true")))
-            .map(|(key, value)| (key.to_str_lossy().into_owned(), value.to_vec()))
-            .collect();
-        let main_work_tree = match (&here, config.get("core.worktree")) {
+        let config = Config::read(&common_dir)?;
+        let main_work_tree = match (&here, config.values.get("core.worktree")) {
             (Some(here), _) if here.git_dir == common_dir => Some(here.work_tree.clone()),
-            _ if config.get("core.bare").is_some_and(|bare| is_true(bare)) => None,
+            _ if config.values.get("core.bare").is_some_and(|bare| is_true(bare)) => None,
             (_, Some(configured)) => common_dir.join(to_path(configured)).canonicalize().ok(),
             _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).map(Path::to_owned),
         };
@@ -102,7 +97,12 @@ impl Repository {
 
     /// A config value. Section and key are lower case.
     pub(crate) fn config(&self, key: &str) -> Option<&[u8]> {
-        self.0.config.get(key).map(Vec::as_slice)
+        self.0.config.values.get(key).map(Vec::as_slice)
+    }
+
+    /// The config files that an `includeIf` takes in here, and perhaps not in a git directory elsewhere.
+    pub(crate) fn conditional_config(&self) -> &[PathBuf] {
+        &self.0.config.conditional
     }
 
     fn config_path(&self, key: &str) -> Option<PathBuf> {
@@ -124,7 +124,7 @@ impl Repository {
     }
 
     pub(crate) fn config_keys(&self) -> impl Iterator<Item = &str> {
-        self.0.config.keys().map(String::as_str)
+        self.0.config.values.keys().map(String::as_str)
     }
 
     pub(crate) fn config_flag(&self, key: &str) -> bool {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{Context, lstat, lstat_within, remove_within, rename};
 
-use crate::command::to_path;
+use crate::command::{records, to_path};
 use crate::cone::{FULL, SPARSE};
 use crate::index::{Index, Marks, Scan, ScratchIndex, copy_index};
 use crate::submodule::SubmoduleState;
@@ -15,6 +15,9 @@ use crate::{Checkout, Entry, EntryKind, Oid, Repository, Result};
 
 /// git tries every pathspec on every file, so past this many a full scan is quicker.
 const MOST_PATHSPECS: usize = 500;
+/// Lists the paths that [`Observer::apply`] changed. If the agent takes such a change back, the file
+/// is as it was created, and a strategy has no reason to call it touched.
+const APPLIED: &str = "applied";
 
 /// A git directory of our own, whose index remembers an environment's files as they were checked out.
 #[derive(Clone, Debug)]
@@ -139,6 +142,9 @@ impl Observer {
         let index = self.scratch_index(work_tree, scratch)?;
         index.switch(from, to)?;
         strawpot_fs::sync(&index.written()?)?;
+        let paths = self.repository.diff_trees(from, to)?.into_iter().map(|change| change.path);
+        let listing: Vec<_> = paths.map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &listing.concat())?;
         // From here on these are the files as they were handed over, force-added ones included.
         copy_index(&index.written()?, &self.git_dir.join("index"))
     }
@@ -176,8 +182,12 @@ impl Observer {
         let tracked = agents.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
-        let scanned = request.touched.is_none().then(|| self.scan(original, work_tree)).flatten();
-        let touched = request.touched.or(scanned.as_deref()).filter(|paths| paths.len() <= MOST_PATHSPECS);
+        let applied = strawpot_fs::read_if_exists(&self.git_dir.join(APPLIED))?.unwrap_or_default();
+        let told = request
+            .touched
+            .map(|paths| paths.iter().cloned().chain(records(&applied).map(to_path)).collect());
+        let touched = told.or_else(|| self.scan(original, work_tree));
+        let touched = touched.as_deref().filter(|paths| paths.len() <= MOST_PATHSPECS);
         let status = index.status_of(touched)?;
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.

@@ -1,6 +1,9 @@
 //! Writing a carry's new files as a checkout would: through filters, and with their line endings.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+use strawpot_fs::lstat_within;
 
 use super::Obstacle;
 use super::journal::Workspace;
@@ -8,14 +11,32 @@ use super::plan::{FileChange, Plan};
 use crate::index::ScratchIndex;
 use crate::{Entry, EntryKind, Oid, Result};
 
+const ATTRIBUTES: &str = ".gitattributes";
+
 impl Workspace {
     /// Puts them on the shelf. The checkout is only read.
     pub(super) fn write_new_files(&self, plan: &Plan) -> Result<Option<Obstacle>> {
-        let changes_attributes = plan.files.iter().any(|file| file.change.path.ends_with(".gitattributes"));
         let new = plan.files.iter().filter_map(|file| Some((file.change.path.as_path(), file.change.after?)));
-        self.check_out_into(&self.staged(Path::new("")), new, changes_attributes.then_some(plan.trees[1]))?;
+        self.check_out_into(&self.staged(Path::new("")), new, self.new_attributes(plan)?)?;
         let lost = self.keep_what_filters_strip(plan)?;
         Ok((!lost.is_empty()).then_some(Obstacle::Edits(lost)))
+    }
+
+    /// If the carry changes any `.gitattributes`: a tree with all that will then be on disk above its files.
+    fn new_attributes(&self, plan: &Plan) -> Result<Option<Oid>> {
+        let paths = || plan.files.iter().map(|file| file.change.path.as_path());
+        if !paths().any(|path| path.ends_with(ATTRIBUTES)) {
+            return Ok(None);
+        }
+        let above = paths().flat_map(|path| path.ancestors().skip(1)).map(|folder| folder.join(ATTRIBUTES));
+        let mut tree = plan.trees[1];
+        for file in BTreeSet::from_iter(above).iter().filter(|file| paths().all(|path| path != *file)) {
+            if lstat_within(&self.checkout.work_tree, file)?.is_some_and(|found| found.is_file()) {
+                let id = self.checkout.git("hash-object -w --no-filters --").arg(file).run_oid()?;
+                tree = self.repository.tree_with(tree, file, Some(Entry { kind: EntryKind::File, id }))?;
+            }
+        }
+        Ok(Some(tree))
     }
 
     fn check_out_into<'a>(

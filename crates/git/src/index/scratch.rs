@@ -1,6 +1,7 @@
 //! An index of our own over a checkout's files. The checkout's real index is never locked.
 
 use std::cell::{RefCell, RefMut};
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -186,13 +187,24 @@ impl ScratchIndex {
     }
 
     fn git_on(&self, file: &Path, subcommand: &str) -> Git {
-        let git = self.checkout.git(subcommand).env("GIT_INDEX_FILE", file);
+        self.git_in(&self.checkout.git_dir, file, subcommand)
+    }
+
+    fn git_in(&self, git_dir: &Path, file: &Path, subcommand: &str) -> Git {
+        let mut git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
+        let (common_dir, conditional) = (self.repository.common_dir(), self.repository.conditional_config());
+        if !git_dir.starts_with(common_dir) && !conditional.is_empty() {
+            // No `includeIf "gitdir:"` matches here. The repository's own file comes last, as it does for git.
+            for file in conditional.iter().chain([&common_dir.join("config")]) {
+                git = git.config(OsString::from_iter(["include.path=".as_ref(), file.as_os_str()]));
+            }
+        }
         SETTINGS.iter().chain(self.watchful).chain(self.settings).fold(git, Git::config)
     }
 
-    fn git_on_excerpt(&self, excerpt: &Excerpt, subcommand: &str) -> Result<Git> {
+    fn git_on_excerpt(&self, git_dir: &Path, excerpt: &Excerpt, subcommand: &str) -> Result<Git> {
         excerpt.index.write(&self.excerpt_path())?;
-        Ok(self.git_on(&self.excerpt_path(), subcommand).config("index.sparse=false"))
+        Ok(self.git_in(git_dir, &self.excerpt_path(), subcommand).config("index.sparse=false"))
     }
 
     /// For a command that may change any entry.
@@ -210,7 +222,7 @@ impl ScratchIndex {
         // With a HEAD, git would go through all of its trees to compare them with the excerpt.
         let headless = self.folder.path().join("headless");
         self.repository.make_headless_git_dir(&headless)?;
-        Ok(self.git_on_excerpt(&excerpt, subcommand)?.env("GIT_DIR", headless))
+        self.git_on_excerpt(&headless, &excerpt, subcommand)
     }
 
     fn in_memory(&self) -> Option<RefMut<'_, Arc<Index>>> {
@@ -236,7 +248,7 @@ impl ScratchIndex {
             return run(if is_folded { git.config("index.sparse=false") } else { git });
         };
         let excerpt = index.excerpt(paths);
-        let result = run(self.git_on_excerpt(&excerpt, subcommand)?)?;
+        let result = run(self.git_on_excerpt(&self.checkout.git_dir, &excerpt, subcommand)?)?;
         Arc::make_mut(index).put_back(&excerpt, &Index::read(&self.repository, &self.excerpt_path())?);
         *file = Written::No;
         Ok(result)

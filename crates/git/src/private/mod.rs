@@ -205,14 +205,15 @@ impl PrivateRepository {
             let (section, name) = key.split_once('.').unwrap_or_default();
             text.extend([format!("[{section}]\n").into_bytes(), config_line(name, value)].concat());
         };
-        let mut keys = PORTABLE_KEYS.to_vec();
         if sharing == Sharing::Host {
+            // Their conditions may hold only at the project's path. The capital tells them from the
+            // line below, which changes when the project moves.
+            for file in repository.conditional_config() {
+                set("include.Path", file.as_os_str().as_bytes());
+            }
             set("include.path", repository.common_dir().join("config").as_os_str().as_bytes());
-            // These often come from an `includeIf` that matches only the project's own path.
-            keys.extend(["user.signingkey", "commit.gpgsign", "gpg.format"]);
-            keys.extend(["core.sshcommand", "core.hookspath", "core.excludesfile"]);
         }
-        for key in keys {
+        for key in PORTABLE_KEYS {
             repository.config(key).into_iter().for_each(|value| set(key, value));
         }
         let is_sha1 = repository.hash_kind() == gix::hash::Kind::Sha1;

@@ -80,6 +80,10 @@ pub(crate) fn with_filtered_files_of(
                 tree = repository.tree_with(tree, &change.path, cleaned.or(change.before))?;
             }
         }
+        // One that the project's branches already have came in by a merge, and is not the agent's.
+        if tree != commit.tree && repository.is_on_a_branch(id)? {
+            return Ok(id);
+        }
         with_tree(repository, (id, commit), tree, parents)
     })
 }

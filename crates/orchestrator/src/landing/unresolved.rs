@@ -53,7 +53,10 @@ impl Held<'_> {
         };
         let brought = repository.diff_trees(repository.tree_of(base)?, repository.tree_of(merged_in)?)?;
         let mut marked = repository.files_with_markers(work, &[merged_in, base], &[])?;
-        marked.retain(|path| brought.iter().any(|change| change.path == *path));
+        let own = repository.diff_trees(repository.tree_of(merged_in)?, repository.tree_of(work)?)?;
+        let was_brought = |path: &PathBuf| brought.iter().any(|change| change.path == *path);
+        let may_be_renamed = own.iter().any(|change| change.after.is_none() && was_brought(&change.path));
+        marked.retain(|path| may_be_renamed || was_brought(path));
         Ok(marked)
     }
 
