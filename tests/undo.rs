@@ -141,3 +141,13 @@ fn undone_work_survives_catching_up_with_the_target_by_hand() {
         assert_eq!(world.sh("git show main:y main:m"), "y\nm", "{flags}");
     }
 }
+
+#[test]
+fn a_file_that_git_was_told_to_skip_comes_back_too() {
+    let world = World::new();
+    world.sh("git update-index --skip-worktree f");
+    let before = world.checkout();
+    world.start("--merge-strategy local", "rm f").exits(0);
+    world.sh("test ! -e f; strawpot undo");
+    assert_eq!(world.checkout(), before);
+}

@@ -134,7 +134,7 @@ impl Files<'_> {
     /// Reads the changed paths that were not read before. Returns whether that changed the tree.
     fn read(&mut self, changes: &[Change]) -> Result<bool> {
         let (mut resets, mut edited) = (Vec::new(), Vec::new());
-        for Change { path, .. } in changes {
+        for Change { path, before, .. } in changes {
             if self.seen.contains_key(path) {
                 continue;
             }
@@ -143,7 +143,9 @@ impl Files<'_> {
             let entry = self.index.get(path).filter(|entry| entry.kind != EntryKind::Folder);
             match version {
                 _ if version.map(|version| version.0) == entry => {}
-                None if self.index.skips(path) || is_submodule(entry) => {}
+                None if is_submodule(entry) => {}
+                // An entry that git does not expect on disk stands for its file, unless the change brings that back.
+                None if self.index.skips(path) && (before.is_some() || entry.is_none()) => {}
                 None => resets.push((path.as_path(), None)),
                 Some(_) => {
                     // Without its flags, an entry cannot hide an edit behind assume-unchanged.
