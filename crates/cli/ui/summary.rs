@@ -42,6 +42,12 @@ pub(crate) fn started(session: &Session) -> String {
     format!("{BOLD}{verb} {}{BOLD:#}: {what}\n{DIM}  {}{DIM:#}", session.id, short_path(&session.path))
 }
 
+/// The reason in brackets, unless it is only that someone asked.
+fn why_kept(session: &Session) -> String {
+    let reason = session.reason.filter(|reason| *reason != Reason::Requested);
+    reason.map(|reason| format!(" ({reason})")).unwrap_or_default()
+}
+
 pub(crate) fn state(session: &Session) -> String {
     let style = match (session.state, session.reason) {
         (State::Running | State::Open, _) => CYAN,
@@ -49,15 +55,7 @@ pub(crate) fn state(session: &Session) -> String {
         (State::Landed | State::Published, _) => GREEN,
         _ => DIM,
     };
-    format!(
-        "{style}{}{}{style:#}",
-        session.state,
-        session
-            .reason
-            .filter(|reason| *reason != Reason::Requested)
-            .map(|reason| format!(" ({reason})"))
-            .unwrap_or_default()
-    )
+    format!("{style}{}{}{style:#}", session.state, why_kept(session))
 }
 
 pub(crate) fn detail(session: &Session) -> Option<String> {
@@ -99,18 +97,7 @@ fn headline(session: &Session) -> String {
         (State::Kept, ..) if session.reason == Some(Reason::Undone) => {
             (YELLOW, "Undid", format!("{id}: these changes are taken back, and kept"))
         }
-        (State::Kept, ..) => (
-            YELLOW,
-            "Kept",
-            format!(
-                "{id}{}",
-                session
-                    .reason
-                    .filter(|reason| *reason != Reason::Requested)
-                    .map(|reason| format!(" ({reason})"))
-                    .unwrap_or_default()
-            ),
-        ),
+        (State::Kept, ..) => (YELLOW, "Kept", format!("{id}{}", why_kept(session))),
         (State::Done, ..) => (BOLD, "Done:", format!("{id}{}", how_it_ended(session))),
         (state, ..) => (BOLD, "Session", format!("{id} is {state}")),
     };

@@ -20,5 +20,5 @@ pub use lock::FileLock;
 pub use mount::same_mount;
 pub use parallel::in_parallel;
 pub use remove::{remove_if_small, remove_within};
-pub use system::{boot_id, keeps_folder_times};
+pub use system::{boot_id, in_home, keeps_folder_times};
 pub use walk::{children, disk_usage, lstat, lstat_within, make_room, walk};

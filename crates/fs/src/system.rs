@@ -1,6 +1,12 @@
-//! What this machine's kernel can be relied on for.
+//! What this machine says about itself, and what its kernel can be relied on for.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// `path` with the user's home folder in place of a leading `~`. `None` if it has none, or there is no home.
+pub fn in_home(path: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix("~").ok()?;
+    Some(Path::new(&std::env::var_os("HOME")?).join(rest))
+}
 
 /// It differs after each start of the machine. Empty where that cannot be known.
 pub fn boot_id() -> Vec<u8> {

@@ -104,12 +104,7 @@ impl Git {
     }
 
     pub(crate) fn input_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let mut bytes = Vec::new();
-        for path in paths {
-            bytes.extend(path.as_ref().as_os_str().as_bytes());
-            bytes.push(0);
-        }
-        self.input(bytes)
+        self.input(to_records(paths))
     }
 
     /// Lets the repository's hooks run.
@@ -221,6 +216,16 @@ pub(crate) fn without_credentials(text: &str) -> String {
 /// The records of `-z` output.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+}
+
+/// The reverse of [`records`].
+pub(crate) fn to_records(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for path in paths {
+        bytes.extend(path.as_ref().as_os_str().as_bytes());
+        bytes.push(0);
+    }
+    bytes
 }
 
 pub(crate) fn to_path(bytes: &[u8]) -> PathBuf {

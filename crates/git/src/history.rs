@@ -45,6 +45,11 @@ impl Repository {
         Ok(self.merge_base(tip, commit)? == Some(commit))
     }
 
+    /// Like [`Self::contains`], for a `commit` that no ref of ours holds, so that `git gc` may have taken it.
+    pub fn still_contains(&self, tip: Oid, commit: Oid) -> Result<bool> {
+        Ok(self.has_object(commit) && self.contains(tip, commit)?)
+    }
+
     /// The commits that `tip` has and none of `known` has, parents first.
     pub fn commits_since(&self, tip: Oid, known: &[Oid]) -> Result<Vec<Oid>> {
         if known.contains(&tip) {

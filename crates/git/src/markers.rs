@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use crate::merge::{MERGE_TREE, run_marked};
-use crate::{Entry, EntryKind, Oid, Repository, Result};
+use crate::{Entry, Oid, Repository, Result};
 
 /// Larger files are not read into memory to look for markers.
 const LARGEST_TEXT: u64 = 64 << 20;
@@ -60,9 +60,7 @@ impl Repository {
     }
 
     fn count_markers(&self, tree: Oid, path: &Path, signs: &[u8]) -> Result<usize> {
-        let file = self
-            .entry_at(tree, path)?
-            .filter(|entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable));
+        let file = self.entry_at(tree, path)?.filter(|entry| entry.kind.is_regular());
         let is_small =
             |entry: &Entry| !self.gix().find_header(entry.id.0).is_ok_and(|it| it.size() > LARGEST_TEXT);
         let content = file

@@ -107,7 +107,7 @@ impl Repository {
 
     fn config_path(&self, key: &str) -> Option<PathBuf> {
         let path = to_path(self.config(key)?);
-        Some(path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| home().join(rest)))
+        Some(strawpot_fs::in_home(&path).unwrap_or(path))
     }
 
     /// The file that `core.<key>` names, or else the one called `default` in the user's folder for git.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{Context, lstat, lstat_within, remove_within, rename};
 
-use crate::command::{records, to_path};
+use crate::command::{records, to_path, to_records};
 use crate::cone::{FULL, SPARSE};
 use crate::index::{Index, Marks, Scan, ScratchIndex, copy_index};
 use crate::submodule::SubmoduleState;
@@ -143,8 +143,7 @@ impl Observer {
         index.switch(from, to)?;
         strawpot_fs::sync(&index.written()?)?;
         let paths = self.repository.diff_trees(from, to)?.into_iter().map(|change| change.path);
-        let listing: Vec<_> = paths.map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-        strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &listing.concat())?;
+        strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &to_records(paths))?;
         // From here on these are the files as they were handed over, force-added ones included.
         copy_index(&index.written()?, &self.git_dir.join("index"))
     }
@@ -259,10 +258,9 @@ impl Observer {
         let now = index.current()?;
         let mut corrected = Vec::new();
         for (path, theirs) in tracked.entries().map(|(path, entry)| (to_path(path), entry)) {
-            let is_regular = |entry: &Entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable);
             if let Some(ours) = now
                 .get(&path)
-                .filter(|ours| ours.kind != theirs.kind && is_regular(ours) && is_regular(&theirs))
+                .filter(|ours| ours.kind != theirs.kind && ours.kind.is_regular() && theirs.kind.is_regular())
             {
                 corrected.push((path, Entry { kind: theirs.kind, ..ours }));
             }

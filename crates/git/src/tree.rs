@@ -21,6 +21,10 @@ pub enum EntryKind {
 }
 
 impl EntryKind {
+    pub(crate) fn is_regular(self) -> bool {
+        matches!(self, Self::File | Self::Executable)
+    }
+
     pub(crate) fn mode(self) -> &'static str {
         match self {
             Self::File => "100644",

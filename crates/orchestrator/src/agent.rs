@@ -164,8 +164,7 @@ fn choose<'a>(config: &'a Config, presets: &[String]) -> Result<Option<(&'a str,
 
 /// No shell reads a configured command, so its program's `~` is ours to expand.
 fn in_home(program: impl AsRef<Path>) -> OsString {
-    let inside = program.as_ref().strip_prefix("~").ok().zip(std::env::var_os("HOME"));
-    inside.map_or_else(|| program.as_ref().into(), |(rest, home)| Path::new(&home).join(rest).into())
+    strawpot_fs::in_home(program.as_ref()).unwrap_or_else(|| program.as_ref().into()).into()
 }
 
 pub(crate) fn is_installed(program: Option<&Argument>) -> bool {

@@ -99,10 +99,7 @@ pub(crate) fn fits_inside(folder: &Path) -> bool {
 
 /// A path from the settings: absolute, below `~`, or relative to the top of the checkout.
 pub(crate) fn locate(top: &Path, written: impl AsRef<Path>) -> PathBuf {
-    match (written.as_ref().strip_prefix("~"), std::env::var_os("HOME")) {
-        (Ok(rest), Some(home)) => Path::new(&home).join(rest),
-        _ => top.join(written),
-    }
+    strawpot_fs::in_home(written.as_ref()).unwrap_or_else(|| top.join(written))
 }
 
 fn resolve_mounts(

@@ -99,5 +99,5 @@ impl Workspace {
 }
 
 fn is_regular(entry: Option<Entry>) -> bool {
-    entry.is_some_and(|entry| matches!(entry.kind, EntryKind::File | EntryKind::Executable))
+    entry.is_some_and(|entry| entry.kind.is_regular())
 }

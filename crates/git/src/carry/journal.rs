@@ -169,9 +169,7 @@ impl Workspace {
         self.clear_ref_lock(&journal)?;
         let tip = self.repository.read_ref(&journal.deciding_ref)?;
         let completed = match tip {
-            Some(tip) => {
-                self.repository.has_object(journal.commit) && self.repository.contains(tip, journal.commit)?
-            }
+            Some(tip) => self.repository.still_contains(tip, journal.commit)?,
             None => false,
         };
         let mut outcome =

@@ -63,7 +63,7 @@ impl Held<'_> {
         let (Some(undone), Some((target, tip))) = (self.record.undone(), self.target_tip()?) else {
             return Ok(());
         };
-        if !repository.has_object(undone.until) || !repository.contains(tip, undone.until)? {
+        if !repository.still_contains(tip, undone.until)? {
             return Ok(());
         }
         self.stop_and_capture()?;

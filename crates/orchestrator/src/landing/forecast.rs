@@ -99,7 +99,7 @@ impl Context {
     /// `None` unless the tree `to` is the captured work, whose history is known.
     fn merged_from(&self, record: &Record, to: Oid) -> Result<Option<Oid>> {
         let (repository, work) = (self.project.git()?, record.work()?);
-        let tip = record.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten();
+        let tip = record.target_tip(repository)?;
         let Some(tip) =
             tip.filter(|_| !record.state.is_finished() && repository.tree_of(work).ok() == Some(to))
         else {

@@ -27,12 +27,7 @@ pub(super) enum ForkKind {
 
 impl Context {
     pub(crate) fn fork_point(&self, record: &Record, work: Oid) -> Result<Fork> {
-        let tip = record
-            .target
-            .as_ref()
-            .map(|target| self.project.git()?.branch_tip(target).map_err(crate::Error::from))
-            .transpose()?
-            .flatten();
+        let tip = record.target_tip(self.project.git()?)?;
         self.fork_point_at(record, tip.map_or_else(|| record.base(), Ok)?, work, false)
     }
 
@@ -61,8 +56,7 @@ impl Context {
             return beside_target(local.work, ForkKind::Recorded);
         }
         if let Some(Since { commit, until }) = record.since
-            && repository.has_object(until)
-            && repository.contains(tip, until)?
+            && repository.still_contains(tip, until)?
             && !repository.contains(work, until)?
         {
             return fork(commit, ForkKind::Recorded);
@@ -72,7 +66,7 @@ impl Context {
         }
         // Work that was moved past its undo has that target's commits, which another one may lack.
         let base = match record.undone().map(|undone| undone.until) {
-            Some(undo) if repository.has_object(undo) && repository.contains(work, undo)? => undo,
+            Some(undo) if repository.still_contains(work, undo)? => undo,
             _ => base,
         };
         match merge_base {

@@ -133,8 +133,7 @@ impl Held<'_> {
     }
 
     fn target_tip(&self) -> Result<Option<(String, Oid)>> {
-        let Some(target) = &self.record.target else { return Ok(None) };
-        Ok(self.repository()?.branch_tip(target)?.map(|tip| (target.clone(), tip)))
+        Ok(self.record.target.clone().zip(self.record.target_tip(self.repository()?)?))
     }
 
     fn new_landing(
@@ -229,7 +228,7 @@ impl Held<'_> {
         let repository = self.repository()?;
         let Some(Pending { landing, undo }) = self.record.pending.clone() else { return Ok(false) };
         let happened = match (landing.commit, repository.branch_tip(&landing.branch)?) {
-            (Some(commit), Some(tip)) => repository.has_object(commit) && repository.contains(tip, commit)?,
+            (Some(commit), Some(tip)) => repository.still_contains(tip, commit)?,
             (Some(_), None) => false,
             (None, _) => repository.read_ref(&landing.receipt)?.is_some(),
         };

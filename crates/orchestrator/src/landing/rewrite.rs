@@ -26,7 +26,7 @@ fn rewrite(
 }
 
 fn others_commits(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
-    let tip = record.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten();
+    let tip = record.target_tip(repository)?;
     Ok([record.base, tip].into_iter().flatten().collect())
 }
 

@@ -156,7 +156,7 @@ impl Context {
     pub(super) fn base_notices(&self, record: &Record, fresh: bool) -> Result<Vec<Notice>> {
         let (repository, base) = (self.project.git()?, record.base()?);
         let mut notices = Vec::new();
-        let tip = record.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten();
+        let tip = record.target_tip(repository)?;
         if record.snapshot.is_none() {
             let uncommitted =
                 self.project.checkout().map_or(Ok(0), |checkout| repository.count_uncommitted(checkout))?;

@@ -84,7 +84,7 @@ impl Context {
         let Some((commit, tip)) = landing.commit.zip(repository.branch_tip(&landing.branch)?) else {
             return Ok(false);
         };
-        Ok(!repository.has_object(commit) || !repository.contains(tip, commit)?)
+        Ok(!repository.still_contains(tip, commit)?)
     }
 
     /// With `force`, what no commit can hold is destroyed.

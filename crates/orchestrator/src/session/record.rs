@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strawpot_fs::raw;
+use strawpot_git::Repository;
 
 use crate::config::Config;
 use crate::{AgentOptions, Environment, Error, Exit, Gap, MergeStrategy, Oid, Reason, Result, State, Task};
@@ -226,6 +227,11 @@ impl Record {
         strategy.commits()
             && (self.snapshot.is_some()
                 || self.parent.as_ref().is_some_and(|parent| parent.has_user_work && leaves(parent)))
+    }
+
+    /// `None` if there is no target, or no longer such a branch.
+    pub(crate) fn target_tip(&self, repository: &Repository) -> Result<Option<Oid>> {
+        Ok(self.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten())
     }
 
     /// The undo that the work counts from, unless it has landed since.
