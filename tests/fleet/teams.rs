@@ -123,7 +123,13 @@ fn a_skipped_task_is_resumed_from_its_predecessors_work() {
     );
     world.run("strawpot team t").exits(4);
     world.run("strawpot resume t-b").exits(3).says("comes after t-a");
-    assert_eq!(world.sh("signal mended; strawpot resume t-a; strawpot resume t-b; cat b"), "a");
+    // A branch of its name that has other commits is not overwritten.
+    world.sh(
+        "signal mended; strawpot resume t-a; git branch strawpot/t-b $(git commit-tree -m mine HEAD^{tree})",
+    );
+    world.run("strawpot resume t-b").exits(1);
+    assert_eq!(world.sh("git log -1 --format=%s strawpot/t-b; git branch -qD strawpot/t-b"), "mine");
+    assert_eq!(world.sh("strawpot resume t-b; cat b"), "a");
     world.assert_nothing_left();
 }
 

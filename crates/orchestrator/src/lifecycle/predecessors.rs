@@ -66,13 +66,11 @@ impl Held<'_> {
         let updates = if record.snapshot.is_some() {
             vec![RefUpdate::set(record.ref_name("snapshot"), start, Expect::Anything)]
         } else {
+            // A skipped session's branch is gone. One that has moved holds someone's commits.
+            let expected = repository.branch_tip(record.branch()?)?.and(record.base);
             vec![
                 RefUpdate::set(record.ref_name("base"), start, Expect::Anything),
-                RefUpdate::set(
-                    branch_ref(record.branch()?),
-                    start,
-                    repository.branch_tip(record.branch()?)?.into(),
-                ),
+                RefUpdate::set(branch_ref(record.branch()?), start, expected.into()),
             ]
         };
         repository.update_refs(&updates, "strawpot: start")?;
