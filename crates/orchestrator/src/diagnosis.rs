@@ -34,7 +34,7 @@ impl Context {
         let layers = Layers::from_files(self, &self.config_top())?.with_variables()?;
         let config = layers.resolve()?;
         for team in layers.team_names() {
-            self.team(&team, &Default::default())?;
+            layers.runnable_team(&team, &config)?;
         }
         let mut strategies = Vec::new();
         for strategy in &self.strategies {

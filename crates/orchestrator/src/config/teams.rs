@@ -83,8 +83,18 @@ impl Layers<'_> {
         teams.map(|team| team.path[1].clone()).collect()
     }
 
+    /// As [`Self::team`], if `config` has every role and agent that it names.
+    pub(crate) fn runnable_team(&self, name: &str, config: &super::Config) -> Result<Vec<TeamTask>> {
+        let tasks = self.team(name)?;
+        for task in &tasks {
+            config.role(task.role.as_deref())?;
+            task.agent.as_deref().map(|agent| crate::agent::find(config, agent)).transpose()?;
+        }
+        Ok(tasks)
+    }
+
     /// The team's tasks, each after those that it waits for, and otherwise as written.
-    pub(crate) fn team(&self, name: &str) -> Result<Vec<TeamTask>> {
+    fn team(&self, name: &str) -> Result<Vec<TeamTask>> {
         let teams = || self.assignments.iter().filter(|assignment| assignment.path[0] == "teams");
         let Some(found) = teams().rfind(|team| tame(&team.path[1]) == tame(name)) else {
             let known = self.team_names();

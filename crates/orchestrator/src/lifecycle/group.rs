@@ -52,12 +52,7 @@ impl Context {
     /// The team's tasks, each after those that it waits for.
     pub(crate) fn team(&self, name: &str, options: &StartOptions) -> Result<Vec<TeamTask>> {
         let layers = self.layers_for(options, self.session_at(&self.project.directory)?.as_ref())?;
-        let (config, tasks) = (layers.resolve()?, layers.team(name)?);
-        for task in &tasks {
-            config.role(task.role.as_deref())?;
-            task.agent.as_deref().map(|agent| crate::agent::find(&config, agent)).transpose()?;
-        }
-        Ok(tasks)
+        layers.runnable_team(name, &layers.resolve()?)
     }
 
     pub(crate) fn enqueue_team(&self, name: &str, options: &StartOptions) -> Result<Vec<Session>> {
