@@ -2,6 +2,7 @@
 
 mod attempts;
 mod background;
+mod busy_files;
 mod day;
 mod forecast;
 mod repair;

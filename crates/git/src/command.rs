@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -43,6 +43,9 @@ const ONLY_READ: &[&str] = &[
     "rev-parse",
     "status",
 ];
+
+/// git maps a large file to compare it, and dies of SIGBUS if someone shortens the file just then.
+const TRIES_AFTER_SIGBUS: usize = 50;
 
 /// One invocation. By default it runs no hook, and syncs the objects and refs that it writes.
 pub(crate) struct Git {
@@ -119,8 +122,12 @@ impl Git {
         self
     }
 
+    fn only_reads(&self) -> bool {
+        ONLY_READ.contains(&self.subcommand.first().map_or("", String::as_str))
+    }
+
     pub(crate) fn spawn(&mut self, stdin: Stdio) -> Result<Child> {
-        if !ONLY_READ.contains(&self.subcommand.first().map_or("", String::as_str)) {
+        if !self.only_reads() {
             strawpot_fs::kill_point("git");
         }
         let command = &mut self.command;
@@ -147,15 +154,23 @@ impl Git {
     /// Runs it and returns the output whatever its exit code.
     pub(crate) fn output(&mut self) -> Result<Output> {
         let input = self.input.take();
+        let may_repeat = self.only_reads() && input.is_none() && self.stdout.is_none();
         let mut child = self.spawn(if input.is_some() { Stdio::piped() } else { Stdio::null() })?;
         let stdin = child.stdin.take();
-        std::thread::scope(|scope| {
+        let mut output = std::thread::scope(|scope| {
             if let Some((mut stdin, input)) = stdin.zip(input) {
                 // If git stops reading, its exit code tells why.
                 scope.spawn(move || stdin.write_all(&input));
             }
             child.wait_with_output().map_err(Error::NotInstalled)
-        })
+        })?;
+        for _ in 0..TRIES_AFTER_SIGBUS {
+            if !may_repeat || output.status.signal() != Some(rustix::process::Signal::BUS.as_raw()) {
+                break;
+            }
+            output = self.command.output().map_err(Error::NotInstalled)?;
+        }
+        Ok(output)
     }
 
     pub(crate) fn checked(mut self) -> Result<Output> {

@@ -131,6 +131,11 @@ impl Repository {
         self.config(key).is_some_and(is_true)
     }
 
+    /// Whether the disk's executable bits count.
+    pub(crate) fn trusts_modes(&self) -> bool {
+        self.config("core.filemode").is_none_or(is_true)
+    }
+
     /// gix opens a reftable repository without complaint, and then finds no refs in it.
     pub(crate) fn uses_reftable(&self) -> bool {
         self.config("extensions.refstorage") == Some(b"reftable")

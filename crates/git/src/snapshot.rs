@@ -252,7 +252,7 @@ impl Observer {
 
     /// Where git is told not to trust the disk's executable bits, the agent's index has the true ones.
     fn take_modes_from(&self, tracked: &Index, index: &ScratchIndex) -> Result<()> {
-        if self.repository.config("core.filemode").is_none() || self.repository.config_flag("core.filemode") {
+        if self.repository.trusts_modes() {
             return Ok(());
         }
         let now = index.current()?;

@@ -4,7 +4,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use strawpot_fs::lstat_within;
 
 use crate::command::{records, to_path};
 use crate::index::ScratchIndex;
@@ -57,25 +56,6 @@ impl ScratchIndex {
             }
         }
         Ok(status)
-    }
-
-    /// Makes the entries for `paths` match the disk. Returns those that it cannot record.
-    pub(crate) fn absorb(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
-        let (mut present, mut gone, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
-        for path in paths {
-            let readable = || std::fs::File::open(self.work_tree().join(&path)).is_ok();
-            match lstat_within(self.work_tree(), &path) {
-                Ok(Some(found)) if found.is_symlink() || (found.is_file() && readable()) => {
-                    present.push(path)
-                }
-                Ok(Some(found)) if found.is_file() => unreadable.push(path),
-                Ok(_) => gone.push(path),
-                Err(_) => unreadable.push(path),
-            }
-        }
-        self.set(gone.iter().map(|path| (path.as_path(), None)))?;
-        unreadable.extend(self.add(&present)?);
-        Ok(unreadable)
     }
 }
 

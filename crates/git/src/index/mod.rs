@@ -3,6 +3,7 @@
 //! git rewrites a whole index for any change, which takes 0.1 s with 80,000 files. So it gets an
 //! [`excerpt`] with the entries that matter, and we put its answer back.
 
+mod absorb;
 mod excerpt;
 mod marks;
 mod scan;

@@ -113,12 +113,21 @@ impl ScratchIndex {
         &self.checkout.work_tree
     }
 
+    pub(super) fn repository(&self) -> &Repository {
+        &self.repository
+    }
+
+    /// A place for a file that goes when this index does.
+    pub(super) fn own_file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     fn path(&self) -> PathBuf {
-        self.folder.path().join("index")
+        self.own_file("index")
     }
 
     fn excerpt_path(&self) -> PathBuf {
-        self.folder.path().join("excerpt")
+        self.own_file("excerpt")
     }
 
     /// The entries as they are now.
@@ -191,6 +200,8 @@ impl ScratchIndex {
     }
 
     fn git_in(&self, git_dir: &Path, file: &Path, subcommand: &str) -> Git {
+        // Only a git of ours that a signal has ended can have left it.
+        let _ = fs::remove_file(file.with_extension("lock"));
         let mut git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
         let (common_dir, conditional) = (self.repository.common_dir(), self.repository.conditional_config());
         if !git_dir.starts_with(common_dir) && !conditional.is_empty() {
@@ -207,6 +218,11 @@ impl ScratchIndex {
         Ok(self.git_in(git_dir, &self.excerpt_path(), subcommand).config("index.sparse=false"))
     }
 
+    /// For a command that needs only the settings.
+    pub(super) fn git_without_entries(&self, subcommand: &str) -> Git {
+        self.git_on(&self.own_file("none"), subcommand)
+    }
+
     /// For a command that may change any entry.
     pub(crate) fn git(&self, subcommand: &str) -> Result<Git> {
         Ok(self.git_on(&self.file()?, subcommand))
@@ -220,7 +236,7 @@ impl ScratchIndex {
             return Ok(self.git_on(&self.written()?, subcommand));
         };
         // With a HEAD, git would go through all of its trees to compare them with the excerpt.
-        let headless = self.folder.path().join("headless");
+        let headless = self.own_file("headless");
         self.repository.make_headless_git_dir(&headless)?;
         self.git_on_excerpt(&headless, &excerpt, subcommand)
     }
@@ -284,11 +300,6 @@ impl ScratchIndex {
         refused_paths(&output.stderr).next().map_or(Ok(()), |path| Err(Error::UnsafePath { path }))
     }
 
-    /// Records files as they are on disk, through the repository's filters. Returns those git refuses.
-    pub(crate) fn add(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        Ok(refused_paths(&self.edit_listed("update-index --add --remove --replace", paths)?).collect())
-    }
-
     /// Applies an option of `update-index`, such as `--skip-worktree`, to existing entries.
     pub(crate) fn mark(&self, option: &str, paths: &[PathBuf]) -> Result<()> {
         self.edit_listed(&format!("update-index {option}"), paths).map(drop)
@@ -322,6 +333,6 @@ fn set_time(file: &Path, time: SystemTime) -> Result<()> {
     Ok(File::open(file).and_then(|opened| opened.set_modified(time)).doing("set the time of", file)?)
 }
 
-fn refused_paths(stderr: &[u8]) -> impl Iterator<Item = PathBuf> {
+pub(super) fn refused_paths(stderr: &[u8]) -> impl Iterator<Item = PathBuf> {
     stderr.lines().filter_map(|line| line.strip_prefix(b"Ignoring path ")).map(to_path)
 }

@@ -24,9 +24,11 @@ const UNPACK_LIMIT: u32 = 100;
 pub(super) fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
     let (file, mut content) = (git_dir.join(&name), Vec::new());
     if lstat_within(git_dir, name.as_ref())?.is_some_and(|found| found.is_file()) {
-        fs::File::open(&file)
-            .and_then(|opened| opened.take(LARGEST_FILE).read_to_end(&mut content))
-            .doing("read", &file)?;
+        match fs::File::open(&file).and_then(|opened| opened.take(LARGEST_FILE).read_to_end(&mut content)) {
+            // A running agent's git has just removed it.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            read => drop(read.doing("read", &file)?),
+        }
     }
     Ok(content)
 }
@@ -34,9 +36,6 @@ pub(super) fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
 /// The refs below `folder`, which ends in a slash, by the rest of their names.
 fn refs_in(git_dir: &Path, folder: &str) -> Result<BTreeMap<Vec<u8>, Oid>> {
     let mut found = BTreeMap::new();
-    for (id, name) in read(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" ")) {
-        found.extend(name.strip_prefix(folder.as_bytes()).map(<[u8]>::to_vec).zip(Oid::parse(id).ok()));
-    }
     let (top, mut loose) = (Path::new(folder.trim_end_matches('/')), Vec::new());
     if lstat_within(git_dir, top)?.is_some() {
         walk(&git_dir.join(top), |file, metadata| {
@@ -48,6 +47,12 @@ fn refs_in(git_dir: &Path, folder: &str) -> Result<BTreeMap<Vec<u8>, Oid>> {
     for file in loose {
         let name = file.as_os_str().as_encoded_bytes().strip_prefix(folder.as_bytes()).unwrap_or_default();
         found.extend(Oid::parse(&read(git_dir, &file)?).ok().map(|id| (name.to_vec(), id)));
+    }
+    // Last, as in git: a ref that is being packed is here before its own file goes.
+    for (id, name) in read(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" ")) {
+        if let Some((name, id)) = name.strip_prefix(folder.as_bytes()).zip(Oid::parse(id).ok()) {
+            found.entry(name.to_vec()).or_insert(id);
+        }
     }
     Ok(found)
 }

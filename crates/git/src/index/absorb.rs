@@ -1,0 +1,102 @@
+//! Recording files in a scratch index, while their owner may be writing, moving or deleting them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use strawpot_fs::{Context, lstat_within};
+
+use super::scratch::{ScratchIndex, refused_paths};
+use crate::{Entry, EntryKind, Error, Result};
+
+enum Found {
+    File(File),
+    Link,
+    /// Or something that git does not record, such as a folder.
+    Nothing,
+    Unreadable,
+}
+
+impl ScratchIndex {
+    /// Makes the entries for `paths` match the disk. Returns those that it cannot record.
+    pub(crate) fn absorb(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+        let (mut present, mut gone, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+        for path in paths {
+            match find(self.work_tree(), &path) {
+                Found::File(_) | Found::Link => present.push(path),
+                Found::Nothing => gone.push(path),
+                Found::Unreadable => unreadable.push(path),
+            }
+        }
+        self.set(gone.iter().map(|path| (path.as_path(), None)))?;
+        unreadable.extend(self.add(&present)?);
+        Ok(unreadable)
+    }
+
+    /// Records files as they are on disk, through the repository's filters. Returns those git refuses.
+    ///
+    /// git gives up on all of them if one shrinks or goes while it reads, and cannot always say
+    /// which. Halving the list finds that one, and a copy of it holds still.
+    pub(crate) fn add(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let in_place = || {
+            let complaints = self.edit_listed("update-index --add --remove --replace", paths)?;
+            Ok(refused_paths(&complaints).collect())
+        };
+        match (in_place(), paths) {
+            (Err(failure @ Error::Failed { .. }), [path]) => {
+                in_place().or_else(|_: Error| self.add_from_copy(path)).map_err(|_| failure)
+            }
+            (Err(Error::Failed { .. }), _) => {
+                let (first, second) = paths.split_at(paths.len() / 2);
+                Ok([self.add(first)?, self.add(second)?].concat())
+            }
+            (result, _) => result,
+        }
+    }
+
+    fn add_from_copy(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        let entry = match find(self.work_tree(), path) {
+            Found::File(file) => {
+                let (found, copy) = (file.metadata().doing("inspect", path)?, self.own_file("copy"));
+                File::create(&copy)
+                    .and_then(|mut created| io::copy(&mut file.take(found.len()), &mut created))
+                    .doing("copy", path)?;
+                let id = self.git_without_entries("hash-object -w --path").arg(path).arg(copy).run_oid()?;
+                Some(Entry { kind: self.kind_of(path, found.mode()), id })
+            }
+            Found::Nothing => None,
+            Found::Link | Found::Unreadable => return Ok(vec![path.to_owned()]),
+        };
+        self.set([(path, entry)]).map(|()| Vec::new())
+    }
+
+    fn kind_of(&self, path: &Path, mode: u32) -> EntryKind {
+        let is_executable = if self.repository().trusts_modes() {
+            mode & 0o100 != 0
+        } else {
+            self.original.get(path).is_some_and(|entry| entry.kind == EntryKind::Executable)
+        };
+        if is_executable { EntryKind::Executable } else { EntryKind::File }
+    }
+}
+
+fn find(work_tree: &Path, path: &Path) -> Found {
+    match lstat_within(work_tree, path) {
+        Ok(Some(found)) if found.is_symlink() => return Found::Link,
+        Ok(Some(found)) if found.is_file() => {}
+        Ok(_) => return Found::Nothing,
+        Err(_) => return Found::Unreadable,
+    }
+    // It may be something else by now, and opening a pipe would wait.
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    match rustix::fs::open(work_tree.join(path), flags, Mode::empty()).map(File::from) {
+        Ok(file) if file.metadata().is_ok_and(|found| !found.is_file()) => Found::Nothing,
+        Ok(file) => Found::File(file),
+        Err(Errno::NOENT | Errno::NOTDIR) => Found::Nothing,
+        Err(Errno::LOOP) => Found::Link,
+        Err(_) => Found::Unreadable,
+    }
+}
