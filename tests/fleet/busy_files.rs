@@ -73,3 +73,24 @@ fn a_file_that_git_never_manages_to_read_is_recorded_with_its_filter_and_mode() 
         "e BUSY g\n100755"
     );
 }
+
+#[test]
+fn a_diff_holds_while_the_agent_repacks() {
+    for isolation in private_isolations() {
+        let world = World::new();
+        let inside = world.sh(&format!("strawpot create --name s --isolation {isolation}"));
+        world.sh("strawpot exec s -- sh -ec 'echo work > f; git commit -qam work'");
+        let real = world.sh("command -v git");
+        world.install(
+            "git",
+            &format!(
+                r#"case "$*" in *pack-objects*) [ -e "$SIGNALS/repacked" ] || {{
+                    signal repacked; env -u GIT_DIR {real} -C {inside} repack -adq < /dev/null; }};; esac
+                exec {real} "$@""#
+            ),
+        );
+        assert!(world.sh("strawpot diff s").ends_with("+work"));
+        assert!(world.signalled("repacked"));
+        world.sh("strawpot discard s");
+    }
+}

@@ -11,6 +11,9 @@ use crate::landing::rewrite;
 use crate::session::{Held, Record, Stage};
 use crate::{Error, Export, Gap, GitDirectory, Notice, Oid, Protection, Result, Step};
 
+/// A look at a private repository fails if the agent's `git gc` moves its objects just then.
+const MOST_GLANCES: usize = 5;
+
 /// An environment as it is now. Taking one changes no ref and none of the agent's files.
 pub(crate) struct Observed {
     pub(crate) export: Export,
@@ -77,16 +80,22 @@ impl Context {
         Ok(Some(Observed { export, state, real_head, head, snapshot }))
     }
 
+    /// The HEAD and the tree of an environment whose agent may be at work.
+    fn glance(&self, record: &Record) -> Result<Option<(Oid, Oid)>> {
+        let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
+        let mut observed = self.observe(record, scratch.path());
+        for _ in 1..MOST_GLANCES {
+            if matches!(observed, Err(Error::Git(_) | Error::File(_))) {
+                observed = self.observe(record, scratch.path());
+            }
+        }
+        Ok(observed?.and_then(|observed| Some((observed.head, observed.snapshot?.tree))))
+    }
+
     /// The two trees whose difference is the session's own work. With `live`, as it is right now.
     pub(crate) fn changed_trees(&self, record: &Record, live: bool) -> Result<(Oid, Oid)> {
         let (repository, work) = (self.project.git()?, record.work()?);
-        let observed = if live {
-            let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
-            let observed = self.observe(record, scratch.path())?;
-            observed.and_then(|observed| Some((observed.head, observed.snapshot?.tree)))
-        } else {
-            None
-        };
+        let observed = if live { self.glance(record)? } else { None };
         match observed {
             Some((head, tree)) if (head, tree) != (work, repository.tree_of(work)?) => {
                 Ok((self.fork_point(record, head)?.tree, tree))
