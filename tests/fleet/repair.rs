@@ -90,7 +90,9 @@ fn conflict_markers_never_land() {
         .exits(3)
         .says("attempt 2 of 2")
         .says("still has conflict markers in f");
-    world.sh(r#"cd "$(strawpot path s)"; git mv f moved"#);
+    let heir = world.start("--name heir --base strawpot/s --into main --merge-strategy merge", "touch new");
+    heir.exits(3).says("markers in f");
+    world.sh(r#"strawpot discard heir; cd "$(strawpot path s)"; git mv f moved"#);
     world.run("strawpot merge s").exits(3).says("markers in moved");
     world.sh(r#"cd "$(strawpot path s)"; git mv moved f"#);
     world

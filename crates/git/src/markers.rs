@@ -59,15 +59,32 @@ impl Repository {
         Ok(found)
     }
 
-    fn count_markers(&self, tree: Oid, path: &Path, signs: &[u8]) -> Result<usize> {
+    /// The files that differ between the commits `from` and `to`, and have a marker from
+    /// [`Self::merge_marked`] in `to`. Its label is a commit of this repository, so no example passes for one.
+    pub fn files_with_our_markers(&self, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
+        let (tree, mut found) = (self.tree_of(to)?, Vec::new());
+        for change in self.diff_trees(self.tree_of(from)?, tree)? {
+            let is_ours = |line: &[u8]| {
+                let label =
+                    line.strip_prefix(b"<").and_then(|rest| label_after(rest.trim_start_with(|c| c == '<')));
+                label.and_then(|label| Oid::parse(label).ok()).is_some_and(|id| self.has_object(id))
+            };
+            if self.text_at(tree, &change.path)?.lines().any(is_ours) {
+                found.push(change.path);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Nothing, unless it is a regular file of a readable size.
+    fn text_at(&self, tree: Oid, path: &Path) -> Result<Vec<u8>> {
         let file = self.entry_at(tree, path)?.filter(|entry| entry.kind.is_regular());
         let is_small =
             |entry: &Entry| !self.gix().find_header(entry.id.0).is_ok_and(|it| it.size() > LARGEST_TEXT);
-        let content = file
-            .filter(is_small)
-            .map(|entry| self.read_object(entry.id, "blob"))
-            .transpose()?
-            .unwrap_or_default();
+        file.filter(is_small).map_or(Ok(Vec::new()), |entry| self.read_object(entry.id, "blob"))
+    }
+
+    fn count_markers(&self, tree: Oid, path: &Path, signs: &[u8]) -> Result<usize> {
         let is_marker = |line: &&[u8]| {
             let Some(sign) = line.first().filter(|sign| signs.contains(sign)) else { return false };
             let length = line.iter().take_while(|byte| *byte == sign).count();
@@ -76,10 +93,14 @@ impl Repository {
                 line.len() == 7 && length == 7
             } else {
                 // It can also make them shorter; then the commit's id gives those of our own merges away.
-                let label = line[length..].strip_prefix(b" ").and_then(|rest| rest.split_str(":").next());
-                label.is_some_and(|label| length >= 7 || Oid::parse(label).is_ok())
+                label_after(&line[length..]).is_some_and(|label| length >= 7 || Oid::parse(label).is_ok())
             }
         };
-        Ok(content.lines().filter(is_marker).count())
+        Ok(self.text_at(tree, path)?.lines().filter(is_marker).count())
     }
+}
+
+/// What a marker calls its side, from the `rest` of its line.
+fn label_after(rest: &[u8]) -> Option<&[u8]> {
+    rest.strip_prefix(b" ")?.split_str(":").next()
 }

@@ -13,7 +13,8 @@ impl Held<'_> {
     pub(crate) fn unresolved(&mut self) -> Result<Vec<PathBuf>> {
         let (repository, work) = (self.repository()?, self.record.work()?);
         if self.record.repair.marked.is_empty() {
-            return self.markers_of_own_merge();
+            let own = self.markers_of_own_merge()?;
+            return if own.is_empty() { self.inherited_markers() } else { Ok(own) };
         }
         let merge = self.record.repair.merge.filter(|merge| repository.has_object(*merge));
         let sides = merge.map_or_else(
@@ -58,6 +59,22 @@ impl Held<'_> {
         let may_be_renamed = own.iter().any(|change| change.after.is_none() && was_brought(&change.path));
         marked.retain(|path| may_be_renamed || was_brought(path));
         Ok(marked)
+    }
+
+    /// The base may be the branch of a session that is held amid its repair.
+    fn inherited_markers(&self) -> Result<Vec<PathBuf>> {
+        let (repository, base, work) = (self.repository()?, self.record.base()?, self.record.work()?);
+        let tip = self.record.target_tip(repository)?;
+        let Some(tip) = tip.filter(|tip| *tip != base && self.record.start_point().ok() != Some(work)) else {
+            return Ok(Vec::new());
+        };
+        let shared = repository.merge_base(tip, work)?;
+        match shared {
+            Some(shared) if shared != base && !repository.contains(shared, base)? => {
+                Ok(repository.files_with_our_markers(shared, work)?)
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// The conflicts that no marker shows, as in a binary or deleted file, and that nobody has touched.
