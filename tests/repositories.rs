@@ -111,3 +111,15 @@ fn a_project_that_is_moved_takes_its_sessions_along_and_a_copy_does_not() {
     );
     assert_eq!(found, "k\nlib\nb\n1");
 }
+
+#[test]
+fn a_project_that_makes_way_for_a_new_clone_keeps_its_sessions() {
+    let world = World::new();
+    world.keep("kept", "echo k > kept");
+    world.sh("mv ../project ../old; git clone -q ../old ../project");
+    assert_eq!(
+        world.sh("cd ../old; strawpot exec kept -- git status -s; strawpot merge kept; cat kept"),
+        "k"
+    );
+    assert_eq!(world.sh("strawpot sessions --all --json"), "[]");
+}

@@ -1,17 +1,30 @@
 //! A project's state is filed under a hash of its path, so one that has been moved must find it again.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use strawpot_fs::{FileLock, children, rename, write_synced};
+use strawpot_git::Repository;
 
 use crate::context::Context;
 use crate::home::Home;
 use crate::session::store::{RECORD_FILE, names_in, to_json};
-use crate::session::{Record, Stage, any_alive};
+use crate::session::{Record, SESSION_REFS, Stage, any_alive};
 use crate::{Error, Notice, Result};
 
 /// How many of a vanished project's records are tried against our refs.
 const RECORDS_TRIED: usize = 20;
+
+fn has_sessions(repository: &Repository) -> Result<bool> {
+    Ok(!repository.list_refs(SESSION_REFS)?.is_empty())
+}
+
+/// Whether no repository is at `root` that the sessions filed there could belong to. A new clone has none.
+fn is_vacated(root: &Path) -> bool {
+    if !root.join(".git").exists() && !root.join("HEAD").exists() {
+        return true;
+    }
+    matches!(Repository::discover(root), Ok(Some(other)) if matches!(has_sessions(&other), Ok(false)))
+}
 
 impl Context {
     /// Takes over the sessions of a project that is gone from its place, and whose refs are in ours.
@@ -49,23 +62,28 @@ impl Context {
 
     fn former_self(&self) -> Result<Option<(Self, PathBuf)>> {
         let repository = self.project.git()?;
-        for folder in children(&self.home.root().join("sessions")).unwrap_or_default() {
+        let folders = children(&self.home.root().join("sessions")).unwrap_or_default();
+        if folders.is_empty() || !has_sessions(repository)? {
+            return Ok(None);
+        }
+        for folder in folders {
             let hash = folder.file_name().unwrap_or_default().to_string_lossy();
             let old = Self { home: Home::new(self.home.root().to_owned(), &hash), ..self.clone() };
             let keys = std::fs::read_dir(&folder).into_iter().flatten().flatten();
             let records = keys.filter_map(|key| old.load(key.file_name().to_str()?).ok()?);
-            let is_gone =
-                |record: &Record| !record.root.join(".git").exists() && !record.root.join("HEAD").exists();
-            for record in records.take(RECORDS_TRIED).take_while(is_gone) {
+            for record in records.take(RECORDS_TRIED) {
                 if repository.read_ref(&record.ref_name("base"))?.is_some() {
-                    return Ok(Some((old.clone(), record.root)));
+                    if is_vacated(&record.root) {
+                        return Ok(Some((old.clone(), record.root)));
+                    }
+                    break;
                 }
             }
         }
         Ok(None)
     }
 
-    fn require_idle(&self, root: &std::path::Path) -> Result<()> {
+    fn require_idle(&self, root: &Path) -> Result<()> {
         for key in names_in(&self.home.sessions())? {
             let is_held = self.home.locks().join(&key).exists()
                 && self.try_lock(&key)?.map(|mut lock| lock.keep_file(true)).is_none();

@@ -13,6 +13,8 @@ use crate::config::Config;
 use crate::{AgentOptions, Environment, Error, Exit, Gap, MergeStrategy, Oid, Reason, Result, State, Task};
 
 pub(crate) const FORMAT: u64 = 1;
+/// Below it, each session has a folder of refs.
+pub(crate) const SESSION_REFS: &str = "refs/strawpot/sessions/";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -266,7 +268,7 @@ impl Record {
     }
 
     pub(crate) fn ref_folder(&self) -> String {
-        format!("refs/strawpot/sessions/{}", self.uid)
+        format!("{SESSION_REFS}{}", self.uid)
     }
 
     pub(crate) fn ref_name(&self, name: impl std::fmt::Display) -> String {
