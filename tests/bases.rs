@@ -110,3 +110,12 @@ fn a_session_that_takes_back_the_users_edits_is_held_or_says_so() {
     world.sh("strawpot undo");
     assert_eq!(world.checkout(), before);
 }
+
+#[test]
+fn dirty_names_the_edits_that_git_was_told_to_overlook() {
+    let world = World::new();
+    world.sh("git update-index --skip-worktree f .gitignore; git update-index --assume-unchanged pkg/a/file
+        echo mine > f; echo mine > pkg/a/file; touch .gitignore");
+    let ran = world.start("--base dirty", "cat pkg/a/file").exits(0);
+    assert_eq!(ran.says("does not see your changes to f, pkg/a/file.").stdout, "a\n");
+}

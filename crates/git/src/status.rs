@@ -1,12 +1,13 @@
 //! What a checkout's files hold that an index does not.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
 use crate::command::{records, to_path};
-use crate::index::ScratchIndex;
+use crate::index::{Index, ScratchIndex};
 use crate::{Checkout, Oid, Repository, Result};
 
 /// Submodules are left out: git would run inside them, under config that an agent can write.
@@ -88,6 +89,26 @@ impl Repository {
         let changed_submodules =
             if submodules.is_empty() { submodules } else { uncommitted(checkout, &submodules)? };
         Ok((tree, [unreadable, status.unreadable, status.repositories, changed_submodules].concat()))
+    }
+
+    /// The files with edits that skip-worktree or assume-unchanged has kept out of `working_tree`.
+    pub fn hidden_edits(
+        &self,
+        checkout: &Checkout,
+        working_tree: Oid,
+        scratch: &Path,
+    ) -> Result<Vec<PathBuf>> {
+        let mut flagged: Vec<_> = Index::read(self, &checkout.git_dir.join("index"))?.unwatched().collect();
+        // Outside a sparse cone there are many, and none is on disk.
+        flagged.retain(|(path, entry)| entry.kind.is_regular() && checkout.work_tree.join(path).is_file());
+        flagged.retain(|(path, entry)| self.entry_at(working_tree, path).is_ok_and(|it| it == Some(*entry)));
+        if flagged.is_empty() {
+            return Ok(Vec::new());
+        }
+        let index = ScratchIndex::copy(self, checkout, scratch)?;
+        index.set(flagged.iter().map(|(path, entry)| (path.as_path(), Some(*entry))))?;
+        let flagged: BTreeSet<_> = flagged.into_iter().map(|(path, _)| path).collect();
+        Ok(index.status()?.changed.into_iter().filter(|path| flagged.contains(path)).collect())
     }
 
     /// Whether the checkout's index has `path`, or a link or submodule that leads to it.

@@ -175,6 +175,13 @@ impl Index {
         self.has_flag(path, Flags::ASSUME_VALID)
     }
 
+    /// The files whose edits `git status` does not show.
+    pub(crate) fn unwatched(&self) -> impl Iterator<Item = (PathBuf, Entry)> {
+        let flagged =
+            |entry: &&gix::index::Entry| entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
+        self.0.entries().iter().filter(flagged).map(|entry| (to_path(entry.path(&self.0)), describe(entry)))
+    }
+
     /// Whether `path` is, or lies in, a folder that a sparse index holds as one entry.
     fn folds(&self, path: &Path) -> bool {
         path.ancestors().any(|folder| self.find(&[folder.as_os_str().as_bytes(), b"/"].concat()).is_some())

@@ -124,6 +124,7 @@ impl Context {
         let (tree, mut left_out) =
             repository.working_tree(checkout, repository.tree_of(base)?, &wanted, scratch)?;
         left_out.extend(outside.into_inner());
+        left_out.extend(repository.hidden_edits(checkout, tree, scratch)?);
         left_out.sort();
         left_out.dedup();
         if !left_out.is_empty() {
