@@ -22,6 +22,19 @@ fn edits_on_either_side_survive_and_a_clash_is_held() {
 }
 
 #[test]
+fn commits_on_both_sides_survive() {
+    let Some(world) = DockerWorld::new("transfer = 'copy'") else { return };
+    world.sh("strawpot create --name s");
+    world.exec("echo there > there; git add there; git commit -qm there");
+    world.sh(r#"cd "$(strawpot path s)"; echo here > here; git add here; git commit -qm 'made here'"#);
+    assert_eq!(world.exec("git log -1 --format=%s; git status --short"), "there\n?? here");
+    world.sh("strawpot merge s");
+    assert_eq!(world.sh("cat here there | xargs"), "here there");
+    let saved = world.show("s")["saved_refs"][0].as_str().unwrap().to_owned();
+    assert_eq!(world.sh(&format!("git log -1 --format=%s {saved}")), "made here");
+}
+
+#[test]
 fn the_work_outlives_the_container_the_folder_and_the_volume() {
     let Some(world) = DockerWorld::new("transfer = 'copy'") else { return };
     world.sh("strawpot create --name s");
