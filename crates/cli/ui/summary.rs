@@ -174,8 +174,7 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         (State::Kept, Some(Reason::TakesBackEdits)) => {
             format!("{diff} shows it, {merge} lands it all the same, {discard} drops it")
         }
-        // A private repository has the target only as it was at the start.
-        (State::Kept, Some(Reason::Conflict)) if session.isolation != "worktree" => {
+        (State::Kept, Some(Reason::Conflict)) if session.private_repository => {
             format!(
                 "{} hands it to the agent, {} to you",
                 run("resume ID --fix"),

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Record, Stage};
 use crate::context::Context;
-use crate::{AgentRun, Exit, Gap, MergeStrategy, Oid, Reason, State};
+use crate::{AgentRun, Exit, Gap, MergeStrategy, Oid, Protection, Reason, State};
 
 /// A session as callers see it. Its JSON is what `--json` prints.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +27,8 @@ pub struct Session {
     pub path: PathBuf,
     pub has_environment: bool,
     pub confined: bool,
+    /// Whether its git directory is its own, and so has the project's branches as they were at the start.
+    pub private_repository: bool,
     /// What the strategy tells about the environment. Only a lookup of one session fills it.
     pub environment: BTreeMap<String, String>,
     pub branch: Option<String>,
@@ -143,6 +145,7 @@ impl Record {
             path: self.environment.path.clone(),
             has_environment: self.stage != Stage::Gone,
             confined: self.environment.confine,
+            private_repository: context.protection(&self.config.isolation) > Some(Protection::Files),
             environment: BTreeMap::new(),
             branch: self.environment.branch.clone(),
             base: self.base,
