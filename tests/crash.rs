@@ -1,8 +1,8 @@
 //! A session is cut short at every step that writes: by SIGKILL, by a failing git, by a full disk.
 
-use crate::support::{Ran, Tmpfs, World, poll};
+use crate::support::{Ran, Tmpfs, World, is_alive, poll};
 
-const AGENT: &str = "set-line f 9 agent; git commit -qam own; mkdir -p new notes; echo n > new/file; echo plan > notes/plan.md
+const AGENT: &str = "echo $$ > $SIGNALS/agent; set-line f 9 agent; git commit -qam own; mkdir -p new notes; echo n > new/file; echo plan > notes/plan.md
     rm -r pkg/b; echo file > pkg/b; signal agent-done";
 
 /// The user has staged, unstaged and untracked work, some of it in the file that the agent edits.
@@ -58,7 +58,7 @@ fn kill_every_recovery(world: &World) {
     });
 }
 
-pub(crate) fn kill_at_every_step(prepare: impl Fn(&World), strategy: &str, flags: &str, variables: &str) {
+fn kill_at_every_step(prepare: impl Fn(&World), strategy: &str, flags: &str, variables: &str) {
     for point in 1.. {
         let world = World::in_memory();
         prepare(&world);
@@ -77,6 +77,9 @@ pub(crate) fn kill_at_every_step(prepare: impl Fn(&World), strategy: &str, flags
             "staged\nunstaged\nstaged",
             "before recovery, at {point}"
         );
+        // Recovery stops an agent that was not yet recorded, and a git that is stopped can leave a lock.
+        let agent = || std::fs::read_to_string(world.root.join("signals/agent"));
+        poll("the agent to end", || !agent().is_ok_and(|pid| pid.is_empty() || is_alive(&pid)));
         // Neighbouring points leave recovery much the same to do.
         if point % 4 == 0 {
             kill_every_recovery(&world);
@@ -184,6 +187,24 @@ fn a_git_that_fails_at_any_call_loses_nothing() {
             }
         }
     }
+}
+
+#[test]
+fn a_failed_look_after_a_slow_landing_keeps_the_environment_of_a_landed_session() {
+    let world = World::new();
+    let git = world.sh("command -v git");
+    world.install(
+        "git",
+        &format!(
+            r#"if [ -e "$SIGNALS/verified" ] && [ "$PWD" != "${{PWD%/s}}" ]; then exit 128; fi; exec {git} "$@""#
+        ),
+    );
+    let flags = "--name s --merge-strategy merge --verify 'sleep 0.6; signal verified'";
+    world.start(flags, "echo x > x").exits(0).says("Landed s").says("Not captured").says("environment is at");
+    world.sh(
+        r#"rm "$SIGNALS/verified"; echo y > "$(strawpot path s)/y"; strawpot merge s --verify true; cat x y"#,
+    );
+    world.assert_nothing_left();
 }
 
 #[test]

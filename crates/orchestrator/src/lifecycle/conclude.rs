@@ -314,8 +314,10 @@ impl Held<'_> {
         if !self.record.keep {
             self.stop_and_capture()?;
         }
+        // A look that failed shows no edit. The session has landed, and that gap keeps its environment.
+        let has_new_gap = self.record.captured.gaps.iter().any(|gap| !matches!(gap, Gap::Failed(_)));
         if self.record.keep
-            || (self.record.work()? == work && self.record.captured.gaps.is_empty())
+            || (self.record.work()? == work && !has_new_gap)
             || self.record.stage == Stage::Gone
         {
             return self.finish(self.record.state);
