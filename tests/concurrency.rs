@@ -56,7 +56,10 @@ fn sixty_four_land_on_a_dirty_checkout_while_the_user_commits() {
 fn starts_succeed_while_the_config_is_locked() {
     let world = World::new();
     world.sh("git config branch.autoSetupMerge always; : > .git/config.lock");
-    let sessions: Vec<_> = (0..12).map(|_| world.spawn("", "git branch > /dev/null")).collect();
+    let agent = "git branch > /dev/null; signal $STRAWPOT_SESSION_ID; await all";
+    let sessions: Vec<_> = (0..12).map(|number| world.spawn(&format!("--name s{number}"), agent)).collect();
+    (0..12).for_each(|number| world.wait_for(&format!("s{number}")));
+    world.signal("all");
     sessions.into_iter().for_each(|session| drop(session.finish().exits(0)));
     world.sh("rm .git/config.lock");
     world.assert_nothing_left();

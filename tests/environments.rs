@@ -115,8 +115,8 @@ fn live_sessions_have_ports_of_their_own() {
 #[test]
 fn the_post_checkout_hook_runs_as_after_a_clone() {
     let world = World::new();
-    world.write(".git/hooks/post-checkout", "#!/bin/sh\necho \"$@\" > .env");
-    world.sh("chmod +x .git/hooks/post-checkout");
+    world.install("hook", r#"echo "$@" > .env"#);
+    world.sh(r#"cp "$(command -v hook)" .git/hooks/post-checkout"#);
     assert_eq!(
         world.sh("strawpot start -- cat .env; test ! -e .env"),
         format!("{} {} 1", "0".repeat(40), world.sh("git rev-parse HEAD"))

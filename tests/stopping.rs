@@ -56,7 +56,7 @@ fn under_nohup_a_hangup_is_ignored() {
 fn a_timeout_ends_even_an_agent_that_ignores_sigterm() {
     let world = World::new();
     let ended = world
-        .start("--timeout 1s --merge-strategy merge --json", "trap '' TERM; echo x > x; sleep 600")
+        .start("--timeout 5s --merge-strategy merge --json", "trap '' TERM; echo x > x; sleep 600")
         .exits(4)
         .json();
     assert_eq!(

@@ -22,6 +22,7 @@ fn watch_shows_and_steers_sessions() {
     terminal.press("m");
     terminal.expect("Landing queue: main ← gated");
     world.signal("pass");
+    terminal.expect("Landed gated");
     terminal.expect("conflicts: main");
     assert_eq!(world.sh("head -n 1 f"), "gated");
 

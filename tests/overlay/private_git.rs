@@ -25,12 +25,9 @@ fn commits_that_only_a_tag_or_an_added_worktree_holds_are_saved() {
 #[test]
 fn a_linked_hook_finds_what_lies_beside_it_and_cannot_be_overwritten() {
     let Some(lab) = Lab::new() else { return };
-    lab.write(
-        lab.home.join("hooks/pre-commit"),
-        "#!/bin/sh\n. \"$(dirname \"$(readlink -f \"$0\")\")/library\"\n",
-    );
+    lab.install("hook", r#". "$(dirname "$(readlink -f "$0")")/library""#);
     lab.write(lab.home.join("hooks/library"), "signal hooked\n");
-    lab.sh("chmod +x ~/hooks/pre-commit; mkdir -p .git/hooks; ln -s ~/hooks/pre-commit .git/hooks/");
+    lab.sh(r#"cp "$(command -v hook)" ~/hooks/pre-commit; mkdir -p .git/hooks; ln -s ~/hooks/pre-commit .git/hooks/"#);
     let agent = r#"git commit -q --allow-empty -m x; echo > "$(git rev-parse --git-path hooks)/pre-commit"
         ! (echo > ~/hooks/pre-commit)"#;
     lab.start("", agent).exits(0);

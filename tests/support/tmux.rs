@@ -1,11 +1,20 @@
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::{World, has, poll};
 
 /// An interactive shell in a real terminal, 80 by 24, on a tmux server of the test's own.
-pub(crate) struct Tmux<'a>(&'a World);
+pub(crate) struct Tmux<'a> {
+    world: &'a World,
+    /// New each time, because a server goes on for a moment after it is told to end.
+    socket: PathBuf,
+}
 
 impl<'a> Tmux<'a> {
     pub(crate) fn open(world: &'a World) -> Option<Self> {
-        let tmux = (has("tmux") && has("bash")).then_some(Self(world))?;
+        static OPENED: AtomicUsize = AtomicUsize::new(0);
+        let socket = world.root.join(format!("tmux-{}", OPENED.fetch_add(1, Ordering::Relaxed)));
+        let tmux = (has("tmux") && has("bash")).then(|| Self { world, socket })?;
         tmux.tmux(&[
             "new-session",
             "-d",
@@ -20,11 +29,11 @@ impl<'a> Tmux<'a> {
     }
 
     pub(crate) fn tmux(&self, arguments: &[&str]) -> String {
-        let mut command = self.0.command("tmux");
+        let mut command = self.world.command("tmux");
         let output = command
             .env("SHELL", "/bin/sh")
             .args(["-u", "-f", "/dev/null", "-S"])
-            .arg(self.0.root.join("tmux"))
+            .arg(&self.socket)
             .args(arguments)
             .output()
             .unwrap();
