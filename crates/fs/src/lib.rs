@@ -1,4 +1,7 @@
 //! File operations that stay correct when the process dies or races another one.
+//!
+//! This crate is internal to strawpot: the others ask for its exact version, and only [`Error`],
+//! which they pass on, stays compatible.
 
 mod copy;
 mod durable;

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use crate::{Checkout, Repository, Result};
 
+#[doc(hidden)]
 impl Repository {
     /// The names of the filters that can change a file on its way into git.
     pub fn clean_filters(&self) -> impl Iterator<Item = &str> {

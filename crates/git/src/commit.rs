@@ -37,6 +37,7 @@ pub enum Authorship {
 }
 
 impl Repository {
+    #[doc(hidden)]
     pub fn read_commit(&self, id: Oid) -> Result<Commit> {
         let data = self.read_object(id, "commit")?;
         let (headers, message) = data.split_once_str("\n\n").unwrap_or((&data, b""));
@@ -55,10 +56,12 @@ impl Repository {
         Ok(self.read_commit(commit)?.tree)
     }
 
+    #[doc(hidden)]
     pub fn signs_commits(&self) -> bool {
         self.config_flag("commit.gpgsign")
     }
 
+    #[doc(hidden)]
     pub fn commit(&self, tree: Oid, parents: &[Oid], message: &str, authorship: Authorship) -> Result<Oid> {
         let message = format!("{}\n", message.trim_end()).replace('\0', "");
         self.commit_tree(tree, parents, authorship, |git| {
@@ -67,6 +70,7 @@ impl Repository {
     }
 
     /// A commit with the author and message of `original`.
+    #[doc(hidden)]
     pub fn recommit(
         &self,
         original: &Commit,

@@ -46,6 +46,7 @@ impl Repository {
     }
 
     /// Like [`Self::contains`], for a `commit` that no ref of ours holds, so that `git gc` may have taken it.
+    #[doc(hidden)]
     pub fn still_contains(&self, tip: Oid, commit: Oid) -> Result<bool> {
         Ok(self.has_object(commit) && self.contains(tip, commit)?)
     }
@@ -63,6 +64,7 @@ impl Repository {
     }
 
     /// Whether any branch, local or remote, or any tag holds `commit`.
+    #[doc(hidden)]
     pub fn is_on_a_branch(&self, commit: Oid) -> Result<bool> {
         let git =
             self.git("rev-list -1").oid(commit).args(["--not", "--branches", "--remotes", "--tags", "--"]);

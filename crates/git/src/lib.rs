@@ -2,6 +2,9 @@
 //!
 //! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
 //! and indexes; the git program does the rest.
+//!
+//! What is documented here serves isolation strategies, and stays compatible. Hidden items are the
+//! inner workings of `strawpot-orchestrator`, which asks for this crate's exact version.
 
 mod attributes;
 mod carry;
@@ -29,21 +32,27 @@ mod status;
 mod submodule;
 mod tree;
 
-pub use carry::{Carried, Carry, Obstacle, Recovered, Reservation};
 pub use checkout::{Checkout, Operation};
 pub use command::{REPOSITORY_VARIABLES, version};
-pub use commit::{Authorship, Commit};
 pub use cone::in_cone;
 pub use error::{Error, Result};
 pub use files::Files;
 pub use history::FileStat;
-pub use linked::{LinkedWorktree, WorkState};
-pub use markers::Marked;
-pub use merge::Merged;
+pub use linked::LinkedWorktree;
 pub use oid::Oid;
 pub use private::{PrivateRepository, Sharing};
-pub use refs::{Expect, RefUpdate, branch_ref, is_valid_branch_name};
+pub use refs::{branch_ref, is_valid_branch_name};
 pub use repository::Repository;
 pub use reuse::Wear;
-pub use snapshot::{Observer, Snapshot, SnapshotRequest};
 pub use tree::{Change, Entry, EntryKind};
+
+#[doc(hidden)]
+pub use self::{
+    carry::{Carried, Carry, Obstacle, Recovered, Reservation},
+    commit::{Authorship, Commit},
+    linked::WorkState,
+    markers::Marked,
+    merge::Merged,
+    refs::{Expect, RefUpdate},
+    snapshot::{Observer, Snapshot, SnapshotRequest},
+};

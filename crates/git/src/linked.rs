@@ -154,6 +154,7 @@ impl Repository {
     }
 
     /// Puts the HEAD of a linked worktree on `branch`, leaving its files and index alone.
+    #[doc(hidden)]
     pub fn return_to_branch(&self, git_dir: &Path, branch: &str) -> Result<()> {
         if self.head_branch(git_dir)?.as_deref() != Some(branch) {
             Git::new(git_dir, "symbolic-ref HEAD").env("GIT_DIR", git_dir).arg(branch_ref(branch)).run()?;
@@ -162,6 +163,7 @@ impl Repository {
     }
 
     /// Where the linked worktree with this `git_dir` stands.
+    #[doc(hidden)]
     pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
         let log = read_if_exists(&git_dir.join("logs/HEAD"))?.unwrap_or_default();
         Ok(WorkState {
@@ -174,6 +176,7 @@ impl Repository {
     }
 
     /// The hook that git runs after a clone, if the repository has one, and its arguments.
+    #[doc(hidden)]
     pub fn post_checkout_hook(&self, commit: Oid) -> Option<Vec<String>> {
         let installed =
             self.config("core.hookspath").is_some() || self.common_dir().join("hooks/post-checkout").exists();
@@ -183,6 +186,7 @@ impl Repository {
     }
 
     /// Deletes `branch` if it is still at `expected` and checked out nowhere. Returns whether it is gone.
+    #[doc(hidden)]
     pub fn delete_branch(&self, branch: &str, expected: Oid) -> Result<bool> {
         match self.branch_tip(branch)? {
             None => Ok(true),

@@ -18,6 +18,7 @@ pub struct Marked {
     pub paths: Vec<PathBuf>,
 }
 
+#[doc(hidden)]
 impl Repository {
     /// Merges two trees from the tree `base`, or without one, two commits from their merge base.
     pub fn merge_marked(&self, base: Option<Oid>, ours: Oid, theirs: Oid) -> Result<Marked> {

@@ -19,6 +19,7 @@ pub enum Merged {
 pub(crate) const MERGE_TREE: &str = "merge-tree --write-tree -z --name-only --no-messages";
 const MERGE_BY_LINES: &str = "git merge-file -q %A %O %B || exit 1";
 
+#[doc(hidden)]
 impl Repository {
     /// Merges two commits from their real merge base.
     pub fn merge_commits(&self, ours: Oid, theirs: Oid) -> Result<Merged> {

@@ -128,6 +128,7 @@ impl Repository {
     }
 
     /// Applies all of `updates` or none.
+    #[doc(hidden)]
     pub fn update_refs(&self, updates: &[RefUpdate], reason: &str) -> Result<()> {
         if updates.is_empty() { Ok(()) } else { self.prepare_refs(None, updates, reason)?.commit() }
     }
@@ -198,6 +199,7 @@ impl Repository {
     }
 
     /// Clears what a killed git left on a ref, or on the refs below it. Only for refs that no one else writes.
+    #[doc(hidden)]
     pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
         let path = self.common_dir().join(name);
         let mut locks = children(&path)?;

@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
+#[doc(hidden)]
 impl Repository {
     fn remotes(&self) -> impl Iterator<Item = &str> {
         self.config_keys().filter_map(|key| key.strip_prefix("remote.")?.strip_suffix(".url"))

@@ -118,6 +118,7 @@ impl Repository {
     }
 
     /// The folders that the project's hooks may be in.
+    #[doc(hidden)]
     pub fn hook_folders(&self) -> impl Iterator<Item = PathBuf> {
         let configured = self.config_path("core.hookspath").map(|path| self.root().join(path));
         [self.common_dir().join("hooks")].into_iter().chain(configured)

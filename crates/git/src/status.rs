@@ -60,6 +60,7 @@ impl ScratchIndex {
     }
 }
 
+#[doc(hidden)]
 impl Repository {
     /// How many paths are staged, modified or untracked. An untracked folder counts once.
     pub fn count_uncommitted(&self, checkout: &Checkout) -> Result<usize> {

@@ -19,6 +19,7 @@ pub(crate) enum SubmoduleState {
     HoldsWork,
 }
 
+#[doc(hidden)]
 impl Repository {
     /// Clones, from `source`'s copies, the submodules of a fresh checkout of `tree` at `work_tree`.
     /// Returns those that `source` has no copy of at the right commit; they stay empty.

@@ -144,6 +144,7 @@ impl Repository {
     }
 
     /// `tree` with `entry`, or with nothing, at `path`.
+    #[doc(hidden)]
     pub fn tree_with(&self, tree: Oid, path: &Path, entry: Option<Entry>) -> Result<Oid> {
         let (mut names, empty) = (path.iter(), Oid(self.hash_kind().empty_tree()));
         let mut entries = self.list_tree(tree)?;

@@ -49,6 +49,7 @@ impl Reservation {
     }
 }
 
+#[doc(hidden)]
 impl Repository {
     /// Taken before the change is worked out, it keeps a busy user from making that work stale.
     pub fn reserve(&self, checkout: &Checkout) -> Result<Reservation> {

@@ -323,6 +323,7 @@ pub(super) fn make_parents(root: &Path, path: &Path) -> Result<()> {
     Ok(())
 }
 
+#[doc(hidden)]
 impl Repository {
     /// Finishes or rolls back every carry whose process died. Live ones are left to their owners,
     /// or with `wait`, waited for.

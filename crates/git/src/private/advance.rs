@@ -22,6 +22,7 @@ fn replace(root: &Path, path: &Path) -> Result<File> {
 
 impl Repository {
     /// Sets `branches` in a private repository that has `base`, and puts HEAD on the first.
+    #[doc(hidden)]
     pub fn advance_private(&self, git_dir: &Path, branches: &[(&str, Oid)], base: Oid) -> Result<()> {
         let Some((own, tip)) = branches.first() else { return Ok(()) };
         if lstat_within(git_dir, "objects/info/alternates".as_ref())?.is_none() {

@@ -64,6 +64,7 @@ fn added_worktrees(git_dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(all.iter().filter_map(|folder| Some(folder.strip_prefix(git_dir).ok()?.to_owned())).collect())
 }
 
+#[doc(hidden)]
 impl Repository {
     /// Where the private repository at `git_dir` stands. Afterwards this repository has every
     /// commit that the answer names, though no ref on them.
