@@ -160,16 +160,6 @@ fn verify_has_a_time_limit() {
 }
 
 #[test]
-fn edits_made_in_the_environment_during_a_long_landing_are_kept() {
-    let world = World::new();
-    world
-        .start("--name s --merge-strategy merge --verify 'echo late > ../s/late; sleep 0.6'", "echo x > x")
-        .exits(0)
-        .says("newer work is kept");
-    assert_eq!(world.sh("ls x; git show strawpot/s:late"), "x\nlate");
-}
-
-#[test]
 fn looking_at_a_session_never_takes_its_index_lock() {
     let world = World::new();
     let session = world.spawn(

@@ -148,7 +148,7 @@ fn a_file_edited_after_the_crash_is_not_rolled_back() {
     dirty_checkout(&world);
     assert!(start(&world, "STRAWPOT_KILL_AT=swap:3", "--merge-strategy merge").was_killed());
     world.sh("grep -q agent f; echo later >> f");
-    world.run("strawpot sessions").exits(0).says("rolled back").says("f was edited after a crash");
+    world.run("strawpot sessions").exits(0).says("rolled back").says("f was edited before the landing could");
     assert_eq!(
         world.sh("tail -n 1 f; sed -n '4p;9p' .git/strawpot-rescued/*/f; cat pkg/b/file"),
         "later\nunstaged\n9\nb"
@@ -190,7 +190,7 @@ fn a_git_that_fails_at_any_call_loses_nothing() {
 }
 
 #[test]
-fn a_failed_look_after_a_slow_landing_keeps_the_environment_of_a_landed_session() {
+fn a_failed_look_after_the_landing_keeps_the_environment_of_a_landed_session() {
     let world = World::new();
     let git = world.sh("command -v git");
     world.install(
@@ -199,7 +199,7 @@ fn a_failed_look_after_a_slow_landing_keeps_the_environment_of_a_landed_session(
             r#"if [ -e "$SIGNALS/verified" ] && [ "$PWD" != "${{PWD%/s}}" ]; then exit 128; fi; exec {git} "$@""#
         ),
     );
-    let flags = "--name s --merge-strategy merge --verify 'sleep 0.6; signal verified'";
+    let flags = "--name s --merge-strategy merge --verify 'sleep 0.02; touch ../s/x; signal verified'";
     world.start(flags, "echo x > x").exits(0).says("Landed s").says("Not captured").says("environment is at");
     world.sh(
         r#"rm "$SIGNALS/verified"; echo y > "$(strawpot path s)/y"; strawpot merge s --verify true; cat x y"#,

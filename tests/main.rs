@@ -4,6 +4,7 @@ mod agents;
 mod attributes;
 mod bad_input;
 mod bases;
+mod busy_checkout;
 mod commands;
 mod concurrency;
 mod config;

@@ -80,17 +80,29 @@ fn a_diff_holds_while_the_agent_repacks() {
         let world = World::new();
         let inside = world.sh(&format!("strawpot create --name s --isolation {isolation}"));
         world.sh("strawpot exec s -- sh -ec 'echo work > f; git commit -qam work'");
-        let real = world.sh("command -v git");
-        world.install(
-            "git",
-            &format!(
-                r#"case "$*" in *pack-objects*) [ -e "$SIGNALS/repacked" ] || {{
-                    signal repacked; env -u GIT_DIR {real} -C {inside} repack -adq < /dev/null; }};; esac
-                exec {real} "$@""#
-            ),
-        );
+        world.around_git("*pack-objects*", &format!("env -u GIT_DIR git -C {inside} repack -adq"), "true");
         assert!(world.sh("strawpot diff s").ends_with("+work"));
-        assert!(world.signalled("repacked"));
+        assert!(world.signalled("intercepted"));
         world.sh("strawpot discard s");
+    }
+}
+
+#[test]
+fn an_included_folder_is_copied_while_a_build_works_there() {
+    for isolation in [vec!["worktree"], private_isolations()].concat() {
+        let world = World::new();
+        world.sh("echo notes > .worktreeinclude; mkdir notes; echo still > notes/still");
+        let build = world.spawn_with(
+            r#"until [ -e "$SIGNALS/enough" ]; do mkdir notes/out; (cd notes/out; touch $(seq 200)); rm -r notes/out; done"#,
+            &[],
+        );
+        for _ in 0..6 {
+            assert_eq!(
+                world.start(&format!("--isolation {isolation}"), "cat notes/still").exits(0).stdout,
+                "still\n"
+            );
+        }
+        world.signal("enough");
+        build.finish().exits(0);
     }
 }

@@ -90,6 +90,18 @@ impl World {
         assert!(writer.status().unwrap().success());
     }
 
+    /// Runs `before` and `after` around the first git whose `FOLDER:ARGUMENTS` fit the shell `pattern`,
+    /// and signals `intercepted`. An `after` that ends in `false` makes that git fail.
+    pub(crate) fn around_git(&self, pattern: &str, before: &str, after: &str) {
+        let git = self.sh("command -v git");
+        let script = format!(
+            r#"case "$PWD:$*" in {pattern}) ;; *) exec {git} "$@";; esac
+            mkdir "$SIGNALS/intercepted" 2> /dev/null || exec {git} "$@"
+            ({before}) < /dev/null >&2; {git} "$@"; code=$?; ({after}) < /dev/null >&2 && exit $code"#
+        );
+        self.install("git", &script);
+    }
+
     pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let inherited = std::env::var_os("PATH").unwrap();
         let path = std::env::join_paths(

@@ -14,13 +14,17 @@ pub fn copy_file(from: &Path, to: &Path) -> Result<()> {
     if metadata.is_symlink() {
         symlink(fs::read_link(from).doing("read", from)?, to).doing("create", to)?;
     } else {
-        reflink_copy::reflink_or_copy(from, to).doing("copy", from)?;
+        // Not `reflink_or_copy`, which reports a file that has just gone as invalid input.
+        if reflink_copy::reflink(from, to).is_err() {
+            fs::copy(from, to).doing("copy", from)?;
+        }
         fs::set_permissions(to, metadata.permissions()).doing("set the mode of", to)?;
     }
     copy_times(&metadata, to)
 }
 
-/// Copies a file or a whole folder. Sockets, pipes and devices hold no data and are passed over.
+/// Copies a file or a whole folder. Sockets, pipes and devices hold no data and are passed over,
+/// as is what a build there deletes meanwhile.
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     let mut folders = Vec::new();
     walk(from, |source, metadata| {
@@ -30,7 +34,10 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
             fs::create_dir_all(&destination).doing("create", &destination)?;
             folders.push((destination, metadata.clone()));
         } else if metadata.is_file() || metadata.is_symlink() {
-            copy_file(source, &destination)?;
+            match copy_file(source, &destination) {
+                Err(error) if error.is_absence() && error.path == source => {}
+                copied => copied?,
+            }
         }
         Ok(true)
     })?;

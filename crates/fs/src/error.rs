@@ -13,6 +13,17 @@ pub struct Error {
     pub cause: io::Error,
 }
 
+impl Error {
+    /// Whether the path was not there, as when someone has just moved or deleted it.
+    pub fn is_absence(&self) -> bool {
+        is_absence(&self.cause)
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 pub trait Context<T> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T>;
 }
@@ -27,9 +38,7 @@ impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
 pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
+        Err(error) if is_absence(&error) => Ok(None),
         Err(error) => Err(error),
     }
 }

@@ -14,6 +14,7 @@ pub mod raw;
 mod remove;
 mod system;
 mod walk;
+mod writers;
 
 pub use copy::{copy_file, copy_tree};
 pub use durable::{create_private_dir, read_if_exists, rename, sync, sync_all, write_synced};
@@ -24,4 +25,5 @@ pub use mount::same_mount;
 pub use parallel::in_parallel;
 pub use remove::{remove_if_small, remove_within};
 pub use system::{boot_id, in_home, keeps_folder_times};
-pub use walk::{children, disk_usage, lstat, lstat_within, make_room, walk};
+pub use walk::{changed_at, children, disk_usage, lstat, lstat_within, make_room, walk};
+pub use writers::{Writer, find_writer};

@@ -1,7 +1,9 @@
 //! Looking at files without following symbolic links.
 
 use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use crate::error::optional;
 use crate::{Context, Result};
@@ -20,6 +22,15 @@ pub fn lstat_within(root: &Path, relative: &Path) -> Result<Option<Metadata>> {
         }
     }
     lstat(&root.join(relative))
+}
+
+/// When the file or folder last changed in any way, at the latest: some filesystems count in steps of two seconds.
+pub fn changed_at(found: &Metadata) -> SystemTime {
+    let since_1970 = match (found.ctime().try_into().unwrap_or(0_u32), found.ctime_nsec() as u32) {
+        (seconds, 0) => Duration::from_secs(u64::from(seconds) + 2),
+        (seconds, nanoseconds) => Duration::new(seconds.into(), nanoseconds),
+    };
+    SystemTime::UNIX_EPOCH + since_1970
 }
 
 /// What a folder holds, sorted; nothing if it does not exist.
@@ -49,7 +60,7 @@ pub fn walk(start: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<bool
 pub fn disk_usage(path: &Path) -> u64 {
     let mut bytes = 0;
     let _ = walk(path, |_, metadata| {
-        bytes += std::os::unix::fs::MetadataExt::blocks(metadata) * 512;
+        bytes += metadata.blocks() * 512;
         Ok(true)
     });
     bytes

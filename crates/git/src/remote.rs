@@ -53,6 +53,16 @@ impl Repository {
 
     /// Updates the remote-tracking branches, or gives up after `limit`.
     pub fn fetch(&self, remote: &str, limit: Duration) -> Result<()> {
+        match self.fetch_once(remote, limit) {
+            // Another fetch, such as an editor's, has moved the same branch.
+            Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => {
+                self.fetch_once(remote, limit)
+            }
+            fetched => fetched,
+        }
+    }
+
+    fn fetch_once(&self, remote: &str, limit: Duration) -> Result<()> {
         let options =
             "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
         let mut git = self.git(options).arg(remote);

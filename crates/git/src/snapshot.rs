@@ -246,8 +246,13 @@ impl Observer {
     /// Where the files may have changed. `None` if only git can tell.
     fn scan(&self, index: &Index, work_tree: &Path) -> Option<Vec<PathBuf>> {
         let marks = Marks::read(&self.git_dir).filter(|_| !self.repository.config_flag("core.ignorecase"))?;
-        let scan = Scan { index, work_tree, marks: &marks, checks_files: true, accepts: &|_, _| Ok(true) };
-        Some(scan.differences().ok()?.into_iter().filter(|path| path != Path::new(".git")).collect())
+        differences(index, work_tree, &marks).ok()
+    }
+
+    /// The topmost paths that are not as they were checked out. It runs no git, and reads no file of theirs.
+    pub fn touched(&self, work_tree: &Path) -> Result<Vec<PathBuf>> {
+        let index = Index::read(&self.repository, &self.git_dir.join("index"))?;
+        differences(&index, work_tree, &Marks::read(&self.git_dir).unwrap_or_default())
     }
 
     /// Where git is told not to trust the disk's executable bits, the agent's index has the true ones.
@@ -350,6 +355,11 @@ impl Observer {
         }
         Ok(states)
     }
+}
+
+fn differences(index: &Index, work_tree: &Path, marks: &Marks) -> Result<Vec<PathBuf>> {
+    let scan = Scan { index, work_tree, marks, checks_files: true, accepts: &|_, _| Ok(true) };
+    Ok(scan.differences()?.into_iter().filter(|path| path != Path::new(".git")).collect())
 }
 
 fn is_file(work_tree: &Path, path: &Path) -> bool {

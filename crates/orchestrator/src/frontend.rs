@@ -139,8 +139,13 @@ pub enum Notice {
     Crashed(String),
     #[error("A landing in {} was cut short, and is now {}", checkout.display(), if *completed { "complete" } else { "rolled back" })]
     LandingRecovered { checkout: PathBuf, completed: bool },
-    #[error("{} was edited after a crash and is left as it is{}", path.display(), earlier.as_ref().map(|copy| format!("; the version from before is {}", copy.display())).unwrap_or_default())]
+    #[error("{} was edited before the landing could be rolled back, so it may keep the session's change{}", path.display(), earlier.as_ref().map(|copy| format!("; the version from before is {}", copy.display())).unwrap_or_default())]
     LeftAlone { path: PathBuf, earlier: Option<PathBuf> },
+    #[error(
+        "{} switched to {branch} while it moved, and may lack the landing. If so, `git status` shows it taken back: do not commit that",
+        checkout.display()
+    )]
+    SwitchedMeanwhile { checkout: PathBuf, branch: String },
     #[error("The branch {0} stays, because it was moved or is checked out")]
     BranchStays(String),
     #[error("`auto` chose {chosen}, because {passed_over} cannot be had here. {cause}")]

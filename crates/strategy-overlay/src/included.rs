@@ -120,7 +120,7 @@ impl Included {
                     if old.is_none_or(|old| fs::rename(old.join(path), &copy).is_err()) {
                         match copy_file(file, &copy) {
                             // A build is under way there. The next session finds the folder changed.
-                            Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound => {
+                            Err(error) if error.is_absence() => {
                                 return Ok(true);
                             }
                             copied => copied?,

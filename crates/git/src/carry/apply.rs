@@ -3,19 +3,23 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use strawpot_fs::{Context, lstat_within, rename, sync_all};
+use strawpot_fs::{Context, Writer, find_writer, lstat_within, rename, sync_all};
 
-use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
+use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
-use super::{Carried, Carry, Obstacle};
+use super::witness::Witness;
+use super::{Carried, Carry, LeftAlone, Obstacle};
 use crate::command::Git;
 use crate::index::ScratchIndex;
 use crate::{Authorship, Change, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Past this many paths, refreshing the whole index is quicker than naming them.
 const FEW_PATHS: usize = 64;
+/// Time enough for an editor to finish saving.
+const WRITER_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A checkout whose index is locked, so that nobody stages or commits there until this is dropped.
 pub struct Reservation {
@@ -34,17 +38,26 @@ impl Drop for Reservation {
 }
 
 impl Reservation {
-    fn carry(mut self, carry: &Carry<'_>) -> Result<Carried> {
+    fn carry(mut self, carry: &Carry<'_>, left_alone: &mut LeftAlone) -> Result<Carried> {
         if !self.locked {
             return Ok(Carried::Blocked(Obstacle::Locked(self.workspace.index_lock())));
         }
-        let attempt = self.workspace.attempt(carry);
+        let attempt = match self.workspace.attempt(carry) {
+            // Some editors move a file away to save it.
+            Err(Error::File(error)) if error.is_absence() && self.workspace.is_users(&error.path) => {
+                Ok(Carried::Raced)
+            }
+            attempt => attempt,
+        };
         self.left = true;
         match self.workspace.leave() {
             Ok(Some(outcome)) if outcome.completed => Ok(Carried::Done),
             // Once the ref has moved, what is left to tidy is no failure.
             Err(error) if !matches!(attempt, Ok(Carried::Done)) => Err(error),
-            _ => attempt,
+            left => {
+                left_alone.extend(left.into_iter().flatten().flat_map(|outcome| outcome.left_alone));
+                attempt
+            }
         }
     }
 }
@@ -60,14 +73,19 @@ impl Repository {
         Ok(reservation)
     }
 
-    pub fn carry(&self, carry: &Carry<'_>, reserved: Option<Reservation>) -> Result<Carried> {
+    pub fn carry(
+        &self,
+        carry: &Carry<'_>,
+        reserved: Option<Reservation>,
+        left_alone: &mut LeftAlone,
+    ) -> Result<Carried> {
         let reserved = reserved.filter(|reserved| Some(&reserved.workspace.checkout) == carry.checkout);
         let attempt = match carry.checkout {
             None => self
                 .ref_updates(carry, None)
                 .and_then(|refs| self.update_refs(&refs, carry.reason))
                 .map(|()| Carried::Done),
-            Some(checkout) => reserved.map_or_else(|| self.reserve(checkout), Ok)?.carry(carry),
+            Some(checkout) => reserved.map_or_else(|| self.reserve(checkout), Ok)?.carry(carry, left_alone),
         };
         match attempt {
             Err(Error::RefMoved { .. }) => Ok(Carried::Raced),
@@ -84,8 +102,8 @@ impl Repository {
             None => (carry.from, self.tree_of(carry.to)?),
         };
         let receipt = self.commit(after, &[before], carry.reason, Authorship::Safekeeping)?;
-        let branch =
-            carry.commit.then(|| RefUpdate::set(branch_ref(carry.branch), carry.to, Expect::At(carry.tip)));
+        let branch = (carry.commit && carry.tip != carry.to)
+            .then(|| RefUpdate::set(branch_ref(carry.branch), carry.to, Expect::At(carry.tip)));
         Ok(branch.into_iter().chain([RefUpdate::set(carry.receipt, receipt, Expect::Absent)]).collect())
     }
 }
@@ -104,10 +122,25 @@ impl Workspace {
         if !in_place()? {
             return Ok(Carried::Raced);
         }
-        let plan = match plan(repository, &self.checkout, carry, &self.folder)? {
+        let mut witness = Witness::new(&self.checkout.work_tree);
+        let planned =
+            plan(repository, &self.checkout, carry, &mut witness, &self.folder).and_then(|planned| {
+                Ok(match planned {
+                    Ok(plan) => self.write_new_files(&plan)?.map_or(Ok(plan), Err),
+                    blocked => blocked,
+                })
+            });
+        // Whatever came of reading half a file, a conflict or an error too, counts for nothing.
+        if witness.saw_a_change() {
+            return Ok(Carried::Raced);
+        }
+        let plan = match planned? {
             Ok(plan) => plan,
             Err(obstacle) => return Ok(Carried::Blocked(obstacle)),
         };
+        if let Some(writer) = self.lasting_writer(&plan) {
+            return Ok(Carried::Blocked(Obstacle::OpenForWriting(writer)));
+        }
         let updates = repository.ref_updates(carry, Some(plan.trees))?;
         let deciding = &updates[0];
         let mut journal = Journal::new(
@@ -116,9 +149,6 @@ impl Workspace {
             plan.index.clone(),
             plan.skipped.clone(),
         );
-        if let Some(obstacle) = self.write_new_files(&plan)? {
-            return Ok(Carried::Blocked(obstacle));
-        }
         if !self.stage(&plan, &mut journal)? {
             return Ok(Carried::Raced);
         }
@@ -126,7 +156,7 @@ impl Workspace {
 
         // With the branch and HEAD locked, no commit can slip in and record half of the change.
         let refs = repository.prepare_refs(Some(&self.checkout), &updates, carry.reason)?;
-        if !in_place()? || !self.swap_files(&journal)? {
+        if !in_place()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
             return Ok(Carried::Raced);
         }
         for submodule in &plan.submodules {
@@ -135,6 +165,43 @@ impl Workspace {
         self.replace_index(&plan)?;
         refs.commit()?;
         Ok(Carried::Done)
+    }
+
+    fn is_users(&self, path: &Path) -> bool {
+        let ours = [&self.checkout.git_dir, &self.shelf];
+        path.starts_with(&self.checkout.work_tree) && !ours.iter().any(|folder| path.starts_with(folder))
+    }
+
+    fn lasting_writer(&self, plan: &Plan) -> Option<Writer> {
+        let (root, deadline) = (&self.checkout.work_tree, Instant::now() + WRITER_PATIENCE);
+        let replaced = plan.files.iter().filter(|file| file.seen.is_some());
+        let files: Vec<_> = replaced.map(|file| root.join(&file.change.path)).collect();
+        loop {
+            let writer = find_writer(files.iter().map(PathBuf::as_path))?;
+            if Instant::now() > deadline {
+                return Some(Writer { file: writer.file.strip_prefix(root).ok()?.to_owned(), ..writer });
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    /// Whoever opened a file just before its swap has the backup, and would write on there.
+    fn is_writing_to_backups(&self, journal: &Journal) -> Result<bool> {
+        let swaps = journal.files.iter().enumerate().filter(|(_, swap)| swap.before.is_some());
+        let backups: Vec<_> = swaps.map(|(number, swap)| (self.backup(number), swap.before)).collect();
+        if find_writer(backups.iter().map(|(backup, _)| backup.as_path())).is_some() {
+            return Ok(true);
+        }
+        for (backup, before) in backups {
+            if self.shelved_version(&backup)? != before {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn shelved_version(&self, file: &Path) -> Result<Option<Version>> {
+        self.repository.version_of(&self.shelf, file.strip_prefix(&self.shelf).unwrap_or(file))
     }
 
     pub(super) fn staged(&self, path: &Path) -> PathBuf {
@@ -161,11 +228,7 @@ impl Workspace {
                     change.before.map(|entry| entry.kind) != change.after.map(|entry| entry.kind),
                 )?;
             }
-            let after = change
-                .after
-                .map(|_| repository.version_of(&self.staged(Path::new("")), &change.path))
-                .transpose()?
-                .flatten();
+            let after = change.after.map(|_| self.shelved_version(&staged)).transpose()?.flatten();
             if after.is_some() != change.after.is_some() {
                 return Err(Error::unreadable(staged.display(), "git did not write it"));
             }
@@ -207,10 +270,7 @@ impl Workspace {
     fn swap_file(&self, number: usize, swap: &Swap) -> Result<bool> {
         let root = &self.checkout.work_tree;
         let (file, staged) = (root.join(&swap.path), self.staged(&swap.path));
-        let is_expected = |moved: &Path| {
-            let relative = moved.strip_prefix(&self.shelf).unwrap_or(moved);
-            Ok::<_, Error>(self.repository.version_of(&self.shelf, relative)? == swap.before)
-        };
+        let is_expected = |moved: &Path| self.shelved_version(moved).map(|found| found == swap.before);
         match (swap.before, swap.after) {
             (None, _) => {
                 make_parents(root, &swap.path)?;

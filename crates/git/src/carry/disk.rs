@@ -21,6 +21,13 @@ pub(super) struct Version(pub(super) Entry);
 impl Repository {
     /// The version of the file or link at `path` below `root`; `None` for a folder or nothing.
     pub(super) fn version_of(&self, root: &Path, path: &Path) -> Result<Option<Version>> {
+        match self.read_version(root, path) {
+            Err(Error::File(error)) if error.is_absence() => Ok(None),
+            read => read,
+        }
+    }
+
+    fn read_version(&self, root: &Path, path: &Path) -> Result<Option<Version>> {
         let Some(found) = lstat_within(root, path)?.filter(|found| !found.is_dir()) else { return Ok(None) };
         let file = root.join(path);
         let hasher = |size| {

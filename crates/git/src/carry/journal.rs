@@ -9,8 +9,8 @@ use strawpot_fs::{
     Context, FileLock, kill_point, lstat, read_if_exists, remove_within, rename, write_synced,
 };
 
-use super::Recovered;
 use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree};
+use super::{LeftAlone, Recovered};
 use crate::index::{Index, ScratchIndex};
 use crate::refs::{LOCK_PATIENCE, lock_is_released_soon};
 use crate::{Change, Checkout, Error, Oid, Repository, Result};
@@ -208,7 +208,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn roll_back(&self, journal: &Journal) -> Result<Vec<(PathBuf, Option<PathBuf>)>> {
+    fn roll_back(&self, journal: &Journal) -> Result<LeftAlone> {
         if !self.lock_index()? {
             return Err(Error::Locked { path: self.index_lock() });
         }
@@ -230,6 +230,10 @@ impl Workspace {
         let mut left_alone = Vec::new();
         let mut restored = Vec::new();
         for (number, swap) in journal.files.iter().enumerate().rev() {
+            // Its new version never left the shelf, so whatever is in the checkout is not our doing.
+            if swap.after.is_some() && self.shelved_version(&self.staged(&swap.path))? == swap.after {
+                continue;
+            }
             let now = repository.version_of(root, &swap.path)?;
             if now == swap.before || adopted.contains(&&swap.path) {
                 continue;

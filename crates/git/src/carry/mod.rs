@@ -9,6 +9,8 @@ mod disk;
 mod filters;
 mod journal;
 mod plan;
+mod switch;
+mod witness;
 
 use std::path::PathBuf;
 
@@ -26,7 +28,7 @@ pub struct Carry<'a> {
     /// The change is the difference between these two commits.
     pub from: Oid,
     pub to: Oid,
-    /// Whether the branch moves to `to`. If not, the change arrives uncommitted.
+    /// Whether the branch moves to `to`, unless it is there already. If not, the change arrives uncommitted.
     pub commit: bool,
     /// A new ref that is set to a commit whose only parent holds the state before, and which itself
     /// holds the state after.
@@ -56,6 +58,8 @@ pub enum Obstacle {
     Paused(Operation),
     /// The index has conflicts that are not resolved yet.
     Unresolved,
+    /// What this process goes on to write would be lost with the file that is replaced.
+    OpenForWriting(strawpot_fs::Writer),
     /// Someone else holds this lock.
     Locked(PathBuf),
 }
@@ -66,6 +70,8 @@ pub enum Obstacle {
 pub struct Recovered {
     pub checkout: PathBuf,
     pub completed: bool,
-    /// Files that were edited after the crash and so left alone, each with a copy of its earlier self.
-    pub left_alone: Vec<(PathBuf, Option<PathBuf>)>,
+    pub left_alone: LeftAlone,
 }
+
+/// Files that someone edited before a roll-back reached them, each with a copy of its earlier self.
+pub type LeftAlone = Vec<(PathBuf, Option<PathBuf>)>;

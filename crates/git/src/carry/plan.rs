@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{lstat_within, walk};
 
 use super::disk::Version;
+use super::witness::Witness;
 use super::{Carry, Obstacle};
 use crate::index::{Index, ScratchIndex};
 use crate::{Change, Checkout, Entry, EntryKind, Merged, Oid, Repository, Result};
@@ -35,6 +36,7 @@ pub(super) fn plan(
     repository: &Repository,
     checkout: &Checkout,
     carry: &Carry<'_>,
+    witness: &mut Witness<'_>,
     scratch: &Path,
 ) -> Result<Planned> {
     let copy = ScratchIndex::copy(repository, checkout, scratch)?;
@@ -62,7 +64,7 @@ pub(super) fn plan(
         tree: staged,
         seen: BTreeMap::new(),
     };
-    files.read(&incoming)?;
+    files.read(&incoming, witness)?;
     let in_the_way = files.untracked_under(&incoming, carry.commit);
     if !in_the_way.is_empty() {
         return Ok(Err(Obstacle::InTheWay(in_the_way)));
@@ -74,7 +76,7 @@ pub(super) fn plan(
             Merged::Conflict(paths) => return Ok(Err(Obstacle::Edits(paths))),
         };
         let changes = repository.diff_trees(files.tree, merged)?;
-        if !files.read(&changes)? {
+        if !files.read(&changes, witness)? {
             break (merged, changes);
         }
     };
@@ -132,12 +134,13 @@ struct Files<'a> {
 
 impl Files<'_> {
     /// Reads the changed paths that were not read before. Returns whether that changed the tree.
-    fn read(&mut self, changes: &[Change]) -> Result<bool> {
+    fn read(&mut self, changes: &[Change], witness: &mut Witness<'_>) -> Result<bool> {
         let (mut resets, mut edited) = (Vec::new(), Vec::new());
         for Change { path, before, .. } in changes {
             if self.seen.contains_key(path) {
                 continue;
             }
+            witness.watch(path)?;
             let version = self.repository.version_of(self.root, path)?;
             self.seen.insert(path.clone(), version);
             let entry = self.index.get(path).filter(|entry| entry.kind != EntryKind::Folder);
@@ -162,6 +165,7 @@ impl Files<'_> {
             return Ok(false);
         }
         self.copy.set(resets)?;
+        witness.let_the_clock_move(&edited);
         self.copy.add(&edited)?;
         let tree = self.copy.write_tree()?;
         Ok(std::mem::replace(&mut self.tree, tree) != tree)

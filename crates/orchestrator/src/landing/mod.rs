@@ -15,12 +15,13 @@ mod unresolved;
 mod verify;
 
 use jiff::Timestamp;
+use strawpot_fs::Writer;
 use strawpot_git::{Authorship, Carried, Carry, Checkout, Obstacle, Reservation};
 
 use crate::frontend::some_of;
 use crate::lifecycle::Hold;
 use crate::session::{Held, Landing, Pending, Record, Since, Stage};
-use crate::{Error, MergeOptions, MergeStrategy, Oid, Reason, Result, State, Step};
+use crate::{Error, MergeOptions, MergeStrategy, Notice, Oid, Reason, Result, State, Step};
 
 /// How often a landing starts over because someone else moved the target. Each verify is costly.
 const TRIES_WITH_VERIFY: u32 = 3;
@@ -213,14 +214,39 @@ impl Held<'_> {
             receipt: &receipt,
             reason: &reason,
         };
-        let carried = self.repository()?.carry(&carry, reserved);
+        let carried = self.carry_aloud(&carry, reserved);
         if self.settle_pending()? {
+            if checkout.is_none() {
+                self.context
+                    .tolerate(|| format!("look for a switch to {branch}"), self.follow_switch(&carry));
+            }
             return Ok(Ok(true));
         }
         match (carried?, checkout) {
             (Carried::Blocked(obstacle), Some(checkout)) => Ok(Err(blocked(obstacle, checkout))),
             _ => Ok(Ok(false)),
         }
+    }
+
+    fn carry_aloud(&self, carry: &Carry<'_>, reserved: Option<Reservation>) -> Result<Carried> {
+        let mut left_alone = Vec::new();
+        let carried = self.repository()?.carry(carry, reserved, &mut left_alone);
+        self.context.announce_left_alone(left_alone);
+        Ok(carried?)
+    }
+
+    /// Brings a landing that only moved its branch into a checkout that was switching to it.
+    fn follow_switch(&self, landed: &Carry<'_>) -> Result<()> {
+        let arrived =
+            self.repository()?.checkout_arriving_at(landed.branch, &self.context.home.worktrees())?;
+        let Some(checkout) = arrived else { return Ok(()) };
+        let receipt = &format!("{}-checkout", landed.receipt);
+        let carry = Carry { checkout: Some(&checkout), tip: landed.to, receipt, ..*landed };
+        if !matches!(self.carry_aloud(&carry, None), Ok(Carried::Done)) {
+            let branch = landed.branch.to_owned();
+            self.context.notice(Notice::SwitchedMeanwhile { checkout: checkout.work_tree, branch });
+        }
+        Ok(())
     }
 
     /// Asks the repository whether the pending landing or undo happened, and changes the record to match.
@@ -276,6 +302,12 @@ fn blocked(obstacle: Obstacle, checkout: &Checkout) -> Hold {
         ),
         Obstacle::Paused(operation) => {
             Hold::new(Reason::TargetBusy, format!("A {operation} is paused in {place}"))
+        }
+        Obstacle::OpenForWriting(Writer { file, process }) => {
+            let who =
+                process.map_or("Another process".to_owned(), |(name, id)| format!("`{name}` (pid {id})"));
+            let detail = format!("{who} has {} open for writing in {place}", file.display());
+            Hold::new(Reason::TargetBusy, detail)
         }
         Obstacle::Locked(lock) => {
             Hold::new(Reason::TargetBusy, format!("Another git process holds {}", lock.display()))

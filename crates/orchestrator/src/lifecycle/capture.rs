@@ -95,8 +95,14 @@ impl Context {
     /// The two trees whose difference is the session's own work. With `live`, as it is right now.
     pub(crate) fn changed_trees(&self, record: &Record, live: bool) -> Result<(Oid, Oid)> {
         let (repository, work) = (self.project.git()?, record.work()?);
-        let observed = if live { self.glance(record)? } else { None };
-        match observed {
+        let observed = if live { self.glance(record) } else { Ok(None) };
+        // A folder that was being removed looks as if the agent had deleted its files.
+        let is_intact = |now: &Record| now.uid == record.uid && now.stage == Stage::Ready;
+        if live && record.stage == Stage::Ready && !self.load(&record.key)?.is_some_and(|now| is_intact(&now))
+        {
+            return self.changed_trees(&self.find(&record.uid)?, false);
+        }
+        match observed? {
             Some((head, tree)) if (head, tree) != (work, repository.tree_of(work)?) => {
                 Ok((self.fork_point(record, head)?.tree, tree))
             }
@@ -144,6 +150,7 @@ impl Held<'_> {
         // Children land on this branch and in these files, so wait for a quiet moment.
         let _turn =
             if self.folder().join("children").exists() { self.take_turn(&branch, false)? } else { None };
+        self.captured_at = Some(std::time::SystemTime::now());
         let tip = repository.branch_tip(&branch)?;
         let Some(Observed { export, state, real_head, head, snapshot }) =
             self.context.observe(&self.record, &self.scratch()?)?

@@ -1,7 +1,6 @@
 //! Deciding what becomes of captured work: `merge`, `discard`, and the end of every run.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use strawpot_git::{RefUpdate, branch_ref};
 
@@ -11,9 +10,6 @@ use crate::session::{Held, Landing, Stage};
 use crate::{
     Choice, Error, Gap, MergeOptions, MergeStrategy, Notice, Reason, Result, Review, Session, State,
 };
-
-/// After a landing that took longer than this, someone may have edited the environment meanwhile.
-const LONG_ENOUGH_TO_EDIT: Duration = Duration::from_millis(500);
 
 /// Why work stays where it is.
 pub(crate) struct Hold {
@@ -134,7 +130,6 @@ impl Held<'_> {
 
     /// Applies `strategy` to freshly captured work, unless something holds it back.
     pub(super) fn conclude(&mut self, strategy: MergeStrategy, options: &MergeOptions) -> Result<()> {
-        let captured_at = Instant::now();
         if !self.is_fit_to_land(strategy, options)? {
             return Ok(());
         }
@@ -165,7 +160,7 @@ impl Held<'_> {
         let landed =
             if strategy == MergeStrategy::Pr { self.publish(options) } else { self.land(strategy, options) };
         match landed.unwrap_or_else(|error| Err(Hold::new(Reason::LandFailed, error.to_string()))) {
-            Ok(state) if captured_at.elapsed() > LONG_ENOUGH_TO_EDIT => {
+            Ok(state) if !self.record.keep && self.may_have_been_edited() => {
                 self.record.set_state(state, None);
                 self.save()?;
                 self.finish_unless_edited()

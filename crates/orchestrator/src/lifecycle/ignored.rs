@@ -46,7 +46,7 @@ const CACHE_FOLDERS: &[&str] = &[
 /// Files that mark their folder as such, whatever its name.
 const CACHE_MARKS: &[&str] = &["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
 
-fn is_cache(folder: &Path) -> bool {
+pub(super) fn is_cache(folder: &Path) -> bool {
     CACHE_FOLDERS.iter().any(|name| folder.ends_with(name))
         || CACHE_MARKS.iter().any(|mark| folder.join(mark).exists())
 }

@@ -11,6 +11,7 @@ pub(crate) mod gc;
 mod group;
 mod ignored;
 mod isolation;
+mod later_edits;
 mod leaks;
 mod moved;
 pub(crate) mod output;

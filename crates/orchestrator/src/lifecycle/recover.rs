@@ -1,6 +1,6 @@
 //! Cleaning up after a strawpot that died. Every command does this first. It never lands anything.
 
-use strawpot_git::branch_ref;
+use strawpot_git::{LeftAlone, branch_ref};
 
 use super::Hold;
 use crate::context::Context;
@@ -42,11 +42,13 @@ impl Context {
                 checkout: recovered.checkout,
                 completed: recovered.completed,
             });
-            for (path, earlier) in recovered.left_alone {
-                self.notice(Notice::LeftAlone { path, earlier });
-            }
+            self.announce_left_alone(recovered.left_alone);
         }
         Ok(())
+    }
+
+    pub(crate) fn announce_left_alone(&self, files: LeftAlone) {
+        files.into_iter().for_each(|(path, earlier)| self.notice(Notice::LeftAlone { path, earlier }));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding and reading records. Writing them takes a [`Held`](super::Held) session.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +13,7 @@ use crate::suggest::nearest;
 use crate::{Error, Result};
 
 pub(crate) const RECORD_FILE: &str = "session.json";
+const FIRST_SAVE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec_pretty(value).map_err(|error| Error::Internal(error.to_string()))
@@ -87,10 +89,25 @@ impl Context {
         Ok(self.records()?.into_iter().filter(|record| all || !record.state.is_finished()).collect())
     }
 
+    /// A new session has its name's lock for a moment before it has a record.
+    fn load_once_saved(&self, id: &str) -> Result<Option<Record>> {
+        let deadline = Instant::now() + FIRST_SAVE_PATIENCE;
+        loop {
+            let record = self.load(id)?;
+            if record.is_some() || Instant::now() > deadline {
+                return Ok(record);
+            }
+            if !self.home.locks().join(id).exists() {
+                return self.load(id);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
     /// The session that an id, a unique prefix, a uid or `latest` names.
     pub(crate) fn find(&self, name: &str) -> Result<Record> {
         if super::name::check_id(name).is_ok()
-            && let Some(record) = self.load(name)?
+            && let Some(record) = self.load_once_saved(name)?
         {
             return Ok(record);
         }

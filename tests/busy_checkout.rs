@@ -1,0 +1,138 @@
+//! The user, or their editor, acts at the worst moment of a landing.
+
+use crate::support::{World, private_isolations, skip};
+
+fn dirty_world(agent: &str) -> World {
+    let world = World::new();
+    world.keep("s", agent);
+    world.sh("echo mine >> f");
+    world
+}
+
+const READS_THE_CHECKOUT: &str = "*/project:*update-index\\ --add*";
+const LOCKS_THE_BRANCH: &str = "*/project:*update-ref*land*";
+
+#[test]
+fn half_of_a_file_that_is_being_saved_is_never_merged() {
+    for strategy in ["merge", "local"] {
+        let world = dirty_world("set-line f 1 agent");
+        world.around_git(READS_THE_CHECKOUT, "cp f ../all; head -n 5 ../all > f", "tail -n +6 ../all >> f");
+        world.sh(&format!("strawpot merge s --merge-strategy {strategy}"));
+        assert!(world.signalled("intercepted"));
+        assert_eq!(world.sh("xargs < f"), "agent 2 3 4 5 6 7 8 9 10 mine");
+    }
+}
+
+#[test]
+fn a_file_that_is_moved_away_to_be_saved_is_no_conflict() {
+    let world = dirty_world("set-line f 1 agent");
+    world.around_git(READS_THE_CHECKOUT, "mv f ../f~", "mv ../f~ f");
+    world.sh("strawpot merge s");
+    assert!(world.signalled("intercepted"));
+    assert_eq!(world.sh("xargs < f"), "agent 2 3 4 5 6 7 8 9 10 mine");
+}
+
+#[test]
+fn a_file_that_is_open_for_writing_holds_the_session() {
+    if !cfg!(target_os = "linux") {
+        return skip("Linux");
+    }
+    // It is opened before the landing, or between the last look and the swap.
+    let open = "exec 3>> f; signal opened; await close; echo late >&3";
+    for is_late in [false, true] {
+        let world = dirty_world("set-line f 1 agent");
+        let writer = world.spawn_with(&format!("await open; {open}"), &[]);
+        if is_late {
+            world.around_git(LOCKS_THE_BRANCH, "signal open; await opened", "true");
+        } else {
+            world.sh("signal open; await opened");
+        }
+        world.run("strawpot merge s").exits(3).says("`sh` (pid").says("has f open for writing");
+        world.signal("close");
+        writer.finish().exits(0);
+        world.sh("exec 3< f; strawpot merge s");
+        assert_eq!(world.sh("xargs < f"), "agent 2 3 4 5 6 7 8 9 10 mine late");
+    }
+}
+
+#[test]
+fn a_roll_back_names_only_the_files_that_it_could_not_put_back() {
+    let world = dirty_world("set-line f 1 agent; echo agent > pkg/a/file");
+    let killed = world.run("exec env STRAWPOT_KILL_AT=swap:2 strawpot merge s");
+    assert!(killed.was_killed());
+    world.sh("grep -q agent f; echo later | tee -a f >> pkg/a/file");
+    let recovered =
+        world.run("strawpot sessions").says("f was edited before the landing could be rolled back");
+    assert!(!recovered.stderr.contains("pkg/a/file"), "{recovered:?}");
+}
+
+#[test]
+fn a_roll_back_without_a_crash_names_them_too() {
+    let world = dirty_world("set-line f 1 agent");
+    world.sh("git update-index --assume-unchanged f");
+    // That flag is set again after the files have been swapped.
+    world.around_git("*/project:*--assume-unchanged*", "echo later >> f", "false");
+    world.run("strawpot merge s").exits(3).says("f was edited before the landing could be rolled back");
+    assert_eq!(world.sh("tail -n 2 f | xargs; head -n 1 .git/strawpot-rescued/*/f"), "mine later\n1");
+}
+
+#[test]
+fn a_switch_that_is_under_way_gets_the_landing() {
+    let world = World::new();
+    world.keep("s", "set-line f 1 agent; echo new > new");
+    // A filter stalls the switch, with the index locked, until the branch has moved.
+    world.sh(
+        "git switch -qc other; echo other > pkg/a/file; git commit -qam other; echo mine >> f
+        echo 'pkg/a/file filter=slow' > .git/info/attributes
+        git config filter.slow.smudge 'signal switching; until git cat-file -e main:new; do sleep 0.02; done 2> /dev/null; cat'",
+    );
+    let switch = world.spawn_with("git switch -q main", &[]);
+    world.wait_for("switching");
+    world.sh("strawpot merge s");
+    switch.finish().exits(0);
+    assert_eq!(world.sh("git status --short; head -n 1 f; tail -n 1 f; cat new"), " M f\nagent\nmine\nnew");
+    world.assert_nothing_left();
+}
+
+#[test]
+fn what_is_saved_in_the_environment_during_a_landing_is_kept() {
+    let edits = [
+        ("echo late > late", "A\tlate"),
+        ("echo late >> pkg/a/file", "M\tpkg/a/file"),
+        ("echo late > made/late", "A\tmade/late"),
+        ("rm made/x", "D\tmade/x"),
+    ];
+    for isolation in [vec!["worktree"], private_isolations()].concat() {
+        for (edit, expected) in edits {
+            let world = World::new();
+            let folder = world.sh(&format!("strawpot create --name s --isolation {isolation}"));
+            world.sh(&format!("cd {folder}; mkdir made; touch made/x made/y"));
+            world.around_git(LOCKS_THE_BRANCH, &format!("sleep 0.02; (cd {folder}; {edit})"), "true");
+            world.run("strawpot merge s").exits(0).says("newer work is kept");
+            assert_eq!(world.sh("git diff --name-status main strawpot/s"), expected, "{isolation}");
+            world.sh("strawpot discard s");
+        }
+    }
+}
+
+#[test]
+fn a_diff_does_not_take_a_landed_sessions_removal_for_its_work() {
+    let world = World::new();
+    world.sh(r#"cd "$(strawpot create --name s)"; set-line f 1 agent"#);
+    world.around_git("*/s:*\\ status\\ *", "true", r#"strawpot -C "$SIGNALS/../disk/project" merge s"#);
+    let diff = world.sh("strawpot diff s");
+    assert!(world.state("s") == "landed" && diff.contains("-1\n+agent\n 2"), "{diff}");
+}
+
+#[test]
+fn a_fetch_that_loses_to_the_editors_is_tried_again() {
+    let world = World::new();
+    world.sh(
+        "git clone -q --bare . ../remote; git remote add origin ../remote; git fetch -q
+        git -C ../remote update-ref refs/heads/main $(git -C ../remote commit-tree -p main -m newer main^{tree})",
+    );
+    let lock = world.project.join(".git/refs/remotes/origin/main.lock").display().to_string();
+    world.around_git("*\\ fetch\\ *", &format!("touch {lock}"), &format!("rm {lock}"));
+    let ran = world.start("--base fresh", "git log -1 --format=%s").exits(0);
+    assert!(ran.stdout == "newer\n" && world.signalled("intercepted"), "{ran:?}");
+}
