@@ -76,22 +76,57 @@ fn a_roll_back_without_a_crash_names_them_too() {
     assert_eq!(world.sh("tail -n 2 f | xargs; head -n 1 .git/strawpot-rescued/*/f"), "mine later\n1");
 }
 
-#[test]
-fn a_switch_that_is_under_way_gets_the_landing() {
+/// The checkout is on another branch, and a switch back to `main` stalls, with the index locked, for `pause`.
+fn world_with_a_slow_switch(pause: &str) -> World {
     let world = World::new();
     world.keep("s", "set-line f 1 agent; echo new > new");
-    // A filter stalls the switch, with the index locked, until the branch has moved.
-    world.sh(
+    world.sh(&format!(
         "git switch -qc other; echo other > pkg/a/file; git commit -qam other; echo mine >> f
         echo 'pkg/a/file filter=slow' > .git/info/attributes
-        git config filter.slow.smudge 'signal switching; until git cat-file -e main:new; do sleep 0.02; done 2> /dev/null; cat'",
-    );
-    let switch = world.spawn_with("git switch -q main", &[]);
-    world.wait_for("switching");
-    world.sh("strawpot merge s");
-    switch.finish().exits(0);
+        git config filter.slow.smudge 'signal switching; {pause}; cat'"
+    ));
+    world
+}
+
+fn assert_the_checkout_has_the_landing(world: &World) {
     assert_eq!(world.sh("git status --short; head -n 1 f; tail -n 1 f; cat new"), " M f\nagent\nmine\nnew");
     world.assert_nothing_left();
+}
+
+#[test]
+fn the_branch_does_not_move_under_a_switch() {
+    let world = world_with_a_slow_switch("await go");
+    let (before, switch) = (world.sh("git rev-parse main"), world.spawn_with("git switch -q main", &[]));
+    world.wait_for("switching");
+    world.run("strawpot merge s").exits(3).says("index.lock");
+    assert_eq!(world.sh("git rev-parse main"), before);
+    world.signal("go");
+    world.sh("strawpot merge s");
+    switch.finish().exits(0);
+    assert_the_checkout_has_the_landing(&world);
+}
+
+#[test]
+fn a_switch_that_starts_as_the_branch_moves_gets_the_landing() {
+    let world = world_with_a_slow_switch("until git cat-file -e main:new; do sleep 0.02; done 2> /dev/null");
+    let switch = world.spawn_with("await switch; git switch -q main", &[]);
+    world.around_git(LOCKS_THE_BRANCH, "signal switch; await switching", "true");
+    world.sh("strawpot merge s");
+    switch.finish().exits(0);
+    assert_the_checkout_has_the_landing(&world);
+}
+
+#[test]
+fn neither_an_open_commit_message_nor_a_stale_lock_on_another_branch_is_a_switch() {
+    let world = dirty_world("echo new > new");
+    world.sh("git switch -qc other");
+    let commit = world.spawn_with("GIT_EDITOR='signal editing; await go; echo mine >' git commit -qa", &[]);
+    world.wait_for("editing");
+    let merged = world.run("strawpot merge s").exits(0);
+    world.signal("go");
+    commit.finish().exits(0);
+    let undone = world.run("touch -t 202001010000 .git/index.lock; strawpot undo s").exits(0);
+    assert!(!(merged.stderr + &undone.stderr).contains("switch"));
 }
 
 #[test]
@@ -101,16 +136,34 @@ fn what_is_saved_in_the_environment_during_a_landing_is_kept() {
         ("echo late >> pkg/a/file", "M\tpkg/a/file"),
         ("echo late > made/late", "A\tmade/late"),
         ("rm made/x", "D\tmade/x"),
+        ("echo late > made/target/late", "A\tmade/target/late"),
+        ("git commit -q --allow-empty -m late", ""),
     ];
     for isolation in [vec!["worktree"], private_isolations()].concat() {
         for (edit, expected) in edits {
             let world = World::new();
             let folder = world.sh(&format!("strawpot create --name s --isolation {isolation}"));
-            world.sh(&format!("cd {folder}; mkdir made; touch made/x made/y"));
+            world.sh(&format!("cd {folder}; mkdir -p made/target; touch made/x made/target/y"));
             world.around_git(LOCKS_THE_BRANCH, &format!("sleep 0.02; (cd {folder}; {edit})"), "true");
             world.run("strawpot merge s").exits(0).says("newer work is kept");
             assert_eq!(world.sh("git diff --name-status main strawpot/s"), expected, "{isolation}");
             world.sh("strawpot discard s");
+        }
+    }
+}
+
+#[test]
+fn what_is_put_aside_in_a_private_repository_during_a_landing_is_kept() {
+    let edits = ["git stash -qu", "git switch -qc idea; git add .; git commit -qm late; git switch -q -"];
+    for isolation in private_isolations() {
+        for edit in edits {
+            let world = World::new();
+            let folder = world.sh(&format!("strawpot create --name s --isolation {isolation}"));
+            world.sh(&format!("cd {folder}; set-line f 1 agent; git commit -qam agent"));
+            let edit = format!("sleep 0.02; cd {folder}; echo late > late; {edit}");
+            world.around_git(LOCKS_THE_BRANCH, &edit, "true");
+            world.run("strawpot merge s").exits(0).says("refs/strawpot/");
+            assert_ne!(world.sh("git log --all --full-history --format=%s -- late"), "", "{isolation}: {edit}");
         }
     }
 }

@@ -97,7 +97,9 @@ impl World {
         let script = format!(
             r#"case "$PWD:$*" in {pattern}) ;; *) exec {git} "$@";; esac
             mkdir "$SIGNALS/intercepted" 2> /dev/null || exec {git} "$@"
-            ({before}) < /dev/null >&2; {git} "$@"; code=$?; ({after}) < /dev/null >&2 && exit $code"#
+            as_user() {{ (unset $({git} rev-parse --local-env-vars); eval "$1") < /dev/null >&2; }}
+            before() {{ {before}; }}; after() {{ {after}; }}
+            as_user before; {git} "$@"; code=$?; as_user after && exit $code"#
         );
         self.install("git", &script);
     }

@@ -48,7 +48,7 @@ pub use tree::{Change, Entry, EntryKind};
 
 #[doc(hidden)]
 pub use self::{
-    carry::{Carried, Carry, LeftAlone, Obstacle, Recovered, Reservation},
+    carry::{Carried, Carry, LeftAlone, Obstacle, Recovered, Reservation, Switch},
     commit::{Authorship, Commit},
     linked::WorkState,
     markers::Marked,

@@ -142,7 +142,7 @@ pub enum Notice {
     #[error("{} was edited before the landing could be rolled back, so it may keep the session's change{}", path.display(), earlier.as_ref().map(|copy| format!("; the version from before is {}", copy.display())).unwrap_or_default())]
     LeftAlone { path: PathBuf, earlier: Option<PathBuf> },
     #[error(
-        "{} switched to {branch} while it moved, and may lack the landing. If so, `git status` shows it taken back: do not commit that",
+        "{} may have switched to {branch} while it moved. If `git status` there shows the landing taken back, do not commit that",
         checkout.display()
     )]
     SwitchedMeanwhile { checkout: PathBuf, branch: String },

@@ -15,6 +15,7 @@ mod witness;
 use std::path::PathBuf;
 
 pub use self::apply::Reservation;
+pub use self::switch::Switch;
 use crate::{Checkout, Oid, Operation};
 
 /// A change to bring into a checkout.

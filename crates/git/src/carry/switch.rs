@@ -1,54 +1,83 @@
 //! A `git switch` that is under way while its branch moves.
 //!
 //! It checks out the commit that it read at its start, and then puts HEAD on the branch. The index
-//! then seems to take the new commit back. No lock that we could hold covers all of that time.
+//! then seems to take the new commit back. No lock that we could hold covers all of that time, so
+//! one is waited for before the branch moves, and looked for again afterwards.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use strawpot_fs::find_writer;
+
+use crate::refs::LOCK_PATIENCE;
 use crate::{Checkout, Repository, Result};
 
 /// From when git has read the branch until it has locked the index.
 const BEFORE_THE_LOCK: Duration = Duration::from_millis(50);
-/// An older lock is a crashed git's, or that of a commit whose message is being written.
-const LONGEST_SWITCH: Duration = Duration::from_secs(20);
-/// From when it has written the index until it has moved HEAD.
+/// An older lock that nobody is known to have open is a crashed git's.
+const STALE_LOCK: Duration = Duration::from_secs(20);
+/// From when it starts to write the index until it has moved HEAD.
 const AFTER_THE_LOCK: Duration = Duration::from_millis(500);
 
-#[doc(hidden)]
-impl Repository {
-    /// The checkout, if any, that comes to `branch` just after it has moved. Those below
-    /// `except` are not waited for.
-    pub fn checkout_arriving_at(&self, branch: &str, except: &Path) -> Result<Option<Checkout>> {
-        std::thread::sleep(BEFORE_THE_LOCK);
-        for checkout in self.checkouts()?.into_iter().filter(|found| !found.work_tree.starts_with(except)) {
-            let has_arrived =
-                || self.head_branch(&checkout.git_dir).is_ok_and(|on| on.as_deref() == Some(branch));
-            let age_of = |name| {
-                checkout
-                    .git_dir
-                    .join(name)
-                    .metadata()
-                    .ok()?
-                    .modified()
-                    .ok()
-                    .map(|time| time.elapsed().unwrap_or_default())
-            };
-            let left = age_of("index.lock").and_then(|age| LONGEST_SWITCH.checked_sub(age));
-            wait_until(left.unwrap_or_default(), || age_of("index.lock").is_none());
-            let left = age_of("index").and_then(|age| AFTER_THE_LOCK.checked_sub(age));
-            wait_until(left.unwrap_or_default(), has_arrived);
-            if has_arrived() {
-                return Ok(Some(checkout));
-            }
+pub enum Switch {
+    /// This checkout is on the branch now.
+    Arrived(Checkout),
+    /// A git is still at work in this one, and may be switching.
+    Undecided(Checkout),
+}
+
+/// A checkout that may be on its way to another branch.
+struct Suspect {
+    checkout: Checkout,
+    /// `None` until its git has been seen to let go of the files.
+    cleared_at: Option<Instant>,
+}
+
+impl Suspect {
+    fn is_cleared(&mut self) -> bool {
+        let [lock, index] = ["index.lock", "index"].map(|name| self.checkout.git_dir.join(name));
+        let age = |file: &Path| Some(file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default());
+        // A switch writes into its lock last. That of `commit -a` is full while its message is written.
+        let is_writing_files = || {
+            lock.metadata().is_ok_and(|found| found.len() == 0)
+                && (age(&lock).is_some_and(|age| age < STALE_LOCK) || find_writer([&*lock]).is_some())
+        };
+        if self.cleared_at.is_none() && !is_writing_files() {
+            let latest = age(&lock).into_iter().chain(age(&index)).min().unwrap_or(AFTER_THE_LOCK);
+            self.cleared_at = Some(Instant::now() + AFTER_THE_LOCK.saturating_sub(latest));
         }
-        Ok(None)
+        self.cleared_at.is_some_and(|time| time <= Instant::now())
     }
 }
 
-fn wait_until(limit: Duration, is_over: impl Fn() -> bool) {
-    let deadline = Instant::now() + limit;
-    while !is_over() && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(5));
+#[doc(hidden)]
+impl Repository {
+    /// Waits for any switch to `branch` that is under way, except in the checkouts below `except`.
+    pub fn await_switch(&self, branch: &str, except: &Path) -> Result<Option<Switch>> {
+        let checkouts = self.checkouts()?.into_iter().filter(|found| !found.work_tree.starts_with(except));
+        let mut suspects: Vec<_> = checkouts.map(|checkout| Suspect { checkout, cleared_at: None }).collect();
+        let has_arrived = |suspect: &&Suspect| {
+            self.head_branch(&suspect.checkout.git_dir).is_ok_and(|on| on.as_deref() == Some(branch))
+        };
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            if let Some(arrived) = suspects.iter().find(has_arrived) {
+                return Ok(Some(Switch::Arrived(arrived.checkout.clone())));
+            }
+            suspects.retain_mut(|suspect| !suspect.is_cleared());
+            match suspects.iter().find(|suspect| suspect.cleared_at.is_none()) {
+                Some(busy) if Instant::now() > deadline => {
+                    return Ok(Some(Switch::Undecided(busy.checkout.clone())));
+                }
+                None if suspects.is_empty() => return Ok(None),
+                _ => std::thread::sleep(Duration::from_millis(5)),
+            }
+        }
+    }
+
+    /// The same for one that has read `branch` in the instant before it moved.
+    pub fn await_late_switch(&self, branch: &str, except: &Path) -> Result<Option<Switch>> {
+        std::thread::sleep(BEFORE_THE_LOCK);
+        self.await_switch(branch, except)
     }
 }

@@ -1,5 +1,6 @@
 //! Bringing captured work to its target: queue, merge, verify, carry.
 
+mod carry;
 mod catch_up;
 mod caveats;
 pub(crate) mod forecast;
@@ -15,13 +16,12 @@ mod unresolved;
 mod verify;
 
 use jiff::Timestamp;
-use strawpot_fs::Writer;
-use strawpot_git::{Authorship, Carried, Carry, Checkout, Obstacle, Reservation};
+use strawpot_git::{Authorship, Checkout, Obstacle, Reservation};
 
-use crate::frontend::some_of;
+use self::carry::blocked;
 use crate::lifecycle::Hold;
-use crate::session::{Held, Landing, Pending, Record, Since, Stage};
-use crate::{Error, MergeOptions, MergeStrategy, Notice, Oid, Reason, Result, State, Step};
+use crate::session::{Held, Landing, Pending, Record};
+use crate::{Error, MergeOptions, MergeStrategy, Oid, Reason, Result, State, Step};
 
 /// How often a landing starts over because someone else moved the target. Each verify is costly.
 const TRIES_WITH_VERIFY: u32 = 3;
@@ -188,93 +188,6 @@ impl Held<'_> {
             None => gone(format!("Its target, {branch}, no longer exists")),
         }
     }
-
-    /// Returns false if the destination changed meanwhile, and nothing was done.
-    fn carry(&mut self, destination: Destination, from: Oid, to: Oid, pending: Pending) -> Attempt<bool> {
-        let _working = self.context.working(Step::Landing);
-        let Destination { ref branch, tip, ref checkout, reserved } = destination;
-        // A long verify gives the user time to switch branches.
-        if checkout.is_none() && !self.repository()?.checkouts_of(branch)?.is_empty() {
-            return Ok(Ok(false));
-        }
-        let reason = format!("strawpot: {} {}", if pending.undo { "undo" } else { "land" }, self.record.id);
-        let (commit, receipt) = (pending.landing.commit.is_some(), pending.landing.receipt.clone());
-        self.record.pending = Some(pending);
-        if let Err(error) = self.save() {
-            self.record.pending = None;
-            return Err(error);
-        }
-        let carry = Carry {
-            checkout: checkout.as_ref(),
-            branch,
-            tip,
-            from,
-            to,
-            commit,
-            receipt: &receipt,
-            reason: &reason,
-        };
-        let carried = self.carry_aloud(&carry, reserved);
-        if self.settle_pending()? {
-            if checkout.is_none() {
-                self.context
-                    .tolerate(|| format!("look for a switch to {branch}"), self.follow_switch(&carry));
-            }
-            return Ok(Ok(true));
-        }
-        match (carried?, checkout) {
-            (Carried::Blocked(obstacle), Some(checkout)) => Ok(Err(blocked(obstacle, checkout))),
-            _ => Ok(Ok(false)),
-        }
-    }
-
-    fn carry_aloud(&self, carry: &Carry<'_>, reserved: Option<Reservation>) -> Result<Carried> {
-        let mut left_alone = Vec::new();
-        let carried = self.repository()?.carry(carry, reserved, &mut left_alone);
-        self.context.announce_left_alone(left_alone);
-        Ok(carried?)
-    }
-
-    /// Brings a landing that only moved its branch into a checkout that was switching to it.
-    fn follow_switch(&self, landed: &Carry<'_>) -> Result<()> {
-        let arrived =
-            self.repository()?.checkout_arriving_at(landed.branch, &self.context.home.worktrees())?;
-        let Some(checkout) = arrived else { return Ok(()) };
-        let receipt = &format!("{}-checkout", landed.receipt);
-        let carry = Carry { checkout: Some(&checkout), tip: landed.to, receipt, ..*landed };
-        if !matches!(self.carry_aloud(&carry, None), Ok(Carried::Done)) {
-            let branch = landed.branch.to_owned();
-            self.context.notice(Notice::SwitchedMeanwhile { checkout: checkout.work_tree, branch });
-        }
-        Ok(())
-    }
-
-    /// Asks the repository whether the pending landing or undo happened, and changes the record to match.
-    pub(crate) fn settle_pending(&mut self) -> Result<bool> {
-        let repository = self.repository()?;
-        let Some(Pending { landing, undo }) = self.record.pending.clone() else { return Ok(false) };
-        let happened = match (landing.commit, repository.branch_tip(&landing.branch)?) {
-            (Some(commit), Some(tip)) => repository.still_contains(tip, commit)?,
-            (Some(_), None) => false,
-            (None, _) => repository.read_ref(&landing.receipt)?.is_some(),
-        };
-        if happened && undo {
-            self.mark_undone(landing.commit.map(|until| Since { commit: landing.fork, until }))?;
-        } else if happened {
-            let record = &mut self.record;
-            record.since = landing.commit.map(|until| Since { commit: landing.work, until }).or(record.since);
-            if matches!(landing.strategy, MergeStrategy::Merge | MergeStrategy::Rebase) {
-                record.captured.drafts.clear();
-            }
-            record.landings.push(landing);
-            record.set_state(State::Landed, None);
-            if record.stage == Stage::Gone {
-                record.stage = Stage::Removing;
-            }
-        }
-        self.record.pending = None;
-        Ok(happened)
-    }
 }
 
 fn interrupted() -> Hold {
@@ -283,35 +196,4 @@ fn interrupted() -> Hold {
 
 fn kept_moving(branch: &str) -> Hold {
     Hold::new(Reason::TargetBusy, format!("{branch} or its files kept changing while it tried to land"))
-}
-
-fn blocked(obstacle: Obstacle, checkout: &Checkout) -> Hold {
-    let place = checkout.work_tree.display();
-    match obstacle {
-        Obstacle::Edits(paths) => Hold { with_checkout: true, ..Hold::conflict("your checkout", paths) },
-        Obstacle::InTheWay(paths) => {
-            let detail = format!("It would overwrite your untracked or ignored {}", some_of(&paths));
-            Hold { conflicts: paths, with_checkout: true, ..Hold::new(Reason::Conflict, detail) }
-        }
-        Obstacle::NeedsCommit(path) => Hold::new(
-            Reason::LandFailed,
-            format!(
-                "Its change to {} cannot be left uncommitted; `merge` or `squash` would land it",
-                path.display()
-            ),
-        ),
-        Obstacle::Paused(operation) => {
-            Hold::new(Reason::TargetBusy, format!("A {operation} is paused in {place}"))
-        }
-        Obstacle::OpenForWriting(Writer { file, process }) => {
-            let who =
-                process.map_or("Another process".to_owned(), |(name, id)| format!("`{name}` (pid {id})"));
-            let detail = format!("{who} has {} open for writing in {place}", file.display());
-            Hold::new(Reason::TargetBusy, detail)
-        }
-        Obstacle::Locked(lock) => {
-            Hold::new(Reason::TargetBusy, format!("Another git process holds {}", lock.display()))
-        }
-        _ => Hold::new(Reason::TargetBusy, format!("{place} has conflicts that are not resolved")),
-    }
 }

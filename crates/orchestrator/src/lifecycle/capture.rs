@@ -1,11 +1,13 @@
 //! Turning what is in an environment into commits that the project holds.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use strawpot_git::{
     Authorship, Expect, Observer, RefUpdate, Snapshot, SnapshotRequest, WorkState, branch_ref,
 };
 
+use super::LastLook;
 use crate::context::Context;
 use crate::landing::rewrite;
 use crate::session::{Held, Record, Stage};
@@ -150,7 +152,8 @@ impl Held<'_> {
         // Children land on this branch and in these files, so wait for a quiet moment.
         let _turn =
             if self.folder().join("children").exists() { self.take_turn(&branch, false)? } else { None };
-        self.captured_at = Some(std::time::SystemTime::now());
+        self.last_look = None;
+        let began = SystemTime::now();
         let tip = repository.branch_tip(&branch)?;
         let Some(Observed { export, state, real_head, head, snapshot }) =
             self.context.observe(&self.record, &self.scratch()?)?
@@ -228,6 +231,7 @@ impl Held<'_> {
             }
             gaps.extend(self.save_ignored(&export.files, &snapshot.ignored, snapshot.tree)?);
             self.record.captured.gaps = gaps;
+            self.last_look = Some(LastLook { began, ignored: snapshot.ignored.clone() });
         }
         Ok(())
     }

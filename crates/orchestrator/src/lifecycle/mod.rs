@@ -29,3 +29,4 @@ mod stop;
 mod wait;
 
 pub(crate) use conclude::Hold;
+pub(crate) use later_edits::LastLook;

@@ -23,8 +23,7 @@ pub(crate) struct Held<'a> {
     gate: Option<FileLock>,
     /// Its place among the `max_parallel` sessions that may run.
     pub(crate) slot: Option<crate::landing::queue::Ticket>,
-    /// When this process last began to capture it.
-    pub(crate) captured_at: Option<std::time::SystemTime>,
+    pub(crate) last_look: Option<crate::lifecycle::LastLook>,
     logged: Option<(State, Option<Reason>, Stage)>,
     /// Its file stays behind while the saved record is not at rest, which is how recovery finds it.
     lock: FileLock,
@@ -124,8 +123,7 @@ impl<'a> Held<'a> {
     /// Saves the first record of a session.
     pub(crate) fn begin(context: &'a Context, record: Record, mut lock: FileLock) -> Result<Self> {
         lock.keep_file(true);
-        let mut held =
-            Self { context, record, gate: None, slot: None, captured_at: None, logged: None, lock };
+        let mut held = Self { context, record, gate: None, slot: None, last_look: None, logged: None, lock };
         let saved = context
             .home
             .ensure(&held.folder())
@@ -151,7 +149,7 @@ impl<'a> Held<'a> {
         };
         lock.keep_file(!record.is_at_rest());
         let logged = Some((record.state, record.reason, record.stage));
-        Ok(Some(Self { context, record, gate: None, slot: None, captured_at: None, logged, lock }))
+        Ok(Some(Self { context, record, gate: None, slot: None, last_look: None, logged, lock }))
     }
 
     pub(crate) fn save(&mut self) -> Result<()> {
