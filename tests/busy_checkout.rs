@@ -163,7 +163,11 @@ fn what_is_put_aside_in_a_private_repository_during_a_landing_is_kept() {
             let edit = format!("sleep 0.02; cd {folder}; echo late > late; {edit}");
             world.around_git(LOCKS_THE_BRANCH, &edit, "true");
             world.run("strawpot merge s").exits(0).says("refs/strawpot/");
-            assert_ne!(world.sh("git log --all --full-history --format=%s -- late"), "", "{isolation}: {edit}");
+            assert_ne!(
+                world.sh("git log --all --full-history --format=%s -- late"),
+                "",
+                "{isolation}: {edit}"
+            );
         }
     }
 }

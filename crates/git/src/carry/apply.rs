@@ -1,23 +1,18 @@
 //! Performing a carry: stage, journal, swap, and move the ref last.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use strawpot_fs::{Context, Writer, find_writer, lstat_within, rename, sync_all};
+use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
 use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::witness::Witness;
 use super::{Carried, Carry, LeftAlone, Obstacle};
-use crate::command::Git;
-use crate::index::ScratchIndex;
-use crate::{Authorship, Change, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
-/// Past this many paths, refreshing the whole index is quicker than naming them.
-const FEW_PATHS: usize = 64;
 /// Time enough for an editor to finish saving.
 const WRITER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -296,57 +291,5 @@ impl Workspace {
                 Ok(expected)
             }
         }
-    }
-
-    /// Where the new files are just what is to be staged, one rewrite of the index can take both their
-    /// ids and their file data from the disk. `None` if it turns out otherwise.
-    fn index_from_files(&self, plan: &Plan) -> Result<Option<ScratchIndex>> {
-        let is_plain = |(staged, file): (&Change, &FileChange)| {
-            staged.before.is_some() && staged.after.is_some() && *staged == file.change
-        };
-        let has_flags = !plan.skipped.is_empty() || !plan.assumed_unchanged.is_empty();
-        if has_flags
-            || plan.index.len() != plan.files.len()
-            || !plan.index.iter().zip(&plan.files).all(is_plain)
-        {
-            return Ok(None);
-        }
-        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
-        index.add(&plan.index.iter().map(|change| change.path.clone()).collect::<Vec<_>>())?;
-        let now = index.current()?;
-        Ok(plan.index.iter().all(|change| now.get(&change.path) == change.after).then_some(index))
-    }
-
-    fn index_from_entries(&self, plan: &Plan) -> Result<ScratchIndex> {
-        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
-        index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
-        index.mark("--skip-worktree", &plan.skipped)?;
-        // Fresh file data spares the user's next command from reading these files, and is only a cache.
-        let written: Vec<_> =
-            plan.index.iter().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
-        if written.len() > FEW_PATHS || !plan.skipped.is_empty() {
-            index.git("update-index -q --ignore-submodules --refresh")?.output()?;
-        } else if !written.is_empty() {
-            let refresh = |git: Git| git.env("GIT_LITERAL_PATHSPECS", "1").args(&written).output();
-            index.edit("add --refresh --", written.iter().map(|path| path.as_path()), refresh)?;
-        }
-        index.mark("--assume-unchanged", &plan.assumed_unchanged)?;
-        Ok(index)
-    }
-
-    fn replace_index(&self, plan: &Plan) -> Result<()> {
-        if plan.index.is_empty() {
-            return Ok(());
-        }
-        let index = self.index_from_files(plan)?.map_or_else(|| self.index_from_entries(plan), Ok)?;
-        let file = self.checkout.git_dir.join("index");
-        if fs::exists(&file).doing("inspect", &file)? {
-            link_or_copy(&file, &self.folder.join("index-before"))?;
-        }
-        let new = index.written()?;
-        link_or_copy(&new, &self.folder.join("index-after"))?;
-        strawpot_fs::sync(&new)?;
-        rename(&new, &file)?;
-        Ok(strawpot_fs::sync(&self.checkout.git_dir)?)
     }
 }

@@ -8,6 +8,7 @@ mod apply;
 mod disk;
 mod filters;
 mod journal;
+mod new_index;
 mod plan;
 mod switch;
 mod witness;
