@@ -55,13 +55,5 @@ pub fn sync_all(paths: &[PathBuf]) -> Result<()> {
         let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|found| found.len() < 1 << 20);
         paths.iter().filter(is_small).for_each(|path| crate::system::start_writing_back(path));
     }
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = paths
-            .chunks(paths.len().div_ceil(THREADS).max(1))
-            .map(|chunk| scope.spawn(|| chunk.iter().try_for_each(|path| sync(path))))
-            .collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+    crate::parallel::on_threads(THREADS, paths, |path| sync(path)).into_iter().collect()
 }

@@ -22,7 +22,7 @@ pub use error::{Context, Error, Result};
 pub use kill_point::kill_point;
 pub use lock::FileLock;
 pub use mount::same_mount;
-pub use parallel::in_parallel;
+pub use parallel::{cores, in_parallel};
 pub use remove::{remove_if_small, remove_within};
 pub use system::{boot_id, in_home, keeps_folder_times};
 pub use walk::{changed_at, children, disk_usage, lstat, lstat_within, make_room, walk};

@@ -1,18 +1,35 @@
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+
+/// How many we may use. Asked once, since the answer is read from several files.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
 
 /// `items.map(work)`, on every core, for work that mostly asks the filesystem.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    on_threads(cores() + 1, items, work)
+}
+
+/// The caller's thread is one of them, and does the share of any that cannot be started.
+pub(crate) fn on_threads<T: Sync, R: Send>(
+    most: usize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     let (next, results) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
-    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get() + 1).min(items.len());
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                while let Some((index, item)) = next.lock().ok().and_then(|mut next| next.next()) {
-                    let result = work(item);
-                    let _ = results.lock().map(|mut results| results.push((index, result)));
-                }
-            });
+    let take_items = || {
+        while let Some((index, item)) = next.lock().ok().and_then(|mut next| next.next()) {
+            let result = work(item);
+            let _ = results.lock().map(|mut results| results.push((index, result)));
         }
+    };
+    thread::scope(|scope| {
+        for _ in 1..most.min(items.len()) {
+            let _ = thread::Builder::new().spawn_scoped(scope, take_items);
+        }
+        take_items();
     });
     let mut results = results.into_inner().unwrap_or_default();
     results.sort_by_key(|(index, _)| *index);

@@ -9,7 +9,7 @@ use strawpot_fs::{Context, read_if_exists};
 
 use crate::command::{Git, line_to_path, require_recent_git, to_path};
 use crate::config::Config;
-use crate::{Checkout, Error, Oid, Result};
+use crate::{Change, Checkout, Error, Oid, Result};
 
 /// A repository, as seen from the folder it was found in. Cheap to clone.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ struct Inner {
     config: Config,
     gix: gix::ThreadSafeRepository,
     merge_bases: Mutex<BTreeMap<[Oid; 2], Oid>>,
+    recent_diffs: Mutex<BTreeMap<[Oid; 2], Vec<Change>>>,
 }
 
 impl std::fmt::Debug for Repository {
@@ -73,7 +74,8 @@ impl Repository {
         let options = gix::open::Options::isolated().open_path_as_is(true).with_trust(gix::sec::Trust::Full);
         let gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
             .map_err(|error| Error::unreadable(common_dir.display(), error))?;
-        Ok(Self(Arc::new(Inner { common_dir, main, here, config, gix, merge_bases: Mutex::default() })))
+        let (merge_bases, recent_diffs) = Default::default();
+        Ok(Self(Arc::new(Inner { common_dir, main, here, config, gix, merge_bases, recent_diffs })))
     }
 
     /// The git directory that all worktrees share.
@@ -148,6 +150,10 @@ impl Repository {
 
     pub(crate) fn merge_bases(&self) -> MutexGuard<'_, BTreeMap<[Oid; 2], Oid>> {
         self.0.merge_bases.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn recent_diffs(&self) -> MutexGuard<'_, BTreeMap<[Oid; 2], Vec<Change>>> {
+        self.0.recent_diffs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn hash_kind(&self) -> gix::hash::Kind {

@@ -169,8 +169,7 @@ impl Repository {
 pub(crate) fn uncommitted(checkout: &Checkout, within: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let git = checkout.git("status --porcelain -z --no-renames --untracked-files=normal --").args(within);
     // It runs beside a session's start, which its twenty threads would crowd off a small machine.
-    let is_small = std::thread::available_parallelism().is_ok_and(|cores| cores.get() <= 2);
-    let git = if is_small { git.config("core.preloadIndex=false") } else { git };
+    let git = if strawpot_fs::cores() <= 2 { git.config("core.preloadIndex=false") } else { git };
     let listing = git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1").run()?;
     Ok(records(&listing).filter_map(|record| record.get(3..)).map(to_path).collect())
 }

@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::command::to_path;
 use crate::{Error, Oid, Repository, Result};
 
+/// Capture and landing ask for the same few diffs at each step. These bound what remembering them costs.
+const KEPT_DIFFS: usize = 16;
+const LARGEST_KEPT_DIFF: usize = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {
@@ -117,6 +121,21 @@ impl Repository {
 
     /// The files that differ between two trees, sorted. A rename is a deletion and an addition.
     pub fn diff_trees(&self, before: Oid, after: Oid) -> Result<Vec<Change>> {
+        if let Some(known) = self.recent_diffs().get(&[before, after]) {
+            return Ok(known.clone());
+        }
+        let changes = self.compare_trees(before, after)?;
+        if changes.len() <= LARGEST_KEPT_DIFF {
+            let mut recent = self.recent_diffs();
+            if recent.len() >= KEPT_DIFFS {
+                recent.clear();
+            }
+            recent.insert([before, after], changes.clone());
+        }
+        Ok(changes)
+    }
+
+    fn compare_trees(&self, before: Oid, after: Oid) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         let mut pending = vec![(PathBuf::new(), Some(before), Some(after))];
         while let Some((folder, before, after)) = pending.pop() {
