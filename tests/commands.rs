@@ -14,8 +14,8 @@ fn a_session_says_where_it_runs_what_changed_and_what_to_do_next() {
         "Session docs: worktree from main ({})
   {path}
 Kept docs
-  f                        | 2 +-
-  pkg/b/file => pkg/moved  | 0
+  f                      | 2 +-
+  pkg/{{b/file => moved}}  | 0
   2 files changed, +1 -1
   The work is on the branch strawpot/docs
   The environment is at {path}
@@ -26,6 +26,21 @@ Next: strawpot diff docs shows it, strawpot merge docs lands it
     let without_progress: String =
         ran.stderr.split_inclusive('\n').filter(|line| !line.ends_with("...\n")).collect();
     assert_eq!((ran.stdout.as_str(), without_progress), ("hello\n", expected));
+}
+
+#[test]
+fn a_long_path_is_shortened_in_a_summary_and_widens_no_other_row() {
+    let world = World::new();
+    let long = format!("start-{}-end", "é".repeat(100));
+    let summary = world.start("--name s", &format!("seq 5000 > {long}; echo x > x")).exits(0).stderr;
+    let rows: Vec<_> = summary.lines().filter(|line| line.contains(" | ")).collect();
+    assert!(
+        rows[0].starts_with("  start-é") && rows[0].contains("é…é") && rows[0].contains("é-end  |"),
+        "{summary}"
+    );
+    assert!(rows.iter().all(|row| row.chars().count() <= 80), "{summary}");
+    let whole = world.sh("strawpot diff s --stat");
+    assert!(whole.contains(&long) && whole.contains(rows[1]), "{whole}");
 }
 
 #[test]

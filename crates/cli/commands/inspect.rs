@@ -88,7 +88,7 @@ impl App<'_> {
         parts.extend(summary::detail(&session));
         parts.push(table(&rows));
         let changes = self.strawpot.diffstat(session.handle(), true).await.unwrap_or_default();
-        parts.extend((!changes.is_empty()).then(|| diff::stat(&changes, Some(diff::SUMMARY_ROWS))));
+        parts.extend((!changes.is_empty()).then(|| diff::short_stat(&changes)));
         parts.extend(summary::side_effects(&session).iter().map(|line| format!("  {line}")));
         parts.extend(summary::next_steps(&session));
         self.replay_notes(&session).await;
@@ -118,7 +118,7 @@ impl App<'_> {
             Some(patch) if stdout().is_terminal() && !patch.is_empty() => ui::answer(&diff::patch(&patch)),
             Some(patch) => ui::print_bytes(&patch),
             None if changes.is_empty() => {}
-            None => ui::answer(&diff::stat(&changes, None)),
+            None => ui::answer(&diff::stat(&changes)),
         }
         Ok(Code::Done)
     }

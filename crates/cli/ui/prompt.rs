@@ -36,7 +36,7 @@ impl Ui {
         let session = review.session;
         // Keys that were meant for the agent must not answer for the user.
         let _ = tcflush(stdin(), FlushArg::TCIFLUSH);
-        self.status(&format!("\n{}", diff::stat(review.changes, Some(diff::SUMMARY_ROWS))));
+        self.status(&format!("\n{}", diff::short_stat(review.changes)));
         let place = if session.snapshot.is_some() {
             "your checkout".to_owned()
         } else {

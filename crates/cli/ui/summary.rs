@@ -70,7 +70,7 @@ pub(crate) fn outcome(session: &Session) -> String {
 pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     let mut text = vec![outcome(session)];
     if !changes.is_empty() {
-        text.push(diff::stat(changes, Some(diff::SUMMARY_ROWS)));
+        text.push(diff::short_stat(changes));
     }
     text.extend(whereabouts(session).iter().map(|line| format!("  {line}")));
     text.extend(next_steps(session));

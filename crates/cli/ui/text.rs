@@ -104,6 +104,15 @@ pub(crate) fn clipped(text: &str, width: usize) -> String {
     }
 }
 
+/// For a path, whose start and end both matter.
+pub(crate) fn clipped_in_the_middle(text: &str, width: usize) -> String {
+    let (length, start) = (text.chars().count(), width / 2);
+    if length <= width {
+        return text.to_owned();
+    }
+    clipped(text, start + 1).chars().chain(text.chars().skip(length - (width - start - 1))).collect()
+}
+
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
