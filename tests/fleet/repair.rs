@@ -72,6 +72,15 @@ fn what_lands_uncommitted_is_repaired_against_the_users_edits() {
         assert_repaired(&world, flags);
         assert_eq!(world.sh("grep -c mine f; git log --format=%s main"), "1\nfirst");
     }
+    // Left unresolved, it is finished in the session's folder, with nothing more to merge there.
+    let world = World::new();
+    collide(&world, "--merge-strategy local", AGENT, "true").exits(3);
+    world
+        .run("strawpot resume s --fix -- true")
+        .exits(3)
+        .says("or resolve it in its folder and strawpot merge s");
+    world.sh(r#"sed -i '/^[<=>]\{7\}/d' "$(strawpot path s)/f"; strawpot merge s"#);
+    assert_repaired(&world, "by hand");
     // To land it as a commit, the agent would have to commit their work.
     let world = World::new();
     world.configure("[session]\nfix_attempts = 1");

@@ -95,7 +95,7 @@ fn headline(session: &Session) -> String {
         (State::Skipped, ..) => (YELLOW, "Skipped", id.clone()),
         (State::Discarded, ..) => (BOLD, "Discarded", id.clone()),
         (State::Kept, ..) if session.reason == Some(Reason::Undone) => {
-            (YELLOW, "Undid", format!("{id}: these changes are taken back, and kept"))
+            (YELLOW, "Undid", format!("{id}: these changes are reverted, and the session still has them"))
         }
         (State::Kept, ..) => (YELLOW, "Kept", format!("{id}{}", why_kept(session))),
         (State::Done, ..) => (BOLD, "Done:", format!("{id}{}", how_it_ended(session))),
@@ -173,6 +173,9 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         }
         (State::Kept, Some(Reason::TakesBackEdits)) => {
             format!("{diff} shows it, {merge} lands it all the same, {discard} drops it")
+        }
+        (State::Kept, Some(Reason::Conflict)) if session.repair_unfinished => {
+            format!("{} tries again; or resolve it in its folder and {merge}", run("resume ID --fix"))
         }
         (State::Kept, Some(Reason::Conflict)) if session.private_repository => {
             format!(

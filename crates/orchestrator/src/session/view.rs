@@ -49,6 +49,8 @@ pub struct Session {
     pub conflicts: Vec<PathBuf>,
     /// Whether those conflicts are with uncommitted or untracked files, rather than with commits.
     pub conflicts_with_checkout: bool,
+    /// Whether a repair has merged a conflict into its files, which is not yet resolved.
+    pub repair_unfinished: bool,
     #[serde(serialize_with = "lossy_list")]
     pub sparse_paths: Vec<PathBuf>,
     #[serde(serialize_with = "lossy_list")]
@@ -158,6 +160,7 @@ impl Record {
             files_changed: captured.files_changed.clone(),
             conflicts: self.conflicts.clone(),
             conflicts_with_checkout: self.conflicts_with_checkout,
+            repair_unfinished: !self.repair.marked.is_empty(),
             sparse_paths: self.environment.sparse.clone(),
             out_of_scope: self.out_of_scope(),
             merge_strategy: self.config.session.merge_strategy,
