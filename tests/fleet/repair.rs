@@ -67,8 +67,12 @@ fn what_lands_uncommitted_is_repaired_against_the_users_edits() {
     for flags in ["--base dirty --merge-strategy local", "--merge-strategy local"] {
         let world = World::new();
         world.configure("[session]\nfix_attempts = 1");
-        world.sh("set-line f 8 mine");
-        collide(&world, flags, AGENT, "true").exits(0);
+        world.sh("set-line f 8 mine; echo draft > draft");
+        // A session that started from the user's work had the draft all along.
+        let given = if flags.contains("dirty") { "f, pkg/b/more" } else { "draft, f, pkg/b/more" };
+        collide(&world, flags, AGENT, "true")
+            .exits(0)
+            .says(&format!("now has your uncommitted changes to {given}, because"));
         assert_repaired(&world, flags);
         assert_eq!(world.sh("grep -c mine f; git log --format=%s main"), "1\nfirst");
     }

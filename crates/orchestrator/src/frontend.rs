@@ -103,6 +103,8 @@ pub enum Notice {
     LeftBehind { uncommitted: usize, unpushed: usize },
     #[error("The session does not see your changes to {}", some_of(.0))]
     NotInSnapshot(Vec<PathBuf>),
+    #[error("The session now has your uncommitted changes to {}, because its work has to fit them", some_of(.0))]
+    GivenUserEdits(Vec<PathBuf>),
     #[error("Landing by merge also brings {} from the base to {target}", counted(*commits, "commit"))]
     BringsCommits { commits: usize, target: String },
     #[error(

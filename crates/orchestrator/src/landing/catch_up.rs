@@ -2,12 +2,14 @@
 //!
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
+use std::collections::BTreeSet;
+
 use strawpot_git::{Authorship, Expect, Marked, RefUpdate};
 
 use super::fork::ForkKind;
 use crate::lifecycle::capture::Observed;
 use crate::session::Held;
-use crate::{Error, GitDirectory, MergeStrategy, Oid, Result};
+use crate::{Error, GitDirectory, MergeStrategy, Notice, Oid, Result};
 
 impl Held<'_> {
     /// The work has just been captured. Returns what was merged in, for the agent's task.
@@ -53,7 +55,24 @@ impl Held<'_> {
         self.adopt_written(merge)?;
         self.record.repair.merge = (!marked.paths.is_empty()).then_some(merge);
         self.save()?;
+        if needs_edits {
+            self.announce_user_edits(tip, other, (work, marked.tree))?;
+        }
         Ok(Some(if needs_edits { format!("the user's checkout of {target}") } else { target }))
+    }
+
+    /// Names the user's uncommitted files that the merge changed in the session: the agent can read them now.
+    fn announce_user_edits(&self, tip: Oid, snapshot: Oid, (work, merged): (Oid, Oid)) -> Result<()> {
+        let repository = self.repository()?;
+        let arrived = repository.diff_trees(repository.tree_of(work)?, merged)?;
+        let arrived: BTreeSet<_> = arrived.iter().map(|change| &change.path).collect();
+        let edits = repository.diff_trees(repository.tree_of(tip)?, repository.tree_of(snapshot)?)?;
+        let given: Vec<_> =
+            edits.iter().map(|edit| &edit.path).filter(|path| arrived.contains(path)).cloned().collect();
+        if !given.is_empty() {
+            self.context.notice(Notice::GivenUserEdits(given));
+        }
+        Ok(())
     }
 
     /// Puts undone work on top of the commit that undid it. Left behind that commit, it would vanish
