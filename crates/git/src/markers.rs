@@ -46,7 +46,7 @@ impl Repository {
         let sides = sides.iter().map(|side| self.tree_of(*side)).collect::<Result<Vec<_>>>()?;
         let mut suspects: BTreeSet<_> = conflicted.iter().cloned().collect();
         if let Some(side) = sides.first() {
-            suspects.extend(self.diff_trees(*side, tree)?.into_iter().map(|change| change.path));
+            suspects.extend(self.changed_paths(*side, tree)?);
         }
         let mut found = Vec::new();
         for path in suspects {

@@ -142,7 +142,7 @@ impl Observer {
         let index = self.scratch_index(work_tree, scratch)?;
         index.switch(from, to)?;
         strawpot_fs::sync(&index.written()?)?;
-        let paths = self.repository.diff_trees(from, to)?.into_iter().map(|change| change.path);
+        let paths = self.repository.changed_paths(from, to)?;
         strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &to_records(paths))?;
         // From here on these are the files as they were handed over, force-added ones included.
         copy_index(&index.written()?, &self.git_dir.join("index"))

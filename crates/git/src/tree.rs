@@ -1,6 +1,6 @@
 //! Reading and comparing trees, at a cost that follows their difference.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -133,6 +133,11 @@ impl Repository {
             recent.insert([before, after], changes.clone());
         }
         Ok(changes)
+    }
+
+    /// Only the paths of [`Self::diff_trees`].
+    pub fn changed_paths(&self, before: Oid, after: Oid) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.diff_trees(before, after)?.into_iter().map(|change| change.path).collect())
     }
 
     fn compare_trees(&self, before: Oid, after: Oid) -> Result<Vec<Change>> {

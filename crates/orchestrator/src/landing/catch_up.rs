@@ -2,8 +2,6 @@
 //!
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
-use std::collections::BTreeSet;
-
 use strawpot_git::{Authorship, Expect, Marked, RefUpdate};
 
 use super::fork::ForkKind;
@@ -64,11 +62,9 @@ impl Held<'_> {
     /// Names the user's uncommitted files that the merge changed in the session: the agent can read them now.
     fn announce_user_edits(&self, tip: Oid, snapshot: Oid, (work, merged): (Oid, Oid)) -> Result<()> {
         let repository = self.repository()?;
-        let arrived = repository.diff_trees(repository.tree_of(work)?, merged)?;
-        let arrived: BTreeSet<_> = arrived.iter().map(|change| &change.path).collect();
-        let edits = repository.diff_trees(repository.tree_of(tip)?, repository.tree_of(snapshot)?)?;
-        let given: Vec<_> =
-            edits.iter().map(|edit| &edit.path).filter(|path| arrived.contains(path)).cloned().collect();
+        let arrived = repository.changed_paths(repository.tree_of(work)?, merged)?;
+        let edits = repository.changed_paths(repository.tree_of(tip)?, repository.tree_of(snapshot)?)?;
+        let given: Vec<_> = edits.intersection(&arrived).cloned().collect();
         if !given.is_empty() {
             self.context.notice(Notice::GivenUserEdits(given));
         }

@@ -31,10 +31,6 @@ fn overlap(one: &BTreeSet<PathBuf>, other: &BTreeSet<PathBuf>) -> bool {
     one.iter().any(|path| touches(other, path))
 }
 
-fn changed(repository: &Repository, from: Oid, to: Oid) -> Result<BTreeSet<PathBuf>> {
-    Ok(repository.diff_trees(from, to)?.into_iter().map(|change| change.path).collect())
-}
-
 fn conflicts(merged: &Merged) -> &[PathBuf] {
     if let Merged::Conflict(paths) = merged { paths } else { &[] }
 }
@@ -81,7 +77,7 @@ impl Context {
 
     fn measure(&self, record: &Record, live: bool, session: &mut Session) -> Result<Work> {
         let (repository, (from, to)) = (self.project.git()?, self.changed_trees(record, live)?);
-        let paths = changed(repository, from, to)?;
+        let paths = repository.changed_paths(from, to)?;
         let stats = if paths.is_empty() { Vec::new() } else { repository.diffstat(from, to)? };
         let lines = || stats.iter().filter_map(|stat| stat.lines);
         session.files_changed = paths.iter().cloned().collect();
@@ -121,7 +117,7 @@ impl Context {
             let (from, is_known) = (work.merged_from, !session.forecast.conflicts_with_target.is_empty());
             if session.snapshot.is_none()
                 && !is_known
-                && (from != work.from || overlap(&work.paths, &changed(repository, from, committed)?))
+                && (from != work.from || overlap(&work.paths, &repository.changed_paths(from, committed)?))
             {
                 asked.push((index, [from, committed, work.to]));
             }
@@ -170,7 +166,7 @@ impl Context {
         let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
         let wanted = |path: &Path| bound.iter().any(|(_, work)| touches(&work.paths, path));
         let files = repository.working_tree(&checkout, committed, &wanted, scratch.path())?.0;
-        let edited = changed(repository, committed, files)?;
+        let edited = repository.changed_paths(committed, files)?;
         let mut asked = Vec::new();
         for (index, (session, work)) in bound.iter_mut().enumerate() {
             if session.snapshot.is_some() {
