@@ -6,6 +6,7 @@ mod bad_input;
 mod bases;
 mod busy_checkout;
 mod commands;
+mod compatibility;
 mod concurrency;
 mod config;
 mod conformance;

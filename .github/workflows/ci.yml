@@ -16,6 +16,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The releases are built from history.
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - name: Allow the user namespaces that bubblewrap needs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

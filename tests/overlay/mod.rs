@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod availability;
+mod compatibility;
 mod confinement;
 mod conformance;
 mod crash;

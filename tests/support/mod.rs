@@ -1,13 +1,16 @@
 //! What the tests share.
 
 mod process;
+mod release;
 mod tmux;
 mod world;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub(crate) use process::{Background, Ran, is_alive};
+pub(crate) use release::{Release, upgrade, upgrade_and_compare};
 pub(crate) use tmux::Tmux;
 pub(crate) use world::{Tmpfs, World};
 
@@ -26,6 +29,11 @@ pub(crate) fn skip(lacking: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(std::env::var_os("CI").is_none(), "{test} needs {lacking}, which CI must provide");
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs {lacking}");
+}
+
+/// Where the scripts in `.ci` put `name` for the tests.
+fn provided(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("ci").join(name)
 }
 
 /// Whether `program` is installed; if not, the test is reported as skipped.
