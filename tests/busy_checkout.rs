@@ -188,7 +188,8 @@ fn a_fetch_that_loses_to_the_editors_is_tried_again() {
         "git clone -q --bare . ../remote; git remote add origin ../remote; git fetch -q
         git -C ../remote update-ref refs/heads/main $(git -C ../remote commit-tree -p main -m newer main^{tree})",
     );
-    let lock = world.project.join(".git/refs/remotes/origin/main.lock").display().to_string();
+    let locked = if world.uses_reftable() { "reftable/tables.list" } else { "refs/remotes/origin/main" };
+    let lock = format!("{}/.git/{locked}.lock", world.project.display());
     world.around_git("*\\ fetch\\ *", &format!("touch {lock}"), &format!("rm {lock}"));
     let ran = world.start("--base fresh", "git log -1 --format=%s").exits(0);
     assert!(ran.stdout == "newer\n" && world.signalled("intercepted"), "{ran:?}");

@@ -117,7 +117,8 @@ fn locks_of_a_git_that_died_with_us_are_cleared() {
             )
             .was_killed()
         );
-        assert_ne!(world.sh("find .git/refs -name '*.lock'"), "", "{point}");
+        // In `refs`, or in `reftable`.
+        assert_ne!(world.sh("find .git/ref* -name '*.lock'"), "", "{point}");
         check_recovery(&world, &before, "squash", point);
     }
 }

@@ -33,12 +33,10 @@ fn sha256() {
 #[test]
 fn reftable() {
     let world = World::bare();
-    // Before 2.45 git has no reftable, so no user of that git can have such a repository.
-    if world.run("git init -q --ref-format=reftable").status.success() {
-        world.init("");
+    // Before 2.45 git has no reftable.
+    if world.git_version() >= [2, 45] || world.with_recent_git() {
+        world.init("--ref-format=reftable");
         exercise(&world, ".");
-    } else {
-        assert!(world.sh("git --version").as_str() < "git version 2.45");
     }
 }
 

@@ -48,12 +48,10 @@ fn privileges_are_dropped_and_limits_are_set() {
 fn a_write_to_the_project_by_its_path_never_reaches_it() {
     let Some(world) = DockerWorld::new("[worktree]\nsymlink_directories = ['node_modules']") else { return };
     world.sh("mkdir node_modules; echo lib > node_modules/lib.js");
-    let state = || {
-        (world.checkout(), world.sh("cat .git/config .git/refs/heads/main; ls .git/hooks .git/objects/info"))
-    };
+    let state = || (world.checkout(), world.sh("cat .git/config; ls .git/hooks .git/objects/info"));
     let before = state();
     let agent = r#"cd "$STRAWPOT_PROJECT_DIR"; cat /workspace/node_modules/lib.js
-        for file in f new .git/config .git/hooks/pre-commit .git/refs/heads/main; do (echo x > $file) || true; done
+        for file in f new .git/config .git/hooks/pre-commit .git/refs/heads/main .git/reftable/tables.list; do (echo x > $file) || true; done
         for file in .git/objects/info/x node_modules/lib.js node_modules/new; do (echo x > $file) || echo refused; done"#;
     for transfer in ["bind", "copy"] {
         let start = format!(r#"STRAWPOT_DOCKER__TRANSFER={transfer} strawpot start -- sh -ec "$1""#);

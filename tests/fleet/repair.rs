@@ -83,7 +83,7 @@ fn what_lands_uncommitted_is_repaired_against_the_users_edits() {
         .run("strawpot resume s --fix -- true")
         .exits(3)
         .says("or resolve it in its folder and strawpot merge s");
-    world.sh(r#"sed -i '/^[<=>]\{7\}/d' "$(strawpot path s)/f"; strawpot merge s"#);
+    world.sh(r#"perl -ni -e 'print unless /^[<=>]{7}/' "$(strawpot path s)/f"; strawpot merge s"#);
     assert_repaired(&world, "by hand");
     // To land it as a commit, the agent would have to commit their work.
     let world = World::new();

@@ -52,7 +52,7 @@ fn it_is_blocked_for_a_user_who_is_not_root_too() {
 #[test]
 fn under_an_overlay_the_projects_refs_and_objects_are_read_only_too() {
     let Some(lab) = lab() else { return };
-    let agent = r#"cd "$STRAWPOT_PROJECT_DIR"; writable .git/refs/heads/main .git/objects/new; git branch new || git log --format=%s"#;
+    let agent = r#"cd "$STRAWPOT_PROJECT_DIR"; writable .git/refs/heads/main .git/reftable/tables.list .git/objects/new; git branch new || git log --format=%s"#;
     assert_eq!(lab.start("", agent).exits(0).stdout, "first\n");
 }
 
@@ -64,7 +64,7 @@ fn a_confined_worktree_can_commit_and_rebase_but_not_redirect_the_hosts_git() {
     let config = lab.sh("cat .git/config");
     let agent = r#"exec 2>&1; own=$(git rev-parse --git-dir); signal started; await packed
         writable .git $own/commondir $own/gitdir $own/config.worktree
-        git config core.fsmonitor x 2> /dev/null || git pack-refs --all 2> /dev/null || echo refused
+        git config core.fsmonitor x 2> /dev/null || echo refused; git pack-refs --all 2> /dev/null || echo unpacked
         echo x > work; git add work; git commit -qm work; git cherry-pick side > /dev/null; git rebase -q main
         git branch brief; git update-ref -d refs/heads/brief; echo y >> work; git stash -q; git stash pop -q; git commit -qam again
         git status --short; git -C "$STRAWPOT_PROJECT_DIR" log --format=%s"#;
@@ -72,7 +72,9 @@ fn a_confined_worktree_can_commit_and_rebase_but_not_redirect_the_hosts_git() {
     lab.wait_for("started");
     lab.sh("git commit -qm moved --allow-empty --no-verify; git gc -q");
     lab.signal("packed");
-    assert_eq!(session.finish().exits(0).stdout, "refused\nmoved\nfirst\n");
+    // A reftable is packed in place. `packed-refs` would be replaced, which only the sandbox would see.
+    let packing = if lab.uses_reftable() { "" } else { "unpacked\n" };
+    assert_eq!(session.finish().exits(0).stdout, format!("refused\n{packing}moved\nfirst\n"));
     assert_eq!(lab.sh("git log --format=%s main | xargs"), "again side work moved first");
     assert!(lab.signalled("hook-ran"));
     assert_eq!(lab.sh("cat .git/config"), config);

@@ -18,7 +18,6 @@ impl Release {
                 skip(&format!("the release {commit:.7} (run .ci/build-releases)"));
                 return None;
             }
-            println!("Upgrading from {commit}");
             Some(Self(program))
         })
     }

@@ -1,14 +1,30 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
 
-use super::{Background, Ran, poll, skip};
+use super::{Background, Ran, poll, provided, skip};
 
 /// Linux's `ST_NOEXEC`.
 const NO_EXEC: u64 = 8;
+
+/// Maintenance stays in the foreground, or its lock could outlast the `git commit` that started it.
+const GIT_CONFIG: &str = r#"[user]
+name = User
+email = user@example.com
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+[maintenance]
+autoDetach = false
+"#;
+
+/// The oldest git that [`World::with_recent_git`] accepts.
+const RECENT_GIT: [u32; 2] = [2, 54];
 
 /// Shell functions for the tests' scripts and their agents.
 const TOOLS: &[(&str, &str)] = &[
@@ -19,6 +35,11 @@ const TOOLS: &[(&str, &str)] = &[
     ("signal", r#"touch "$SIGNALS/$1""#),
 ];
 
+/// With `TEST_REF_FORMAT=reftable`, every repository that is made in a world has that format.
+fn ref_format() -> Option<String> {
+    std::env::var("TEST_REF_FORMAT").ok()
+}
+
 /// A HOME and a project, in a temporary folder. Scripts run in the project, with `strawpot` on PATH.
 pub(crate) struct World {
     _folder: tempfile::TempDir,
@@ -26,6 +47,8 @@ pub(crate) struct World {
     pub(crate) home: PathBuf,
     pub(crate) project: PathBuf,
     commands: AtomicUsize,
+    /// A folder whose git comes before the one that the tests were started with.
+    git_folder: OnceLock<PathBuf>,
 }
 
 impl World {
@@ -52,7 +75,14 @@ impl World {
             fs::create_dir(folder).unwrap();
         }
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_strawpot"), root.join("bin/strawpot")).unwrap();
-        let world = Self { _folder: folder, root, home, project, commands: AtomicUsize::new(0) };
+        let world = Self {
+            _folder: folder,
+            root,
+            home,
+            project,
+            commands: AtomicUsize::new(0),
+            git_folder: OnceLock::new(),
+        };
         world.make_folders();
         TOOLS.iter().for_each(|(name, script)| world.install(name, script));
         world
@@ -61,8 +91,8 @@ impl World {
     pub(crate) fn make_folders(&self) {
         fs::create_dir_all(&self.home).unwrap();
         fs::create_dir_all(&self.project).unwrap();
-        let config = "[user]\nname = User\nemail = user@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n";
-        fs::write(self.home.join(".gitconfig"), config).unwrap();
+        let format = ref_format().map(|format| format!("[init]\ndefaultRefFormat = {format}\n"));
+        fs::write(self.home.join(".gitconfig"), GIT_CONFIG.to_owned() + &format.unwrap_or_default()).unwrap();
     }
 
     /// The project is a repository whose `main` has the ten-line file `f`.
@@ -77,6 +107,33 @@ impl World {
             "git init -q {options}; seq 10 > f; mkdir -p pkg/a pkg/b; echo a > pkg/a/file; echo b > pkg/b/file
             printf '%s\\n' notes/ node_modules/ .venv/ .env > .gitignore; git add -A; git commit -qm first"
         ));
+        if let Some(format) = ref_format().filter(|_| !options.contains("--ref-format")) {
+            assert_eq!(self.sh("git rev-parse --show-ref-format"), format, "TEST_REF_FORMAT needs git 2.47");
+        }
+    }
+
+    /// Gives this world git 2.54 or newer: the one on PATH, or else the one from `.ci/install-tools`.
+    /// With neither, the test is reported as skipped. Call it before [`Self::around_git`].
+    pub(crate) fn with_recent_git(&self) -> bool {
+        if self.git_version() < RECENT_GIT {
+            self.git_folder.get_or_init(|| provided("recent-git"));
+        }
+        let is_recent = self.git_version() >= RECENT_GIT;
+        if !is_recent {
+            skip(&format!("git {}.{} (run .ci/install-tools)", RECENT_GIT[0], RECENT_GIT[1]));
+        }
+        is_recent
+    }
+
+    pub(crate) fn uses_reftable(&self) -> bool {
+        self.project.join(".git/reftable").exists()
+    }
+
+    /// The major and minor version of this world's git.
+    pub(crate) fn git_version(&self) -> [u32; 2] {
+        let version = self.sh("git --version");
+        let mut numbers = version.trim_start_matches("git version ").split('.');
+        [(); 2].map(|()| numbers.next().unwrap().parse().unwrap())
     }
 
     /// Puts a shell script on PATH. A child process writes it: a file that one of our threads has
@@ -106,10 +163,8 @@ impl World {
 
     pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let inherited = std::env::var_os("PATH").unwrap();
-        let path = std::env::join_paths(
-            [self.root.join("bin")].into_iter().chain(std::env::split_paths(&inherited)),
-        )
-        .unwrap();
+        let own = [self.root.join("bin")].into_iter().chain(self.git_folder.get().cloned());
+        let path = std::env::join_paths(own.chain(std::env::split_paths(&inherited))).unwrap();
         let mut command = Command::new(program);
         command
             .current_dir(&self.project)
@@ -257,9 +312,9 @@ impl Tmpfs {
         Some(Self(folder.to_owned()))
     }
 
-    pub(crate) fn leave_free(&self, pages: nix::libc::fsblkcnt_t) {
-        let stats = nix::sys::statvfs::statvfs(&self.0).unwrap();
-        let size = (stats.blocks() - stats.blocks_free() + pages) * stats.fragment_size();
+    pub(crate) fn leave_free(&self, pages: u64) {
+        let stats = rustix::fs::statvfs(&self.0).unwrap();
+        let size = (stats.f_blocks - stats.f_bfree + pages) * stats.f_frsize;
         assert!(
             Command::new("mount")
                 .args(["-o", &format!("remount,size={size}")])
