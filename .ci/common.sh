@@ -27,8 +27,7 @@ in_release() (
         fi
     done
     cd "$scratch"
-    export CARGO_TARGET_DIR=$scratch/target
     # Without their fingerprints, our own crates in that copy are all built anew.
     rm -rf target/debug/.fingerprint/strawpot-*
-    "${@:2}"
+    CARGO_TARGET_DIR=$scratch/target "${@:2}"
 )

@@ -19,6 +19,9 @@ jobs:
         with:
           fetch-depth: 0 # The releases are built from history.
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - name: Allow the user namespaces that bubblewrap needs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Check and test, as root so that the tests can mount
