@@ -1,6 +1,7 @@
 //! Every way that a session's processes come to an end.
 
 use nix::sys::signal::Signal;
+use strawpot_orchestrator::{Environment, IsolationStrategy};
 
 use crate::support::{World, is_alive, poll};
 
@@ -113,4 +114,29 @@ fn crashed_work_is_kept_and_never_landed_unasked() {
     world.signal("killed");
     poll("recovery", || world.state("s") == "kept/crashed");
     assert_eq!((world.sh("test ! -e x; git show strawpot/s:x").as_str(), survivors(&world)), ("x", 0));
+}
+
+/// What `strategy` says is running in the session `s`.
+fn processes(world: &World, strategy: &dyn IsolationStrategy) -> Vec<String> {
+    let mut record = world.run("cat ~/.strawpot/sessions/*/s/session.json").json();
+    let mut environment: Environment = serde_json::from_value(record["environment"].take()).unwrap();
+    environment.store =
+        format!("{}/store/{}", world.sh("ls -d ~/.strawpot/projects/*"), strategy.name()).into();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(strategy.processes(&environment))
+}
+
+/// Leaves a `sleep` running in the session `s`, and checks that `strategy` names it and nothing else.
+pub(crate) fn assert_names_a_stray(world: &World, strategy: &dyn IsolationStrategy) {
+    world.sh("strawpot create --name s; strawpot exec s -- true");
+    assert_eq!(processes(world, strategy), [""; 0]);
+    let pid = world.sh("strawpot exec s -- sh -c 'sleep 600 > /dev/null 2>&1 & echo $!'");
+    poll("the stray to be named", || processes(world, strategy) == [format!("sleep (pid {pid})")]);
+    world.sh("strawpot stop s");
+    assert_eq!(processes(world, strategy), [""; 0]);
+}
+
+#[test]
+fn live_processes_are_named_without_their_arguments() {
+    assert_names_a_stray(&World::new(), &strawpot_strategy_worktree::Worktree::default());
 }

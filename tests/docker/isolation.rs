@@ -265,3 +265,9 @@ fn a_worktree_in_the_container_or_a_new_history_holds_the_session() {
     world.start("--name s", anew).exits(3).says("shares no history with main");
     assert_eq!(world.sh("strawpot merge s --merge-strategy squash; git diff --name-only main^ main"), "x");
 }
+
+#[test]
+fn live_processes_are_named_without_the_containers_own() {
+    let Some(world) = DockerWorld::new("") else { return };
+    crate::stopping::assert_names_a_stray(&world, &strawpot_strategy_docker::Docker::default());
+}

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use strawpot_git::PrivateRepository;
@@ -35,6 +36,8 @@ use crate::settings::{Settings, Transfer};
 const WORKSPACE: &str = "/workspace";
 /// The HOME of every process in the container.
 const HOME: &str = "/home/strawpot";
+/// How long naming the processes may delay stopping them.
+const LISTING_LIMIT: Duration = Duration::from_secs(3);
 
 /// The `docker` isolation strategy.
 #[derive(Clone, Default)]
@@ -154,6 +157,11 @@ impl IsolationStrategy for Docker {
             }
             found => found.is_err(),
         }
+    }
+
+    async fn processes(&self, environment: &Environment) -> Vec<String> {
+        let Ok(Some(container)) = self.find(environment).await else { return Vec::new() };
+        tokio::time::timeout(LISTING_LIMIT, process::list(&container)).await.unwrap_or_default()
     }
 
     async fn stop(&self, environment: &Environment) -> StrategyResult<()> {

@@ -174,6 +174,13 @@ pub async fn is_alive(process: &ProcessId) -> bool {
     blocking(move || Ok(table::birth(Pid::from_raw(pid)) == Some(birth))).await.unwrap_or(true)
 }
 
+/// Names the processes that [`stop`] would end, each as `name (pid N)`.
+pub async fn processes(environment: &Environment) -> Vec<String> {
+    let mark = Mark::of(environment);
+    let describe = |pid| Some(format!("{} (pid {pid})", table::name(pid)?));
+    blocking(move || Ok(mark.carriers().into_iter().filter_map(describe).collect())).await.unwrap_or_default()
+}
+
 /// Ends every process that carries the environment's mark, whichever group or parent it has now.
 pub async fn stop(environment: &Environment) -> StrategyResult<()> {
     let mark = Mark::of(environment);

@@ -1,6 +1,6 @@
 //! Reading the process table.
 
-pub(super) use platform::{birth, with_lock_limit, with_variable};
+pub(super) use platform::{birth, name, with_lock_limit, with_variable};
 
 #[cfg(target_os = "linux")]
 mod platform {
@@ -19,6 +19,10 @@ mod platform {
         // A zombie leader can still have running threads.
         let ended = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
         (!ended).then(|| format!("{started} {}", strawpot_fs::boot_id().trim_ascii().escape_ascii()))
+    }
+
+    pub(in crate::host) fn name(pid: Pid) -> Option<String> {
+        Some(String::from_utf8_lossy(fs::read(format!("/proc/{pid}/comm")).ok()?.trim_ascii()).into_owned())
     }
 
     pub(in crate::host) fn with_lock_limit(limit: u64) -> Vec<Pid> {
@@ -70,6 +74,10 @@ mod platform {
         let line = ps(&["-o", "state=,lstart=", "-p", &pid.to_string()]);
         let (state, started) = line.trim().split_once(' ')?;
         (!state.starts_with('Z')).then(|| started.trim().to_owned())
+    }
+
+    pub(in crate::host) fn name(pid: Pid) -> Option<String> {
+        Some(ps(&["-o", "ucomm=", "-p", &pid.to_string()]).trim().to_owned()).filter(|name| !name.is_empty())
     }
 
     pub(in crate::host) fn with_lock_limit(_limit: u64) -> Vec<Pid> {

@@ -93,6 +93,12 @@ pub trait IsolationStrategy: Send + Sync {
         host::is_alive(process).await
     }
 
+    /// The environment's live processes, for people, each as `name (pid N)`. The name is the
+    /// program's alone, since arguments may hold secrets. It must be cheap when there are none.
+    async fn processes(&self, environment: &Environment) -> Vec<String> {
+        host::processes(environment).await
+    }
+
     /// Ends every process in the environment, politely first, and returns once all are gone.
     async fn stop(&self, environment: &Environment) -> StrategyResult<()> {
         host::stop(environment).await

@@ -2,6 +2,7 @@
 
 mod ending;
 mod exec;
+mod listing;
 mod stdin;
 mod terminal;
 
@@ -23,6 +24,7 @@ use tokio::task::JoinHandle;
 
 use self::ending::Ending;
 use self::exec::{Exec, Launched, launching};
+pub(crate) use self::listing::list;
 use self::terminal::Terminal;
 use crate::container::Container;
 use crate::engine::{QUICK_ANSWER_LIMIT, found, status};
