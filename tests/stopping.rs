@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use strawpot_orchestrator::{Environment, IsolationStrategy};
 
-use crate::support::{World, is_alive, poll};
+use crate::support::{World, has, is_alive, poll};
 
 const STRAYS: &str = "sleep 600 & echo $! >> ~/pids; perl -MPOSIX -e 'setsid; %ENV = (); exec qw(/bin/sleep 600)' & echo $! >> ~/pids";
 
@@ -139,4 +139,74 @@ pub(crate) fn assert_names_a_stray(world: &World, strategy: &dyn IsolationStrate
 #[test]
 fn live_processes_are_named_without_their_arguments() {
     assert_names_a_stray(&World::new(), &strawpot_strategy_worktree::Worktree::default());
+}
+
+/// Makes Linux find processes as macOS must, by capping the limit that is otherwise their mark.
+const LIKE_MACOS: &str = "ulimit -x 1000 2> /dev/null || true";
+
+/// A world with the command `hide`, which runs another with no variables. With `-s` that gets a new
+/// Unix session, and with `-c` no open file but the standard three. It adds its id to `~/pids`.
+fn world_that_hides() -> Option<World> {
+    let world = (has("perl") && has("bash")).then(World::new)?;
+    world.install(
+        "hide",
+        r#"exec perl -MPOSIX -MGetopt::Std -e 'getopts "sc"; setsid if $opt_s; POSIX::close $_ for $opt_c ? 3..255 : ();
+        open F, ">>$ENV{HOME}/pids"; print F "$$\n"; close F; %ENV = (); exec @ARGV' -- "$@""#,
+    );
+    world
+        .install("hidden", r#"until [ "$(cat ~/pids 2> /dev/null | wc -l)" -ge "$1" ]; do sleep 0.02; done"#);
+    world.install("capped", &format!(r#"exec bash -c '{LIKE_MACOS}; exec "$@"' bash "$@""#));
+    // Like `await`, it ends with the test.
+    world.install("linger", &format!("while [ -d '{}' ]; do /bin/sleep 0.1; done", world.root.display()));
+    Some(world)
+}
+
+fn linger(world: &World) -> String {
+    world.root.join("bin/linger").display().to_string()
+}
+
+#[test]
+fn orphans_that_show_no_variables_are_stopped() {
+    let Some(world) = world_that_hides() else { return };
+    let linger = linger(&world);
+    let agent = format!("hide {linger} & hide -s {linger} & hide -c {linger} & hidden 3");
+    world.spawn_with(r#"capped strawpot start -- sh -c "$1""#, &[&agent]).finish().exits(0);
+    assert_eq!(survivors(&world), 0);
+}
+
+#[test]
+fn hidden_processes_are_stopped_after_their_supervisor_died_and_no_others() {
+    let Some(world) = world_that_hides() else { return };
+    let linger = linger(&world);
+    let neighbour =
+        world.spawn_with("exec capped strawpot start -- sh -c 'signal neighbour; await over'", &[]);
+    world.wait_for("neighbour");
+    // The agent itself ends up with no sign of the session. Its child outlives it, as it ignores SIGTERM.
+    let agent =
+        format!("(trap '' TERM; exec hide -sc {linger}) & (hide -c {linger} &); exec hide -c {linger}");
+    let session = world.spawn_with(r#"exec capped strawpot start --name s -- sh -c "$1""#, &[&agent]);
+    world.sh("hidden 3");
+    world.wait_for_agent_of("s");
+    session.signal(Signal::SIGKILL);
+    session.finish();
+    let users_shell = world.spawn_with(r#"cd "$(strawpot path s)"; signal standing; await over"#, &[]);
+    world.wait_for("standing");
+
+    world.sh("strawpot stop s");
+    assert_eq!(survivors(&world), 0);
+    world.signal("over");
+    users_shell.finish().exits(0);
+    neighbour.finish().exits(0);
+}
+
+#[test]
+fn a_recorded_id_that_another_process_now_has_is_left_alone() {
+    let Some(world) = world_that_hides() else { return };
+    world.sh("capped strawpot create --name s; capped strawpot exec s -- sh -c 'linger > /dev/null 2>&1 &'");
+    let other = world.spawn_with("echo $$ > ~/other; signal started; await over", &[]);
+    world.wait_for("started");
+    world.sh(r#"roster=$(ls ~/.strawpot/processes/*); echo "$(cat ~/other) 1 earlier" >> "$roster"
+        capped strawpot stop s; test ! -e "$roster""#);
+    world.signal("over");
+    other.finish().exits(0);
 }

@@ -1,7 +1,10 @@
 //! Processes on this machine: what a strategy uses unless it runs them somewhere else.
 
 mod confine;
+mod descriptor;
+mod lineage;
 mod mark;
+mod roster;
 mod table;
 mod terminal;
 
@@ -51,7 +54,6 @@ pub(crate) fn is_confined_in(environment: &Environment) -> bool {
 /// Prepares a helper that may outlive us: it gets none of our open files, no signal from the
 /// terminal, and not the mark of a session that we ourselves run in.
 pub fn set_apart(command: &mut std::process::Command) -> &mut std::process::Command {
-    Mark::withhold(command);
     #[cfg(target_os = "linux")]
     #[allow(unsafe_code)]
     // SAFETY: between fork and exec the closure makes one system call, which closes nothing before
@@ -63,6 +65,7 @@ pub fn set_apart(command: &mut std::process::Command) -> &mut std::process::Comm
             Ok(())
         });
     }
+    Mark::withhold(command);
     command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
 }
 
@@ -92,13 +95,15 @@ pub async fn spawn_with_git(
         command.env_remove(variable);
     }
     command.envs(process.variables);
-    Mark::of(environment).apply(&mut command);
     if environment.confine {
         confine::advise_git(command.as_std_mut(), environment);
         let (project, environment) = (project.clone(), environment.clone());
         let sandbox = blocking(move || confine::sandbox(&project, &environment, git)).await?;
         sandbox.admit(command.as_std_mut(), &directory)?;
     }
+    // After the sandbox, so that a file which the mark opens is opened inside.
+    let mark = Mark::of(environment);
+    mark.apply(command.as_std_mut());
     let failed = |cause: std::io::Error| match cause.kind() {
         std::io::ErrorKind::NotFound if directory.is_dir() => {
             StrategyError::NoSuchProgram(process.program.clone())
@@ -124,7 +129,15 @@ pub async fn spawn_with_git(
             .ok_or_else(|| StrategyError::other("a new process has no id"))?,
     );
     let id = ProcessId(format!("{pid} {}", table::birth(pid).unwrap_or_default()));
-    Ok(Box::new(HostProcess { child, pid, id, foreground }))
+    record_group(&mark, pid).await;
+    Ok(Box::new(HostProcess { child, pid, id, foreground, unrecorded: Some(mark) }))
+}
+
+async fn record_group(mark: &Mark, group: Pid) {
+    if Mark::needs_roster() {
+        let mark = mark.clone();
+        let _ = tokio::task::spawn_blocking(move || mark.record_group(group)).await;
+    }
 }
 
 struct HostProcess {
@@ -132,6 +145,8 @@ struct HostProcess {
     pid: Pid,
     id: ProcessId,
     foreground: Option<Foreground>,
+    /// Its mark, until what it leaves behind in its group has been recorded.
+    unrecorded: Option<Mark>,
 }
 
 #[async_trait]
@@ -152,6 +167,10 @@ impl Process for HostProcess {
         if let Some(mut foreground) = self.foreground.take() {
             foreground.ended(exit);
         }
+        if let Some(mark) = &self.unrecorded {
+            record_group(mark, self.pid).await;
+            self.unrecorded = None;
+        }
         Ok(exit)
     }
 
@@ -166,19 +185,17 @@ impl Process for HostProcess {
 
 /// Whether the very process that [`spawn`] started still runs: same id, start time and boot.
 pub async fn is_alive(process: &ProcessId) -> bool {
-    let Some((Ok(pid), birth)) =
-        process.0.split_once(' ').map(|(pid, birth)| (pid.parse(), birth.to_owned()))
-    else {
-        return false;
-    };
-    blocking(move || Ok(table::birth(Pid::from_raw(pid)) == Some(birth))).await.unwrap_or(true)
+    let Some((pid, birth)) = roster::parse(&process.0) else { return false };
+    blocking(move || Ok(table::birth(pid) == Some(birth))).await.unwrap_or(true)
 }
 
 /// Names the processes that [`stop`] would end, each as `name (pid N)`.
 pub async fn processes(environment: &Environment) -> Vec<String> {
     let mark = Mark::of(environment);
     let describe = |pid| Some(format!("{} (pid {pid})", table::name(pid)?));
-    blocking(move || Ok(mark.carriers().into_iter().filter_map(describe).collect())).await.unwrap_or_default()
+    blocking(move || Ok(mark.search().look().into_iter().filter_map(describe).collect()))
+        .await
+        .unwrap_or_default()
 }
 
 /// Ends every process that carries the environment's mark, whichever group or parent it has now.
@@ -191,11 +208,12 @@ fn stop_marked(mark: &Mark) -> StrategyResult<()> {
     let started = Instant::now();
     let mut asked = BTreeSet::new();
     let mut next_round = started;
+    let mut search = mark.search();
     loop {
         // Looked for twice, since a process can fork and exit while the first list is being read.
-        let alive =
-            Some(mark.carriers()).filter(|alive| !alive.is_empty()).unwrap_or_else(|| mark.carriers());
+        let alive = Some(search.look()).filter(|alive| !alive.is_empty()).unwrap_or_else(|| search.look());
         if alive.is_empty() {
+            mark.forget();
             return Ok(());
         }
         if started.elapsed() > 2 * GRACE {
