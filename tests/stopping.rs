@@ -210,3 +210,23 @@ fn a_recorded_id_that_another_process_now_has_is_left_alone() {
     world.signal("over");
     other.finish().exits(0);
 }
+
+/// It runs itself again, as `nohup` and a shell's background job would run it.
+#[test]
+fn the_tests_own_commands_get_signals_that_the_test_run_ignores() {
+    let world = World::bare();
+    if std::env::var_os("IGNORING_SIGNALS").is_some() {
+        for signal in ["HUP", "INT", "QUIT", "TERM"] {
+            assert_eq!(
+                world.run(&format!("ulimit -c 0; kill -s {signal} $$")).status.code(),
+                None,
+                "{signal}"
+            );
+        }
+        return;
+    }
+    let (program, test) = (std::env::current_exe().unwrap(), std::thread::current());
+    let script = r#"trap '' HUP INT QUIT TERM; IGNORING_SIGNALS=1 exec "$1" --exact "$2""#;
+    let ran = world.spawn_with(script, &[program.to_str().unwrap(), test.name().unwrap()]).finish();
+    assert!(ran.exits(0).stdout.contains("1 passed"));
+}

@@ -1,13 +1,30 @@
 use std::fs;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 use serde_json::Value;
 
 use super::poll;
+
+/// `nohup` and a shell's background jobs ignore some signals, and every child would inherit that.
+pub(super) fn with_default_signals(command: &mut Command) -> &mut Command {
+    let reset = || {
+        for number in Signal::iterator() {
+            #[allow(unsafe_code)]
+            // SAFETY: the default action is no handler, and the one that it replaces is never called.
+            let _ = unsafe { signal(number, SigHandler::SigDfl) };
+        }
+        Ok(())
+    };
+    #[allow(unsafe_code)]
+    // SAFETY: between fork and exec the closure only makes system calls.
+    unsafe {
+        command.pre_exec(reset)
+    }
+}
 
 /// A finished command.
 #[derive(Debug)]
@@ -51,7 +68,10 @@ impl Background {
     pub(super) fn spawn(mut command: Command, logs: [PathBuf; 2]) -> Self {
         let [stdout, stderr] =
             logs.each_ref().map(|log| fs::File::options().append(true).create(true).open(log).unwrap());
-        Self { child: command.stdout(stdout).stderr(stderr).spawn().unwrap(), logs }
+        Self {
+            child: with_default_signals(&mut command).stdout(stdout).stderr(stderr).spawn().unwrap(),
+            logs,
+        }
     }
 
     pub(crate) fn signal(&self, signal: Signal) {

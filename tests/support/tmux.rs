@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::process::with_default_signals;
 use super::{World, has, poll};
 
 /// An interactive shell in a real terminal, 80 by 24, on a tmux server of the test's own.
@@ -30,7 +31,7 @@ impl<'a> Tmux<'a> {
 
     pub(crate) fn tmux(&self, arguments: &[&str]) -> String {
         let mut command = self.world.command("tmux");
-        let output = command
+        let output = with_default_signals(&mut command)
             .env("SHELL", "/bin/sh")
             .args(["-u", "-f", "/dev/null", "-S"])
             .arg(&self.socket)
