@@ -5,7 +5,7 @@ use std::io;
 use strawpot_orchestrator::{Error, ErrorKind, State, StrategyError};
 
 use crate::outcome::Code;
-use crate::ui::text::{one_line, setting};
+use crate::ui::text::{brief, one_line, setting};
 
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -46,7 +46,13 @@ impl From<Error> for Failure {
             Error::WouldLoseWork { gaps, .. } => gaps.iter().map(|gap| one_line(&gap.to_string())).collect(),
             _ => Vec::new(),
         };
-        Self { exit, code: error.code(), message: error.to_string(), details, hint: hint(&error) }
+        Self {
+            exit,
+            code: error.code(),
+            message: brief(&error.to_string()),
+            details,
+            hint: hint(&error).as_deref().map(brief),
+        }
     }
 }
 

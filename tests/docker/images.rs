@@ -155,3 +155,21 @@ fn an_image_needs_a_shell_and_the_program_but_no_git() {
     );
     world.assert_nothing_left();
 }
+
+#[test]
+fn a_build_file_that_is_a_pipe_or_huge_is_refused() {
+    let Some(world) = DockerWorld::new("image = ''") else { return };
+    let refused = |message| crate::bad_input::refused_briefly(&world, "start -- true", message);
+    let huge = "k".repeat(3_000_000);
+    world.write(".devcontainer.json", format!(r#"{{"image": "{huge}"}}"#));
+    refused("a value is longer");
+    world.sh("rm .devcontainer.json; mkfifo .devcontainer.json Dockerfile .dockerignore");
+    refused(".devcontainer.json: it cannot be read: it is not a regular file");
+    world.set("image = ''\ndockerfile = 'Dockerfile'");
+    refused("which is no file");
+    world.sh(&format!("rm Dockerfile; echo FROM {} > Dockerfile", world.image));
+    refused(".dockerignore: it cannot be read: it is not a regular file");
+    world.sh("rm .dockerignore");
+    world.write("Dockerfile", format!("# Ours\nFROM {huge}"));
+    refused("Dockerfile:2: the line is longer");
+}

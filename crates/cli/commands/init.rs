@@ -1,7 +1,7 @@
 //! `init`: a first config, fitted to the project's tools.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use strawpot_orchestrator::{Source, read_json_settings};
@@ -46,7 +46,7 @@ impl Fit {
             };
             add(tool, Some(setup), has_tests.then_some(verify));
         }
-        let python = fs::read_to_string(top.join("pyproject.toml")).unwrap_or_default();
+        let python = read_text(&top.join("pyproject.toml")).unwrap_or_default();
         if has("uv.lock") || python.contains("[tool.uv") {
             let verify = if python.contains("pytest") {
                 Some("uv run pytest")
@@ -98,6 +98,12 @@ include = {include:?}
     }
 }
 
+fn read_text(file: &Path) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    strawpot_fs::open_regular(file)?.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Returns false if the file is already there.
 fn create(file: &Path, content: &str) -> std::io::Result<bool> {
     fs::create_dir_all(file.parent().unwrap_or(file))?;
@@ -114,7 +120,7 @@ fn ignore_local_config(rules: &Path) -> std::io::Result<()> {
     if create(rules, &format!("{RULE}\n"))? || rules.is_symlink() {
         return Ok(());
     }
-    let text = String::from_utf8_lossy(&fs::read(rules)?).into_owned();
+    let text = read_text(rules)?;
     if text.lines().any(|line| line.trim().trim_start_matches('/') == RULE) {
         return Ok(());
     }

@@ -113,6 +113,22 @@ pub(crate) fn clipped_in_the_middle(text: &str, width: usize) -> String {
     clipped(text, start + 1).chars().chain(text.chars().skip(length - (width - start - 1))).collect()
 }
 
+/// A message without the middle of any line that quotes something huge.
+pub(crate) fn brief(message: &str) -> String {
+    const KEPT_AT_EACH_END: usize = 400;
+    let shorten = |line: &str| match line.len().checked_sub(KEPT_AT_EACH_END) {
+        Some(end) if end > KEPT_AT_EACH_END => {
+            format!(
+                "{}…{}",
+                &line[..line.floor_char_boundary(KEPT_AT_EACH_END)],
+                &line[line.ceil_char_boundary(end)..]
+            )
+        }
+        _ => line.to_owned(),
+    };
+    message.split('\n').map(shorten).collect::<Vec<_>>().join("\n")
+}
+
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -129,7 +129,7 @@ pub(crate) fn read_task(task: &Task) -> Result<String> {
         Task::Text(text) => (text.clone(), Source::Flag("--task")),
         Task::File(path) => {
             let source = Source::file(path, None);
-            let text = crate::config::text::read(path)?
+            let text = crate::config::text::read_stream(path)?
                 .ok_or_else(|| ConfigProblem::new(source.clone(), "there is no such file"))?;
             (text.trim_end().to_owned(), source)
         }

@@ -33,9 +33,7 @@ impl Context {
     pub(crate) fn diagnose(&self) -> Result<Diagnosis> {
         let layers = Layers::from_files(self, &self.config_top())?.with_variables()?;
         let config = layers.resolve()?;
-        for team in layers.team_names() {
-            layers.runnable_team(&team, &config)?;
-        }
+        layers.check_teams(&config)?;
         let mut strategies = Vec::new();
         for strategy in &self.strategies {
             let mut environment = Environment::new("probe".to_owned(), self.home.worktrees().join("probe"));

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
+use super::limits;
 use crate::{ConfigProblem, Source};
 
 const MAX_DEPTH: usize = 64;
@@ -62,7 +63,20 @@ pub(super) fn parse_toml(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
             format!("this is not valid TOML: {}{cause}", error.message()),
         )
     })?;
-    Ok(toml_items(table.get_ref(), &lines))
+    let items = toml_items(table.get_ref(), &lines);
+    check_lengths(path, &items).map(|()| items)
+}
+
+fn check_lengths(path: &Path, items: &[Item]) -> Result<(), ConfigProblem> {
+    for Item { key, line, node } in items {
+        let problem = |message| ConfigProblem::new(Source::file(path, Some(*line)), message);
+        limits::check_key(key).map_err(problem)?;
+        match node {
+            Node::Table(items) => check_lengths(path, items)?,
+            Node::Value(value) => limits::check_value(value).map_err(problem)?,
+        }
+    }
+    Ok(())
 }
 
 fn toml_items(table: &DeTable<'_>, lines: &Lines) -> Vec<Item> {
@@ -110,7 +124,7 @@ pub(super) fn parse_json(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
         problem(Some(error.line_display()), format!("this is not valid JSON: {}", error.kind()))
     })?;
     match parsed.value.map(|value| json_node(&value, &Lines::of(text))) {
-        Some(Node::Table(items)) => Ok(items),
+        Some(Node::Table(items)) => check_lengths(path, &items).map(|()| items),
         None => Ok(Vec::new()),
         Some(Node::Value(_)) => Err(problem(Some(1), "it must hold a JSON object".to_owned())),
     }

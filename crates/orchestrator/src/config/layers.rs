@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use figment::Figment;
-use figment::providers::Serialized;
 use serde_json::Value;
 
 use super::document::{Item, Node, parse_json, parse_toml};
@@ -249,16 +247,22 @@ impl<'a> Layers<'a> {
     }
 
     pub(crate) fn resolve(&self) -> Result<Config> {
-        let figment = self.assignments.iter().fold(Figment::new(), |figment, assignment| {
-            // Nested by hand, because a name of the user's may hold a dot.
-            let nested = assignment
-                .path
-                .iter()
-                .rev()
-                .fold(assignment.value.clone(), |value, key| Value::from_iter([(key.clone(), value)]));
-            figment.merge(Serialized::defaults(nested))
-        });
-        figment.extract().map_err(|error| Error::Internal(error.to_string()))
+        let mut tree = Value::Null;
+        for Assignment { path, value, .. } in &self.assignments {
+            let place = path.iter().fold(&mut tree, |table, key| {
+                if !table.is_object() {
+                    *table = Value::Null;
+                }
+                &mut table[key]
+            });
+            place.clone_from(value);
+        }
+        serde_json::from_value(tree).map_err(|error| Error::Internal(error.to_string()))
+    }
+
+    /// The assignment in force for each key.
+    pub(super) fn winners(&self) -> BTreeMap<&[String], &Assignment> {
+        self.assignments.iter().map(|assignment| (assignment.path.as_slice(), assignment)).collect()
     }
 
     pub(super) fn winner(&self, path: &[String]) -> Option<&Assignment> {

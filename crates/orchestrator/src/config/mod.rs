@@ -3,6 +3,7 @@
 mod document;
 mod json_schema;
 mod layers;
+mod limits;
 mod problem;
 mod roles;
 mod schema;
@@ -161,7 +162,7 @@ impl Config {
 
     /// Puts the patterns of the checkout's `.worktreeinclude` before those of `include`.
     pub(crate) fn read_worktreeinclude(&mut self, top: &std::path::Path) -> crate::Result<()> {
-        let text = text::read(&top.join(".worktreeinclude"))?.unwrap_or_default();
+        let text = text::read_list(&top.join(".worktreeinclude"))?.unwrap_or_default();
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let patterns = lines.chain(self.worktree.include.iter().map(|pattern| pattern.trim()));
         // In gitignore syntax `./x` matches nothing, but nobody who writes it means that.

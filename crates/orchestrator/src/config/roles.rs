@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::layers::{Assignment, key_path};
+use super::limits::{self, LONGEST_VALUE};
 use super::{Layers, text};
 use crate::{ConfigProblem, Protection, Result, Source};
 
@@ -15,27 +16,43 @@ pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path) {
     let mut files = Vec::new();
     // With the trailing `.`, a folder that is a link is entered too.
     let _ = strawpot_fs::walk(&folder.join("."), |path, _| {
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) && path.is_file() {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+            && path.metadata().is_ok_and(|found| !found.is_dir())
+        {
             files.push(path.components().collect::<std::path::PathBuf>());
         }
         Ok(true)
     });
+    let configured =
+        layers.winner(&key_path("isolation")).and_then(|assignment| protection(layers, &assignment.value));
     for file in files {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        match read_role(layers, &file, &stem) {
+        match read_role(layers, &file, &stem, configured) {
             Ok(assignments) => layers.assignments.extend(assignments),
             Err(problem) => drop(layers.broken_roles.insert(stem, problem)),
         }
     }
 }
 
+fn protection(layers: &Layers<'_>, isolation: &Value) -> Option<Protection> {
+    layers.context.protection(isolation.as_str()?)
+}
+
+/// `configured` is what the isolation of the layers so far protects.
 fn read_role(
     layers: &Layers<'_>,
     file: &Path,
     stem: &str,
+    configured: Option<Protection>,
 ) -> std::result::Result<Vec<Assignment>, ConfigProblem> {
     let text = text::read(file)?.unwrap_or_default();
     let source = |line| Source::file(file, line);
+    if text.len() > LONGEST_VALUE {
+        return Err(ConfigProblem::new(
+            source(None),
+            format!("it is larger than {} KiB", LONGEST_VALUE >> 10),
+        ));
+    }
     let lines: Vec<_> = text.lines().collect();
     let is_fence = |line: &&str| line.trim_end() == "---";
     let (front, body) = match lines
@@ -74,6 +91,7 @@ fn read_role(
     };
 
     let name = field("name").and_then(|(_, name)| name.as_str()).map_or(stem, str::trim);
+    limits::check_key(name).map_err(|message| ConfigProblem::new(source(None), message))?;
     let assign = |key: &str, value: Value, written: Option<&String>| {
         let line = written
             .and_then(|written| lines.iter().position(|line| line.starts_with(written.as_str())))
@@ -90,11 +108,8 @@ fn read_role(
         }
     }
     // In these files `isolation` asks for at least that much, so it never weakens the user's choice.
-    let protection = |value: &Value| layers.context.protection(value.as_str()?);
-    let configured =
-        layers.winner(&key_path("isolation")).and_then(|assignment| protection(&assignment.value));
     assignments.retain(|assignment| {
-        let asked = protection(&assignment.value);
+        let asked = protection(layers, &assignment.value);
         assignment.path[2] != "isolation" || asked >= configured || asked == Some(Protection::Nothing)
     });
     Ok(assignments)
@@ -116,7 +131,7 @@ fn parse_frontmatter(lines: &[&str]) -> std::result::Result<BTreeMap<String, Val
         let key =
             entry[0].split(':').next().unwrap_or_default().replace(['-', '_'], "").trim().to_lowercase();
         if used.contains(&key.as_str()) {
-            fields.extend(parse(entry).map_err(|_| format!("`{}` cannot be read", entry[0].trim()))?);
+            fields.extend(parse(entry).map_err(|_| format!("`{:.80}` cannot be read", entry[0].trim()))?);
         }
     }
     Ok(fields)

@@ -1,5 +1,7 @@
 //! Keeping the values of configured variables out of records, and getting them back for a later run.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::schema::Schema;
@@ -83,14 +85,18 @@ impl Record {
         // A role's copies of its settings no longer say that they came from the repository.
         let current =
             current.with_role(self.launched.role.as_deref().filter(|_| trusted))?.with_variables()?;
+        let winners = current.winners();
         let mut restore = |path: &[String], entries: &mut Vec<Value>| {
-            let now = current.winner(path).filter(|assignment| trusted || !assignment.from_repository);
+            let now = winners.get(path).filter(|assignment| trusted || !assignment.from_repository);
             let now = now.and_then(|assignment| assignment.value.as_array()).map_or(&[][..], Vec::as_slice);
+            let by_name: BTreeMap<_, _> = now
+                .iter()
+                .rev()
+                .filter_map(|entry| Some((entry.as_str()?.split_once('=')?.0, entry)))
+                .collect();
             entries.retain_mut(|entry| {
                 let Some(name) = hidden_name(entry) else { return true };
-                let found = now
-                    .iter()
-                    .find(|entry| entry.as_str().is_some_and(|entry| entry.starts_with(&format!("{name}="))));
+                let found = by_name.get(name.as_str()).copied();
                 match found {
                     Some(found) => *entry = found.clone(),
                     None => context.notice(Notice::VariableLost(name)),

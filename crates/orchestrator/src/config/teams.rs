@@ -1,10 +1,13 @@
 //! `[teams.NAME]`: checking its tasks, and putting them in order.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Layers;
+use super::layers::Assignment;
 use super::validate::{Wrong, bare, texts, wrong};
+use super::{Config, Layers};
 use crate::session::name::{check_id, tame};
 use crate::suggest::nearest;
 use crate::{ConfigProblem, Error, Result};
@@ -78,74 +81,86 @@ fn normalize_task(task: &Value) -> std::result::Result<Value, Wrong> {
 }
 
 impl Layers<'_> {
-    pub(crate) fn team_names(&self) -> Vec<String> {
-        let teams = self.assignments.iter().filter(|assignment| assignment.path[0] == "teams");
-        teams.map(|team| team.path[1].clone()).collect()
+    /// The definition in force for each team, by its name as [`tame`] spells it.
+    fn teams(&self) -> BTreeMap<String, &Assignment> {
+        self.team_definitions().map(|team| (tame(&team.path[1]), team)).collect()
     }
 
-    /// As [`Self::team`], if `config` has every role and agent that it names.
-    pub(crate) fn runnable_team(&self, name: &str, config: &super::Config) -> Result<Vec<TeamTask>> {
-        let tasks = self.team(name)?;
-        for task in &tasks {
-            config.role(task.role.as_deref())?;
-            task.agent.as_deref().map(|agent| crate::agent::find(config, agent)).transpose()?;
-        }
-        Ok(tasks)
+    fn team_definitions(&self) -> impl Iterator<Item = &Assignment> {
+        self.assignments.iter().filter(|assignment| assignment.path[0] == "teams")
+    }
+
+    /// Fails unless every team could run.
+    pub(crate) fn check_teams(&self, config: &Config) -> Result<()> {
+        self.teams().values().try_for_each(|team| runnable(&team.path[1], team, config).map(drop))
     }
 
     /// The team's tasks, each after those that it waits for, and otherwise as written.
-    fn team(&self, name: &str) -> Result<Vec<TeamTask>> {
-        let teams = || self.assignments.iter().filter(|assignment| assignment.path[0] == "teams");
-        let Some(found) = teams().rfind(|team| tame(&team.path[1]) == tame(name)) else {
-            let known = self.team_names();
+    pub(crate) fn runnable_team(&self, name: &str, config: &Config) -> Result<Vec<TeamTask>> {
+        let Some(found) = self.teams().remove(&tame(name)) else {
+            let known: Vec<_> = self.team_definitions().map(|team| team.path[1].clone()).collect();
             return Err(Error::UnknownTeam {
                 name: name.to_owned(),
                 nearest: nearest(name, known.iter().map(String::as_str)),
                 known,
             });
         };
-        let problem =
-            |what: String| ConfigProblem::new(found.source.clone(), format!("the team `{name}` {what}"));
-        let mut waiting =
-            Vec::<TeamTask>::deserialize(&found.value).map_err(|error| problem(error.to_string()))?;
-        if waiting.is_empty() {
-            return Err(problem("has no tasks".to_owned()).into());
-        }
-        let names: Vec<_> = waiting.iter().map(|task| task.name.clone()).collect();
-        for (position, task) in waiting.iter_mut().enumerate() {
-            if check_id(&format!("x{}", tame(&task.name))).is_err() {
-                return Err(problem(format!(
-                    "has a task named {:?}; use letters, digits, - and _",
-                    task.name
-                ))
-                .into());
-            }
-            if names[..position].iter().any(|earlier| tame(earlier) == tame(&task.name)) {
-                return Err(problem(format!("has two tasks named `{}`", task.name)).into());
-            }
-            for earlier in &mut task.after {
-                let unknown = || {
-                    let problem =
-                        problem(format!("has no task `{earlier}`, which `{}` comes after", task.name));
-                    problem.suggesting(nearest(earlier, names.iter().map(String::as_str)))
-                };
-                *earlier = names.iter().find(|name| tame(name) == tame(earlier)).ok_or_else(unknown)?.clone();
-            }
-        }
-        let mut ordered: Vec<TeamTask> = Vec::new();
-        while !waiting.is_empty() {
-            let is_ready = |task: &TeamTask| {
-                task.after.iter().all(|earlier| ordered.iter().any(|done| done.name == *earlier))
-            };
-            match waiting.iter().position(is_ready) {
-                Some(next) => ordered.push(waiting.remove(next)),
-                None => {
-                    return Err(problem(format!("has a cycle: {}", cycle(&waiting).join(" after "))).into());
-                }
-            }
-        }
-        Ok(ordered)
+        runnable(name, found, config)
     }
+}
+
+/// The tasks in order, if `config` has every role and agent that they name.
+fn runnable(name: &str, team: &Assignment, config: &Config) -> Result<Vec<TeamTask>> {
+    let tasks = in_order(name, team)?;
+    for task in &tasks {
+        config.role(task.role.as_deref())?;
+        task.agent.as_deref().map(|agent| crate::agent::find(config, agent)).transpose()?;
+    }
+    Ok(tasks)
+}
+
+fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
+    let problem =
+        |what: String| ConfigProblem::new(found.source.clone(), format!("the team `{name}` {what}"));
+    let mut waiting =
+        Vec::<TeamTask>::deserialize(&found.value).map_err(|error| problem(error.to_string()))?;
+    if waiting.is_empty() {
+        return Err(problem("has no tasks".to_owned()).into());
+    }
+    let mut names = BTreeMap::new();
+    for task in &waiting {
+        if check_id(&format!("x{}", tame(&task.name))).is_err() {
+            return Err(
+                problem(format!("has a task named {:?}; use letters, digits, - and _", task.name)).into()
+            );
+        }
+        if names.insert(tame(&task.name), task.name.clone()).is_some() {
+            return Err(problem(format!("has two tasks named `{}`", task.name)).into());
+        }
+    }
+    for task in &mut waiting {
+        for earlier in &mut task.after {
+            let unknown = || {
+                let problem = problem(format!("has no task `{earlier}`, which `{}` comes after", task.name));
+                problem.suggesting(nearest(earlier, names.values().map(String::as_str)))
+            };
+            *earlier = names.get(&tame(earlier)).ok_or_else(unknown)?.clone();
+        }
+    }
+    let (mut ordered, mut done) = (Vec::new(), BTreeSet::new());
+    while !waiting.is_empty() {
+        let is_ready = |task: &TeamTask| task.after.iter().all(|earlier| done.contains(earlier));
+        match waiting.iter().position(is_ready) {
+            Some(next) => {
+                done.insert(waiting[next].name.clone());
+                ordered.push(waiting.remove(next));
+            }
+            None => {
+                return Err(problem(format!("has a cycle: {}", cycle(&waiting).join(" after "))).into());
+            }
+        }
+    }
+    Ok(ordered)
 }
 
 /// Each of `stuck` waits for another of them, so following them must come round.

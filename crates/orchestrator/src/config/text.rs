@@ -1,25 +1,44 @@
 //! Reading the text files that people write, however their editor saved them.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
+use strawpot_fs::open_regular;
+
+use super::limits::{self, LARGEST_FILE};
 use crate::{ConfigProblem, Source};
 
-const MAX_SIZE: u64 = 4 << 20;
+/// The file's text with Unix line ends, or `None` if there is no such file. A pipe or a device is refused.
+pub(super) fn read(path: &Path) -> Result<Option<String>, ConfigProblem> {
+    read_opened(path, open_regular(path))
+}
 
-/// The file's text with Unix line ends, or `None` if there is no such file.
-pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigProblem> {
+/// As [`read`], for a file with one value on each line.
+pub(super) fn read_list(path: &Path) -> Result<Option<String>, ConfigProblem> {
+    let text = read(path)?;
+    for (number, line) in (1..).zip(text.iter().flat_map(|text| text.lines())) {
+        limits::check_text(line)
+            .map_err(|message| ConfigProblem::new(Source::file(path, Some(number)), message))?;
+    }
+    Ok(text)
+}
+
+/// As [`read`], for a file that the user has just named, and which may well be a pipe.
+pub(crate) fn read_stream(path: &Path) -> Result<Option<String>, ConfigProblem> {
+    read_opened(path, File::open(path))
+}
+
+fn read_opened(path: &Path, opened: io::Result<File>) -> Result<Option<String>, ConfigProblem> {
     let problem = |line, message: String| ConfigProblem::new(Source::file(path, line), message);
     let mut bytes = Vec::new();
-    match std::fs::File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
-        Err(error)
-            if matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory) =>
-        {
+    match opened.and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(None);
         }
         Err(error) => return Err(problem(None, format!("it cannot be read: {error}"))),
-        Ok(size) if size as u64 > MAX_SIZE => {
-            return Err(problem(None, format!("it is larger than {} MiB", MAX_SIZE >> 20)));
+        Ok(size) if size > LARGEST_FILE => {
+            return Err(problem(None, format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
         }
         Ok(_) => {}
     }

@@ -22,22 +22,33 @@ struct Trusted {
     digests: Vec<String>,
 }
 
+/// What the user's own files have set so far, by key.
+type UsersValues<'a> = BTreeMap<&'a [String], &'a Value>;
+
 impl Layers<'_> {
-    fn sensitive(&self) -> Vec<&Assignment> {
-        let from_files = self.assignments.iter().filter(|assignment| assignment.from_repository);
-        let winners: BTreeMap<_, _> = from_files.map(|assignment| (&assignment.path, assignment)).collect();
-        winners.into_values().filter(|assignment| self.is_sensitive(assignment)).collect()
+    /// Every assignment in order, with whether it needs trust.
+    fn judged(&self) -> impl Iterator<Item = (&Assignment, bool)> {
+        let mut users = UsersValues::new();
+        self.assignments.iter().map(move |assignment| {
+            if !assignment.from_repository && assignment.source != crate::Source::Default {
+                users.insert(&assignment.path, &assignment.value);
+            }
+            (assignment, assignment.from_repository && self.is_sensitive(assignment, &users))
+        })
     }
 
-    fn is_sensitive(&self, assignment: &Assignment) -> bool {
+    fn sensitive(&self) -> Vec<&Assignment> {
+        let from_files = self.judged().filter(|(assignment, _)| assignment.from_repository);
+        let winners: BTreeMap<_, _> = from_files.map(|judged| (&judged.0.path, judged)).collect();
+        winners
+            .into_values()
+            .filter_map(|(assignment, needs_trust)| needs_trust.then_some(assignment))
+            .collect()
+    }
+
+    fn is_sensitive(&self, assignment: &Assignment, users: &UsersValues<'_>) -> bool {
         let Some(setting) = self.schema.find(&assignment.path) else { return true };
-        let users_at = |path: &[String]| {
-            let written = |earlier: &&Assignment| {
-                !earlier.from_repository && earlier.source != crate::Source::Default && earlier.path == path
-            };
-            let earlier = self.assignments.iter().take_while(|earlier| !earlier.from_repository);
-            earlier.filter(written).last().map(|earlier| &earlier.value)
-        };
+        let users_at = |path: &[String]| users.get(path).copied();
         let in_role = assignment.path.get(2..).filter(|_| assignment.path[0] == "roles");
         let users = users_at(&assignment.path).or_else(|| in_role.and_then(users_at));
         let value = &assignment.value;
@@ -110,10 +121,10 @@ impl Layers<'_> {
     pub(crate) fn cleanup_period_days(&self) -> Result<u64> {
         let path = super::layers::key_path("session.cleanup_period_days");
         let trusted = self.is_trusted()?;
-        let mut values = self.assignments.iter().filter(|assignment| assignment.path == path);
-        let chosen = values
-            .rfind(|assignment| trusted || !assignment.from_repository || !self.is_sensitive(assignment));
-        Ok(chosen.and_then(|assignment| assignment.value.as_u64()).unwrap_or(u64::MAX))
+        let usable = self
+            .judged()
+            .filter(|(assignment, needs_trust)| assignment.path == path && (trusted || !needs_trust));
+        Ok(usable.last().and_then(|(assignment, _)| assignment.value.as_u64()).unwrap_or(u64::MAX))
     }
 
     /// Passes if the settings are trusted, or the user now consents.

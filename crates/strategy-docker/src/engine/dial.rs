@@ -63,9 +63,9 @@ fn tls_config(folder: &Path) -> io::Result<ClientConfig> {
     let unusable = |name: &str, why: &dyn std::fmt::Display| {
         io::Error::other(format!("{} cannot be used: {why}", folder.join(name).display()))
     };
+    let open = |name| strawpot_fs::open_regular(&folder.join(name)).map_err(|error| unusable(name, &error));
     let certificates = |name| {
-        let found =
-            CertificateDer::pem_file_iter(folder.join(name)).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let found = CertificateDer::pem_reader_iter(open(name)?).collect::<Result<Vec<_>, _>>();
         found.map_err(|error| unusable(name, &error))
     };
     let mut roots = RootCertStore::empty();
@@ -83,7 +83,7 @@ fn tls_config(folder: &Path) -> io::Result<ClientConfig> {
         return Ok(config.with_no_client_auth());
     }
     let key =
-        PrivateKeyDer::from_pem_file(folder.join("key.pem")).map_err(|error| unusable("key.pem", &error))?;
+        PrivateKeyDer::from_pem_reader(open("key.pem")?).map_err(|error| unusable("key.pem", &error))?;
     config.with_client_auth_cert(certificates("cert.pem")?, key).map_err(|error| unusable("cert.pem", &error))
 }
 

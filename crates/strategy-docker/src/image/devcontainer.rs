@@ -70,13 +70,15 @@ fn find(top: &Path, chosen: Option<&str>) -> StrategyResult<Option<PathBuf>> {
     if let Some(chosen) = chosen {
         return Ok((chosen != "none").then(|| top.join(chosen)));
     }
+    // A pipe counts, so that it is refused and not passed over.
+    let is_there = |file: &Path| file.exists() && !file.is_dir();
     let usual = [".devcontainer/devcontainer.json", ".devcontainer.json"].map(|name| top.join(name));
-    if let Some(file) = usual.into_iter().find(|file| file.is_file()) {
+    if let Some(file) = usual.into_iter().find(|file| is_there(file)) {
         return Ok(Some(file));
     }
     let folders = strawpot_fs::children(&top.join(".devcontainer"))?;
     let mut files: Vec<_> =
-        folders.iter().map(|folder| folder.join("devcontainer.json")).filter(|file| file.is_file()).collect();
+        folders.iter().map(|folder| folder.join("devcontainer.json")).filter(|file| is_there(file)).collect();
     if files.len() > 1 {
         let names: Vec<_> =
             files.iter().map(|file| file.strip_prefix(top).unwrap_or(file).to_string_lossy()).collect();

@@ -10,15 +10,20 @@ use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use sha2::{Digest, Sha256};
-use strawpot_fs::{Context as _, Result, read_if_exists, walk};
+use strawpot_fs::{Context as _, open_regular, walk};
+use strawpot_orchestrator::{ConfigProblem, Source, StrategyResult};
 
 use super::Build;
 
-pub(super) fn needs_context(build: &Build) -> Result<bool> {
+const LARGEST_FILE: usize = 4 << 20;
+/// Docker refuses a longer one too.
+const LONGEST_LINE: usize = 64 << 10;
+
+pub(super) fn needs_context(build: &Build) -> StrategyResult<bool> {
     Ok(!sources(&read(&build.dockerfile)?).is_empty())
 }
 
-pub(super) fn digest(build: &Build) -> Result<String> {
+pub(super) fn digest(build: &Build) -> StrategyResult<String> {
     let dockerfile = read(&build.dockerfile)?;
     let mut digest = Sha256::new();
     digest.update(format!("{:?}", (&dockerfile, &build.arguments, &build.target)));
@@ -64,8 +69,22 @@ fn add_content(digest: &mut Sha256, file: &Path) -> std::io::Result<()> {
     }
 }
 
-fn read(file: &Path) -> Result<String> {
-    let text = String::from_utf8_lossy(&read_if_exists(file)?.unwrap_or_default()).into_owned();
+/// A Dockerfile or a `.dockerignore`; empty if there is no such file.
+fn read(file: &Path) -> StrategyResult<String> {
+    let problem = |line, message: String| Err(ConfigProblem::new(Source::file(file, line), message).into());
+    let mut bytes = Vec::new();
+    match open_regular(file).and_then(|opened| opened.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+        Err(error) => return problem(None, format!("it cannot be read: {error}")),
+        Ok(size) if size > LARGEST_FILE => {
+            return problem(None, format!("it is larger than {} MiB", LARGEST_FILE >> 20));
+        }
+        Ok(_) => {}
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    if let Some(index) = text.lines().position(|line| line.len() > LONGEST_LINE) {
+        return problem(Some(index + 1), format!("the line is longer than {} KiB", LONGEST_LINE >> 10));
+    }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -147,7 +166,7 @@ fn covers(pattern: &Pattern, path: &Path) -> bool {
 struct Ignored(Vec<(Pattern, bool)>);
 
 impl Ignored {
-    fn read(build: &Build) -> Result<Self> {
+    fn read(build: &Build) -> StrategyResult<Self> {
         let own = build.dockerfile.with_added_extension("dockerignore");
         let text = read(&if own.exists() { own } else { build.context.join(".dockerignore") })?;
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
