@@ -145,3 +145,31 @@ fn pasted_text_is_read_or_its_flaw_is_named() {
     world.write(".claude/agents/file.md", "---\nname: checker\n");
     world.start("--role checker", "true").exits(2).says("file.md:1: the frontmatter is never closed");
 }
+
+#[test]
+fn claude_codes_scopes_win_in_its_order_and_their_lists_add_up() {
+    let world = World::new();
+    let config = |script: &str| world.run(&format!("{script}; strawpot config --json")).exits(0).json();
+    let settings =
+        |name: &str| json!({ "worktree": { "baseRef": name, "symlinkDirectories": [name, "./all/"] } });
+    world.write("../home/.claude/settings.json", settings("unused").to_string());
+    let scopes = [
+        ("../home/elsewhere/settings.json", "user"),
+        (".claude/settings.json", "top"),
+        ("pkg/a/.claude/settings.json", "here"),
+        ("pkg/a/.claude/settings.local.json", "local-here"),
+        (".claude/settings.local.json", "local"),
+    ];
+    let standing = "export CLAUDE_CONFIG_DIR=~/elsewhere; cd pkg/a";
+    for (file, name) in scopes {
+        world.write(file, settings(name).to_string());
+        assert_eq!(config(standing)["worktree.base_ref"]["value"], name);
+    }
+    let linked = |script: &str| config(script)["worktree.symlink_directories"]["value"].clone();
+    assert_eq!(linked(standing), json!(["user", "all", "top", "here", "local-here", "local"]));
+    assert_eq!(linked("export CLAUDE_CONFIG_DIR=; cd pkg"), json!(["unused", "all", "top", "local"]));
+    // One local file serves every worktree.
+    assert_eq!(linked("git worktree add -q ../linked; cd ../linked"), json!(["unused", "all", "local"]));
+    world.write(".strawpot/config.local.toml", "worktree.symlink_directories = ['ours']");
+    assert_eq!(linked(standing), json!(["ours"]));
+}

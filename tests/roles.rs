@@ -80,3 +80,53 @@ fn a_role_with_an_empty_list_of_tools_is_read_only() {
     world.start("--role thinker --merge-strategy merge", "touch x").exits(0).says("read-only");
     world.sh("test ! -e x");
 }
+
+#[test]
+fn a_role_in_plan_mode_is_read_only() {
+    let world = World::new();
+    for (mode, read_only) in [("plan", true), ("acceptEdits", false)] {
+        world.write(
+            ".claude/agents/a.md",
+            format!("---\nname: a\ndescription: Use when: asked\npermissionMode: {mode}\n---\nGo."),
+        );
+        assert_eq!(world.start("--role a --json", "true").json()["read_only"], read_only);
+    }
+}
+
+#[test]
+fn documentation_among_the_agents_is_no_role() {
+    let world = World::new();
+    let files = [
+        (".claude/agents/README.md", "# Our agents"),
+        (".claude/agents/team/reviewer.md", "How we review."),
+        (".claude/agents/guide.md", "---\ntitle: Guide\ndescription: How to write one\n---\nText."),
+        (".strawpot/agents/Readme.md", "# Our roles"),
+    ];
+    let before = world.sh("strawpot config");
+    files.iter().for_each(|(file, text)| world.write(file, text));
+    assert_eq!(world.sh("strawpot config"), before);
+}
+
+#[test]
+fn roles_come_from_every_folder_down_to_the_users_and_the_nearest_wins() {
+    let world = World::new();
+    for (folder, name) in
+        [("../home/elsewhere", "user"), (".claude", "top"), ("pkg/.claude", "pkg"), ("pkg/b/.claude", "b")]
+    {
+        for role in [name, "shared"] {
+            world.write(
+                format!("{folder}/agents/{role}.md"),
+                format!("---\nname: {role}\ndescription: d\n---\n{name}"),
+            );
+        }
+    }
+    let start = |role: &str| {
+        world.run(&format!(
+            "cd pkg/a; CLAUDE_CONFIG_DIR=~/elsewhere strawpot start --role {role} -- echo {{prompt}}"
+        ))
+    };
+    for (role, prompt) in [("user", "user\n"), ("top", "top\n"), ("shared", "pkg\n")] {
+        assert_eq!(start(role).exits(0).stdout, prompt);
+    }
+    start("b").exits(2).says("no role");
+}

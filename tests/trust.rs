@@ -71,3 +71,46 @@ fn a_repository_needs_trust_to_choose_a_container_that_it_describes() {
     world.write(".devcontainer.json", r#"{"image": "theirs"}"#);
     world.run("DOCKER_HOST=unix://$HOME/no-engine strawpot start -- true").exits(2).says("need your trust");
 }
+
+#[test]
+fn claude_codes_local_file_is_the_users_own_unless_it_came_with_the_repository() {
+    let world = World::new();
+    world.configure("session.cleanup_period_days = 60");
+    world.write(".claude/settings.local.json", r#"{"cleanupPeriodDays": 10}"#);
+    world.start("", "true").exits(0);
+    world.write(".strawpot/config.local.toml", "session.cleanup_period_days = 20");
+    // The repository asks for less than the user's config, but for more than the user's local file.
+    world.run("git add .strawpot; strawpot start -- true").exits(0);
+    world
+        .run("git rm -qf .strawpot/*; git add -f .claude; strawpot start -- true")
+        .exits(2)
+        .says("settings.local.json");
+}
+
+#[test]
+fn a_subfolders_roles_need_trust_which_holds_for_later_runs_from_elsewhere() {
+    let world = World::new();
+    world.write("pkg/.claude/agents/bare.md", "---\nname: bare\ndescription: d\nisolation: none\n---\n");
+    world.write(
+        ".strawpot/config.toml",
+        "agents.a = { command = ['sh', '-c', 'echo $KEY'], env = ['KEY=secret'] }",
+    );
+    world.sh("strawpot trust");
+    world.run("cd pkg; strawpot start -- true").exits(2).says("roles.bare.isolation");
+    world.sh("strawpot trust --revoke; cd pkg; strawpot create --name s --trust");
+    assert_eq!(world.sh("strawpot exec s --agent a"), "secret");
+}
+
+#[test]
+fn trust_that_an_earlier_version_recorded_still_holds() {
+    let world = World::new();
+    world.configure("session.cleanup_period_days = 60");
+    world.write(".strawpot/config.toml", "session.setup = ['true']\nroles.r.session.verify = ['false']");
+    world.write(".claude/settings.json", r#"{"cleanupPeriodDays": 7, "worktree": {"sparsePaths": ["pkg"]}}"#);
+    world.write(".claude/settings.local.json", r#"{"cleanupPeriodDays": 3}"#);
+    world.write(".claude/agents/bare.md", "---\nisolation: none\n---\n");
+    let record =
+        r#"{"format": 1, "digests": ["572c43627e28ee1f1af82e6db828bfdc1ef62c27dd51c1cd36faf0b3e012e353"]}"#;
+    world.sh(&format!("strawpot trust --revoke; echo '{record}' > ~/.strawpot/trust; mv ~/.strawpot/trust ~/.strawpot/projects/*/trust.json"));
+    world.start("", "true").exits(0);
+}

@@ -21,7 +21,8 @@ pub(crate) struct Context {
     /// The strategies that `auto` tries, in order.
     pub(crate) automatic: Vec<&'static str>,
     pub(crate) defaults: Vec<String>,
-    pub(crate) user_home: Option<PathBuf>,
+    /// The folder of the user's own Claude Code settings, if those are to be read.
+    pub(crate) claude_home: Option<PathBuf>,
     pub(crate) variables: Vec<(String, String)>,
     pub(crate) frontend: Arc<dyn Frontend>,
     pub(crate) interrupt: Interrupt,

@@ -10,16 +10,27 @@ pub(crate) struct Home {
     project_hash: String,
 }
 
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
 impl Home {
     /// `STRAWPOT_HOME`, else `~/.strawpot`.
     pub(crate) fn default_root() -> Result<PathBuf> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         match variable("STRAWPOT_HOME") {
             Some(root) => Ok(match (root.strip_prefix("~"), variable("HOME")) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => root,
             }),
             None => Ok(variable("HOME").ok_or(Error::NoHome)?.join(".strawpot")),
+        }
+    }
+
+    /// Claude Code's own: `CLAUDE_CONFIG_DIR`, else `~/.claude`.
+    pub(crate) fn of_claude() -> Option<PathBuf> {
+        match variable("CLAUDE_CONFIG_DIR") {
+            Some(folder) => Some(Self::resolve(&strawpot_fs::in_home(&folder).unwrap_or(folder))),
+            None => Some(Self::resolve(&variable("HOME")?).join(".claude")),
         }
     }
 

@@ -81,9 +81,7 @@ impl Builder {
                 strategies: self.strategies,
                 automatic: self.automatic,
                 defaults: self.defaults,
-                user_home: std::env::var_os("HOME")
-                    .filter(|home| ambient && !home.is_empty())
-                    .map(|home| Home::resolve(home.as_ref())),
+                claude_home: Home::of_claude().filter(|_| ambient),
                 variables: variables.filter(|(name, _)| ambient && name.starts_with("STRAWPOT_")).collect(),
                 frontend,
                 interrupt: self.interrupt,

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::document::{Item, Node, parse_json, parse_toml};
+use super::document::parse_toml;
 use super::schema::Schema;
-use super::{Config, roles, secrets, text};
+use super::{Config, secrets};
 use crate::context::Context;
 use crate::{ConfigProblem, Error, Result, StartOptions};
 
@@ -73,14 +73,6 @@ pub(super) fn key_path(dotted: &str) -> Vec<String> {
     dotted.split('.').map(str::to_owned).collect()
 }
 
-/// The keys that we take from Claude Code's settings, and what we call them.
-const CLAUDE_KEYS: &[(&str, &str)] = &[
-    ("worktree.baseRef", "worktree.base_ref"),
-    ("worktree.sparsePaths", "worktree.sparse_paths"),
-    ("worktree.symlinkDirectories", "worktree.symlink_directories"),
-    ("cleanupPeriodDays", "session.cleanup_period_days"),
-];
-
 /// Every assignment that was made, in order.
 pub(crate) struct Layers<'a> {
     pub(super) context: &'a Context,
@@ -91,7 +83,7 @@ pub(crate) struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    fn defaults(context: &'a Context) -> Result<Self> {
+    pub(super) fn defaults(context: &'a Context) -> Result<Self> {
         let schema = Schema::new(context);
         let mut assignments = Vec::new();
         for setting in &schema.settings {
@@ -109,34 +101,6 @@ impl<'a> Layers<'a> {
             );
         }
         Ok(Self { context, schema, assignments, broken_roles: BTreeMap::new() })
-    }
-
-    /// The defaults, the user's files and those of the checkout at `top`.
-    pub(crate) fn from_files(context: &'a Context, top: &Path) -> Result<Self> {
-        let mut layers = Self::defaults(context)?;
-        let user_claude = context.user_home.as_ref().map(|home| home.join(".claude"));
-        if let Some(folder) = &user_claude {
-            layers.read_claude(folder)?;
-        }
-        layers.read_own(context.home.root())?;
-
-        // In a project at `~`, the user's files are not the repository's.
-        let first = layers.assignments.len();
-        if user_claude != Some(top.join(".claude")) {
-            layers.read_claude(&top.join(".claude"))?;
-        }
-        if context.home.root() != top.join(".strawpot") {
-            layers.read_own(&top.join(".strawpot"))?;
-        }
-        let local = Path::new(".strawpot/config.local.toml");
-        let first_local = layers.assignments.len();
-        layers.read_toml(&top.join(local))?;
-        let local_is_users = first_local == layers.assignments.len() || context.is_untracked(top, local)?;
-        let end = if local_is_users { first_local } else { layers.assignments.len() };
-        for assignment in &mut layers.assignments[first..end] {
-            assignment.from_repository = true;
-        }
-        Ok(layers)
     }
 
     /// A session's frozen config, as the only layer over the defaults.
@@ -159,49 +123,6 @@ impl<'a> Layers<'a> {
             }
         }
         Ok(layers)
-    }
-
-    fn read_own(&mut self, folder: &Path) -> Result<()> {
-        roles::read_folder(self, &folder.join("agents"));
-        self.read_toml(&folder.join("config.toml"))
-    }
-
-    fn read_toml(&mut self, path: &Path) -> Result<()> {
-        if let Some(text) = text::read(path)? {
-            let source = |line| Source::file(path, Some(line));
-            self.assignments.extend(self.schema.assignments(&[], parse_toml(path, &text)?, &source)?);
-        }
-        Ok(())
-    }
-
-    fn read_claude(&mut self, folder: &Path) -> Result<()> {
-        roles::read_folder(self, &folder.join("agents"));
-        let path = folder.join("settings.json");
-        let Some(text) = text::read(&path)? else { return Ok(()) };
-        let mut items = Vec::new();
-        for item in parse_json(&path, &text)? {
-            match item.node {
-                Node::Table(inner) => items.extend(
-                    inner
-                        .into_iter()
-                        .map(|inner| Item { key: format!("{}.{}", item.key, inner.key), ..inner }),
-                ),
-                Node::Value(_) => items.push(item),
-            }
-        }
-        for Item { key, line, node } in items {
-            let ours = CLAUDE_KEYS.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(&key));
-            if let (Some((_, ours)), value) = (ours, node.into_value())
-                && !value.is_null()
-            {
-                self.assignments.push(self.schema.assign(
-                    &key_path(ours),
-                    value,
-                    Source::file(&path, Some(line)),
-                )?);
-            }
-        }
-        Ok(())
     }
 
     /// Adds `STRAWPOT_*` variables. Those without `__` that name no key are the ones we export to agents.

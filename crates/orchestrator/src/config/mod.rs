@@ -1,6 +1,8 @@
 //! Settings: where they come from, what they may be, and which need trust.
 
+mod claude;
 mod document;
+mod files;
 mod json_schema;
 mod layers;
 mod limits;

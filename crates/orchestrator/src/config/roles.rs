@@ -7,12 +7,26 @@ use serde_json::Value;
 
 use super::layers::{Assignment, key_path};
 use super::limits::{self, LONGEST_VALUE};
+use super::validate::bare;
 use super::{Layers, text};
 use crate::{ConfigProblem, Protection, Result, Source};
 
 const EDITING_TOOLS: &[&str] = &["edit", "write", "multiedit", "notebookedit", "*"];
 
-pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path) {
+/// The keys of the frontmatter that count, as [`bare`] spells them.
+const KEYS: &[&str] =
+    &["name", "tools", "disallowedtools", "permissionmode", "readonly", "agent", "isolation"];
+
+/// Whose `agents` folder a file is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// A prompt is enough for a role.
+    Strawpot,
+    /// A file that says nothing about an agent in its frontmatter is documentation.
+    Claude,
+}
+
+pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path, owner: Owner) {
     let mut files = Vec::new();
     // With the trailing `.`, a folder that is a link is entered too.
     let _ = strawpot_fs::walk(&folder.join("."), |path, _| {
@@ -27,7 +41,7 @@ pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path) {
         layers.winner(&key_path("isolation")).and_then(|assignment| protection(layers, &assignment.value));
     for file in files {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        match read_role(layers, &file, &stem, configured) {
+        match read_role(layers, &file, &stem, owner, configured) {
             Ok(assignments) => layers.assignments.extend(assignments),
             Err(problem) => drop(layers.broken_roles.insert(stem, problem)),
         }
@@ -43,6 +57,7 @@ fn read_role(
     layers: &Layers<'_>,
     file: &Path,
     stem: &str,
+    owner: Owner,
     configured: Option<Protection>,
 ) -> std::result::Result<Vec<Assignment>, ConfigProblem> {
     let text = text::read(file)?.unwrap_or_default();
@@ -72,11 +87,11 @@ fn read_role(
     let fields = parse_frontmatter(front).map_err(|cause| {
         ConfigProblem::new(source(None), format!("its frontmatter is not valid YAML: {cause}"))
     })?;
-    let field = |key: &str| {
-        fields
-            .iter()
-            .find(|(name, value)| name.replace(['-', '_'], "").eq_ignore_ascii_case(key) && !value.is_null())
-    };
+    let field = |key: &str| fields.iter().find(|(name, value)| bare(name) == key && !value.is_null());
+    let describes_an_agent = KEYS.iter().any(|key| field(key).is_some());
+    if !describes_an_agent && (owner == Owner::Claude || stem.eq_ignore_ascii_case("readme")) {
+        return Ok(Vec::new());
+    }
     let tools = |key| field(key).map(|(_, value)| tool_names(value)).unwrap_or_default();
     let (allowed, denied) = (tools("tools"), tools("disallowedtools"));
     let may_use = |tool: &&str| {
@@ -90,6 +105,9 @@ fn read_role(
         EDITING_TOOLS
     };
 
+    let mode = field("permissionmode").and_then(|(_, mode)| mode.as_str());
+    let only_plans = mode.is_some_and(|mode| bare(mode) == "plan");
+
     let name = field("name").and_then(|(_, name)| name.as_str()).map_or(stem, str::trim);
     limits::check_key(name).map_err(|message| ConfigProblem::new(source(None), message))?;
     let assign = |key: &str, value: Value, written: Option<&String>| {
@@ -100,7 +118,7 @@ fn read_role(
     };
     let mut assignments = vec![
         assign("prompt", body.join("\n").trim().into(), None)?,
-        assign("read_only", (!edits.iter().any(may_use)).into(), None)?,
+        assign("read_only", (only_plans || !edits.iter().any(may_use)).into(), None)?,
     ];
     for (key, bare) in [("read_only", "readonly"), ("agent", "agent"), ("isolation", "isolation")] {
         if let Some((written, value)) = field(bare) {
@@ -125,12 +143,9 @@ fn parse_frontmatter(lines: &[&str]) -> std::result::Result<BTreeMap<String, Val
     if let Ok(fields) = parse(lines) {
         return Ok(fields);
     }
-    let used = ["name", "tools", "disallowedtools", "readonly", "agent", "isolation"];
     let mut fields = BTreeMap::new();
     for entry in lines.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t', '-', ']'])) {
-        let key =
-            entry[0].split(':').next().unwrap_or_default().replace(['-', '_'], "").trim().to_lowercase();
-        if used.contains(&key.as_str()) {
+        if KEYS.contains(&bare(entry[0].split(':').next().unwrap_or_default()).as_str()) {
             fields.extend(parse(entry).map_err(|_| format!("`{:.80}` cannot be read", entry[0].trim()))?);
         }
     }

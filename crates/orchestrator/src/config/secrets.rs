@@ -77,9 +77,10 @@ impl Record {
         if !any_hidden {
             return Ok(self.config.clone());
         }
-        let current = Layers::from_files(
+        let current = Layers::from_files_at(
             context,
             if self.parent.is_some() { context.project.root() } else { &self.origin },
+            &self.subfolder,
         )?;
         let trusted = self.consent == Some(current.digest()) || current.is_trusted()?;
         // A role's copies of its settings no longer say that they came from the repository.
