@@ -271,3 +271,24 @@ fn live_processes_are_named_without_the_containers_own() {
     let Some(world) = DockerWorld::new("") else { return };
     crate::stopping::assert_names_a_stray(&world, &strawpot_strategy_docker::Docker::default());
 }
+
+#[test]
+fn git_trusts_a_workspace_that_seems_to_be_someone_elses() {
+    let env = "env = ['GIT_CONFIG_COUNT=1', 'GIT_CONFIG_KEY_0=my.key', 'GIT_CONFIG_VALUE_0=mine']";
+    let Some(world) = DockerWorld::new(env) else { return };
+    world.sh("strawpot create --name s");
+    world.exec("git init -q nested; git config --global my.global kept");
+    // Only root can give files away. For anyone else, git can pretend.
+    let pretend = if nix::unistd::geteuid().is_root() {
+        world.sh(r#"cd "$(strawpot path s)"; chown 4321 . .git nested nested/.git"#);
+        ""
+    } else {
+        "export GIT_TEST_ASSUME_DIFFERENT_OWNER=1;"
+    };
+    let look = "git rev-parse --show-toplevel; git -C nested rev-parse --show-toplevel";
+    // A git older than 2.38 takes the setting from files only; and a user can point git at other files.
+    for without in ["unset GIT_CONFIG_COUNT", "export GIT_CONFIG_GLOBAL=/dev/null"] {
+        assert_eq!(world.exec(&format!("{pretend} {without}; {look}")), "/workspace\n/workspace/nested");
+    }
+    assert_eq!(world.exec("git config my.key; git config my.global"), "mine\nkept");
+}

@@ -34,12 +34,27 @@ impl Container {
             let blueprint = Blueprint::new(plan, &environment, &store.claim()?, &hash, sealed);
             create_private_dir(&folder_of(&environment))?;
             let container = Self::new(engine, blueprint, &environment);
+            container.write_git_config()?;
             container.make_mount_points()?;
             Ok(container)
         })
         .await?;
         container.save().await?;
         Ok(container)
+    }
+
+    /// Docker Desktop shows mounted files as root's, and git then refuses them. launch.sh tells it not to,
+    /// but a git older than 2.38 believes only a file. This one leaves `~/.gitconfig` to the user.
+    fn write_git_config(&self) -> strawpot_fs::Result<()> {
+        if self.transfer() == Transfer::Copy {
+            return Ok(());
+        }
+        let folder = self.home().join(".config/git");
+        let file = folder.join("config");
+        // To name each nested repository by a prefix takes git 2.46.
+        let written = std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::write(&file, "[safe]\n\tdirectory = *\n"));
+        written.doing("write", &file)
     }
 
     /// The engine would make them itself, but as root, and then they could not be used or deleted.
