@@ -173,3 +173,45 @@ fn a_build_file_that_is_a_pipe_or_huge_is_refused() {
     world.write("Dockerfile", format!("# Ours\nFROM {huge}"));
     refused("Dockerfile:2: the line is longer");
 }
+
+#[test]
+fn what_a_base_image_copies_on_build_is_sent_and_watched() {
+    let base = Named::new("image");
+    let Some(world) = DockerWorld::new("image = ''\ndockerfile = 'Dockerfile'") else { return };
+    let triggers = format!("FROM {} AS early\nONBUILD COPY pkg/a /baked\n", world.image);
+    world.spawn_with(r#"echo "$1" | docker build -q -t "$2" -"#, &[&triggers, &base.name]).finish().exits(0);
+    let name = &base.name;
+    for dockerfile in
+        [format!("FROM {name}"), format!("ARG BASE=\"{name}\"\nfrom ${{BASE}} as x"), triggers + "FROM early"]
+    {
+        world.write("Dockerfile", &dockerfile);
+        for (change, builds, baked) in [
+            ("echo 1 > pkg/a/file", true, "1\n"),
+            ("echo x >> f", false, "1\n"),
+            ("echo 2 > pkg/a/file", true, "2\n"),
+        ] {
+            world.sh(change);
+            let ran = world.start("", "cat /baked/file").exits(0);
+            assert_eq!(
+                (ran.stderr.contains("Building"), ran.stdout.as_str()),
+                (builds, baked),
+                "{dockerfile}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_base_image_that_copies_on_build_is_pulled_first() {
+    let Some(world) = DockerWorld::new("").filter(|_| has("docker-registry")) else { return };
+    let (_server, address) = registry(&world, "");
+    let base = Named::at("image", &address);
+    let (image, name) = (world.image, &base.name);
+    world.sh(&format!(
+        "printf 'FROM {image}\\nLABEL name={name}\\nONBUILD COPY pkg/a /baked' | docker build -q -t {name} -
+        docker push -q {name}; docker rmi {name}; echo FROM {name} > Dockerfile"
+    ));
+    world.set("image = ''\ndockerfile = 'Dockerfile'");
+    assert_eq!(world.start("", "cat /baked/file").exits(0).stdout, "a\n");
+    assert!(!world.start("", "true").exits(0).stderr.contains("Building"));
+}

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use strawpot_fs::Context as _;
 use strawpot_orchestrator::{Project, StrategyResult, blocking};
 
-use super::{Build, inputs};
+use super::bases::Triggers;
+use super::{Build, inputs, look_up};
 use crate::engine::Engine;
 use crate::store::Store;
 use crate::unavailable;
@@ -16,17 +17,51 @@ pub(crate) fn repository_for(owner: &str) -> String {
 }
 
 impl Build {
-    pub(super) async fn name(&self, store: &Store) -> StrategyResult<String> {
-        let (build, store) = (self.clone(), store.clone());
-        blocking(move || Ok(format!("{}:{}", repository_for(&store.claim()?), inputs::digest(&build)?))).await
+    /// Returns the image's name.
+    pub(super) async fn unless_built(
+        &self,
+        engine: &Engine,
+        project: &Project,
+        store: &Store,
+    ) -> StrategyResult<String> {
+        let build = self.clone();
+        let bases = blocking(move || inputs::bases(&build)).await?;
+        let mut triggers = Triggers::of(&bases, engine).await?;
+        let mut name = self.name(store, &triggers).await?;
+        if !triggers.unknown.is_empty() && look_up(engine, &name).await?.is_none() {
+            // The build would fetch them too, but the name depends on what they copy.
+            triggers.pull_unknown(engine, project).await;
+            triggers = Triggers::of(&bases, engine).await?;
+            name = self.name(store, &triggers).await?;
+        }
+        if look_up(engine, &name).await?.is_none() {
+            self.run(engine, project, &name, triggers).await?;
+        }
+        Ok(name)
     }
 
-    pub(super) async fn run(&self, engine: &Engine, project: &Project, name: &str) -> StrategyResult<()> {
+    async fn name(&self, store: &Store, triggers: &Triggers) -> StrategyResult<String> {
+        let (build, store, triggers) = (self.clone(), store.clone(), triggers.instructions.clone());
+        blocking(move || {
+            Ok(format!("{}:{}", repository_for(&store.claim()?), inputs::digest(&build, &triggers)?))
+        })
+        .await
+    }
+
+    async fn run(
+        &self,
+        engine: &Engine,
+        project: &Project,
+        name: &str,
+        triggers: Triggers,
+    ) -> StrategyResult<()> {
         let build = self.clone();
-        // A Dockerfile that copies nothing need not wait for the whole checkout to be sent.
+        // A build that copies nothing need not wait for the whole checkout to be sent.
         let empty = blocking(move || {
+            let may_copy =
+                !triggers.unknown.is_empty() || inputs::needs_context(&build, &triggers.instructions)?;
             let scratch = || tempfile::tempdir().doing("create a folder in", &std::env::temp_dir());
-            Ok((!inputs::needs_context(&build)?).then(scratch).transpose()?)
+            Ok((!may_copy).then(scratch).transpose()?)
         });
         let empty = empty.await?;
         let mut arguments: Vec<OsString> =

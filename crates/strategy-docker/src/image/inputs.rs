@@ -2,6 +2,7 @@
 //!
 //! In doubt a file counts, since a needless build costs only time.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -19,16 +20,21 @@ const LARGEST_FILE: usize = 4 << 20;
 /// Docker refuses a longer one too.
 const LONGEST_LINE: usize = 64 << 10;
 
-pub(super) fn needs_context(build: &Build) -> StrategyResult<bool> {
-    Ok(!sources(&read(&build.dockerfile)?).is_empty())
+pub(super) fn bases(build: &Build) -> StrategyResult<BTreeSet<String>> {
+    Ok(super::bases::named_in(&instructions(&read(&build.dockerfile)?), &build.arguments))
 }
 
-pub(super) fn digest(build: &Build) -> StrategyResult<String> {
+/// `triggers` are the `ONBUILD` instructions of its base images.
+pub(super) fn needs_context(build: &Build, triggers: &[String]) -> StrategyResult<bool> {
+    Ok(!sources(&read(&build.dockerfile)?, triggers).is_empty())
+}
+
+pub(super) fn digest(build: &Build, triggers: &[String]) -> StrategyResult<String> {
     let dockerfile = read(&build.dockerfile)?;
     let mut digest = Sha256::new();
     digest.update(format!("{:?}", (&dockerfile, &build.arguments, &build.target)));
     let ignored = Ignored::read(build)?;
-    for source in sources(&dockerfile) {
+    for source in sources(&dockerfile, triggers) {
         let (start, pattern) = split_at_wildcard(&source);
         let start = build.context.join(start);
         // Docker follows a link that is named outright.
@@ -88,23 +94,27 @@ fn read(file: &Path) -> StrategyResult<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// The Dockerfile with one instruction on each line.
+fn instructions(dockerfile: &str) -> String {
+    let lines = dockerfile.lines().map(str::trim_end);
+    let lines = lines.filter(|line| !line.is_empty() && !line.trim_start().starts_with('#'));
+    lines.flat_map(|line| line.strip_suffix('\\').map_or([line, "\n"], |start| [start, ""])).collect()
+}
+
 /// The paths and patterns that `COPY`, `ADD` and `RUN --mount` take. An empty one is the whole context.
-fn sources(dockerfile: &str) -> Vec<PathBuf> {
-    let mut joined = String::new();
-    for line in dockerfile.lines().map(str::trim_end).filter(|line| !line.is_empty()) {
-        match line.trim_start().strip_prefix('#') {
-            Some(comment) if comment.replace(' ', "").eq_ignore_ascii_case("escape=`") => {
-                return vec![PathBuf::new()];
-            }
-            Some(_) => {}
-            None => joined.extend(line.strip_suffix('\\').map_or([line, "\n"], |start| [start, ""])),
-        }
+fn sources(dockerfile: &str, triggers: &[String]) -> Vec<PathBuf> {
+    if dockerfile.lines().any(|line| line.trim().replace(' ', "").eq_ignore_ascii_case("#escape=`")) {
+        return vec![PathBuf::new()];
     }
-    joined.lines().flat_map(sources_of_instruction).map(|source| cleaned(&source)).collect()
+    let own = instructions(dockerfile);
+    let all = own.lines().chain(triggers.iter().map(String::as_str));
+    all.flat_map(sources_of_instruction).map(|source| cleaned(&source)).collect()
 }
 
 fn sources_of_instruction(line: &str) -> Vec<String> {
     let mut words = line.split_whitespace().peekable();
+    // It runs if a later stage starts from this one.
+    words.next_if(|word| word.eq_ignore_ascii_case("ONBUILD"));
     let instruction = words.next().unwrap_or_default().to_ascii_uppercase();
     let flags: Vec<_> = std::iter::from_fn(|| words.next_if(|word| word.starts_with("--"))).collect();
     match instruction.as_str() {
@@ -198,7 +208,7 @@ mod tests {
     fn every_way_of_taking_files_is_found() {
         let dockerfile = "FROM a\r\ncopy --chown=1 a \\\r\n  # why\r\n  ./b/ /to/\r\nADD [\"c d\", \"/to\"]\nCOPY --from=a x /x
             ADD https://example.com/x /x\nRUN --mount=type=cache,target=/c --mount=source=../e,target=/e true\nCOPY f/$NAME/g /";
-        assert_eq!(sources(dockerfile), ["a", "b", "c d", "e", "f"].map(PathBuf::from));
+        assert_eq!(sources(dockerfile, &[]), ["a", "b", "c d", "e", "f"].map(PathBuf::from));
     }
 
     #[test]
@@ -223,9 +233,9 @@ mod tests {
             ("tools/cache/keep", true),
         ];
         for (name, counts) in cases {
-            let before = digest(&build).unwrap();
+            let before = digest(&build, &[]).unwrap();
             write(name, "new");
-            assert_eq!(digest(&build).unwrap() != before, counts, "{name}");
+            assert_eq!(digest(&build, &[]).unwrap() != before, counts, "{name}");
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Choosing the session's image, and making sure that the engine has it.
 
+mod bases;
 mod build;
 mod devcontainer;
 mod inputs;
@@ -83,16 +84,15 @@ impl Recipe {
         store: &Store,
     ) -> StrategyResult<Image> {
         let name = match &self {
-            Self::Named(name) => name.0.clone(),
-            Self::Build(build) => build.name(store).await?,
+            Self::Named(name) => {
+                if let Some(image) = look_up(engine, &name.0).await? {
+                    return Ok(image);
+                }
+                pull::pull(engine, project, &name.tagged()).await?;
+                name.0.clone()
+            }
+            Self::Build(build) => build.unless_built(engine, project, store).await?,
         };
-        if let Some(image) = look_up(engine, &name).await? {
-            return Ok(image);
-        }
-        match &self {
-            Self::Named(name) => pull::pull(engine, project, &name.tagged()).await?,
-            Self::Build(build) => build.run(engine, project, &name).await?,
-        }
         look_up(engine, &name).await?.ok_or_else(|| {
             unavailable(
                 format!("The image {name} did not arrive in the engine"),
