@@ -1,6 +1,9 @@
 //! In a real terminal: job control, prompts and colour.
 
-use crate::support::{Tmux, World, poll};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Tmux, World, is_alive, poll};
 
 #[test]
 fn ctrl_c_ctrl_z_and_resizing_reach_the_agent_alone() {
@@ -97,4 +100,98 @@ fn colour_is_for_terminals_that_want_it_and_slow_steps_show_progress() {
     terminal.expect("landed");
     assert!(styled());
     assert!(!world.sh("strawpot sessions --all").contains('\x1b'));
+}
+
+/// A strawpot that runs in a terminal. It is killed if a test fails before it has ended.
+struct InTerminal(String);
+
+impl InTerminal {
+    /// Returns once the screen has `shown`. `first` is a shell command that runs before it.
+    fn start(world: &World, terminal: &Tmux<'_>, first: &str, arguments: &str, shown: &str) -> Self {
+        world.install("launch", &format!("{first}; echo $$ > ~/pid; exec strawpot {arguments}"));
+        terminal.enter("launch; echo code=$?");
+        terminal.expect(shown);
+        Self(world.sh("cat ~/pid"))
+    }
+
+    fn signal(&self, signal: Signal) {
+        let _ = kill(Pid::from_raw(self.0.parse().unwrap()), signal);
+    }
+}
+
+impl Drop for InTerminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() && is_alive(&self.0) {
+            self.signal(Signal::SIGKILL);
+        }
+    }
+}
+
+/// Commands that wait at a terminal, each with what it shows once it does.
+const WAITERS: &[(&str, &str)] = &[
+    ("watch", "Landing queue"),
+    ("logs -f busy", "from busy"),
+    ("wait ended busy", "Unchanged"),
+    ("attach busy", "from busy"),
+    ("attach chat", "Ctrl-Q leaves it running"),
+    ("start -- touch x", "[m/K/v/d]"),
+    ("-C ~/other start -- true", "[y/N]"),
+];
+
+/// Runs `check` for each of [`WAITERS`], in a new terminal. The sessions must outlast them all.
+fn with_each_waiter(first: &str, check: impl Fn(&str, Tmux<'_>, &InTerminal)) {
+    let world = World::new();
+    if Tmux::open(&world).is_none() {
+        return;
+    }
+    world.configure("agents.chat.command = ['await', 'never']");
+    world.sh(r#"git clone -q . ~/other; mkdir ~/other/.strawpot; echo "session.setup = 'true'" > ~/other/.strawpot/config.toml
+        strawpot start --name ended -- true; strawpot start --detach --name chat --agent chat
+        strawpot start --detach --name busy -- sh -c 'echo from busy; await never'"#);
+    for (arguments, shown) in WAITERS {
+        let terminal = Tmux::open(&world).unwrap();
+        let waiter = InTerminal::start(&world, &terminal, first, arguments, shown);
+        check(arguments, terminal, &waiter);
+    }
+    assert_eq!([world.state("busy"), world.state("chat")], ["running"; 2]);
+    world.sh("strawpot stop busy chat");
+}
+
+fn closing_ends_it(arguments: &str, terminal: Tmux<'_>, waiter: &InTerminal) {
+    drop(terminal);
+    poll(&format!("`{arguments}` to end"), || !is_alive(&waiter.0));
+}
+
+#[test]
+fn whatever_waits_at_a_terminal_ends_when_it_closes() {
+    with_each_waiter(":", closing_ends_it);
+}
+
+#[test]
+fn whatever_waits_at_a_terminal_ends_when_it_closes_without_a_signal() {
+    with_each_waiter("trap '' HUP", closing_ends_it);
+}
+
+#[test]
+fn whatever_waits_at_a_terminal_obeys_sigterm_and_gives_it_back() {
+    with_each_waiter(":", |_, terminal, waiter| {
+        waiter.signal(Signal::SIGTERM);
+        terminal.expect("code=143");
+        assert!(!terminal.screen().contains("Ctrl-Q"));
+    });
+}
+
+#[test]
+fn watch_obeys_sigterm_while_it_is_attached_to_an_agent() {
+    let world = World::new();
+    let Some(terminal) = Tmux::open(&world) else { return };
+    world.configure("agents.chat.command = ['await', 'never']");
+    world.sh("strawpot start --detach --name chat --agent chat");
+    let watch = InTerminal::start(&world, &terminal, ":", "watch", "> chat");
+    terminal.press("a");
+    terminal.expect("Ctrl-Q leaves it running");
+    watch.signal(Signal::SIGTERM);
+    terminal.expect("code=143");
+    assert_eq!(world.state("chat"), "running");
+    world.sh("strawpot stop chat");
 }

@@ -54,9 +54,7 @@ fn main() -> ExitCode {
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(
             |runtime| {
                 runtime.block_on(async {
-                    if cli.command.must_finish_cleanly() {
-                        signals.listen()?;
-                    }
+                    signals.listen_for(&cli.command)?;
                     let builder = orchestrator().frontend(ui.clone()).interrupt(signals.interrupt.clone());
                     commands::run(cli, builder, &ui).await
                 })
@@ -82,6 +80,8 @@ fn start_logging(verbosity: u8) {
         .with_env_filter(filter)
         .with_timer(tracing_subscriber::fmt::time::uptime())
         .with_writer(std::io::stderr)
+        // It would report a closed terminal to that terminal, and panic.
+        .log_internal_errors(false)
         .finish()
         .with(ours)
         .init();

@@ -1,19 +1,59 @@
 //! SIGINT, SIGTERM, SIGQUIT and SIGHUP become a request to stop, which the lifecycle honours at a safe point.
 
+use std::io::{IsTerminal, stdout};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use nix::sys::signal::{SigHandler, Signal};
 use strawpot_orchestrator::Interrupt;
 use tokio::signal::unix::{SignalKind, signal};
 
-#[derive(Default)]
+use crate::args::Command;
+
+/// How often to look whether the terminal is still there.
+const TERMINAL_CHECK: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Default)]
 pub(crate) struct Signals {
     pub(crate) interrupt: Interrupt,
     first: Arc<OnceLock<i32>>,
 }
 
 impl Signals {
-    pub(crate) fn listen(&self) -> std::io::Result<()> {
+    /// A command for which nothing listens is simply ended by a signal.
+    pub(crate) fn listen_for(&self, command: &Command) -> std::io::Result<()> {
+        let at_terminal = stdout().is_terminal();
+        // `attach` has lent the terminal to tmux, and must take it back.
+        if command.must_finish_cleanly() || (at_terminal && matches!(command, Command::Attach { .. })) {
+            self.listen()?;
+        }
+        let only_shows = matches!(
+            command,
+            Command::Watch | Command::Attach { .. } | Command::Logs { .. } | Command::Wait { .. }
+        );
+        if at_terminal && only_shows {
+            self.end_with_terminal();
+        }
+        Ok(())
+    }
+
+    /// No SIGHUP comes to a process that ignores it, or that its shell has disowned.
+    fn end_with_terminal(&self) {
+        let signals = self.clone();
+        tokio::spawn(async move {
+            while stdout().is_terminal() {
+                tokio::time::sleep(TERMINAL_CHECK).await;
+            }
+            signals.receive(Signal::SIGHUP as i32);
+        });
+    }
+
+    fn receive(&self, number: i32) {
+        self.first.get_or_init(|| number);
+        self.interrupt.raise();
+    }
+
+    fn listen(&self) -> std::io::Result<()> {
         let hangup = (!hangups_are_ignored()).then_some(Signal::SIGHUP);
         for number in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT]
             .into_iter()
@@ -21,11 +61,10 @@ impl Signals {
             .map(|signal| signal as i32)
         {
             let mut stream = signal(SignalKind::from_raw(number))?;
-            let (first, interrupt) = (self.first.clone(), self.interrupt.clone());
+            let signals = self.clone();
             tokio::spawn(async move {
                 stream.recv().await;
-                first.get_or_init(|| number);
-                interrupt.raise();
+                signals.receive(number);
             });
         }
         Ok(())

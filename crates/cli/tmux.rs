@@ -3,9 +3,17 @@
 use std::io;
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
-use strawpot_orchestrator::{Orchestrator, Session};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use strawpot_orchestrator::{Interrupt, Orchestrator, Session};
 use tokio::process::Command;
+use tokio::time::timeout;
+
+const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+/// How long a client has to leave.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 // tmux hands these to a shell, so everything that varies comes in by the environment.
 const SUPERVISE: &str =
@@ -55,7 +63,20 @@ pub(crate) async fn open(session: &Session, program: &Path, strawpot: &Orchestra
     if output.status.success() { Ok(()) } else { Err(io::Error::other(format!("tmux failed: {cause}"))) }
 }
 
-/// Returns when the user leaves, or the session ends.
-pub(crate) async fn attach(session: &Session) -> io::Result<()> {
-    tmux(session).arg("attach-session").spawn()?.wait().await.map(drop)
+/// Returns when the user leaves, the session ends, or `interrupt` is raised.
+pub(crate) async fn attach(session: &Session, interrupt: &Interrupt) -> io::Result<()> {
+    let mut client = tmux(session).arg("attach-session").spawn()?;
+    while !interrupt.is_raised() {
+        if let Ok(ended) = timeout(INTERRUPT_CHECK, client.wait()).await {
+            return ended.map(drop);
+        }
+    }
+    // Asked politely, it restores the terminal. The session's server goes on either way.
+    if let Some(pid) = client.id().and_then(|pid| pid.try_into().ok()) {
+        let _ = kill(Pid::from_raw(pid), Signal::SIGTERM);
+    }
+    match timeout(PATIENCE, client.wait()).await {
+        Ok(ended) => ended.map(drop),
+        Err(_) => client.kill().await,
+    }
 }

@@ -164,7 +164,7 @@ impl App<'_> {
                 self.logs(session.handle(), true).await?;
             }
         } else if self.ui.is_at_terminal() {
-            tmux::attach(&session).await?;
+            tmux::attach(&session, &self.ui.interrupt()).await?;
             if tmux::is_open(&session).await {
                 self.ui.status(&format!(
                     "{} goes on. {CYAN}strawpot attach {0}{CYAN:#} joins it again.",
@@ -177,6 +177,9 @@ impl App<'_> {
                 hint: Some(format!("`strawpot logs -f {}` follows its output.", session.id)),
                 ..Failure::usage("no_terminal", "Attaching needs a terminal")
             });
+        }
+        if self.ui.is_interrupted() {
+            return Ok(Code::Done);
         }
         let mut ended = self.strawpot.wait(session.handle()).await?;
         self.replay_notes(&ended).await;

@@ -3,12 +3,13 @@
 mod board;
 mod draw;
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crossterm::event::{self, Event, KeyEvent, KeyEventKind};
 use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyEvent, KeyEventKind};
-use strawpot_orchestrator::{Orchestrator, Session};
+use strawpot_orchestrator::{Interrupt, Orchestrator, Session};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -45,8 +46,13 @@ pub(crate) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     };
     let interrupt = ui.interrupt();
     let shown = tokio::task::spawn_blocking(move || {
-        let result =
-            ratatui::try_init().and_then(|mut terminal| watch.show(&mut terminal, || interrupt.is_raised()));
+        let result = ratatui::try_init().and_then(|terminal| {
+            // Dropped after the real terminal has closed, it would complain there, and panic.
+            let mut terminal = ManuallyDrop::new(terminal);
+            let result = watch.show(&mut terminal, &interrupt);
+            let _ = terminal.show_cursor();
+            result
+        });
         let _ = ratatui::try_restore();
         (result, watch.acting)
     });
@@ -72,12 +78,8 @@ struct Watch {
 }
 
 impl Watch {
-    fn show(
-        &mut self,
-        terminal: &mut DefaultTerminal,
-        interrupted: impl Fn() -> bool,
-    ) -> std::io::Result<()> {
-        while !interrupted() {
+    fn show(&mut self, terminal: &mut DefaultTerminal, interrupt: &Interrupt) -> std::io::Result<()> {
+        while !interrupt.is_raised() {
             self.catch_up();
             terminal.draw(|frame| draw::screen(frame, &mut self.board))?;
             if !event::poll(FRAME)? {
@@ -92,8 +94,9 @@ impl Watch {
                     self.acting.push(self.runtime.spawn(act(self.strawpot.clone(), action, id)))
                 }
                 Some(Request::Attach(session)) if self.runtime.block_on(tmux::is_open(&session)) => {
+                    terminal.show_cursor()?;
                     ratatui::try_restore()?;
-                    let attached = self.runtime.block_on(tmux::attach(&session));
+                    let attached = self.runtime.block_on(tmux::attach(&session, interrupt));
                     *terminal = ratatui::try_init()?;
                     attached?;
                 }
