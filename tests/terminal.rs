@@ -195,3 +195,68 @@ fn watch_obeys_sigterm_while_it_is_attached_to_an_agent() {
     assert_eq!(world.state("chat"), "running");
     world.sh("strawpot stop chat");
 }
+
+/// The bytes that the shell `script` sends to a terminal, which must be text without C1 controls.
+#[track_caller]
+fn sent_without_c1(world: &World, terminal: &Tmux<'_>, script: &str) -> String {
+    let file = world.home.join("sent");
+    world.sh("rm -f ~/sent");
+    world.install("script-to-watch", script);
+    terminal.tmux(&["pipe-pane", "cat > ~/sent"]);
+    terminal.enter("script-to-watch; echo over-$((1 + 1))");
+    let sent = || std::fs::read(&file).unwrap_or_default();
+    poll(script, || String::from_utf8_lossy(&sent()).contains("over-2"));
+    let text = String::from_utf8(sent()).unwrap_or_else(|_| panic!("`{script}` sent a raw byte"));
+    assert!(!text.contains(|c| matches!(c, '\u{80}'..='\u{9f}')), "`{script}` sent {text:?}");
+    text
+}
+
+#[test]
+fn c1_controls_never_reach_the_terminal() {
+    let world = World::new();
+    let Some(terminal) = Tmux::open(&world) else { return };
+    // A log is read 65,536 bytes at a time, so the first control and the first CJK letter are split.
+    let filler = |length| "x".repeat(length);
+    let output = format!("{}\u{9b}{}日本\u{9d}語 ", filler(65_535), filler(65_534));
+    world.write(world.home.join("output"), [output.as_bytes(), b"raw\x9b.\n"].concat());
+    world.install(
+        "agent",
+        "cat ~/output; echo x > 'file\u{9b}'; git checkout -qb 'side\u{9b}'; git commit -qm side --allow-empty; git checkout -q -",
+    );
+    let shows = |script: &str, expected: &str| {
+        let sent = sent_without_c1(&world, &terminal, script);
+        assert!(sent.contains(expected), "`{script}` did not send {expected:?}");
+    };
+    shows("strawpot start --name s --task 'task\u{9b}' -- agent < /dev/null", "x日本語 raw");
+    shows("strawpot logs s", "x日本語 raw");
+    shows("strawpot logs s --json", r"日本\u009d語");
+    shows("strawpot show s --json", r"task\u009b");
+    shows("strawpot show s; strawpot sessions; strawpot diff s; strawpot wait s", r"file\u{9b}");
+    shows("strawpot 'typo\u{9b}'", "typo");
+    assert_eq!(world.run("strawpot show s --json").json()["task"], "task\u{9b}");
+    world.sh("strawpot logs s | cmp - ~/output");
+}
+
+#[test]
+fn columns_are_aligned_and_cut_by_display_width() {
+    let world = World::new();
+    world.keep(
+        "s",
+        "echo x > abcdefgh; echo x > 日本語; echo x > 'e\u{301}'; echo x > $(printf '語%.0s' $(seq 40))",
+    );
+    let long = format!("{}…{}", "語".repeat(11), "語".repeat(11));
+    let shown = world.sh("strawpot show s");
+    for (name, padding) in [("abcdefgh", 37), ("日本語", 39), ("e\u{301}", 44), (&long, 0)] {
+        assert!(shown.contains(&format!("  {name}{}  | 1", " ".repeat(padding))), "{shown}");
+    }
+
+    world.start(&format!("--name t --task {}", "語".repeat(30)), "touch x").exits(0);
+    assert!(world.sh("strawpot sessions").contains(&format!(" {}…", "語".repeat(19))));
+
+    world.configure("teams.t.tasks = [{ name = 'a', role = '日本語', task = 'x' }, { name = 'b', role = 'reviewer', task = 'y' }]\nroles.'日本語'.prompt = 'p'");
+    let plan = world.sh("strawpot team t --dry-run");
+    assert!(plan.contains("日本語    x") && plan.contains("reviewer  y"), "{plan}");
+    assert!(
+        world.sh("strawpot config").contains(&format!("roles.日本語.prompt = \"p\"{}# ", " ".repeat(29)))
+    );
+}

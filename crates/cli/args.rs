@@ -459,7 +459,11 @@ impl MergeArgs {
 
 /// Prints help or a usage error. Under `--json`, stdout still gets its one value.
 pub(crate) fn report(error: &clap::Error) -> Code {
-    let _ = error.print();
+    if error.use_stderr() {
+        crate::ui::remark(error.render().ansi().to_string().trim_end());
+    } else {
+        let _ = error.print();
+    }
     let is_stray_word = error.kind() == clap::error::ErrorKind::UnknownArgument
         && error
             .get(clap::error::ContextKind::InvalidArg)

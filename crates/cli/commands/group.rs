@@ -60,7 +60,7 @@ impl App<'_> {
             return Ok(Code::Done);
         }
         let rows = tasks.iter().map(|task| {
-            let does = what_it_does(task);
+            let does = one_line(&what_it_does(task));
             [
                 &task.name,
                 &task.after.join(", "),

@@ -5,7 +5,7 @@ use strawpot_orchestrator::ConfigValue;
 
 use super::{App, Outcome};
 use crate::outcome::Code;
-use crate::ui::text::{clipped, one_line, setting, source};
+use crate::ui::text::{clipped, one_line, padded, setting, source};
 use crate::ui::{self, DIM};
 
 /// Sources line up after values that are no longer than this.
@@ -32,8 +32,8 @@ impl App<'_> {
                 .filter(|_| key.ends_with(".prompt"))
                 .map_or_else(|| value.clone(), |prompt| clipped(prompt, 60).into());
             ui::answer(&format!(
-                "{:VALUE_COLUMN$}  {DIM}# {}{DIM:#}",
-                one_line(&format!("{key} = {shown}")),
+                "{}  {DIM}# {}{DIM:#}",
+                padded(&one_line(&format!("{key} = {shown}")), VALUE_COLUMN),
                 source(origin)
             ));
         }

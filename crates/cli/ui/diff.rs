@@ -3,7 +3,7 @@
 use anstyle::Style;
 use strawpot_orchestrator::FileStat;
 
-use super::text::{clipped_in_the_middle, counted, one_line, path};
+use super::text::{clipped_in_the_middle, counted, display_width, one_line, padded, path};
 use super::{BOLD, CYAN, DIM, GREEN, RED};
 
 /// How many files a summary lists.
@@ -48,7 +48,7 @@ fn stat_with(changes: &[FileStat], names: Vec<String>) -> String {
     let counts = || changes.iter().filter_map(|change| change.lines);
     let largest = counts().map(|(added, removed)| added + removed).max().unwrap_or(0).max(BAR_WIDTH);
     let digits = counts().map(|(added, removed)| (added + removed).to_string().len()).max().unwrap_or(1);
-    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(NAME_WIDTH);
+    let width = names.iter().map(|name| display_width(name)).max().unwrap_or(0).min(NAME_WIDTH);
     let bar = |count: u64, sign: &str| {
         sign.repeat(usize::try_from((count * BAR_WIDTH).div_ceil(largest)).unwrap_or(0))
     };
@@ -63,7 +63,7 @@ fn stat_with(changes: &[FileStat], names: Vec<String>) -> String {
             ),
             None => "binary".to_owned(),
         };
-        format!("  {name:width$}  | {amount}\n")
+        format!("  {}  | {amount}\n", padded(name, width))
     };
     let mut text: String = names.iter().zip(changes).map(row).collect();
     if names.len() < changes.len() {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use strawpot_orchestrator::{Session, State};
 
-use super::text::{clipped, counted, one_line, paths, table};
+use super::text::{clipped, counted, display_width, one_line, paths, table};
 use super::{DIM, GREEN, RED, YELLOW, summary};
 
 fn span(seconds: i64) -> String {
@@ -87,8 +87,7 @@ pub(crate) fn task(session: &Session) -> String {
 
 /// Tasks get what room a terminal has left.
 pub(crate) fn sessions(all: &[Session]) -> String {
-    let without_tasks = anstream::adapter::strip_str(&sessions_with(all, 0)).to_string();
-    let used = without_tasks.lines().map(|line| line.chars().count() + 2).max().unwrap_or(0);
+    let used = sessions_with(all, 0).lines().map(|line| display_width(line) + 2).max().unwrap_or(0);
     let columns = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
     sessions_with(
         all,

@@ -5,16 +5,19 @@ pub(crate) mod listing;
 mod progress;
 mod prompt;
 pub(crate) mod relay;
+mod stream;
 pub(crate) mod summary;
 pub(crate) mod text;
 
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Interrupt, Notice, Review, Step, Stream};
 
 use self::progress::Progress;
-use self::text::{lines, one_line};
+use self::stream::Filter;
+use self::text::{lines, one_line, printable, printable_json};
 use crate::failure::Failure;
 
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -28,6 +31,12 @@ pub(crate) struct Ui {
     pub(crate) json: bool,
     interrupt: Interrupt,
     progress: Progress,
+    /// For the stdout and the stderr of a session's programs.
+    filters: Mutex<[Filter; 2]>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 // A closed pipe or a lost terminal must not end a session half-way, so write errors are dropped.
@@ -42,12 +51,18 @@ fn try_print(bytes: &[u8]) -> std::io::Result<()> {
 }
 
 pub(crate) fn print_json(value: &impl serde::Serialize) {
-    print_bytes(format!("{}\n", serde_json::to_string_pretty(value).unwrap_or_default()).as_bytes());
+    let json = serde_json::to_string_pretty(value).unwrap_or_default();
+    print_bytes(format!("{}\n", printable_json(&json)).as_bytes());
 }
 
 /// Prints styled lines on stdout.
 pub(crate) fn answer(text: &str) {
-    let _ = anstream::stdout().write_all(format!("{text}\n").as_bytes());
+    let _ = anstream::stdout().write_all(format!("{}\n", printable(text)).as_bytes());
+}
+
+/// Prints styled lines on stderr, as they are.
+pub(crate) fn remark(text: &str) {
+    let _ = anstream::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
 }
 
 pub(crate) fn complaint(failure: &Failure) -> String {
@@ -98,7 +113,7 @@ fn describe(event: &Event<'_>) -> Option<String> {
 
 impl Ui {
     pub(crate) fn new(json: bool, interrupt: Interrupt) -> Self {
-        Self { json, interrupt, progress: Progress::default() }
+        Self { json, interrupt, progress: Progress::default(), filters: Mutex::default() }
     }
 
     pub(crate) fn interrupt(&self) -> Interrupt {
@@ -109,7 +124,7 @@ impl Ui {
         self.interrupt.is_raised()
     }
 
-    /// Prints styled lines on stderr.
+    /// Prints styled lines on stderr, wrapped and clear of the spinner.
     pub(crate) fn status(&self, text: &str) {
         let columns = rustix::termios::tcgetwinsize(stderr()).map_or(0, |size| usize::from(size.ws_col));
         let is_prose = |line: &str| {
@@ -119,7 +134,7 @@ impl Ui {
         };
         let fit = |line: &str| if is_prose(line) { text::wrapped(line, columns) } else { line.to_owned() };
         let text = text.split('\n').map(fit).collect::<Vec<_>>().join("\n");
-        self.progress.around(|| drop(anstream::stderr().write_all(format!("{text}\n").as_bytes())));
+        self.progress.around(|| remark(&text));
     }
 
     pub(crate) fn is_at_terminal(&self) -> bool {
@@ -166,11 +181,12 @@ impl Frontend for Ui {
     }
 
     fn output(&self, stream: Stream, bytes: &[u8]) {
-        if stream == Stream::Stdout && !self.json {
-            print_bytes(bytes)
-        } else {
-            drop(stderr().write_all(bytes))
-        }
+        let to_stdout = stream == Stream::Stdout && !self.json;
+        let to_terminal = if to_stdout { stdout().is_terminal() } else { stderr().is_terminal() };
+        let filtered =
+            to_terminal.then(|| lock(&self.filters)[usize::from(stream == Stream::Stderr)].styled(bytes));
+        let bytes = filtered.as_ref().map_or(bytes, String::as_bytes);
+        if to_stdout { print_bytes(bytes) } else { drop(stderr().write_all(bytes)) }
     }
 
     fn is_attended(&self) -> bool {

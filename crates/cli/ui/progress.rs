@@ -1,10 +1,12 @@
 //! A sign of life for steps that turn out to be slow. Quick ones show nothing.
 
 use std::io::{IsTerminal, Write, stderr};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+
+use super::lock;
 
 const TICK: Duration = Duration::from_millis(100);
 const SLOW_AT_A_TERMINAL: Duration = Duration::from_millis(400);
@@ -25,10 +27,6 @@ impl Default for Progress {
     fn default() -> Self {
         Self { step: Arc::default(), ticker: Once::new() }
     }
-}
-
-fn lock(step: &Mutex<Option<Step>>) -> MutexGuard<'_, Option<Step>> {
-    step.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Progress {

@@ -3,23 +3,20 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
-use anstream::adapter::{StripBytes, strip_str};
+use anstream::adapter::strip_str;
 use anstyle::AnsiColor;
 use strawpot_orchestrator::{Event, Frontend, Interrupt, Session, Stream};
 
+use super::stream::Filter;
 use super::text::lines;
-use super::{answer, describe, try_print};
+use super::{answer, describe, lock, remark, try_print};
 
 /// A line that grows past this is passed on unfinished, so that memory stays bounded.
 const LONGEST_LINE: usize = 8192;
 const COLOURS: [AnsiColor; 5] =
     [AnsiColor::Cyan, AnsiColor::Magenta, AnsiColor::Green, AnsiColor::Blue, AnsiColor::Yellow];
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// One session of a group. Whole lines go out, each behind the session's name.
 pub(crate) struct Member {
@@ -39,7 +36,7 @@ impl Member {
         if stream == Stream::Stdout && !self.json {
             answer(&text);
         } else {
-            let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+            remark(&text);
         }
     }
 
@@ -112,22 +109,21 @@ impl Frontend for Journal {
 
 /// A log on its way to stdout: as it is for a program, and without control codes for a terminal.
 pub(crate) struct Relay {
-    stripper: Option<Mutex<StripBytes>>,
+    filter: Option<Mutex<Filter>>,
     /// Raised once nobody reads any more, as after `| head`.
     interrupt: Interrupt,
 }
 
 impl Relay {
     pub(crate) fn new(to_terminal: bool, interrupt: Interrupt) -> Self {
-        Self { stripper: to_terminal.then(Mutex::default), interrupt }
+        Self { filter: to_terminal.then(Mutex::default), interrupt }
     }
 }
 
 impl Frontend for Relay {
     fn output(&self, _: Stream, bytes: &[u8]) {
-        let strip =
-            |stripper| lock::<StripBytes>(stripper).strip_next(bytes).flatten().copied().collect::<Vec<_>>();
-        if try_print(self.stripper.as_ref().map(strip).as_deref().unwrap_or(bytes)).is_err() {
+        let filtered = self.filter.as_ref().map(|filter| lock(filter).plain(bytes));
+        if try_print(filtered.as_ref().map_or(bytes, String::as_bytes)).is_err() {
             self.interrupt.raise();
         }
     }

@@ -5,15 +5,44 @@ use std::path::Path;
 use anstream::adapter::strip_str;
 use serde::Deserialize;
 use strawpot_orchestrator::{ConfigValue, Source, TeamTask};
+use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
 
 /// Control characters, and those that reorder text, which could disguise a command.
-fn is_unsafe(c: char) -> bool {
+pub(super) fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The controls that need no ESC before them, such as U+009B for `ESC [`.
+pub(super) fn is_c1(c: char) -> bool {
+    matches!(c, '\u{80}'..='\u{9f}')
+}
+
+fn escaped(text: &str, needs_escape: impl Fn(char) -> bool, escape: impl Fn(char) -> String) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if needs_escape(c) { shown += &escape(c) } else { shown.push(c) }
+    }
+    shown
 }
 
 /// Shows anything unsafe, line breaks included, as an escape.
 pub(crate) fn one_line(text: &str) -> String {
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    escaped(text, is_unsafe, |c| c.escape_default().to_string())
+}
+
+/// The same for finished output, which has our own styles and line breaks. All of it passes through here.
+pub(crate) fn printable(styled: &str) -> String {
+    escaped(
+        styled,
+        |c| is_unsafe(c) && !matches!(c, '\x1b' | '\n' | '\t'),
+        |c| c.escape_default().to_string(),
+    )
+}
+
+/// The same JSON, with escapes for the unsafe characters that JSON lets stand.
+pub(super) fn printable_json(json: &str) -> String {
+    escaped(json, |c| is_unsafe(c) && c != '\n', |c| format!("\\u{:04x}", u32::from(c)))
 }
 
 /// Keeps line breaks and tabs, and drops colours and anything unsafe.
@@ -85,7 +114,7 @@ pub(crate) fn wrapped(line: &str, columns: usize) -> String {
             piece.push(' ');
             continue;
         }
-        let length = strip_str(&piece).to_string().chars().count();
+        let length = display_width(&piece);
         let (gap, start) = match width {
             0 => ("", 0),
             _ if width + 1 + length > columns => ("\n      ", 6),
@@ -96,21 +125,28 @@ pub(crate) fn wrapped(line: &str, columns: usize) -> String {
     if piece.is_empty() { text } else { format!("{text} {}", piece.trim_end()) }
 }
 
+/// How many columns of a terminal one line takes. It may be styled.
+pub(crate) fn display_width(line: &str) -> usize {
+    strip_str(line).map(UnicodeWidthStr::width).sum()
+}
+
+/// With spaces after it, up to `width` columns.
+pub(crate) fn padded(line: &str, width: usize) -> String {
+    format!("{line}{}", " ".repeat(width.saturating_sub(display_width(line))))
+}
+
+/// At most `width` columns of it.
 pub(crate) fn clipped(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        text.to_owned()
-    } else {
-        text.chars().take(width - 1).chain(['…']).collect()
-    }
+    if text.width() <= width { text.to_owned() } else { format!("{}…", text.unicode_truncate(width - 1).0) }
 }
 
 /// For a path, whose start and end both matter.
 pub(crate) fn clipped_in_the_middle(text: &str, width: usize) -> String {
-    let (length, start) = (text.chars().count(), width / 2);
-    if length <= width {
+    if text.width() <= width {
         return text.to_owned();
     }
-    clipped(text, start + 1).chars().chain(text.chars().skip(length - (width - start - 1))).collect()
+    let (start, used) = text.unicode_truncate(width / 2);
+    format!("{start}…{}", text.unicode_truncate_start(width - used - 1).0)
 }
 
 /// A message without the middle of any line that quotes something huge.
@@ -135,16 +171,14 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 /// Left-aligned columns. Cells may be styled.
 pub(crate) fn table(rows: &[Vec<String>]) -> String {
-    let width = |cell: &String| strip_str(cell).to_string().chars().count();
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widths: Vec<_> = (0..columns)
-        .map(|column| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0))
+        .map(|column| {
+            rows.iter().filter_map(|row| row.get(column)).map(|cell| display_width(cell)).max().unwrap_or(0)
+        })
         .collect();
     let line = |row: &Vec<String>| {
-        row.iter()
-            .zip(&widths)
-            .map(|(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell) + 2)))
-            .collect::<String>()
+        row.iter().zip(&widths).map(|(cell, full)| padded(cell, full + 2)).collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
