@@ -8,7 +8,7 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Sys
 use super::Entry;
 
 fn look_at<T>(pid: Pid, look: impl FnOnce(&Process) -> Option<T>) -> Option<T> {
-    let (mut system, pid) = (System::new(), sysinfo::Pid::from_u32(pid.as_raw().try_into().ok()?));
+    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid.as_raw().try_into().ok()?));
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
     look(system.process(pid)?)
 }
@@ -27,7 +27,7 @@ pub(in crate::host) fn birth(pid: Pid) -> Option<String> {
 
 /// Every live process. `assignment` is a variable to look for, as `NAME=value`.
 pub(in crate::host) fn list(assignment: &str) -> Vec<Entry> {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let raw = |pid: sysinfo::Pid| pid.as_u32().try_into().ok().map(Pid::from_raw);
