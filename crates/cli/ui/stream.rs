@@ -1,6 +1,6 @@
 //! A program's output on its way to a terminal. It comes in pieces that may end within a character.
 
-use anstream::adapter::StripStr;
+use anstream::adapter::StripBytes;
 
 use super::text::{is_c1, is_unsafe};
 
@@ -8,7 +8,7 @@ use super::text::{is_c1, is_unsafe};
 pub(super) struct Filter {
     /// What may be the start of a character.
     unfinished: Vec<u8>,
-    escapes: StripStr,
+    escapes: StripBytes,
 }
 
 impl Filter {
@@ -20,8 +20,8 @@ impl Filter {
     /// The next piece with no control but those that lay out lines.
     pub(super) fn plain(&mut self, bytes: &[u8]) -> String {
         let text = self.decode(bytes);
-        let characters = self.escapes.strip_next(&text).flat_map(str::chars);
-        characters.filter(|c| matches!(c, '\n' | '\r' | '\t') || !is_unsafe(*c)).collect()
+        let stripped: Vec<_> = self.escapes.strip_next(text.as_bytes()).flatten().copied().collect();
+        String::from_utf8_lossy(&stripped).replace(|c| is_unsafe(c) && !matches!(c, '\n' | '\r' | '\t'), "")
     }
 
     fn decode(&mut self, bytes: &[u8]) -> String {
