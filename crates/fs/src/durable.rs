@@ -1,12 +1,17 @@
 //! Writes that are on disk, whole, when they return.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::optional;
-use crate::{Context, Result, kill_point};
+use crate::parallel::on_threads;
+use crate::system::{WriteBack, has_one_journal, write_back};
+use crate::{Context, Result, kill_point, walk};
+
+/// They mostly wait for the disk.
+const THREADS: usize = 8;
 
 /// Creates `path` and its missing parents, readable by their owner alone.
 pub fn create_private_dir(path: &Path) -> Result<()> {
@@ -48,12 +53,48 @@ pub fn sync(path: &Path) -> Result<()> {
 
 /// Flushes many paths at once, which lets the filesystem share one journal commit among them.
 pub fn sync_all(paths: &[PathBuf]) -> Result<()> {
-    const THREADS: usize = 8;
     const MANY: usize = 64;
     if paths.len() > MANY {
-        // Not a large one, whose pages would leave the cache.
-        let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|found| found.len() < 1 << 20);
-        paths.iter().filter(is_small).for_each(|path| crate::system::start_writing_back(path));
+        // Only a head start: the syncs below report what is wrong.
+        let _ = each_that_is_left(paths, |file| write_back(file, WriteBack::Start));
     }
-    crate::parallel::on_threads(THREADS, paths, |path| sync(path)).into_iter().collect()
+    on_threads(THREADS, paths, |path| sync(path)).into_iter().collect()
+}
+
+/// Flushes any number of files and folders at or below `folder`, and nothing else on its filesystem.
+/// Those that have gone meanwhile are passed over. What is on the disk already costs next to nothing.
+pub fn sync_in_bulk(folder: &Path, paths: &[PathBuf]) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    if !has_one_journal(folder) {
+        return each_that_is_left(paths, File::sync_all).and_then(|()| sync(folder));
+    }
+    for how_far in [WriteBack::Start, WriteBack::Finish] {
+        each_that_is_left(paths, |file| write_back(file, how_far))?;
+    }
+    // Only the sync of something new is sure to commit the journal.
+    tempfile::tempfile_in(folder).and_then(|new| new.sync_all()).doing("sync", folder)
+}
+
+/// The same, for all that lies at and below `paths`.
+pub fn sync_trees(folder: &Path, paths: &[PathBuf]) -> Result<()> {
+    let mut found = Vec::new();
+    for path in paths {
+        walk(path, |path, metadata| {
+            found.extend((metadata.is_dir() || metadata.is_file()).then(|| path.to_owned()));
+            Ok(true)
+        })?;
+    }
+    sync_in_bulk(folder, &found)
+}
+
+fn each_that_is_left(paths: &[PathBuf], work: impl Fn(&File) -> io::Result<()> + Sync) -> Result<()> {
+    // It may be something else by now, and opening a pipe would wait.
+    let open = |path| OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
+    let threads = THREADS.min(paths.len().div_ceil(THREADS));
+    let results = on_threads(threads, paths, |path| {
+        optional(open(path.clone()).and_then(|file| work(&file))).map(drop).doing("sync", path)
+    });
+    results.into_iter().collect()
 }

@@ -4,6 +4,7 @@
 //! which they pass on, stays compatible.
 
 mod copy;
+mod damage;
 mod durable;
 mod error;
 mod kill_point;
@@ -18,7 +19,10 @@ mod walk;
 mod writers;
 
 pub use copy::{copy_file, copy_tree};
-pub use durable::{create_private_dir, read_if_exists, rename, sync, sync_all, write_synced};
+pub use damage::{ends_at_a_page, has_hole, looks_cut_short};
+pub use durable::{
+    create_private_dir, read_if_exists, rename, sync, sync_all, sync_in_bulk, sync_trees, write_synced,
+};
 pub use error::{Context, Error, Result};
 pub use kill_point::kill_point;
 pub use lock::FileLock;

@@ -8,18 +8,16 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use strawpot_fs::{Context, FileLock, children, disk_usage, kill_point, sync_all, walk};
+use strawpot_fs::{Context, FileLock, children, disk_usage, kill_point, sync_in_bulk, walk};
 use strawpot_git::Oid;
 use strawpot_orchestrator::{Collected, Environment, Freed, Spared, StrategyResult};
 
 use crate::store::{Store, read_json, write_json};
 use crate::upper::WHITEOUT_PREFIX;
-use crate::{system, view};
+use crate::view;
 
 /// Written last and removed first, so a layer without it is never mounted anew.
 const DESCRIPTION: &str = "layer.json";
-/// Past this many files, flushing the whole filesystem is quicker than flushing each.
-const MOST_SYNCED_SINGLY: usize = 2000;
 /// Files that were synced are slow to delete.
 const MOST_DELETED_AT_ONCE: usize = 50;
 
@@ -134,16 +132,12 @@ impl Layers {
             layer.files += usize::from(!metadata.is_dir());
             layer.has_reserved_name |=
                 path.file_name().is_some_and(|name| name.as_bytes().starts_with(WHITEOUT_PREFIX));
-            if (metadata.is_dir() || metadata.is_file()) && unsynced.len() <= MOST_SYNCED_SINGLY {
+            if metadata.is_dir() || metadata.is_file() {
                 unsynced.push(path.to_owned());
             }
             Ok(true)
         })?;
-        if unsynced.len() > MOST_SYNCED_SINGLY {
-            system::sync_filesystem(&folder).doing("sync", &folder)?;
-        } else {
-            sync_all(&unsynced)?;
-        }
+        sync_in_bulk(&folder, &unsynced)?;
         write_json(&self.description(&layer.id), &layer)?;
         Ok(layer)
     }

@@ -1,7 +1,7 @@
 //! The system calls that only Linux has.
 
 use std::ffi::{CString, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
@@ -65,10 +65,6 @@ pub(crate) fn detach(target: &Path) -> io::Result<()> {
 /// Marks `path` as deleted from the layers below. Since Linux 5.8 any user may.
 pub(crate) fn make_whiteout(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
-}
-
-pub(crate) fn sync_filesystem(path: &Path) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(File::open(path)?)?)
 }
 
 /// What decides the owner and mode of the files that we create.

@@ -24,10 +24,6 @@ pub(crate) fn make_whiteout(_path: &Path) -> io::Result<()> {
     Err(Unsupported.into())
 }
 
-pub(crate) fn sync_filesystem(_path: &Path) -> io::Result<()> {
-    Err(Unsupported.into())
-}
-
 pub(crate) fn creator() -> String {
     String::new()
 }
