@@ -53,8 +53,8 @@ fn no_mount_outlives_its_session_wherever_strawpot_is_killed() {
 #[test]
 fn a_half_built_layer_is_never_used() {
     let points = kill_at_each(super::lab::best_driver(), "layer");
-    // Before and after filling the included folder's, the checkout's and verify's.
-    assert!(points.is_none_or(|points| points == 6), "{points:?}");
+    // Before and after filling the included folder's and the checkout's.
+    assert!(points.is_none_or(|points| points == 4), "{points:?}");
 }
 
 #[test]

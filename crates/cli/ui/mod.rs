@@ -79,6 +79,7 @@ fn note(notice: &Notice) -> String {
         Notice::RunsProjectCode { .. } => " Install it in `setup` instead of linking or copying it.",
         Notice::EmptySubmodules(_) => " Run `git submodule update --init` in the project, or in `setup`.",
         Notice::UndoesUserEdits(_) => " `strawpot undo` restores them.",
+        Notice::PythonDeactivated(_) => " Make one of the session's own in `setup`.",
         Notice::Crashed(_) => " `strawpot sessions` lists it.",
         _ => "",
     };

@@ -148,6 +148,7 @@ pub(crate) fn side_effects(session: &Session) -> Vec<String> {
     found.extend(
         session.saved_refs.iter().map(|saved| format!("Other commits that the agent left are at {saved}")),
     );
+    found.extend(session.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}", one_line(warning))));
     found
 }
 
@@ -214,8 +215,9 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
             ),
         ) => format!("once that is sorted out, {merge}"),
         (State::Kept, _) if session.work.is_none() => format!("{resume} runs it again, {discard} removes it"),
-        (State::Kept, _) if session.target.is_none() => {
-            format!("{diff} shows it, {} lands it", run("merge ID --into BRANCH"))
+        (State::Kept, _) if session.target.is_none() && session.snapshot.is_none() => {
+            let (local, into) = (run("merge ID --merge-strategy local"), run("merge ID --into BRANCH"));
+            format!("{diff} shows it, {local} or {into} lands it")
         }
         (State::Kept, Some(Reason::Requested | Reason::Undone)) => {
             format!("{diff} shows it, {merge} lands it")

@@ -78,7 +78,7 @@ impl Repository {
 
     /// The branch that HEAD names in `git_dir`; `None` if it is detached.
     pub fn head_branch(&self, git_dir: &Path) -> Result<Option<String>> {
-        let target = if self.uses_reftable() {
+        let target = if !self.has_plain_refs() {
             self.git("symbolic-ref --quiet").arg(self.per_worktree_ref(git_dir, "HEAD")).run_optional()?
         } else {
             read_if_exists(&git_dir.join("HEAD"))?
@@ -90,7 +90,7 @@ impl Repository {
 
     /// The commit that HEAD is at in `git_dir`; `None` on a branch with no commit yet.
     pub fn head_commit(&self, git_dir: &Path) -> Result<Option<Oid>> {
-        if self.uses_reftable() {
+        if !self.has_plain_refs() {
             return self.read_ref(&self.per_worktree_ref(git_dir, "HEAD"));
         }
         match self.head_branch(git_dir)? {
@@ -99,7 +99,7 @@ impl Repository {
         }
     }
 
-    fn per_worktree_ref(&self, git_dir: &Path, name: &str) -> String {
+    pub(crate) fn per_worktree_ref(&self, git_dir: &Path, name: &str) -> String {
         match git_dir.strip_prefix(self.common_dir()) {
             Ok(relative) if !relative.as_os_str().is_empty() => format!("{}/{name}", relative.display()),
             _ => name.to_owned(),
@@ -135,7 +135,7 @@ impl Repository {
         if let Some(operation) = paused_by_files(git_dir) {
             return Ok(Some(operation));
         }
-        if self.uses_reftable() {
+        if !self.has_plain_refs() {
             for (name, operation) in
                 [("CHERRY_PICK_HEAD", Operation::CherryPick), ("REVERT_HEAD", Operation::Revert)]
             {

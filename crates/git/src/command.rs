@@ -23,6 +23,7 @@ pub const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
     "GIT_QUARANTINE_PATH",
+    "GIT_REFERENCE_BACKEND",
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 ];
@@ -38,7 +39,9 @@ const ONLY_READ: &[&str] = &[
     "config",
     "diff-tree",
     "for-each-ref",
+    "log",
     "ls-files",
+    "ls-remote",
     "rev-list",
     "rev-parse",
     "status",
@@ -132,7 +135,9 @@ impl Git {
         }
         let command = &mut self.command;
         if !self.as_user {
-            command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]);
+            for setting in crate::hooks::settings_that_run_none() {
+                command.arg("-c").arg(setting);
+            }
         }
         command.args(["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch"]);
         if !self.may_prompt {
@@ -176,6 +181,13 @@ impl Git {
     pub(crate) fn checked(mut self) -> Result<Output> {
         let output = self.output()?;
         if output.status.success() { Ok(output) } else { Err(self.failure(&output)) }
+    }
+
+    /// For a command whose exit `code` means that there was nothing to do.
+    pub(crate) fn checked_unless(mut self, code: i32) -> Result<()> {
+        let output = self.output()?;
+        let is_done = output.status.success() || output.status.code() == Some(code);
+        if is_done { Ok(()) } else { Err(self.failure(&output)) }
     }
 
     pub(crate) fn run(self) -> Result<Vec<u8>> {

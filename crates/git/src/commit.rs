@@ -1,9 +1,11 @@
 //! Reading and making commits. No hook runs for any of them.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
+use gix::odb::pack::data::entry::Header;
 
 use crate::command::Git;
 use crate::{Error, Oid, Repository, Result};
@@ -128,15 +130,26 @@ impl Repository {
         Ok(knows("GIT_AUTHOR_IDENT")? && knows("GIT_COMMITTER_IDENT")?)
     }
 
-    /// A commit that only exists to hand git a tree. The same inputs give the same id.
-    pub(crate) fn scaffold(&self, tree: Oid, parent: Option<Oid>) -> Result<Oid> {
-        use gix::objs::Write;
-        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
-        let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
-        let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
-        let written = self.gix().objects.write_buf(gix::objs::Kind::Commit, text.as_bytes());
-        written
-            .map(Oid)
-            .map_err(|error| Error::Failed { command: "hash-object".to_owned(), message: error.to_string() })
+    /// For each base, ours and theirs, all trees: two commits to merge. `--merge-base` needs git 2.40, and
+    /// two children of one root say the same to 2.38. The same trees give the same commits.
+    pub(crate) fn as_commits(&self, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Oid)>> {
+        let mut missing = BTreeMap::new();
+        let mut scaffold = |tree: Oid, parent: Option<Oid>| {
+            let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+            let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
+            let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
+            let id = self.hash_object(gix::objs::Kind::Commit, text.as_bytes())?;
+            if !missing.contains_key(&id) && !self.has_object(id) {
+                missing.insert(id, text.into_bytes());
+            }
+            Ok::<_, Error>(id)
+        };
+        let mut pairs = Vec::new();
+        for [base, ours, theirs] in merges {
+            let root = Some(scaffold(*base, None)?);
+            pairs.push((scaffold(*ours, root)?, scaffold(*theirs, root)?));
+        }
+        self.store_objects(Header::Commit, &Vec::from_iter(missing.into_values()))?;
+        Ok(pairs)
     }
 }

@@ -38,6 +38,11 @@ impl Repository {
         })
     }
 
+    /// Gives every file the present time, as a fresh checkout has it. They must be as their index says.
+    pub fn touch_files(&self, files: Files<'_>) -> Result<()> {
+        self.with_files(files, ScratchIndex::touch_files)
+    }
+
     /// Lends `work` the index of `files`, under the repository's config and no other.
     pub(crate) fn with_files(
         &self,
@@ -66,7 +71,8 @@ impl Repository {
     /// A git directory with the repository's objects and config, and no commit checked out.
     pub(crate) fn make_headless_git_dir(&self, git_dir: &Path) -> Result<()> {
         write(git_dir.join("commondir"), &[self.common_dir().as_os_str().as_bytes(), b"\n"].concat())?;
-        write(git_dir.join("HEAD"), b"ref: refs/heads/.invalid\n")
+        write(git_dir.join("HEAD"), b"ref: refs/heads/.invalid\n")?;
+        self.link_filter_folders(git_dir, self.common_dir())
     }
 
     /// One checkout worker for each core, unless the user has chosen a number.

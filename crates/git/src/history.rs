@@ -71,6 +71,12 @@ impl Repository {
         Ok(git.run()?.is_empty())
     }
 
+    /// Whether a remote or a tag has `commit`, so that others may have it too.
+    #[doc(hidden)]
+    pub fn is_published(&self, commit: Oid) -> Result<bool> {
+        Ok(self.git("rev-list -1").oid(commit).args(["--not", "--remotes", "--tags", "--"]).run()?.is_empty())
+    }
+
     pub fn patch(&self, before: Oid, after: Oid) -> Result<Vec<u8>> {
         self.git_with_attributes("diff-tree -r -p -M --binary").oid(before).oid(after).arg("--").run()
     }

@@ -6,8 +6,10 @@
 //! What is documented here serves isolation strategies, and stays compatible. Hidden items are the
 //! inner workings of `strawpot-orchestrator`, which asks for this crate's exact version.
 
+mod agent_config;
 mod attributes;
 mod carry;
+mod case;
 mod checkout;
 mod command;
 mod commit;
@@ -16,21 +18,32 @@ mod config;
 mod error;
 mod files;
 mod history;
+mod hooks;
 mod index;
 mod linked;
+mod loose;
 mod markers;
 mod merge;
+mod objects;
+mod observer;
 mod oid;
+mod permissions;
+mod power_cut;
 mod private;
 mod quarantine;
+mod ref_storage;
+mod reflog;
 mod refs;
 mod remote;
 mod repository;
 mod reuse;
 mod snapshot;
+mod stash;
 mod status;
 mod submodule;
+mod tool_data;
 mod tree;
+mod worktree_config;
 
 pub use checkout::{Checkout, Operation};
 pub use command::{REPOSITORY_VARIABLES, version};
@@ -53,6 +66,9 @@ pub use self::{
     linked::WorkState,
     markers::Marked,
     merge::Merged,
+    observer::Observer,
+    power_cut::LastKnown,
     refs::{Expect, RefUpdate},
-    snapshot::{Observer, Snapshot, SnapshotRequest},
+    snapshot::{Snapshot, SnapshotRequest},
+    stash::Stashed,
 };

@@ -3,16 +3,16 @@
 //! `git worktree add` writes its files one by one: a neighbour that reads them half-written fails,
 //! and a kill in between breaks `git branch` for the whole repository.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
-use strawpot_fs::{
-    Context, children, kill_point, read_if_exists, remove_within, rename, sync_all, write_synced,
-};
+use strawpot_fs::{Context, children, kill_point, remove_within, rename, sync_all, write_synced};
 
 use crate::command::Git;
+use crate::tool_data::unknown_data;
+use crate::worktree_config::WorktreeConfig;
 use crate::{Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref};
 
 /// Where an environment's git stands, read as data.
@@ -26,6 +26,10 @@ pub struct WorkState {
     pub left_behind: Vec<Oid>,
     /// The worktrees that were added to a private repository, by the paths that its agent saw.
     pub worktrees: Vec<PathBuf>,
+    /// The commits that were made in the environment, as far as its reflog tells.
+    pub made_here: BTreeSet<Oid>,
+    /// What other tools have stored in its git directory.
+    pub tool_data: Vec<PathBuf>,
 }
 
 /// A worktree that strawpot owns, registered or not.
@@ -61,12 +65,14 @@ impl LinkedWorktree {
         write_line(&self.draft.join("locked"), "", Path::new("in use by strawpot"))?;
         write_line(&self.draft.join("gitdir"), "", &link)?;
         write_line(&link, "gitdir: ", self.git_dir())?;
-        sync_all(
-            &[children(&self.draft)?, vec![self.draft.clone(), link, self.checkout.work_tree.clone()]]
-                .concat(),
-        )?;
+        let repository = &self.repository;
+        repository.finish_git_dir(&self.draft, &[link, self.checkout.work_tree.clone()])?;
+        let own_refs = repository.refs_dir_of(&self.draft);
+        if own_refs != self.draft {
+            rename(&own_refs, &repository.refs_dir_of(self.git_dir()))?;
+        }
         // git removes the `worktrees` folder whenever it is empty.
-        retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))
+        repository.retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))
     }
 
     /// Makes the folder and its git directory name each other again, after either was moved.
@@ -82,27 +88,33 @@ impl LinkedWorktree {
 
     /// Writes the files of HEAD that lie in the folders of `cone`, or directly in their parents.
     pub fn populate(&self, cone: &[PathBuf]) -> Result<()> {
-        self.repository.enable_sparse_checkout(&self.checkout, cone)?;
+        WorktreeConfig::lock(&self.repository)?.set_cone(&self.checkout, cone)?;
         let git = self
             .checkout
             .git("read-tree --reset -u --no-recurse-submodules HEAD")
             .config("core.splitIndex=false");
-        self.repository.in_parallel(git).config("core.ignoreStat=false").run().map(drop)
+        self.repository.in_parallel(git).config("core.ignoreStat=false").run()?;
+        let written =
+            ["index", "config.worktree", "info/sparse-checkout"].map(|name| self.git_dir().join(name));
+        Ok(sync_all(&written)?)
     }
 
     /// Takes a copy of the index in `index_dir`, which describes files that are already there.
     pub fn take_index(&self, index_dir: &Path) -> Result<()> {
         crate::index::Marks::copy(index_dir, self.git_dir());
-        crate::index::copy_index(&index_dir.join("index"), &self.git_dir().join("index"))
+        crate::index::install_index(&self.repository, &index_dir.join("index"), self.git_dir())
     }
 
     pub fn unregister(&self) -> Result<()> {
         let own_dir = self.repository.own_dir();
         remove_within(&own_dir, &self.draft)?;
         if self.git_dir().exists() {
-            retry_if_parent_vanishes(&self.draft, || rename(self.git_dir(), &self.draft))?;
+            self.repository.retry_if_parent_vanishes(&self.draft, || rename(self.git_dir(), &self.draft))?;
             remove_within(&own_dir, &self.draft)?;
         }
+        self.repository.remove_refs_of(&self.draft)?;
+        self.repository.remove_refs_of(self.git_dir())?;
+        WorktreeConfig::release(&self.repository)?;
         // Each goes only if it is empty.
         let _ = fs::remove_dir(self.repository.common_dir().join("worktrees"));
         let _ = fs::remove_dir(own_dir);
@@ -117,38 +129,48 @@ impl Repository {
     }
 
     /// Makes a git directory, two levels below the common one, that shares all but HEAD and the index.
-    /// It is not synced yet.
+    /// [`Self::finish_git_dir`] must follow.
     pub(crate) fn make_git_dir(&self, git_dir: &Path, branch: Option<&str>, commit: Oid) -> Result<()> {
-        retry_if_parent_vanishes(git_dir, || fs::create_dir(git_dir).doing("create", git_dir))?;
-        write_line(&git_dir.join("commondir"), "", Path::new("../.."))?;
-        let head = git_dir.join("HEAD");
-        if !self.uses_reftable() {
-            return match branch {
-                Some(branch) => write_line(&head, "ref: ", branch_ref(branch).as_ref()),
-                None => write_line(&head, "", commit.to_string().as_ref()),
-            };
+        let common_dir = Path::new("../..");
+        self.retry_if_parent_vanishes(git_dir, || fs::create_dir(git_dir).doing("create", git_dir))?;
+        write_line(&git_dir.join("commondir"), "", common_dir)?;
+        self.link_filter_folders(git_dir, common_dir)?;
+        if !self.has_plain_refs() {
+            write_line(&git_dir.join("HEAD"), "ref: ", Path::new("refs/heads/.invalid"))?;
         }
-        write_line(&head, "ref: ", Path::new("refs/heads/.invalid"))?;
-        fs::create_dir(git_dir.join("reftable")).doing("create a folder in", git_dir)?;
-        let git = match branch {
-            Some(branch) => Git::new(git_dir, "symbolic-ref HEAD").arg(branch_ref(branch)),
-            None => Git::new(git_dir, "update-ref --no-deref HEAD").oid(commit),
+        let head = self.make_refs_dir(git_dir)?.join("HEAD");
+        let git = match (branch, self.uses_reftable()) {
+            (Some(branch), false) => return write_line(&head, "ref: ", branch_ref(branch).as_ref()),
+            (None, false) => return write_line(&head, "", commit.to_string().as_ref()),
+            (Some(branch), true) => Git::new(git_dir, "symbolic-ref HEAD").arg(branch_ref(branch)),
+            (None, true) => Git::new(git_dir, "update-ref --no-deref HEAD").oid(commit),
         };
         git.env("GIT_DIR", git_dir).run().map(drop)
     }
 
-    fn enable_sparse_checkout(&self, checkout: &Checkout, cone: &[PathBuf]) -> Result<()> {
-        // The first cone writes `extensions.worktreeConfig` to the shared config, and may meet its lock.
-        let deadline = std::time::Instant::now() + crate::refs::LOCK_PATIENCE;
+    /// Shares a new git directory as git would, and syncs it together with `others`.
+    pub(crate) fn finish_git_dir(&self, git_dir: &Path, others: &[PathBuf]) -> Result<()> {
+        let own_refs = children(&self.refs_dir_of(git_dir))?;
+        let mut paths =
+            BTreeSet::from_iter([children(git_dir)?, own_refs, vec![git_dir.to_owned()]].concat());
+        paths.retain(|path| !path.is_symlink());
+        self.share(&paths);
+        Ok(sync_all(&[Vec::from_iter(paths), others.to_vec()].concat())?)
+    }
+
+    pub(crate) fn retry_if_parent_vanishes<T>(
+        &self,
+        path: &Path,
+        action: impl Fn() -> strawpot_fs::Result<T>,
+    ) -> Result<T> {
+        let mut tries = 0;
         loop {
-            match checkout.git("sparse-checkout set --cone --sparse-index --skip-checks --").args(cone).run()
-            {
-                Err(error)
-                    if error.to_string().contains("lock config") && std::time::Instant::now() < deadline =>
-                {
-                    std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(5..40)));
-                }
-                result => return result.map(drop),
+            // If the parent cannot be made, the action reports why.
+            let _ = path.parent().map(fs::create_dir);
+            self.share(path.parent());
+            match action() {
+                Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound && tries < 20 => tries += 1,
+                result => return Ok(result?),
             }
         }
     }
@@ -165,24 +187,16 @@ impl Repository {
     /// Where the linked worktree with this `git_dir` stands.
     #[doc(hidden)]
     pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
-        let log = read_if_exists(&git_dir.join("logs/HEAD"))?.unwrap_or_default();
+        let log = self.head_reflog(git_dir)?;
         Ok(WorkState {
             head: self.head_commit(git_dir)?,
             branch: self.head_branch(git_dir)?,
             paused: self.paused_operation(git_dir)?,
-            left_behind: departures(&log).filter(|id| self.has_object(*id)).collect(),
+            left_behind: log.departures().filter(|id| self.has_object(*id)).collect(),
             worktrees: Vec::new(),
+            made_here: log.made_here().collect(),
+            tool_data: unknown_data(git_dir)?,
         })
-    }
-
-    /// The hook that git runs after a clone, if the repository has one, and its arguments.
-    #[doc(hidden)]
-    pub fn post_checkout_hook(&self, commit: Oid) -> Option<Vec<String>> {
-        let installed =
-            self.config("core.hookspath").is_some() || self.common_dir().join("hooks/post-checkout").exists();
-        let arguments =
-            format!("git hook run --ignore-missing post-checkout -- {} {commit} 1", self.hash_kind().null());
-        installed.then(|| arguments.split(' ').map(str::to_owned).collect())
     }
 
     /// Deletes `branch` if it is still at `expected` and checked out nowhere. Returns whether it is gone.
@@ -198,14 +212,6 @@ impl Repository {
     }
 }
 
-/// The detached commits that a HEAD with this reflog has been moved away from.
-pub(crate) fn departures(log: &[u8]) -> impl Iterator<Item = Oid> {
-    let moves = log
-        .lines()
-        .filter_map(|line| line.split_once_str("\tcheckout: moving from ")?.1.split_once_str(" to "));
-    moves.filter_map(|(from, _)| Oid::parse(from).ok())
-}
-
 fn line(prefix: &str, value: &Path) -> Vec<u8> {
     [prefix.as_bytes(), value.as_os_str().as_bytes(), b"\n"].concat()
 }
@@ -214,16 +220,4 @@ fn line(prefix: &str, value: &Path) -> Vec<u8> {
 fn write_line(file: &Path, prefix: &str, value: &Path) -> Result<()> {
     kill_point("write");
     Ok(fs::write(file, line(prefix, value)).doing("write", file)?)
-}
-
-fn retry_if_parent_vanishes(path: &Path, action: impl Fn() -> strawpot_fs::Result<()>) -> Result<()> {
-    let mut tries = 0;
-    loop {
-        // If the parent cannot be made, the action reports why.
-        let _ = path.parent().map(fs::create_dir);
-        match action() {
-            Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound && tries < 20 => tries += 1,
-            result => return Ok(result?),
-        }
-    }
 }

@@ -22,16 +22,17 @@ pub struct Marked {
 impl Repository {
     /// Merges two trees from the tree `base`, or without one, two commits from their merge base.
     pub fn merge_marked(&self, base: Option<Oid>, ours: Oid, theirs: Oid) -> Result<Marked> {
-        let (ours, theirs) = base.map_or(Ok((ours, theirs)), |base| self.as_commits([base, ours, theirs]))?;
+        let (ours, theirs) = match base {
+            Some(base) => self.as_commits(&[[base, ours, theirs]])?[0],
+            None => (ours, theirs),
+        };
         Ok(run_marked(self.git_with_attributes(MERGE_TREE), ours, theirs)?.0)
     }
 
     /// The merged tree, with each conflicting path as the tree `answer` has it.
     pub fn resolved_as(&self, marked: &Marked, answer: Oid) -> Result<Oid> {
-        marked
-            .paths
-            .iter()
-            .try_fold(marked.tree, |tree, path| self.tree_with(tree, path, self.entry_at(answer, path)?))
+        let answers = marked.paths.iter().map(|path| Ok((path.as_path(), self.entry_at(answer, path)?)));
+        self.tree_with(marked.tree, answers.collect::<Result<Vec<_>>>()?)
     }
 
     /// The files of `result`, a commit or a tree, with more conflict markers than any of the commits `sides`
@@ -78,10 +79,9 @@ impl Repository {
     }
 
     /// Nothing, unless it is a regular file of a readable size.
-    fn text_at(&self, tree: Oid, path: &Path) -> Result<Vec<u8>> {
+    pub fn text_at(&self, tree: Oid, path: &Path) -> Result<Vec<u8>> {
         let file = self.entry_at(tree, path)?.filter(|entry| entry.kind.is_regular());
-        let is_small =
-            |entry: &Entry| !self.gix().find_header(entry.id.0).is_ok_and(|it| it.size() > LARGEST_TEXT);
+        let is_small = |entry: &Entry| self.size_of(entry.id).is_none_or(|size| size <= LARGEST_TEXT);
         file.filter(is_small).map_or(Ok(Vec::new()), |entry| self.read_object(entry.id, "blob"))
     }
 

@@ -52,19 +52,13 @@ impl Repository {
         if theirs == base {
             return Ok(Merged::Clean(ours));
         }
-        let (ours, theirs) = self.as_commits([base, ours, theirs])?;
+        let (ours, theirs) = self.as_commits(&[[base, ours, theirs]])?[0];
         run_merge(git, ours, theirs)
-    }
-
-    /// `--merge-base` needs git 2.40; two children of one root say the same to 2.38.
-    pub(crate) fn as_commits(&self, [base, ours, theirs]: [Oid; 3]) -> Result<(Oid, Oid)> {
-        let root = Some(self.scaffold(base, None)?);
-        Ok((self.scaffold(ours, root)?, self.scaffold(theirs, root)?))
     }
 
     /// Many merges of trees, each given as base, ours and theirs, in one git process.
     pub fn merge_many(&self, merges: &[[Oid; 3]]) -> Result<Vec<Merged>> {
-        let pairs = merges.iter().map(|trees| self.as_commits(*trees)).collect::<Result<Vec<_>>>()?;
+        let pairs = self.as_commits(merges)?;
         let input =
             pairs.iter().flat_map(|(ours, theirs)| format!("{ours} {theirs}\n").into_bytes()).collect();
         let git = || self.git_with_attributes(MERGE_TREE);

@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use strawpot_fs::{children, kill_point, remove_within};
+use strawpot_fs::kill_point;
 
 use crate::command::Git;
 use crate::{Checkout, Error, Oid, Repository, Result};
@@ -58,12 +58,16 @@ impl RefUpdate {
 pub(crate) struct PreparedRefs {
     git: Git,
     child: Option<Child>,
+    repository: Repository,
+    names: Vec<String>,
 }
 
 impl PreparedRefs {
+    /// The updates are on the disk when this returns.
     pub(crate) fn commit(mut self) -> Result<()> {
         kill_point("commit-refs");
-        self.finish(b"commit\0")
+        self.finish(b"commit\0")?;
+        self.repository.sync_refs(self.names.iter().map(String::as_str))
     }
 
     fn finish(&mut self, last_words: &[u8]) -> Result<()> {
@@ -85,7 +89,7 @@ impl Drop for PreparedRefs {
 impl Repository {
     /// The object that a full ref name points at.
     pub fn read_ref(&self, name: &str) -> Result<Option<Oid>> {
-        if self.uses_reftable() {
+        if !self.has_plain_refs() {
             let found = self.git("rev-parse --quiet --verify --end-of-options").arg(name).run_optional()?;
             return found.map(|hex| Oid::parse(&hex)).transpose();
         }
@@ -133,13 +137,18 @@ impl Repository {
         if updates.is_empty() { Ok(()) } else { self.prepare_refs(None, updates, reason)?.commit() }
     }
 
-    /// Locks the refs. Run from the `checkout` that has one of them, git also locks and logs its HEAD.
+    /// Locks the refs, once all that they are to name is on the disk.
+    ///
+    /// Run from the `checkout` that has one of them, git also locks and logs its HEAD.
     pub(crate) fn prepare_refs(
         &self,
         checkout: Option<&Checkout>,
         updates: &[RefUpdate],
         reason: &str,
     ) -> Result<PreparedRefs> {
+        if updates.iter().any(|update| update.new.is_some()) {
+            self.sync_objects()?;
+        }
         let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
             let error = match self.try_prepare_refs(checkout, updates, reason) {
@@ -184,41 +193,22 @@ impl Repository {
         let subcommand = "update-ref -z --stdin -m";
         let mut git =
             checkout.map_or_else(|| self.git(subcommand), |checkout| checkout.git(subcommand)).arg(reason);
+        if self.uses_reftable() {
+            // All writers share one lock, for which git would wait only a tenth of a second.
+            git = git.config(format!("reftable.lockTimeout={}", LOCK_PATIENCE.as_millis()));
+        }
         let mut child = git.spawn(Stdio::piped())?;
         let sent = child.stdin.as_mut().is_some_and(|stdin| stdin.write_all(script.as_bytes()).is_ok());
         let replies = child.stdout.as_mut().filter(|_| sent).map(BufReader::new);
         let ready = replies.is_some_and(|replies| {
             replies.lines().map_while(std::io::Result::ok).any(|line| line == "prepare: ok")
         });
-        let mut prepared = PreparedRefs { git, child: Some(child) };
+        let names = updates.iter().map(|update| update.name.clone()).collect();
+        let mut prepared = PreparedRefs { git, child: Some(child), repository: self.clone(), names };
         if ready {
             return Ok(prepared);
         }
         prepared.finish(b"")?;
         Err(Error::unreadable("git's reply", "it did not confirm the ref update"))
     }
-
-    /// Clears what a killed git left on a ref, or on the refs below it. Only for refs that no one else writes.
-    #[doc(hidden)]
-    pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
-        let path = self.common_dir().join(name);
-        let mut locks = children(&path)?;
-        locks.retain(|lock| lock.extension().is_some_and(|extension| extension == "lock"));
-        locks.push(path.with_added_extension("lock"));
-        for lock in locks {
-            if !lock_is_released_soon(&lock) {
-                remove_within(self.common_dir(), &lock)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A git that outlived the process that started it lets go of its locks by itself.
-pub(crate) fn lock_is_released_soon(lock: &std::path::Path) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(1);
-    while lock.exists() && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    !lock.exists()
 }

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
+use crate::command::Git;
 use crate::{Error, Oid, Repository, Result, branch_ref};
+
+const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
 
 #[doc(hidden)]
 impl Repository {
@@ -36,13 +39,29 @@ impl Repository {
         git.arg(remote).arg(format!("{commit}:{}", branch_ref(branch))).run().map(drop)
     }
 
+    /// The remote that the user's work is based on. A topic branch often follows a fork, and so tells least.
+    pub fn followed_remote(&self, current: Option<&str>) -> Option<String> {
+        let remote_of = |branch: &str| self.config(&format!("branch.{branch}.remote"))?.to_str().ok();
+        let follows_another = |branch: &&str| {
+            self.config(&format!("branch.{branch}.merge"))
+                .is_some_and(|merge| merge != branch_ref(branch).as_bytes())
+        };
+        let branches = current.filter(follows_another).into_iter().chain(USUAL_DEFAULTS).chain(current);
+        let mut names = branches
+            .filter_map(remote_of)
+            .chain(self.config("checkout.defaultremote").and_then(|name| name.to_str().ok()));
+        names
+            .find(|name| self.remotes().any(|remote| remote == *name))
+            .map(str::to_owned)
+            .or_else(|| self.default_remote())
+    }
+
     /// The branch that `remote`'s HEAD names, as last seen, else `main` or `master` if it has one.
     pub fn remote_default_branch(&self, remote: &str) -> Result<Option<String>> {
         let prefix = format!("refs/remotes/{remote}/");
         let head =
             self.git("symbolic-ref --quiet").arg(format!("{prefix}HEAD")).run_optional()?.unwrap_or_default();
-        for branch in
-            head.trim_ascii().to_str_lossy().strip_prefix(&prefix).into_iter().chain(["main", "master"])
+        for branch in head.trim_ascii().to_str_lossy().strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULTS)
         {
             if self.read_ref(&format!("{prefix}{branch}"))?.is_some() {
                 return Ok(Some(branch.to_owned()));
@@ -51,38 +70,51 @@ impl Repository {
         Ok(None)
     }
 
-    /// Updates the remote-tracking branches, or gives up after `limit`.
-    pub fn fetch(&self, remote: &str, limit: Duration) -> Result<()> {
-        match self.fetch_once(remote, limit) {
+    /// Updates the remote-tracking branches, and returns the remote's present default branch if it
+    /// tells. Each step is given up after `limit`.
+    pub fn fetch(&self, remote: &str, limit: Duration) -> Result<Option<String>> {
+        let heads = run_within(self.git("ls-remote --symref --").arg(remote).arg("HEAD"), limit)?;
+        let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
+        let branch = values.next().and_then(|value| value.strip_prefix(b"ref: refs/heads/")?.to_str().ok());
+        let fetched = self.fetch_refs(remote, None, limit);
+        let Some((branch, tip)) = branch.zip(values.next().map(Oid::parse).transpose()?) else {
+            return fetched.map(|()| None);
+        };
+        // A clone of one branch does not fetch another by itself, and fails once its own is gone.
+        let tracking = format!("refs/remotes/{remote}/{branch}");
+        if self.read_ref(&tracking)? != Some(tip) {
+            self.fetch_refs(remote, Some(&format!("+{}:{tracking}", branch_ref(branch))), limit)?;
+        }
+        Ok(Some(branch.to_owned()))
+    }
+
+    fn fetch_refs(&self, remote: &str, refspec: Option<&str>, limit: Duration) -> Result<()> {
+        let options =
+            "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
+        let fetch = || run_within(self.git(options).arg(remote).args(refspec), limit).map(drop);
+        match fetch() {
             // Another fetch, such as an editor's, has moved the same branch.
-            Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => {
-                self.fetch_once(remote, limit)
-            }
+            Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => fetch(),
             fetched => fetched,
         }
     }
+}
 
-    fn fetch_once(&self, remote: &str, limit: Duration) -> Result<()> {
-        let options =
-            "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
-        let mut git = self.git(options).arg(remote);
-        let mut child = git.spawn(Stdio::null())?;
-        let deadline = Instant::now() + limit;
-        while child.try_wait().map_err(Error::NotInstalled)?.is_none() {
-            if Instant::now() > deadline {
-                // The whole group, transport included; on SIGTERM git removes its locks.
-                let group = rustix::process::Pid::from_child(&child);
-                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
-                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::CONT);
-                let _ = child.wait();
-                return Err(Error::Failed {
-                    command: "fetch".to_owned(),
-                    message: format!("no answer in {} s", limit.as_secs()),
-                });
-            }
-            std::thread::sleep(Duration::from_millis(5));
+fn run_within(mut git: Git, limit: Duration) -> Result<Vec<u8>> {
+    let mut child = git.spawn(Stdio::null())?;
+    let deadline = Instant::now() + limit;
+    while child.try_wait().map_err(Error::NotInstalled)?.is_none() {
+        if Instant::now() > deadline {
+            // The whole group, transport included; on SIGTERM git removes its locks.
+            let group = rustix::process::Pid::from_child(&child);
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::CONT);
+            let _ = child.wait();
+            let message = format!("no answer in {} s", limit.as_secs());
+            return Err(Error::Failed { command: "fetch".to_owned(), message });
         }
-        let output = child.wait_with_output().map_err(Error::NotInstalled)?;
-        if output.status.success() { Ok(()) } else { Err(git.failure(&output)) }
+        std::thread::sleep(Duration::from_millis(5));
     }
+    let output = child.wait_with_output().map_err(Error::NotInstalled)?;
+    if output.status.success() { Ok(output.stdout) } else { Err(git.failure(&output)) }
 }

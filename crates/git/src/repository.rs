@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bstr::ByteSlice;
 use strawpot_fs::{Context, read_if_exists};
@@ -23,6 +23,7 @@ struct Inner {
     gix: gix::ThreadSafeRepository,
     merge_bases: Mutex<BTreeMap<[Oid; 2], Oid>>,
     recent_diffs: Mutex<BTreeMap<[Oid; 2], Vec<Change>>>,
+    sync_note: OnceLock<PathBuf>,
 }
 
 impl std::fmt::Debug for Repository {
@@ -63,7 +64,11 @@ impl Repository {
     }
 
     pub(crate) fn open(common_dir: PathBuf, here: Option<Checkout>) -> Result<Self> {
-        let config = Config::read(&common_dir)?;
+        let top = match &here {
+            Some(here) if here.git_dir == common_dir => &here.work_tree,
+            _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).unwrap_or(&common_dir),
+        };
+        let config = Config::read(&common_dir, top)?;
         let main_work_tree = match (&here, config.values.get("core.worktree")) {
             (Some(here), _) if here.git_dir == common_dir => Some(here.work_tree.clone()),
             _ if config.values.get("core.bare").is_some_and(|bare| is_true(bare)) => None,
@@ -74,8 +79,17 @@ impl Repository {
         let options = gix::open::Options::isolated().open_path_as_is(true).with_trust(gix::sec::Trust::Full);
         let gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
             .map_err(|error| Error::unreadable(common_dir.display(), error))?;
-        let (merge_bases, recent_diffs) = Default::default();
-        Ok(Self(Arc::new(Inner { common_dir, main, here, config, gix, merge_bases, recent_diffs })))
+        let (merge_bases, recent_diffs, sync_note) = Default::default();
+        Ok(Self(Arc::new(Inner {
+            common_dir,
+            main,
+            here,
+            config,
+            gix,
+            merge_bases,
+            recent_diffs,
+            sync_note,
+        })))
     }
 
     /// The git directory that all worktrees share.
@@ -107,23 +121,9 @@ impl Repository {
         &self.0.config.conditional
     }
 
-    fn config_path(&self, key: &str) -> Option<PathBuf> {
-        let path = to_path(self.config(key)?);
-        Some(strawpot_fs::in_home(&path).unwrap_or(path))
-    }
-
-    /// The file that `core.<key>` names, or else the one called `default` in the user's folder for git.
-    pub(crate) fn users_file(&self, key: &str, default: &str) -> PathBuf {
-        let folder =
-            std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home().join(".config"), PathBuf::from);
-        self.config_path(&format!("core.{key}")).unwrap_or_else(|| folder.join("git").join(default))
-    }
-
-    /// The folders that the project's hooks may be in.
-    #[doc(hidden)]
-    pub fn hook_folders(&self) -> impl Iterator<Item = PathBuf> {
-        let configured = self.config_path("core.hookspath").map(|path| self.root().join(path));
-        [self.common_dir().join("hooks")].into_iter().chain(configured)
+    /// The keys that may have another value, or none, in a session's folder.
+    pub(crate) fn keys_set_by_place(&self) -> impl Iterator<Item = &str> {
+        self.0.config.set_by_place.iter().map(String::as_str)
     }
 
     pub(crate) fn config_keys(&self) -> impl Iterator<Item = &str> {
@@ -139,9 +139,8 @@ impl Repository {
         self.config("core.filemode").is_none_or(is_true)
     }
 
-    /// gix opens a reftable repository without complaint, and then finds no refs in it.
-    pub(crate) fn uses_reftable(&self) -> bool {
-        self.config("extensions.refstorage") == Some(b"reftable")
+    pub(crate) fn sync_note(&self) -> &OnceLock<PathBuf> {
+        &self.0.sync_note
     }
 
     pub(crate) fn gix(&self) -> gix::Repository {
@@ -175,10 +174,6 @@ impl Repository {
             _ => self.git(subcommand),
         }
     }
-}
-
-fn home() -> PathBuf {
-    std::env::var_os("HOME").unwrap_or_default().into()
 }
 
 fn is_true(value: &[u8]) -> bool {

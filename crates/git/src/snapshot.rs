@@ -5,26 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use strawpot_fs::{Context, lstat, lstat_within, remove_within, rename};
+use strawpot_fs::{lstat, lstat_within};
 
-use crate::command::{records, to_path, to_records};
-use crate::cone::{FULL, SPARSE};
-use crate::index::{Index, Marks, Scan, ScratchIndex, copy_index};
+use crate::command::{records, to_path};
+use crate::index::{Index, Marks, Scan, ScratchIndex, install_index};
+use crate::observer::APPLIED;
 use crate::submodule::SubmoduleState;
-use crate::{Checkout, Entry, EntryKind, Oid, Repository, Result};
+use crate::{Entry, EntryKind, Observer, Oid, Repository, Result};
 
 /// git tries every pathspec on every file, so past this many a full scan is quicker.
 const MOST_PATHSPECS: usize = 500;
-/// Lists the paths that [`Observer::apply`] changed. If the agent takes such a change back, the file
-/// is as it was created, and a strategy has no reason to call it touched.
-const APPLIED: &str = "applied";
-
-/// A git directory of our own, whose index remembers an environment's files as they were checked out.
-#[derive(Clone, Debug)]
-pub struct Observer {
-    repository: Repository,
-    git_dir: PathBuf,
-}
 
 pub struct SnapshotRequest<'a> {
     pub work_tree: &'a Path,
@@ -40,7 +30,10 @@ pub struct SnapshotRequest<'a> {
 }
 
 pub struct Snapshot {
+    /// The files, less what has been left out.
     pub tree: Oid,
+    /// The files as they are.
+    pub on_disk: Oid,
     /// Ignored files, and folders that are ignored whole.
     pub ignored: Vec<PathBuf>,
     /// Repositories inside the environment that hold something the tree cannot.
@@ -62,110 +55,35 @@ impl Snapshot {
         repository.are_filtered(self.index.checkout(), paths, filters)
     }
 
+    /// Gives `paths` these entries in the tree, whatever is on disk.
+    pub fn leave_out(&mut self, paths: &[(PathBuf, Option<Entry>)]) -> Result<()> {
+        if !paths.is_empty() {
+            self.index.set(paths.iter().map(|(path, entry)| (path.as_path(), *entry)))?;
+            self.tree = self.index.write_tree()?;
+        }
+        Ok(())
+    }
+
     /// Turns the files into those of the tree `files`, and the index into that of the tree `staged`.
+    /// What was left out stays on disk, unless `files` has a change there.
     pub fn switch(&self, repository: &Repository, files: Oid, staged: Oid) -> Result<()> {
-        self.index.switch(self.tree, files)?;
+        let left_out = repository.diff_trees(self.tree, self.on_disk)?;
+        let changed = repository.changed_paths(self.tree, files)?;
+        let on_disk = || left_out.iter().map(|change| (change.path.as_path(), change.after));
+        let files = repository.tree_with(files, on_disk().filter(|(path, _)| !changed.contains(*path)))?;
+        self.index.set(on_disk())?;
+        self.index.switch(self.on_disk, files)?;
         let unstaged = repository.diff_trees(files, staged)?;
         self.index.set(unstaged.iter().map(|change| (change.path.as_path(), change.after)))
     }
 
     /// Makes the index in `git_dir` match the tree, for after its branch has moved to that tree.
-    pub fn install_index(&self, git_dir: &Path) -> Result<()> {
-        let draft = git_dir.join("index.strawpot");
-        remove_within(git_dir, &draft)?;
-        copy_index(&self.index.written()?, &draft)?;
-        // Its date may have been put forward, and would hide the agent's next edit from its git.
-        let now = std::time::SystemTime::now();
-        let file = std::fs::File::open(&draft).doing("read", &draft)?;
-        if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
-            file.set_modified(now - std::time::Duration::from_secs(1)).doing("set the time of", &draft)?;
-        }
-        strawpot_fs::sync(&draft)?;
-        Ok(rename(&draft, &git_dir.join("index"))?)
+    pub fn install_index(&self, repository: &Repository, git_dir: &Path) -> Result<()> {
+        install_index(repository, &self.index.written()?, git_dir)
     }
 }
 
 impl Observer {
-    /// `name` must never be used twice.
-    pub fn new(repository: &Repository, name: &str) -> Self {
-        Self { repository: repository.clone(), git_dir: repository.own_dir().join(name) }
-    }
-
-    pub fn exists(&self) -> bool {
-        self.git_dir.join("index").exists()
-    }
-
-    /// Starts watching a checkout of `commit`. The git directory of a checkout that no agent has
-    /// touched yet lends its index, which saves reading every file later.
-    pub fn start(&self, commit: Oid, untouched_git_dir: Option<&Path>) -> Result<()> {
-        self.remove()?;
-        self.repository.make_git_dir(&self.git_dir, None, commit)?;
-        let draft = self.git_dir.join("index.new");
-        if let Some(source) = untouched_git_dir {
-            let cone = source.join("info/sparse-checkout");
-            if cone.exists() {
-                std::fs::create_dir(self.git_dir.join("info")).doing("create a folder in", &self.git_dir)?;
-                strawpot_fs::write_synced(&self.cone_file(), &std::fs::read(&cone).doing("read", &cone)?)?;
-            }
-            copy_index(&source.join("index"), &draft)?;
-            Marks::copy(source, &self.git_dir);
-        } else {
-            let git = self.repository.git("read-tree").config("core.splitIndex=false").config(FULL[0]);
-            git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
-        }
-        strawpot_fs::sync_all(&[strawpot_fs::children(&self.git_dir)?, vec![self.git_dir.clone()]].concat())?;
-        Ok(rename(&draft, &self.git_dir.join("index"))?)
-    }
-
-    pub fn remove(&self) -> Result<()> {
-        let own_dir = self.repository.own_dir();
-        remove_within(&own_dir, &self.git_dir)?;
-        let _ = std::fs::remove_dir(own_dir);
-        Ok(())
-    }
-
-    fn cone_file(&self) -> PathBuf {
-        self.git_dir.join("info/sparse-checkout")
-    }
-
-    fn checkout(&self, work_tree: &Path) -> Checkout {
-        Checkout { work_tree: work_tree.to_owned(), git_dir: self.git_dir.clone() }
-    }
-
-    fn scratch_index(&self, work_tree: &Path, scratch: &Path) -> Result<ScratchIndex> {
-        let settings = if self.cone_file().exists() { SPARSE } else { FULL };
-        Ok(ScratchIndex::copy(&self.repository, &self.checkout(work_tree), scratch)?.with_settings(settings))
-    }
-
-    /// Turns the files of a fresh checkout of `from` into those of `to` (both trees), uncommitted.
-    pub fn apply(&self, work_tree: &Path, from: Oid, to: Oid, scratch: &Path) -> Result<()> {
-        let index = self.scratch_index(work_tree, scratch)?;
-        index.switch(from, to)?;
-        strawpot_fs::sync(&index.written()?)?;
-        let paths = self.repository.changed_paths(from, to)?;
-        strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &to_records(paths))?;
-        // From here on these are the files as they were handed over, force-added ones included.
-        copy_index(&index.written()?, &self.git_dir.join("index"))
-    }
-
-    /// Gives the present time to the files that differ from `source`'s, or are newer there.
-    ///
-    /// Reused and layered files are older than a fresh checkout's. A build cache from `source` would
-    /// take its outputs for up to date with them.
-    pub fn outdate_caches(&self, work_tree: &Path, source: &Checkout) -> Result<()> {
-        let read = |git_dir: &Path| Index::read(&self.repository, &git_dir.join("index"));
-        let (ours, theirs) = (read(&self.git_dir)?, read(&source.git_dir)?);
-        for path in ours.behind(&theirs).chain(crate::status::uncommitted(source, &[])?) {
-            if lstat_within(work_tree, &path)?.is_some_and(|found| found.is_file()) {
-                let file = work_tree.join(path);
-                std::fs::File::open(&file)
-                    .and_then(|opened| opened.set_modified(std::time::SystemTime::now()))
-                    .doing("touch", &file)?;
-            }
-        }
-        Ok(())
-    }
-
     /// What `git add --all` would record in the environment, without running git there.
     pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
         let (repository, work_tree) = (&self.repository, request.work_tree);
@@ -191,6 +109,9 @@ impl Observer {
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.
         changed.extend(files_only_in(tracked, original).filter(|path| !tracked.skips(path)));
+        // git was told to overlook submodules, and so does not see a file or a link in the place of one.
+        changed.extend(original.submodules().map(|(path, _)| path).filter(|path| is_file(work_tree, path)));
+        self.follow_staging(&index, tracked, &mut changed)?;
         changed.retain(|path| !is_excluded(path));
         let unreadable = [index.absorb(changed)?, status.unreadable].concat();
 
@@ -235,12 +156,43 @@ impl Observer {
         nested_repositories.dedup();
         Ok(Snapshot {
             tree,
+            on_disk: tree,
             ignored,
             nested_repositories,
             unreadable,
             conflicted: tracked.has_conflicts(),
             index,
         })
+    }
+
+    /// Takes over what the agent has staged and the disk does not show. Adds to `changed` the files
+    /// that must then be read again.
+    fn follow_staging(
+        &self,
+        index: &ScratchIndex,
+        tracked: &Index,
+        changed: &mut BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let (repository, original) = (&self.repository, &*index.original);
+        // A rename that changes only case leaves the old name on disk too.
+        let old_names =
+            repository.same_on_disk(files_only_in(original, tracked), files_only_in(tracked, original));
+        changed.retain(|path| !old_names.contains(path));
+        index.set(old_names.iter().map(|path| (path.as_path(), None)))?;
+
+        // `git add --renormalize` changes no file, and what git makes of a file's line ends depends on its entry.
+        let mut restaged = Vec::from_iter(files_that_differ(original, tracked));
+        let mut paths = restaged.iter().map(|(path, _)| path).chain(changed.iter());
+        let has_new_rules = paths.any(|path| path.ends_with(".gitattributes"));
+        restaged.retain(|(path, entry)| {
+            (has_new_rules || !changed.contains(path))
+                && !tracked.skips(path)
+                && is_file(index.work_tree(), path)
+                && repository.has_object(entry.id)
+        });
+        index.set(restaged.iter().map(|(path, entry)| (path.as_path(), Some(*entry))))?;
+        changed.extend(restaged.into_iter().map(|(path, _)| path));
+        Ok(())
     }
 
     /// Where the files may have changed. `None` if only git can tell.
@@ -374,6 +326,17 @@ fn files_only_in<'a>(one: &'a Index, other: &'a Index) -> impl Iterator<Item = P
         let is_file = !matches!(entry.kind, EntryKind::Folder | EntryKind::Submodule);
         let is_safe = || path.split_str("/").all(|name| !matches!(name, b"" | b"." | b".."));
         (is_file && others.peek() != Some(&path) && is_safe()).then(|| to_path(path))
+    })
+}
+
+/// The regular files that both list, each with the entry of `other` where that is another.
+fn files_that_differ<'a>(one: &'a Index, other: &'a Index) -> impl Iterator<Item = (PathBuf, Entry)> {
+    let mut others = other.entries().peekable();
+    one.entries().filter_map(move |(path, ours)| {
+        while others.next_if(|(other, _)| *other < path).is_some() {}
+        let (_, theirs) = others.next_if(|(other, _)| *other == path)?;
+        (ours.id != theirs.id && ours.kind.is_regular() && theirs.kind.is_regular())
+            .then(|| (to_path(path), theirs))
     })
 }
 

@@ -152,7 +152,13 @@ impl Repository {
         Ok(found.iter().map(|path| path.components().collect()).collect())
     }
 
-    pub(crate) fn ignored_among(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    /// The checkout's ignored files, and the folders that are ignored whole. It looks into none of those.
+    pub fn ignored_paths(&self, checkout: &Checkout) -> Result<Vec<PathBuf>> {
+        let listing = checkout.git("ls-files -z --others --ignored --exclude-standard --directory").run()?;
+        Ok(records(&listing).map(|path| to_path(path).components().collect()).collect())
+    }
+
+    pub fn ignored_among(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         if paths.is_empty() {
             return Ok(Vec::new());
         }

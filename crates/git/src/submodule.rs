@@ -48,6 +48,13 @@ impl Repository {
         Ok(missing)
     }
 
+    /// The folders of the submodules that a checkout declares.
+    pub fn submodule_folders(&self, work_tree: &Path) -> Result<Vec<PathBuf>> {
+        let mut paths = declared_submodules(work_tree)?;
+        paths.retain(|path| path.iter().all(|name| name != "..") && path.is_relative());
+        Ok(paths.iter().map(|path| work_tree.join(path)).collect())
+    }
+
     fn clone_detached(&self, destination: &Path, commit: Oid) -> Result<()> {
         // Its remote-tracking refs mark what the project already has. Through hard links, a sandboxed
         // agent could overwrite the project's own objects.
@@ -80,18 +87,18 @@ impl Repository {
         scratch: &Path,
         ignored: &mut Vec<PathBuf>,
     ) -> Result<SubmoduleState> {
-        if !lstat_within(work_tree, path)?.is_some_and(|found| found.is_dir()) {
-            return Ok(SubmoduleState::Removed);
+        match lstat_within(work_tree, path)? {
+            Some(found) if found.is_dir() => {}
+            // It was only ever added to the index.
+            None if was.is_none() => return Ok(SubmoduleState::At(recorded)),
+            _ => return Ok(SubmoduleState::Removed),
         }
         let folder = work_tree.join(path);
         let declared =
             was.is_some() || declared_submodules(work_tree)?.iter().any(|declared| declared == path);
         let Some(git_dir) = git_dir_of(&folder)? else {
-            return Ok(match (declared, children(&folder)?.is_empty()) {
-                (true, true) => SubmoduleState::At(recorded),
-                (true, false) => SubmoduleState::HoldsWork,
-                (false, _) => SubmoduleState::Removed,
-            });
+            let is_empty = children(&folder)?.is_empty();
+            return Ok(if is_empty { SubmoduleState::At(recorded) } else { SubmoduleState::HoldsWork });
         };
         let quarantine = Quarantine::open(self, &git_dir, scratch)?;
         let Some(head) = quarantine.head()?.filter(|_| declared) else {

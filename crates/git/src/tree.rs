@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gix::objs::tree::EntryKind as GixKind;
+use gix::odb::pack::data::entry::Header;
 use serde::{Deserialize, Serialize};
 
 use crate::command::to_path;
@@ -48,6 +49,18 @@ impl From<GixKind> for EntryKind {
             GixKind::Link => Self::Symlink,
             GixKind::Commit => Self::Submodule,
             GixKind::Tree => Self::Folder,
+        }
+    }
+}
+
+impl From<EntryKind> for GixKind {
+    fn from(kind: EntryKind) -> Self {
+        match kind {
+            EntryKind::File => Self::Blob,
+            EntryKind::Executable => Self::BlobExecutable,
+            EntryKind::Symlink => Self::Link,
+            EntryKind::Submodule => Self::Commit,
+            EntryKind::Folder => Self::Tree,
         }
     }
 }
@@ -167,37 +180,48 @@ impl Repository {
         Ok(changes)
     }
 
-    /// `tree` with `entry`, or with nothing, at `path`.
+    /// `tree` with each entry, or with nothing, at its path.
     #[doc(hidden)]
-    pub fn tree_with(&self, tree: Oid, path: &Path, entry: Option<Entry>) -> Result<Oid> {
-        let (mut names, empty) = (path.iter(), Oid(self.hash_kind().empty_tree()));
-        let mut entries = self.list_tree(tree)?;
-        let Some(name) = names.next().map(Path::new) else { return Ok(tree) };
-        let (old, rest) = (entries.remove(name), names.as_path());
-        let folder = old.filter(|old| old.kind == EntryKind::Folder);
-        let new = match (folder, entry) {
-            _ if rest.as_os_str().is_empty() => entry,
-            (None, None) => old,
-            _ => {
-                let id = self.tree_with(folder.map_or(empty, |folder| folder.id), rest, entry)?;
-                (id != empty).then_some(Entry { kind: EntryKind::Folder, id })
-            }
-        };
-        if new == old {
+    pub fn tree_with<'a>(
+        &self,
+        tree: Oid,
+        entries: impl IntoIterator<Item = (&'a Path, Option<Entry>)>,
+    ) -> Result<Oid> {
+        let mut entries = Vec::from_iter(entries);
+        if entries.is_empty() {
             return Ok(tree);
         }
-        entries.extend(new.map(|new| (name.to_owned(), new)));
-        let mut listing = Vec::new();
-        for (name, Entry { kind, id }) in entries {
-            let object = match kind {
-                EntryKind::Folder => "tree",
-                EntryKind::Submodule => "commit",
-                _ => "blob",
+        let failed = |error: &dyn std::error::Error| Error::unreadable(format!("tree {tree}"), error);
+        let (data, gix) = (self.read_object(tree, "tree")?, self.gix());
+        let root = gix::objs::TreeRef::from_bytes(&data, self.hash_kind()).map_err(|error| failed(&error))?;
+        let mut editor = gix::objs::tree::Editor::new(root.into(), &gix.objects, self.hash_kind());
+        // Removals first, so that a file can take the place of a folder.
+        entries.sort_by_key(|(_, entry)| entry.is_some());
+        for (path, entry) in entries {
+            let names = path.iter().map(|name| bstr::BStr::new(name.as_bytes()));
+            let edited = match entry {
+                Some(entry) => editor.upsert(names, entry.kind.into(), entry.id.0),
+                None => editor.remove(names),
             };
-            listing.extend(format!("{} {object} {id}\t", kind.mode()).bytes());
-            listing.extend(name.as_os_str().as_bytes());
-            listing.push(0);
+            edited.map_err(|error| failed(&error))?;
         }
-        self.git("mktree -z --missing").input(listing).run_oid()
+        let mut new = Vec::new();
+        let edited = editor.write(|folder| {
+            let mut listing = Vec::new();
+            gix::objs::WriteTo::write_to(folder, &mut listing).map_err(|error| failed(&error))?;
+            let id = self.hash_object(gix::objs::Kind::Tree, &listing)?;
+            new.push(listing);
+            Ok::<_, Error>(id.0)
+        })?;
+        if edited != tree.0 {
+            self.store_objects(Header::Tree, &new)?;
+        }
+        Ok(Oid(edited))
+    }
+
+    /// The size of an object that the repository has.
+    #[doc(hidden)]
+    pub fn size_of(&self, id: Oid) -> Option<u64> {
+        self.gix().find_header(id.0).ok().map(|header| header.size())
     }
 }

@@ -76,7 +76,9 @@ impl Context {
 
     /// The same, for a caller who stands in `directory` of this project.
     pub(crate) fn at(&self, directory: &Path) -> Result<Self> {
-        Ok(Self { project: Project::find(directory, self.frontend.clone())?, ..self.clone() })
+        let project = Project::find(directory, self.frontend.clone())?;
+        project.repository().iter().for_each(|git| git.note_syncs_in(self.home.sync_note()));
+        Ok(Self { project, ..self.clone() })
     }
 
     /// The checkout whose config applies here: inside a session, never the one that its agent can edit.

@@ -1,5 +1,6 @@
 //! What the library tells, and asks, whoever presents it.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::{ConfigValue, FileStat, MergeStrategy, Result, Session};
@@ -175,6 +176,32 @@ pub enum Notice {
     Strategy(String),
     #[error("Cannot {action}. {cause}")]
     Trouble { action: String, cause: String },
+    #[error("{} that the session built on {} no longer on its branch, and did not come along", counted(*commits, "commit"), if *commits == 1 { "is" } else { "are" })]
+    BaseWithdrawn { commits: usize },
+    #[error("A power cut had damaged files of session {id}, which are now restored: {}", some_of(paths))]
+    Restored { id: String, paths: Vec<PathBuf> },
+    #[error(
+        "A power cut has destroyed commits of session {0} that git had not synced. Their changes remain as far as its files do"
+    )]
+    CommitsLost(String),
+    #[error("A power cut had left {} unreadable in the repository, now removed. `git fsck` tells whether any is missed", counted(*.0, "object"))]
+    DamagedObjects(usize),
+    #[error("{} led into your checkout, and {} to the session's own files there", some_of(.0), if .0.len() == 1 { "leads" } else { "lead" })]
+    VariablesRedirected(Vec<String>),
+    #[error("{} still leads to a file of your checkout, which the session does not have", some_of(.0))]
+    VariablesLeadOut(Vec<String>),
+    #[error("The Python environment {} is not active in the session, because it imports your checkout's code", some_of(.0))]
+    PythonDeactivated(Vec<PathBuf>),
+    #[error("The project's git hooks do not run on the session's own commits: {}", some_of(.0))]
+    NoHooks(Vec<PathBuf>),
+    #[error("{} is not copied in, because it is another checkout", some_of(.0))]
+    CheckoutsNotCopied(Vec<PathBuf>),
+    #[error("What the read-only role wrote does not land. It is in the discarded session {0}")]
+    ReviewWrote(String),
+    #[error(
+        "From inside a confined session a read-only role shares its files, so what it writes becomes part of the work"
+    )]
+    ReviewShares,
 }
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {
@@ -188,10 +215,10 @@ fn left_behind(uncommitted: usize, unpushed: usize) -> String {
     format!("your {}", parts.join(" and "))
 }
 
-/// The first few paths, and how many more there are.
-pub(crate) fn some_of(paths: &[PathBuf]) -> String {
+/// The first few paths or names, and how many more there are.
+pub(crate) fn some_of(paths: &[impl AsRef<OsStr>]) -> String {
     const SHOWN: usize = 5;
-    let names: Vec<_> = paths.iter().take(SHOWN).map(|path| path.to_string_lossy()).collect();
+    let names: Vec<_> = paths.iter().take(SHOWN).map(|path| path.as_ref().to_string_lossy()).collect();
     match paths.len().saturating_sub(SHOWN) {
         0 => names.join(", "),
         more => format!("{} and {more} more", names.join(", ")),

@@ -70,6 +70,11 @@ impl Home {
         self.project().join("locks")
     }
 
+    /// Says up to when the repository's objects are known to be on the disk.
+    pub(crate) fn sync_note(&self) -> PathBuf {
+        self.project().join("objects-synced")
+    }
+
     pub(crate) fn store(&self, strategy: &str) -> PathBuf {
         self.project().join("store").join(strategy)
     }

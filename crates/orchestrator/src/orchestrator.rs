@@ -73,10 +73,12 @@ impl Builder {
             if origin.is_some() {
                 project.directory = Home::resolve(&directory);
             }
+            let home = Home::new(root, &project.hash());
+            project.repository().iter().for_each(|git| git.note_syncs_in(home.sync_note()));
             let variables = std::env::vars_os()
                 .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
             Ok(Orchestrator(Arc::new(Context {
-                home: Home::new(root, &project.hash()),
+                home,
                 project,
                 strategies: self.strategies,
                 automatic: self.automatic,

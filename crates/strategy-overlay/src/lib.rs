@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use async_trait::async_trait;
-use strawpot_git::{PrivateRepository, Repository, Sharing};
+use strawpot_git::{Files, PrivateRepository, Repository, Sharing};
 use strawpot_orchestrator::{
     Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessSpec, Project,
     Protection, Sensitivity, Setting, SettingKind, StrategyError, StrategyResult, Sweep, blocking, host,
@@ -157,6 +157,8 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
     let commit = environment.require_commit()?;
     let view = View::of(environment);
     let (tree, is_sparse) = (repository.tree_of(commit)?, !environment.sparse.is_empty());
+    // A layer's files are old, and to give one a new time would copy it anyway.
+    let has_own_files = environment.provisions.fresh_times;
     view.begin()?;
     let private = PrivateRepository::new(repository, &environment.name, &view.git_dir());
     let provided = std::thread::scope(|scope| {
@@ -167,10 +169,12 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
         // Held until the view names its layers, from when nothing evicts them.
         let mut layers = Layers::lock(&Store::at(&environment.store))?;
         let mut stacked = included.freeze(&mut layers)?;
-        let checkout = base::provide(&mut layers, repository, tree, &environment.sparse)?;
-        driver.require_plain_names(&checkout)?;
-        view.take_index(&layers.store.layer(&checkout[0].id))?;
-        stacked.extend(checkout.into_iter().map(|layer| layer.id));
+        if !has_own_files {
+            let checkout = base::provide(&mut layers, repository, tree, &environment.sparse)?;
+            driver.require_plain_names(&checkout)?;
+            view.take_index(&layers.store.layer(&checkout[0].id))?;
+            stacked.extend(checkout.into_iter().map(|layer| layer.id));
+        }
         view.record(&Stack { driver, layers: stacked.clone() })?;
         layers.note_use(&stacked, environment);
         drop(layers);
@@ -178,6 +182,10 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
         git.join().map_err(|_| StrategyError::other("the git directory could not be made"))??;
         Ok::<_, StrategyError>(included.folders())
     })?;
+    if has_own_files {
+        let files = Files { work_tree: &view.upper(), index_dir: &view.git_dir(), cone: &environment.sparse };
+        repository.check_out(files, None, tree)?;
+    }
     view.mount()?.ok_or_else(|| view.lost())?;
     let mut created = Created::with_git_dir(view.git_dir());
     created.provided = provided;

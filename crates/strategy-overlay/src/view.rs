@@ -63,7 +63,7 @@ impl View {
         self.folder.join("git")
     }
 
-    fn upper(&self) -> PathBuf {
+    pub(crate) fn upper(&self) -> PathBuf {
         self.folder.join("upper")
     }
 
@@ -72,13 +72,23 @@ impl View {
         self.folder.join(format!("work-{mount}"))
     }
 
+    /// An overlay needs at least one lower folder.
+    fn nothing(&self) -> PathBuf {
+        self.folder.join("nothing")
+    }
+
     fn lowers(&self, stack: &Stack) -> Vec<PathBuf> {
+        if stack.layers.is_empty() {
+            return vec![self.nothing()];
+        }
         stack.layers.iter().map(|id| self.store.files_of(id)).collect()
     }
 
     pub(crate) fn begin(&self) -> StrategyResult<()> {
         self.store.create()?;
-        for folder in [self.folder.clone(), self.upper(), self.git_dir(), self.mount_point.clone()] {
+        for folder in
+            [self.folder.clone(), self.upper(), self.nothing(), self.git_dir(), self.mount_point.clone()]
+        {
             fs::create_dir(&folder).doing("create", &folder)?;
         }
         self.write_git_link(&self.upper())
@@ -108,6 +118,7 @@ impl View {
             fs::create_dir_all(git_dir.join("info"))
                 .and_then(|()| fs::write(git_dir.join("info/sparse-checkout"), cone))
                 .doing("write in", &git_dir)?;
+            strawpot_fs::sync(&git_dir.join("info/sparse-checkout"))?;
         }
         Ok(())
     }

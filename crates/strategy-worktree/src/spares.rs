@@ -60,6 +60,9 @@ impl<'a> Spares<'a> {
             fs::create_dir(path).doing("create", path)?;
             self.repository.check_out(self.files(path), None, commit)?;
         }
+        if reused && self.environment.provisions.fresh_times {
+            self.repository.touch_files(self.files(path))?;
+        }
         self.repository.mark_folders(self.files(path))?;
         let origin = self.own.join(ORIGIN);
         Ok(fs::write(&origin, [format!("{commit}\n").into(), self.conditions()?].concat())

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
-use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
+use super::disk::{
+    Version, exchange, inherit_permissions, link_or_copy, move_if_free, prune_parents, remove_empty_tree,
+};
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::witness::Witness;
@@ -97,8 +99,8 @@ impl Repository {
             None => (carry.from, self.tree_of(carry.to)?),
         };
         let receipt = self.commit(after, &[before], carry.reason, Authorship::Safekeeping)?;
-        let branch = (carry.commit && carry.tip != carry.to)
-            .then(|| RefUpdate::set(branch_ref(carry.branch), carry.to, Expect::At(carry.tip)));
+        let moved = carry.branch.filter(|_| carry.commit && carry.tip != carry.to);
+        let branch = moved.map(|branch| RefUpdate::set(branch_ref(branch), carry.to, Expect::At(carry.tip)));
         Ok(branch.into_iter().chain([RefUpdate::set(carry.receipt, receipt, Expect::Absent)]).collect())
     }
 }
@@ -111,8 +113,9 @@ impl Workspace {
             return Ok(Carried::Blocked(Obstacle::Paused(operation)));
         }
         let in_place = || {
-            let on_branch = repository.head_branch(git_dir)?.as_deref() == Some(carry.branch);
-            Ok::<_, Error>(on_branch && repository.branch_tip(carry.branch)? == Some(carry.tip))
+            let branch = repository.head_branch(git_dir)?;
+            let on_branch = carry.branch.is_none_or(|wanted| branch.as_deref() == Some(wanted));
+            Ok::<_, Error>(on_branch && repository.head_commit(git_dir)? == Some(carry.tip))
         };
         if !in_place()? {
             return Ok(Carried::Raced);
@@ -149,15 +152,21 @@ impl Workspace {
         }
         self.write_journal(&journal)?;
 
-        // With the branch and HEAD locked, no commit can slip in and record half of the change.
-        let refs = repository.prepare_refs(Some(&self.checkout), &updates, carry.reason)?;
-        if !in_place()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
+        // With the branch and HEAD locked, no commit can slip in and record half of the change. A reftable
+        // has one lock for all refs, which would stop all other work, so there the index's lock must do.
+        let lock_refs = || repository.prepare_refs(Some(&self.checkout), &updates, carry.reason);
+        let locked = (!repository.uses_reftable()).then(lock_refs).transpose()?;
+        if !in_place()? || !self.swap_files(&journal, &plan)? || self.is_writing_to_backups(&journal)? {
             return Ok(Carried::Raced);
         }
         for submodule in &plan.submodules {
             make_parents(&self.checkout.work_tree, &submodule.join(".git"))?;
         }
         self.replace_index(&plan)?;
+        let refs = locked.map_or_else(lock_refs, Ok)?;
+        if repository.uses_reftable() && !in_place()? {
+            return Ok(Carried::Raced);
+        }
         refs.commit()?;
         Ok(Carried::Done)
     }
@@ -212,7 +221,7 @@ impl Workspace {
         let mut new_folders = BTreeSet::new();
         for (number, FileChange { change, seen }) in deleted.into_iter().chain(written).enumerate() {
             let (file, staged) = (root.join(&change.path), self.staged(&change.path));
-            if repository.version_of(root, &change.path)? != *seen {
+            if !plan.respelled.contains(&change.path) && repository.version_of(root, &change.path)? != *seen {
                 return Ok(false);
             }
             if seen.is_some() {
@@ -243,13 +252,17 @@ impl Workspace {
     }
 
     /// Returns false if a file is no longer what the merge read.
-    fn swap_files(&self, journal: &Journal) -> Result<bool> {
+    fn swap_files(&self, journal: &Journal, plan: &Plan) -> Result<bool> {
         let root = &self.checkout.work_tree;
         for (number, swap) in journal.files.iter().enumerate() {
             if self.repository.version_of(root, &swap.path)? != swap.before
                 || !self.swap_file(number, swap)?
             {
                 return Ok(false);
+            }
+            // A folder may be what changes its case, and would keep its old name if it stayed.
+            if swap.after.is_none() && !plan.respelled.is_empty() {
+                prune_parents(root, &swap.path);
             }
         }
         let touched = journal.files.iter().map(|swap| &swap.path).chain(&journal.new_folders);

@@ -27,6 +27,11 @@ impl Repository {
         }
     }
 
+    /// Whether the file's bytes are those of `entry`, with no filter between.
+    pub(crate) fn holds_exactly(&self, root: &Path, path: &Path, entry: Entry) -> Result<bool> {
+        Ok(self.version_of(root, path)?.is_some_and(|version| version.0.id == entry.id))
+    }
+
     fn read_version(&self, root: &Path, path: &Path) -> Result<Option<Version>> {
         let Some(found) = lstat_within(root, path)?.filter(|found| !found.is_dir()) else { return Ok(None) };
         let file = root.join(path);

@@ -33,7 +33,9 @@ impl Workspace {
         for file in BTreeSet::from_iter(above).iter().filter(|file| paths().all(|path| path != *file)) {
             if lstat_within(&self.checkout.work_tree, file)?.is_some_and(|found| found.is_file()) {
                 let id = self.checkout.git("hash-object -w --no-filters --").arg(file).run_oid()?;
-                tree = self.repository.tree_with(tree, file, Some(Entry { kind: EntryKind::File, id }))?;
+                tree = self
+                    .repository
+                    .tree_with(tree, [(&**file, Some(Entry { kind: EntryKind::File, id }))])?;
             }
         }
         Ok(Some(tree))

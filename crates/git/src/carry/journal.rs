@@ -12,7 +12,8 @@ use strawpot_fs::{
 use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree};
 use super::{LeftAlone, Recovered};
 use crate::index::{Index, ScratchIndex};
-use crate::refs::{LOCK_PATIENCE, lock_is_released_soon};
+use crate::ref_storage::happens_soon;
+use crate::refs::LOCK_PATIENCE;
 use crate::{Change, Checkout, Error, Oid, Repository, Result};
 
 const FORMAT: u32 = 1;
@@ -75,6 +76,7 @@ fn owner_file(checkout: &Checkout) -> PathBuf {
 impl Workspace {
     fn new(repository: &Repository, checkout: &Checkout, mut owner: FileLock) -> Result<Self> {
         owner.keep_file(true);
+        repository.share([owner_file(checkout)]);
         let folder = checkout.git_dir.join(FOLDER);
         let near = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
         let shelf = if near { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
@@ -94,6 +96,7 @@ impl Workspace {
     pub(super) fn create_folders(&self) -> Result<()> {
         kill_point("mkdir");
         fs::create_dir(&self.folder).doing("create", &self.folder)?;
+        self.repository.share([&self.folder]);
         if self.shelf != self.folder {
             fs::create_dir(&self.shelf).doing("create", &self.shelf)?;
             fs::write(self.shelf.join(".gitignore"), "*\n").doing("write in", &self.shelf)?;
@@ -151,7 +154,10 @@ impl Workspace {
     pub(super) fn write_journal(&self, journal: &Journal) -> Result<()> {
         let text =
             serde_json::to_vec(journal).map_err(|error| Error::unreadable("the landing journal", error))?;
-        Ok(write_synced(&self.journal_file(), &text)?)
+        write_synced(&self.journal_file(), &text)?;
+        // After a crash, any user of the repository may have to roll it back.
+        self.repository.share_all(&self.folder);
+        Ok(())
     }
 
     fn read_journal(&self) -> Result<Option<Journal>> {
@@ -189,21 +195,22 @@ impl Workspace {
 
     /// A lock that holds our commit's id is ours, and so is the empty one that git takes on HEAD with it.
     fn clear_ref_lock(&self, journal: &Journal) -> Result<()> {
-        let common_dir = self.repository.common_dir();
-        let lock = common_dir.join(&journal.deciding_ref).with_added_extension("lock");
+        let (refs_dir, own_refs) =
+            (self.repository.refs_dir(), self.repository.refs_dir_of(&self.checkout.git_dir));
+        let lock = refs_dir.join(&journal.deciding_ref).with_added_extension("lock");
         let is_ours = || {
             Ok::<_, Error>(
                 read_if_exists(&lock)?.is_some_and(|text| Oid::parse(&text).ok() == Some(journal.commit)),
             )
         };
-        if is_ours()? && !lock_is_released_soon(&lock) && is_ours()? {
-            let head_lock = self.checkout.git_dir.join("HEAD.lock");
+        if is_ours()? && !happens_soon(|| !lock.exists()) && is_ours()? {
+            let head_lock = own_refs.join("HEAD.lock");
             if journal.deciding_ref.starts_with("refs/heads/")
                 && lstat(&head_lock)?.is_some_and(|found| found.len() == 0)
             {
-                remove_within(&self.checkout.git_dir, &head_lock)?;
+                remove_within(&own_refs, &head_lock)?;
             }
-            remove_within(common_dir, &lock)?;
+            remove_within(&refs_dir, &lock)?;
         }
         Ok(())
     }
@@ -269,11 +276,14 @@ impl Workspace {
 
     /// Keeps the earlier version of a file that cannot be put back.
     fn rescue(&self, number: usize, swap: &Swap, commit: Oid) -> Result<Option<PathBuf>> {
-        let folder = self.checkout.git_dir.join("strawpot-rescued").join(commit.short());
+        let rescued = self.checkout.git_dir.join("strawpot-rescued");
+        let folder = rescued.join(commit.short());
         let copy = folder.join(&swap.path);
         if lstat(&self.backup(number))?.is_some() && lstat(&copy)?.is_none() {
             fs::create_dir_all(copy.parent().unwrap_or(&folder)).doing("create", &folder)?;
             strawpot_fs::copy_file(&self.backup(number), &copy)?;
+            self.repository.share_all(&rescued);
+            strawpot_fs::sync_trees(&rescued, std::slice::from_ref(&folder))?;
         }
         Ok(lstat(&copy)?.map(|_| copy))
     }
@@ -311,7 +321,9 @@ impl Workspace {
         if self.shelf != self.folder {
             remove_within(&self.checkout.work_tree, &self.shelf)?;
         }
-        Ok(remove_within(&self.checkout.git_dir, &self.folder)?)
+        remove_within(&self.checkout.git_dir, &self.folder)?;
+        // Or a power cut could bring the lock back, and shut the user's git out.
+        Ok(strawpot_fs::sync(&self.checkout.git_dir)?)
     }
 }
 

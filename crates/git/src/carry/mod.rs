@@ -24,8 +24,9 @@ use crate::{Checkout, Oid, Operation};
 pub struct Carry<'a> {
     /// `None` if the branch is checked out nowhere: then only the ref moves.
     pub checkout: Option<&'a Checkout>,
-    /// The branch that the checkout must be on, and the commit it must be at.
-    pub branch: &'a str,
+    /// The branch that the checkout must be on. An uncommitted change needs none.
+    pub branch: Option<&'a str>,
+    /// The commit that it must be at.
     pub tip: Oid,
     /// The change is the difference between these two commits.
     pub from: Oid,

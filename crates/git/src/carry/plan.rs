@@ -23,6 +23,8 @@ pub(super) struct Plan {
     pub(super) skipped: Vec<PathBuf>,
     pub(super) assumed_unchanged: Vec<PathBuf>,
     pub(super) files: Vec<FileChange>,
+    /// New paths that are only another spelling of one that goes.
+    pub(super) respelled: BTreeSet<PathBuf>,
     /// Submodules that need an empty folder, as after a clone.
     pub(super) submodules: Vec<PathBuf>,
     /// Trees of the files before and after, exact for every path that changes.
@@ -55,6 +57,8 @@ pub(super) fn plan(
         };
     let incoming = repository.diff_trees(from, to)?;
 
+    let respelled = repository.respelled(&incoming);
+
     let mut files = Files {
         repository,
         root: &checkout.work_tree,
@@ -62,7 +66,8 @@ pub(super) fn plan(
         copy: &copy,
         staged,
         tree: staged,
-        seen: BTreeMap::new(),
+        // The disk would answer for them with the file that goes.
+        seen: respelled.iter().map(|path| (path.clone(), None)).collect(),
     };
     files.read(&incoming, witness)?;
     let in_the_way = files.untracked_under(&incoming, carry.commit);
@@ -95,6 +100,7 @@ pub(super) fn plan(
         assumed_unchanged: entries_that(&|change| index.assumes_unchanged(&change.path)),
         index: index_changes,
         files: Vec::new(),
+        respelled,
         submodules: Vec::new(),
         trees: [files.tree, merged],
     };
@@ -113,7 +119,7 @@ pub(super) fn plan(
             plan.files.push(FileChange { change, seen });
         }
     }
-    let in_the_way = obstructions(&checkout.work_tree, &plan.files)?;
+    let in_the_way = obstructions(&checkout.work_tree, &plan)?;
     Ok(if in_the_way.is_empty() { Ok(plan) } else { Err(Obstacle::InTheWay(in_the_way)) })
 }
 
@@ -185,14 +191,14 @@ impl Files<'_> {
 }
 
 /// Files that stand where a folder must go, and folders with files where a file must go.
-fn obstructions(root: &Path, files: &[FileChange]) -> Result<Vec<PathBuf>> {
+fn obstructions(root: &Path, Plan { files, respelled, .. }: &Plan) -> Result<Vec<PathBuf>> {
     let leaving: BTreeSet<_> = files
         .iter()
         .filter(|file| file.change.after.is_none())
         .map(|file| file.change.path.as_path())
         .collect();
     let mut found = BTreeSet::new();
-    for file in files.iter().filter(|file| file.seen.is_none()) {
+    for file in files.iter().filter(|file| file.seen.is_none() && !respelled.contains(&file.change.path)) {
         for folder in file.change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
             if lstat_within(root, folder)?.is_some_and(|found| !found.is_dir()) && !leaving.contains(folder) {
                 found.insert(folder.to_owned());

@@ -8,6 +8,7 @@ mod excerpt;
 mod marks;
 mod scan;
 mod scratch;
+mod touch;
 mod trees;
 
 use std::collections::BTreeSet;
@@ -32,6 +33,13 @@ use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
 /// The contents of an index file.
 #[derive(Clone)]
 pub(crate) struct Index(gix::index::State);
+
+pub(crate) struct AsRead {
+    pub(crate) entry: Entry,
+    /// Its low 32 bits.
+    pub(crate) size: u32,
+    pub(crate) changed_at: SystemTime,
+}
 
 impl Index {
     /// A missing file reads as empty.
@@ -162,6 +170,17 @@ impl Index {
         })
     }
 
+    /// What git noted when it last read or wrote the file.
+    pub(crate) fn as_read(&self, path: &Path) -> Option<AsRead> {
+        let entry = self.find(path.as_os_str().as_bytes())?;
+        let changed = Duration::new(entry.stat.ctime.secs.into(), entry.stat.ctime.nsecs.min(999_999_999));
+        Some(AsRead {
+            entry: describe(entry),
+            size: entry.stat.size,
+            changed_at: SystemTime::UNIX_EPOCH + changed,
+        })
+    }
+
     fn has_flag(&self, path: &Path, flag: Flags) -> bool {
         self.find(path.as_os_str().as_bytes()).is_some_and(|entry| entry.flags.contains(flag))
     }
@@ -240,6 +259,22 @@ fn describe(entry: &gix::index::Entry) -> Entry {
 
 pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
     copy_opened(&File::open(from).doing("read", from)?, to)
+}
+
+/// Replaces the index in `git_dir` with a copy, which is on the disk before it has the name.
+pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path) -> Result<()> {
+    let draft = git_dir.join("index.strawpot");
+    strawpot_fs::remove_within(git_dir, &draft)?;
+    copy_index(from, &draft)?;
+    // Its date may have been put forward, and would hide the next edit from git.
+    let now = SystemTime::now();
+    let file = File::open(&draft).doing("read", &draft)?;
+    if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
+        file.set_modified(now - Duration::from_secs(1)).doing("set the time of", &draft)?;
+    }
+    repository.share([&draft]);
+    strawpot_fs::sync(&draft)?;
+    Ok(strawpot_fs::rename(&draft, &git_dir.join("index"))?)
 }
 
 /// Through one descriptor, content and time belong together even if git replaces the file.

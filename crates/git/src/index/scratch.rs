@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
+use gix::odb::pack::data::entry::Header;
 use strawpot_fs::Context;
 
 use super::excerpt::Excerpt;
@@ -204,8 +205,9 @@ impl ScratchIndex {
         let _ = fs::remove_file(file.with_extension("lock"));
         let mut git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
         let (common_dir, conditional) = (self.repository.common_dir(), self.repository.conditional_config());
-        if !git_dir.starts_with(common_dir) && !conditional.is_empty() {
-            // No `includeIf "gitdir:"` matches here. The repository's own file comes last, as it does for git.
+        let is_ours = !git_dir.starts_with(common_dir) || git_dir.starts_with(self.repository.own_dir());
+        if is_ours && !conditional.is_empty() {
+            // An `includeIf` may not match here. The repository's own file comes last, as it does for git.
             for file in conditional.iter().chain([&common_dir.join("config")]) {
                 git = git.config(OsString::from_iter(["include.path=".as_ref(), file.as_os_str()]));
             }
@@ -324,7 +326,7 @@ impl ScratchIndex {
             new.push(listing);
             true
         })?;
-        self.repository.store_trees(&new)?;
+        self.repository.store_objects(Header::Tree, &new)?;
         Ok(tree)
     }
 }

@@ -1,15 +1,13 @@
 //! An index's cache of trees, with which only the folders that changed are hashed again.
 
 use std::collections::HashMap;
-use std::io::Write;
 
 use bstr::ByteSlice;
 use gix::index::entry::Flags;
 use gix::index::extension::Tree;
-use gix::odb::pack::data::{Version, entry::Header, header};
 
 use super::{Index, describe};
-use crate::{EntryKind, Error, Oid, Repository, Result};
+use crate::{EntryKind, Oid, Repository, Result};
 
 impl Index {
     pub(super) fn forget_trees_above(&mut self, path: &[u8]) {
@@ -99,32 +97,9 @@ impl Hasher<'_> {
             }
             rest = &rest[taken..];
         }
-        node.id = gix::objs::compute_hash(self.state.object_hash(), gix::objs::Kind::Tree, &listing)
-            .map_err(|error| Error::unreadable("a new tree", error))?;
+        node.id = self.repository.hash_object(gix::objs::Kind::Tree, &listing)?.0;
         is_whole &= (self.is_stored)(Oid(node.id), listing);
         node.num_entries = count.filter(|_| is_whole);
         Ok(())
-    }
-}
-
-impl Repository {
-    /// Through git, which syncs them together, and each before it has a name.
-    pub(super) fn store_trees(&self, trees: &[Vec<u8>]) -> Result<()> {
-        let pack = || {
-            let count = trees.len().try_into().map_err(std::io::Error::other)?;
-            let mut pack = header::encode(Version::V2, count).to_vec();
-            for tree in trees {
-                Header::Tree.write_to(tree.len() as u64, &mut pack)?;
-                let mut packer =
-                    gix::zlib::stream::deflate::Write::new(&mut pack, gix::zlib::Compression::BEST_SPEED);
-                packer.write_all(tree).and_then(|()| packer.flush())?;
-            }
-            let mut hasher = gix::hash::hasher(self.hash_kind());
-            hasher.update(&pack);
-            pack.extend(hasher.try_finalize().map_err(std::io::Error::other)?.as_slice());
-            Ok::<_, std::io::Error>(pack)
-        };
-        let pack = pack().map_err(|error| Error::unreadable("the new trees", error))?;
-        self.git("unpack-objects -q").input(pack).run().map(drop)
     }
 }

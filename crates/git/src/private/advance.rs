@@ -6,7 +6,7 @@ use std::path::Path;
 
 use strawpot_fs::{Context, lstat_within, make_room, remove_within};
 
-use super::{PrivateRepository, config_line};
+use super::PrivateRepository;
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
 /// Makes a new file below a folder that an agent has had, never through one of its links.
@@ -36,6 +36,7 @@ impl Repository {
                 let mut copy = replace(git_dir, format!("objects/pack/pack-{tip}.{extension}").as_ref())?;
                 fs::File::open(pack.with_extension(extension))
                     .and_then(|mut file| std::io::copy(&mut file, &mut copy))
+                    .and_then(|_| copy.sync_data())
                     .doing("copy", &pack)?;
             }
         }
@@ -52,11 +53,14 @@ impl PrivateRepository {
     /// Leads it to the objects and config of a project that has been moved.
     pub fn relocate(&self) -> Result<()> {
         let config = self.repository.common_dir().join("config");
+        if self.repository.filter_folders()?.iter().any(|name| self.git_dir.join(name).is_symlink()) {
+            self.repository.link_filter_folders(&self.git_dir, self.repository.common_dir())?;
+        }
         self.replace_line("objects/info/alternates", b"/", &self.repository.alternates_line())?;
         self.replace_line(
             "config",
             b"\tpath = \"",
-            &config_line("path", config.as_os_str().as_encoded_bytes()),
+            &crate::config::line("path", config.as_os_str().as_encoded_bytes()),
         )
     }
 

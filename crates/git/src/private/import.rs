@@ -12,8 +12,9 @@ use strawpot_fs::{Context, children, lstat_within, walk};
 use super::{START_FILE, lines_of};
 use crate::checkout::paused_by_files;
 use crate::command::line_to_path;
-use crate::linked::departures;
 use crate::quarantine::Quarantine;
+use crate::reflog::Reflog;
+use crate::tool_data::unknown_data;
 use crate::{Error, Oid, Repository, Result, WorkState};
 
 const LARGEST_FILE: u64 = 256 << 20;
@@ -75,18 +76,23 @@ impl Repository {
         if git_dir.join("reftable").exists() {
             return Err(Error::unreadable("the session's refs", "they were moved to a reftable"));
         }
-        let (branches, head_text) = (refs_in(git_dir, "refs/heads/")?, read(git_dir, "HEAD")?);
+        let (refs, head_text) = (refs_in(git_dir, "refs/")?, read(git_dir, "HEAD")?);
         let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
-        let head = branch.map_or_else(|| Oid::parse(&head_text).ok(), |branch| branches.get(branch).copied());
+        let head = branch.map_or_else(
+            || Oid::parse(&head_text).ok(),
+            |branch| refs.get(&[b"heads/", branch].concat()).copied(),
+        );
         let at_start: BTreeSet<_> =
             read(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
 
-        let mut others: BTreeSet<_> = branches.into_values().collect();
-        others.extend(departures(&read(git_dir, "logs/HEAD")?));
-        others.extend(Oid::parse(&read(git_dir, "refs/stash")?));
-        let stashes = read(git_dir, "logs/refs/stash")?;
-        others.extend(stashes.lines().filter_map(|line| Oid::parse(line.split_str(" ").nth(1)?).ok()));
-        others.extend(refs_in(git_dir, "refs/tags/")?.into_values());
+        let log = Reflog::from_file(&read(git_dir, "logs/HEAD")?);
+        let mut others: BTreeSet<_> = log.departures().collect();
+        others.extend(Reflog::from_file(&read(git_dir, "logs/refs/stash")?).values());
+        // Tags, notes and the stash, and whatever other tools keep under refs of their own.
+        let is_a_copy = |name: &[u8]| {
+            ["remotes/", "prefetch/", "bisect/"].iter().any(|start| name.starts_with_str(start))
+        };
+        others.extend(refs.iter().filter(|(name, _)| !is_a_copy(name)).map(|(_, id)| *id));
         let mut worktrees = Vec::new();
         for added in added_worktrees(git_dir)? {
             others.extend(Oid::parse(&read(git_dir, added.join("HEAD"))?));
@@ -114,6 +120,8 @@ impl Repository {
             paused: paused_by_files(git_dir),
             left_behind: others.into_iter().filter(is_commit).collect(),
             worktrees,
+            made_here: log.made_here().collect(),
+            tool_data: unknown_data(git_dir)?,
         })
     }
 

@@ -12,9 +12,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use strawpot_fs::{Context, children, read_if_exists, sync_all};
+use strawpot_fs::{Context, children, read_if_exists, sync, sync_trees};
 
 use crate::command::to_path;
+use crate::config::setting;
 use crate::{Authorship, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Lists where the branches and tags were, so that import can tell which the agent moved.
@@ -127,10 +128,11 @@ impl PrivateRepository {
                 .doing("write", &file)?;
             written.push(file);
         }
-        sync_all(&written)?;
         if sharing == Sharing::Host {
             self.copy_hooks()?;
+            repository.link_filter_folders(&self.git_dir, common_dir)?;
         }
+        sync_trees(&self.git_dir, &[written, vec![self.git_dir.join("hooks")]].concat())?;
         if sharing == Sharing::Nothing {
             self.copy_history(&[tips, tags].concat())
         } else {
@@ -177,7 +179,8 @@ impl PrivateRepository {
         git.arg("--stdout")
             .input(lines_of(tips))
             .run_into(fs::File::create(&pack).doing("create", &pack)?)?;
-        self.repository.git("index-pack").arg(pack).run().map(drop)
+        self.repository.git("index-pack").arg(&pack).run()?;
+        Ok(sync(&pack)?)
     }
 
     fn copy_hooks(&self) -> Result<()> {
@@ -201,10 +204,7 @@ impl PrivateRepository {
     fn config(&self, sparse: bool, sharing: Sharing) -> Vec<u8> {
         let repository = &self.repository;
         let mut text = Vec::new();
-        let mut set = |key: &str, value: &[u8]| {
-            let (section, name) = key.split_once('.').unwrap_or_default();
-            text.extend([format!("[{section}]\n").into_bytes(), config_line(name, value)].concat());
-        };
+        let mut set = |key: &str, value: &[u8]| text.extend(setting(key, value));
         if sharing == Sharing::Host {
             // Their conditions may hold only at the project's path. The capital tells them from the
             // line below, which changes when the project moves.
@@ -228,21 +228,11 @@ impl PrivateRepository {
             // In a container the folders outside the cone are empty mounts, which git would take for files.
             set("sparse.expectFilesOutsideOfPatterns", b"true");
         }
-        let fixed = [
-            ("core.bare", "false"),
-            ("core.logAllRefUpdates", "true"),
-            ("core.fsmonitor", "false"),
-            ("gc.auto", "0"),
-            ("maintenance.auto", "false"),
-        ];
+        let fixed = [("core.bare", "false"), ("core.logAllRefUpdates", "true"), ("core.fsmonitor", "false")];
         fixed.into_iter().for_each(|(key, value)| set(key, value.as_bytes()));
+        text.extend(repository.agent_settings(sharing == Sharing::Host));
         text
     }
-}
-
-fn config_line(name: &str, value: &[u8]) -> Vec<u8> {
-    let quoted = value.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
-    [format!("\t{name} = \"").as_bytes(), &quoted, b"\"\n"].concat()
 }
 
 fn lines_of(ids: &[Oid]) -> Vec<u8> {

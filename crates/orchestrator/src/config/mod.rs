@@ -129,6 +129,7 @@ pub(crate) struct AgentConfig {
     pub(crate) env: Vec<String>,
     pub(crate) pad_leading_dash: bool,
     pub(crate) own_files: Vec<PathBuf>,
+    pub(crate) local_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -175,6 +175,9 @@ impl Schema {
             ),
             Setting::new("agents.*.own_files", Folders, Never)
                 .about("Files and folders that the agent keeps for itself, which never land."),
+            Setting::new("agents.*.local_files", Folders, Never).about(
+                "The user's own instructions for the agent, in any folder. Ignored ones are copied in.",
+            ),
             Setting::new("teams.*.tasks", SettingKind::Tasks, Sensitivity::IfCommands)
                 .about("One session each."),
         ]);

@@ -3,7 +3,7 @@
 use strawpot_fs::Writer;
 use strawpot_git::{Carried, Carry, Checkout, Obstacle, Reservation, Switch};
 
-use super::{Attempt, Destination, TRIES};
+use super::{Attempt, DETACHED, Destination, TRIES};
 use crate::frontend::some_of;
 use crate::lifecycle::Hold;
 use crate::session::{Held, Pending, Since, Stage};
@@ -41,7 +41,7 @@ impl Held<'_> {
         }
         let carry = Carry {
             checkout: checkout.as_ref(),
-            branch,
+            branch: (branch != DETACHED).then_some(branch),
             tip,
             from,
             to,
@@ -52,8 +52,15 @@ impl Held<'_> {
         let carried = self.carry_aloud(&carry, reserved);
         if self.settle_pending()? {
             if checkout.is_none() {
-                self.context
-                    .tolerate(|| format!("look for a switch to {branch}"), self.follow_switch(&carry));
+                self.context.tolerate(
+                    || format!("look for a switch to {branch}"),
+                    self.follow_switch(branch, &carry),
+                );
+            } else {
+                self.context.tolerate(
+                    || "look for moved submodules".to_owned(),
+                    self.warn_of_moved_submodules(from, to),
+                );
             }
             return Ok(Ok(true));
         }
@@ -71,23 +78,21 @@ impl Held<'_> {
     }
 
     /// Brings a landing that only moved its branch into a checkout that was switching to it.
-    fn follow_switch(&self, landed: &Carry<'_>) -> Result<()> {
-        let checkout =
-            match self.repository()?.await_late_switch(landed.branch, &self.context.home.worktrees())? {
-                None => return Ok(()),
-                Some(Switch::Undecided(checkout)) => checkout,
-                Some(Switch::Arrived(checkout)) => {
-                    let receipt = &format!("{}-checkout", landed.receipt);
-                    let carry = Carry { checkout: Some(&checkout), tip: landed.to, receipt, ..*landed };
-                    let mut tries = (0..TRIES).map(|_| self.carry_aloud(&carry, None));
-                    if let Some(Ok(Carried::Done)) = tries.find(|tried| !matches!(tried, Ok(Carried::Raced)))
-                    {
-                        return Ok(());
-                    }
-                    checkout
+    fn follow_switch(&self, branch: &str, landed: &Carry<'_>) -> Result<()> {
+        let checkout = match self.repository()?.await_late_switch(branch, &self.context.home.worktrees())? {
+            None => return Ok(()),
+            Some(Switch::Undecided(checkout)) => checkout,
+            Some(Switch::Arrived(checkout)) => {
+                let receipt = &format!("{}-checkout", landed.receipt);
+                let carry = Carry { checkout: Some(&checkout), tip: landed.to, receipt, ..*landed };
+                let mut tries = (0..TRIES).map(|_| self.carry_aloud(&carry, None));
+                if let Some(Ok(Carried::Done)) = tries.find(|tried| !matches!(tried, Ok(Carried::Raced))) {
+                    return Ok(());
                 }
-            };
-        let branch = landed.branch.to_owned();
+                checkout
+            }
+        };
+        let branch = branch.to_owned();
         self.context.notice(Notice::SwitchedMeanwhile { checkout: checkout.work_tree, branch });
         Ok(())
     }

@@ -2,12 +2,13 @@
 //!
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
-use strawpot_git::{Authorship, Expect, Marked, RefUpdate};
+use strawpot_git::{Authorship, Expect, Marked, RefUpdate, branch_ref};
 
 use super::fork::ForkKind;
-use crate::lifecycle::capture::Observed;
-use crate::session::Held;
-use crate::{Error, GitDirectory, MergeStrategy, Notice, Oid, Result};
+use super::{Attempt, Destination, unless_held};
+use crate::lifecycle::observe::Observed;
+use crate::session::{Borrowed, Held, Stage};
+use crate::{Error, GitDirectory, MergeOptions, MergeStrategy, Notice, Oid, Result};
 
 impl Held<'_> {
     /// The work has just been captured. Returns what was merged in, for the agent's task.
@@ -43,8 +44,15 @@ impl Held<'_> {
         // Saved first: from here on, however we are cut short, markers hold the work back.
         (self.record.repair.marked, self.record.repair.written) = (marked.paths.clone(), Some(marked.tree));
         self.save()?;
-        let message = self.record.merge_message(None);
-        let merge = self.write_merge(&marked, &[other, work], &message, (&target, tip))?;
+        // With the work as a parent, withdrawn commits would stay in its history.
+        let (parents, message) = match fork.has_withdrawn && !needs_edits {
+            true => {
+                (vec![other], self.squash_message(None, &repository.commits_since(work, &[fork.commit])?)?)
+            }
+            false => (vec![other, work], self.record.merge_message(None)),
+        };
+        let commit = |tree| Ok(repository.commit(tree, &parents, &message, Authorship::Safekeeping)?);
+        let merge = self.write_merge(&marked, (&target, tip), commit)?;
         if needs_edits {
             let pin = RefUpdate::set(self.record.ref_name("snapshot"), other, Expect::Anything);
             repository.update_refs(&[pin], "strawpot: repair")?;
@@ -90,11 +98,36 @@ impl Held<'_> {
             if marked.paths.is_empty() {
                 let message =
                     self.squash_message(None, &repository.commits_since(work, &[undone.commit])?)?;
-                let redone = self.write_merge(&marked, &[undone.until], &message, (&target, tip))?;
+                let commit =
+                    |tree| Ok(repository.commit(tree, &[undone.until], &message, Authorship::Safekeeping)?);
+                let redone = self.write_merge(&marked, (&target, tip), commit)?;
                 self.adopt_written(redone)?;
             }
         }
         self.save()
+    }
+
+    /// For work that leaves as a branch: if its history has withdrawn commits, puts its own on the target's tip.
+    pub(crate) fn leave_withdrawn_behind(&mut self, options: &MergeOptions) -> Attempt<()> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        // What is pushed already cannot be taken back without force.
+        let is_movable = self.record.snapshot.is_none() && self.record.published.is_none();
+        let Some((branch, tip)) = self.target_tip()?.filter(|_| is_movable) else { return Ok(Ok(())) };
+        let fork = self.context.fork_point_at(&self.record, tip, work, true)?;
+        if !fork.has_withdrawn {
+            return Ok(Ok(()));
+        }
+        let destination = Destination { branch, tip, checkout: None, reserved: None };
+        let moved = unless_held!(self.result_on(&destination, &fork, MergeStrategy::Merge, options));
+        if self.record.stage == Stage::Ready {
+            let files = Marked { tree: repository.tree_of(moved)?, paths: Vec::new() };
+            self.write_merge(&files, (&destination.branch, tip), |_| Ok(moved))?;
+        }
+        self.record.borrow([Borrowed::new(tip, branch_ref(&destination.branch))]);
+        self.adopt(moved, Some(moved), &[])?;
+        self.record.captured.seen = None;
+        self.save()?;
+        self.announce_base(&fork, tip, MergeStrategy::Merge).map(Ok)
     }
 
     fn adopt_written(&mut self, commit: Oid) -> Result<()> {
@@ -104,16 +137,15 @@ impl Held<'_> {
         Ok(())
     }
 
-    /// Puts the merged files in the environment, and returns a commit of them without markers.
+    /// Puts the merged files in the environment, and returns what `commit` makes of them without markers.
     ///
     /// The files go first. Cut short, they look like the agent's own edits; HEAD alone would make
     /// it look as if the agent had reverted the target.
     fn write_merge(
         &mut self,
         marked: &Marked,
-        parents: &[Oid],
-        message: &str,
         target: (&str, Oid),
+        commit: impl FnOnce(Oid) -> Result<Oid>,
     ) -> Result<Oid> {
         let (repository, branch) = (self.repository()?, self.record.branch()?);
         let Some(Observed { export, snapshot: Some(snapshot), .. }) =
@@ -122,20 +154,21 @@ impl Held<'_> {
             return Err(Error::NoEnvironment(self.record.id.clone()));
         };
         let unmarked = repository.resolved_as(marked, snapshot.tree)?;
-        let merge = repository.commit(unmarked, parents, message, Authorship::Safekeeping)?;
+        let merge = commit(unmarked)?;
         snapshot.switch(repository, marked.tree, unmarked)?;
         match &export.git {
             GitDirectory::Linked(git_dir) => {
-                snapshot.install_index(git_dir)?;
+                snapshot.install_index(repository, git_dir)?;
                 repository.return_to_branch(git_dir, branch)?;
             }
             GitDirectory::Private(git_dir) => {
-                snapshot.install_index(git_dir)?;
+                snapshot.install_index(repository, git_dir)?;
                 repository.advance_private(git_dir, &[(branch, merge), target], self.record.base()?)?;
             }
             GitDirectory::None => {}
         }
         self.hand_over(&self.record.environment)?;
+        self.record.borrow([Borrowed::new(target.1, branch_ref(target.0))]);
         Ok(merge)
     }
 }

@@ -1,25 +1,47 @@
 //! What a landing does, or fails to do, that its diffstat would not make plain.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use strawpot_git::Change;
+use strawpot_git::{Change, EntryKind};
 
+use super::borrowed;
 use super::fork::{Fork, ForkKind};
 use crate::frontend::some_of;
 use crate::lifecycle::Hold;
-use crate::session::Held;
+use crate::session::{Held, Warning};
 use crate::{MergeStrategy, Notice, Oid, Reason, Result};
 
 impl Held<'_> {
     /// The diffstat shows the session's own changes, so say what became of the base's.
     pub(super) fn announce_base(&self, fork: &Fork, tip: Oid, strategy: MergeStrategy) -> Result<()> {
-        if fork.kind == ForkKind::AheadOfTarget {
+        if fork.has_withdrawn && self.record.snapshot.is_none() {
+            let withdrawn = borrowed::withdrawn(self.repository()?, &self.record, tip, fork.commit)?;
+            let mut commits = BTreeSet::new();
+            for commit in withdrawn {
+                commits.extend(self.repository()?.commits_since(commit, &[tip])?);
+            }
+            if !commits.is_empty() {
+                self.context.notice(Notice::BaseWithdrawn { commits: commits.len() });
+            }
+        } else if fork.kind == ForkKind::AheadOfTarget {
             self.context.notice(Notice::BaseAhead {
                 base: self.record.base_name.clone().unwrap_or_default(),
                 commits: self.repository()?.commits_since(fork.commit, &[tip])?.len(),
                 landed: strategy == MergeStrategy::Merge,
             });
         }
+        Ok(())
+    }
+
+    /// As after `git pull`, a submodule's files stay where they were, and look like an edit that takes the move back.
+    pub(super) fn warn_of_moved_submodules(&mut self, from: Oid, to: Oid) -> Result<()> {
+        let repository = self.repository()?;
+        let changes = repository.diff_trees(repository.tree_of(from)?, repository.tree_of(to)?)?;
+        let is_submodule =
+            |change: &Change| change.after.is_some_and(|entry| entry.kind == EntryKind::Submodule);
+        let moved = changes.into_iter().filter(is_submodule).map(|change| change.path);
+        self.record.warn(Warning::SubmodulesMoved(moved.collect()));
         Ok(())
     }
 

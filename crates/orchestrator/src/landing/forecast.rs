@@ -177,7 +177,8 @@ impl Context {
             // An ignored file is in no tree, but is in the way all the same. A commit is even held
             // by an untracked copy of its own file.
             let is_local = session.snapshot.is_some() || session.merge_strategy == MergeStrategy::Local;
-            for path in &work.paths {
+            let respelled = repository.respelled(&repository.diff_trees(work.from, work.to)?);
+            for path in work.paths.difference(&respelled) {
                 if strawpot_fs::lstat_within(&checkout.work_tree, path)?.is_some()
                     && repository.entry_at(if is_local { files } else { committed }, path)?.is_none()
                     && repository.entry_at(work.to, path)?.is_some()

@@ -1,10 +1,16 @@
 //! Where a session's own changes begin.
+//!
+//! They are the difference between the [`Fork`]'s tree and the work's. `diff`, the forecast, every merge
+//! strategy and `undo` all count from there, whatever has become of the target's history.
 
-use strawpot_git::{Authorship, Merged};
+use strawpot_git::{Authorship, Merged, Repository};
 
+use super::borrowed;
 use crate::context::Context;
 use crate::session::{Held, Record, Since};
 use crate::{Oid, Result};
+
+const FORK_MESSAGE: &str = "Where the session's changes begin";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fork {
@@ -13,6 +19,9 @@ pub(crate) struct Fork {
     /// Its own changes count from this tree.
     pub(crate) tree: Oid,
     pub(super) kind: ForkKind,
+    /// Whether the work's history has commits that their branch has since dropped or rewritten.
+    /// Then the work itself must become no part of any other history.
+    pub(super) has_withdrawn: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +30,7 @@ pub(super) enum ForkKind {
     MergeBase,
     /// The base, which has commits that the target lacks.
     AheadOfTarget,
-    /// A snapshot, an earlier landing or an undo, which history knows nothing of.
+    /// A snapshot, an earlier landing, an undo or a withdrawn commit, which history knows nothing of.
     Recorded,
 }
 
@@ -40,13 +49,19 @@ impl Context {
         committing: bool,
     ) -> Result<Fork> {
         let (repository, base) = (self.project.git()?, record.base()?);
-        let fork = |commit, kind| Ok(Fork { commit, tree: repository.tree_of(commit)?, kind });
+        let withdrawn = borrowed::withdrawn(repository, record, tip, work)?;
+        let has_withdrawn = !withdrawn.is_empty();
+        let fork = |commit, kind| Ok(Fork { commit, tree: repository.tree_of(commit)?, kind, has_withdrawn });
         let merge_base = repository.merge_base(tip, work)?;
         // If the agent has also merged the target in, what came that way is not its own either.
         let beside_target = |commit: Oid, kind| match merge_base {
+            _ if has_withdrawn => {
+                let mut others = withdrawn.iter().copied().chain(merge_base);
+                fork(others.try_fold(commit, |all, next| joined(repository, all, next))?, ForkKind::Recorded)
+            }
             Some(merged_in) if !repository.contains(commit, merged_in)? => {
                 match repository.merge_commits(commit, merged_in)? {
-                    Merged::Clean(tree) => Ok(Fork { commit, tree, kind }),
+                    Merged::Clean(tree) => Ok(Fork { commit, tree, kind, has_withdrawn }),
                     Merged::Conflict(_) => fork(merged_in, ForkKind::MergeBase),
                 }
             }
@@ -56,13 +71,23 @@ impl Context {
             return beside_target(local.work, ForkKind::Recorded);
         }
         if let Some(Since { commit, until }) = record.since
-            && repository.still_contains(tip, until)?
-            && !repository.contains(work, until)?
+            && !repository.still_contains(work, until)?
         {
-            return fork(commit, ForkKind::Recorded);
+            // Once the undo's commit is rewritten, history alone would say that the target has the work.
+            let seems_landed = |shared| {
+                Ok::<_, crate::Error>(repository.has_object(commit) && !repository.contains(commit, shared)?)
+            };
+            if repository.still_contains(tip, until)?
+                || (record.undone().is_some() && merge_base.map_or(Ok(false), seems_landed)?)
+            {
+                return fork(commit, ForkKind::Recorded);
+            }
         }
         if let Some(snapshot) = record.snapshot {
             return beside_target(snapshot, ForkKind::Recorded);
+        }
+        if let Some(first) = withdrawn.first() {
+            return beside_target(repository.merge_base(base, work)?.unwrap_or(*first), ForkKind::Recorded);
         }
         // Work that was moved past its undo has that target's commits, which another one may lack.
         let base = match record.undone().map(|undone| undone.until) {
@@ -78,6 +103,18 @@ impl Context {
     }
 }
 
+/// A commit with the history and the changes of both. Where they conflict, the `later` one holds.
+fn joined(repository: &Repository, earlier: Oid, later: Oid) -> Result<Oid> {
+    let tree = match repository.merge_base(earlier, later)? {
+        Some(base) if base == later => return Ok(earlier),
+        Some(base) if base == earlier => return Ok(later),
+        Some(_) => repository
+            .resolved_as(&repository.merge_marked(None, earlier, later)?, repository.tree_of(later)?)?,
+        None => repository.tree_of(later)?,
+    };
+    Ok(repository.commit(tree, &[earlier, later], FORK_MESSAGE, Authorship::Safekeeping)?)
+}
+
 impl Held<'_> {
     /// A commit that has the fork's tree.
     pub(super) fn as_commit(&self, fork: &Fork) -> Result<Oid> {
@@ -85,11 +122,6 @@ impl Held<'_> {
         if repository.tree_of(fork.commit)? == fork.tree {
             return Ok(fork.commit);
         }
-        Ok(repository.commit(
-            fork.tree,
-            &[fork.commit],
-            "Where the session's changes begin",
-            Authorship::Safekeeping,
-        )?)
+        Ok(repository.commit(fork.tree, &[fork.commit], FORK_MESSAGE, Authorship::Safekeeping)?)
     }
 }

@@ -33,7 +33,23 @@ impl Record {
             .clone()
             .or_else(|| self.launched.task.as_deref().map(from_task))
             .or_else(|| self.stated_message(None));
-        stated.unwrap_or_else(|| format!("Changes from session {}", self.id))
+        stated.unwrap_or_else(|| self.fallback_message())
+    }
+
+    /// For a draft that replaces one with the message `earlier`, and so holds the work of both runs.
+    pub(super) fn message_in_place_of(&self, earlier: &str, latest: String) -> String {
+        let earlier = earlier.trim_end();
+        if self.message.is_some() || earlier == self.fallback_message() {
+            latest
+        } else if earlier.contains(&latest) || latest == self.fallback_message() {
+            earlier.to_owned()
+        } else {
+            format!("{earlier}\n\n{latest}")
+        }
+    }
+
+    fn fallback_message(&self) -> String {
+        format!("Changes from session {}", self.id)
     }
 
     pub(super) fn merge_message(&self, given: Option<&str>) -> String {

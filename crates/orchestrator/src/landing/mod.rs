@@ -1,8 +1,10 @@
 //! Bringing captured work to its target: queue, merge, verify, carry.
 
+pub(crate) mod borrowed;
 mod carry;
 mod catch_up;
 mod caveats;
+mod drafts;
 pub(crate) mod forecast;
 mod fork;
 mod latest;
@@ -16,7 +18,7 @@ mod unresolved;
 mod verify;
 
 use jiff::Timestamp;
-use strawpot_git::{Authorship, Checkout, Obstacle, Reservation};
+use strawpot_git::{Authorship, Checkout, Expect, Obstacle, RefUpdate, Reservation};
 
 use self::carry::blocked;
 use crate::lifecycle::Hold;
@@ -26,6 +28,8 @@ use crate::{Error, MergeOptions, MergeStrategy, Oid, Reason, Result, State, Step
 /// How often a landing starts over because someone else moved the target. Each verify is costly.
 const TRIES_WITH_VERIFY: u32 = 3;
 const TRIES: u32 = 30;
+/// In the place of a branch's name, which it can never be: a `local` landing in a checkout that was on none.
+const DETACHED: &str = "HEAD";
 
 /// What was achieved, or why the work is held back. Being held back is not an error.
 pub(crate) type Attempt<T> = Result<std::result::Result<T, Hold>>;
@@ -55,6 +59,12 @@ impl Record {
         if self.snapshot.is_some() { MergeStrategy::Local } else { MergeStrategy::Merge }
     }
 
+    /// `local` needs only the checkout, and so no branch.
+    pub(crate) fn can_land_by(&self, strategy: MergeStrategy) -> bool {
+        let strategy = if strategy == MergeStrategy::Ask { self.usual_landing() } else { strategy };
+        self.target.is_some() || strategy == MergeStrategy::Local
+    }
+
     /// What `merge` does unless it is told otherwise.
     pub(crate) fn landing_strategy(&self) -> MergeStrategy {
         match self.config.session.merge_strategy {
@@ -67,7 +77,10 @@ impl Record {
 impl Held<'_> {
     pub(crate) fn land(&mut self, strategy: MergeStrategy, options: &MergeOptions) -> Attempt<State> {
         let local = strategy == MergeStrategy::Local;
-        let branch = if local { self.record.origin_branch.clone() } else { self.record.target.clone() };
+        let branch = match local {
+            true => self.record.origin_branch.clone().or(Some(DETACHED.to_owned())),
+            false => self.record.target.clone(),
+        };
         let branch = branch.ok_or_else(|| Error::NoTarget(self.record.id.clone()))?;
         if matches!(strategy, MergeStrategy::Merge | MergeStrategy::Rebase) {
             // Before the turn, since signing can prompt.
@@ -105,6 +118,12 @@ impl Held<'_> {
             }
             if local {
                 self.warn_of_undone_edits()?;
+            }
+            if fork.has_withdrawn {
+                // It may be a commit of ours, which an undo will count from.
+                let pin = self.record.ref_name(format_args!("fork-{}", fork.commit.short()));
+                self.repository()?
+                    .update_refs(&[RefUpdate::set(pin, fork.commit, Expect::Anything)], "strawpot: land")?;
             }
             let landing = self.new_landing(strategy, &branch, (!local).then_some(to), fork.commit, work);
             if unless_held!(self.carry(destination, from, to, Pending { landing, undo: false })) {
@@ -161,10 +180,14 @@ impl Held<'_> {
         {
             return gone(format!("Its parent, {}, has ended", parent.id));
         }
-        let mut checkouts = repository.checkouts_of(branch)?;
+        let mut checkouts = match branch {
+            DETACHED => Vec::from_iter(self.origin_checkout()?),
+            branch => repository.checkouts_of(branch)?,
+        };
         checkouts.retain(|checkout| !local || checkout.work_tree == self.record.origin);
         let busy = |detail: String| Ok(Err(Hold::new(Reason::TargetBusy, detail)));
         match checkouts.as_slice() {
+            [] if branch == DETACHED => return busy(format!("{} is missing", self.record.origin.display())),
             [] if local => return busy(format!("{} is no longer on {branch}", self.record.origin.display())),
             [_, _, ..] => return busy(format!("{branch} is checked out in several places")),
             [only] if !only.work_tree.join(".git").exists() => {
@@ -183,7 +206,11 @@ impl Held<'_> {
         let checkout = checkouts.pop();
         let reserved =
             checkout.as_ref().filter(|_| reserve).map(|checkout| repository.reserve(checkout)).transpose()?;
-        match repository.branch_tip(branch)? {
+        let tip = match &checkout {
+            Some(checkout) if branch == DETACHED => repository.head_commit(&checkout.git_dir)?,
+            _ => repository.branch_tip(branch)?,
+        };
+        match tip {
             Some(tip) => Ok(Ok(Destination { branch: branch.to_owned(), tip, checkout, reserved })),
             None => gone(format!("Its target, {branch}, no longer exists")),
         }

@@ -17,6 +17,7 @@ impl Held<'_> {
             self.keep(Hold::new(Reason::Requested, "It was brought back"))?;
         }
         self.finish_drafts(options.message.as_deref())?;
+        unless_held!(self.leave_withdrawn_behind(options));
         let (work, gate) = (self.record.work()?, self.verify_commands(options));
         if !gate.is_empty() {
             unless_held!(self.verify(work, &gate));

@@ -44,8 +44,19 @@ impl Held<'_> {
         let merged = self.merged_with(tip, fork, strategy)?;
         let tree = unless_held!(clean(merged, &destination.branch));
         let message = options.message.as_deref();
+        let squashed = || match tree == tip_tree {
+            true => Ok::<_, crate::Error>(tip),
+            false => {
+                let message = self.squash_message(message, &self.own_commits(fork, tip)?)?;
+                Ok(repository.commit(tree, &[tip], &message, Authorship::User)?)
+            }
+        };
         let result = match strategy {
             MergeStrategy::Rebase => unless_held!(self.replay(destination, fork, tree)),
+            // As a parent, the work would bring the withdrawn commits back.
+            MergeStrategy::Merge if fork.has_withdrawn => {
+                self.replay(destination, fork, tree)?.or_else(|_| squashed())?
+            }
             MergeStrategy::Merge if by_history && repository.contains(work, tip)? => work,
             // The work is only a parent if the result has all that the work's history promises.
             MergeStrategy::Merge
@@ -59,13 +70,7 @@ impl Held<'_> {
                     Authorship::User,
                 )?
             }
-            _ if tree == tip_tree => tip,
-            _ => repository.commit(
-                tree,
-                &[tip],
-                &self.squash_message(message, &self.own_commits(fork, tip)?)?,
-                Authorship::User,
-            )?,
+            _ => squashed()?,
         };
         if result != tip && repository.read_commit(result)?.has_stand_in_author() {
             self.context.notice(Notice::NoIdentity);

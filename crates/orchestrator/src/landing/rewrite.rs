@@ -1,15 +1,16 @@
 //! Remaking a session's commits before they can become history.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use strawpot_git::{Authorship, Commit, Repository, Snapshot};
+use strawpot_git::{Authorship, Commit, Entry, Repository, Snapshot};
 
-use crate::session::{Held, Record};
+use crate::session::Record;
 use crate::{Oid, Result};
 
 /// Remakes `head` and its ancestors after `known`. `remake` gets each commit with its new parents,
 /// and returns its replacement.
-fn rewrite(
+pub(super) fn rewrite(
     repository: &Repository,
     head: Oid,
     known: &[Oid],
@@ -25,26 +26,60 @@ fn rewrite(
     Ok(*replaced.get(&head).unwrap_or(&head))
 }
 
-fn others_commits(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
-    let tip = record.target_tip(repository)?;
-    Ok([record.base, tip].into_iter().flatten().collect())
+/// The commits that are not the session's to remake.
+pub(crate) fn others_commits(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
+    let borrowed =
+        record.borrowed.iter().map(|borrowed| borrowed.commit).filter(|id| repository.has_object(*id));
+    Ok(borrowed.chain(record.base).chain(record.target_tip(repository)?).collect())
 }
 
 /// `head` without the links and copies that strawpot put in the environment. An agent's
 /// `git add -A` commits them easily, and a copied `.env` must not reach history at all.
-pub(crate) fn without_manifest(repository: &Repository, record: &Record, head: Oid) -> Result<Oid> {
+pub(crate) fn without_manifest(
+    repository: &Repository,
+    record: &Record,
+    head: Oid,
+    known: &[Oid],
+) -> Result<Oid> {
     if record.manifest.is_empty() {
         return Ok(head);
     }
-    let known = others_commits(repository, record)?;
-    let target_tree = known.last().map_or(Ok(head), |tip| repository.tree_of(*tip))?;
+    let target_tree =
+        repository.tree_of(record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?)?;
     let mut paths = Vec::new();
     for path in &record.manifest {
         paths.extend(repository.entry_at(target_tree, path)?.is_none().then_some(path));
     }
-    rewrite(repository, head, &known, |id, commit, parents| {
-        let tree = paths.iter().try_fold(commit.tree, |tree, path| repository.tree_with(tree, path, None))?;
-        with_tree(repository, (id, commit), tree, parents)
+    rewrite(repository, head, known, |id, commit, parents| {
+        let tree = repository.tree_with(commit.tree, paths.iter().map(|path| (path.as_path(), None)))?;
+        with_tree(repository, (id, commit), tree, parents, Authorship::Safekeeping)
+    })
+}
+
+/// `head` with no commit after `known` that gives a path the entry which `unwanted` has for it.
+pub(crate) fn without_versions(
+    repository: &Repository,
+    head: Oid,
+    known: &[Oid],
+    unwanted: &BTreeMap<PathBuf, Vec<Option<Entry>>>,
+    authorship: Authorship,
+) -> Result<Oid> {
+    if unwanted.is_empty() {
+        return Ok(head);
+    }
+    rewrite(repository, head, known, |id, commit, parents| {
+        let Some((first, merged)) = parents.split_first() else { return Ok(id) };
+        let mut changes = repository.diff_trees(repository.tree_of(*first)?, commit.tree)?;
+        changes.retain(|change| {
+            unwanted.get(&change.path).is_some_and(|entries| entries.contains(&change.after))
+        });
+        for other in merged {
+            let differing = repository.changed_paths(repository.tree_of(*other)?, commit.tree)?;
+            changes.retain(|change| differing.contains(&change.path));
+        }
+        let tree = repository
+            .tree_with(commit.tree, changes.iter().map(|change| (change.path.as_path(), change.before)))?;
+        with_tree(repository, (id, commit), tree, parents, authorship)
     })
 }
 
@@ -71,20 +106,23 @@ pub(crate) fn with_filtered_files_of(
         let mut changes = repository.diff_trees(first, commit.tree)?;
         changes.retain(|change| change.after.is_some());
         let paths: Vec<_> = changes.iter().map(|change| change.path.as_path()).collect();
-        let mut tree = commit.tree;
+        let mut cleaned = Vec::new();
         for (change, is_filtered) in changes.iter().zip(snapshot.are_filtered(repository, &paths, filters)?) {
             let has_it =
                 |tree: &Oid| repository.entry_at(*tree, &change.path).is_ok_and(|it| it == change.after);
             if is_filtered && !trees.iter().any(has_it) {
-                let cleaned = repository.entry_at(snapshot.tree, &change.path)?;
-                tree = repository.tree_with(tree, &change.path, cleaned.or(change.before))?;
+                cleaned.push((
+                    change.path.as_path(),
+                    repository.entry_at(snapshot.tree, &change.path)?.or(change.before),
+                ));
             }
         }
+        let tree = repository.tree_with(commit.tree, cleaned)?;
         // One that the project's branches already have came in by a merge, and is not the agent's.
         if tree != commit.tree && repository.is_on_a_branch(id)? {
             return Ok(id);
         }
-        with_tree(repository, (id, commit), tree, parents)
+        with_tree(repository, (id, commit), tree, parents, Authorship::Safekeeping)
     })
 }
 
@@ -94,47 +132,11 @@ fn with_tree(
     (id, commit): (Oid, &Commit),
     tree: Oid,
     parents: &[Oid],
+    authorship: Authorship,
 ) -> Result<Oid> {
     Ok(match parents {
         _ if tree == commit.tree && parents == commit.parents => id,
         [parent] if tree != commit.tree && repository.tree_of(*parent)? == tree => *parent,
-        _ => repository.recommit(commit, tree, parents, Authorship::Safekeeping)?,
+        _ => repository.recommit(commit, tree, parents, authorship)?,
     })
-}
-
-impl Held<'_> {
-    /// Capture commits without signing, and with or without an identity. This makes those commits
-    /// the user's own, if they are not already just what the user would have made.
-    pub(super) fn finish_drafts(&mut self, message: Option<&str>) -> Result<()> {
-        let (repository, work, drafts) =
-            (self.repository()?, self.record.work()?, self.record.captured.drafts.clone());
-        let mut needed = repository.signs_commits() || message.is_some();
-        for draft in drafts.iter().filter(|draft| repository.has_object(**draft)) {
-            needed |= repository.read_commit(*draft)?.has_stand_in_author();
-        }
-        if !needed || drafts.is_empty() {
-            return Ok(());
-        }
-        let mut remade = Vec::new();
-        let finished =
-            rewrite(repository, work, &others_commits(repository, &self.record)?, |id, commit, parents| {
-                Ok(if drafts.contains(&id) {
-                    let own = String::from_utf8_lossy(&commit.message);
-                    remade.push(repository.commit(
-                        commit.tree,
-                        parents,
-                        message.unwrap_or(&own),
-                        Authorship::User,
-                    )?);
-                    remade.last().copied().unwrap_or(id)
-                } else if parents == commit.parents {
-                    id
-                } else {
-                    repository.recommit(commit, commit.tree, parents, Authorship::User)?
-                })
-            })?;
-        self.adopt(finished, Some(finished), &[])?;
-        self.record.captured.drafts = remade;
-        Ok(())
-    }
 }

@@ -22,7 +22,7 @@ impl Held<'_> {
 
     pub(super) fn verify(&mut self, commit: Oid, commands: &[String]) -> Attempt<()> {
         let own = &self.record.environment;
-        let environment = Environment {
+        let mut environment = Environment {
             name: format!("{}-verify", self.record.uid),
             path: self.context.home.worktrees().join(format!("{}.verify", self.record.key)),
             commit: Some(commit),
@@ -31,6 +31,7 @@ impl Held<'_> {
             sparse: if self.record.out_of_scope().is_empty() { own.sparse.clone() } else { Vec::new() },
             ..own.clone()
         };
+        environment.provisions.fresh_times = true;
         self.context.require_free(&environment)?;
         self.record.verify_environment = Some(environment.clone());
         let failed = self.save().and_then(|()| self.run_gate(&environment, commands));
@@ -54,12 +55,13 @@ impl Held<'_> {
         })
     }
 
-    fn run_gate(&self, environment: &Environment, commands: &[String]) -> Result<Option<Failed>> {
+    fn run_gate(&mut self, environment: &Environment, commands: &[String]) -> Result<Option<Failed>> {
         let context = self.context;
         let (environment, created) = self.check_out(environment)?;
         let environment = &environment;
         self.prepare(environment, created.provided, false)?;
         self.hand_over(environment)?;
+        self.announce_variables(environment);
         let deadline = deadline_in(self.record.config.session.verify_timeout());
         let failed = match self.run_setup(environment, deadline, Show::Nothing)? {
             None => self.run_commands(
@@ -73,6 +75,7 @@ impl Held<'_> {
         };
         context.block_on(self.strategy()?.stop(environment))?;
         self.run_teardown(environment);
+        self.warn_of_shared_git();
         Ok(failed)
     }
 

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use strawpot_git::{Authorship, EntryKind, Repository, branch_ref, in_cone};
+use strawpot_git::{Authorship, EntryKind, Repository, branch_ref, in_cone, is_valid_branch_name};
 
 use crate::context::Context;
-use crate::session::Record;
+use crate::session::{Borrowed, Record};
 use crate::suggest::nearest;
 use crate::{Error, MergeStrategy, Notice, Oid, Result, Step};
 
@@ -16,6 +16,8 @@ const FETCH_LIMIT: Duration = Duration::from_secs(10);
 pub(crate) struct Base {
     pub(super) commit: Oid,
     pub(super) name: String,
+    /// The full name of the branch, local or remote, that the commit is the tip of.
+    pub(super) branch: Option<String>,
     pub(super) target: Option<String>,
     pub(super) dirty: bool,
 }
@@ -45,6 +47,7 @@ impl Context {
             return Ok(Base {
                 commit,
                 name,
+                branch: current.as_deref().map(branch_ref),
                 target: current,
                 dirty: keyword == "dirty" && self.project.checkout().is_some(),
             });
@@ -57,33 +60,64 @@ impl Context {
             return Ok(Base {
                 commit,
                 name: branch.to_owned(),
+                branch: Some(branch_ref(branch)),
                 target: Some(branch.to_owned()),
                 dirty: false,
             });
         }
         match repository.resolve_commit(wanted)? {
-            Some(commit) => Ok(Base { commit, name: wanted.to_owned(), target: current, dirty: false }),
+            Some(commit) => {
+                let remote = format!("refs/remotes/{}", wanted.trim_start_matches("refs/remotes/"));
+                let is_remote = is_valid_branch_name(wanted) && repository.read_ref(&remote)? == Some(commit);
+                Ok(Base {
+                    commit,
+                    name: wanted.to_owned(),
+                    branch: is_remote.then_some(remote),
+                    target: current,
+                    dirty: false,
+                })
+            }
             None if self.head()?.is_none() => Err(Error::NoCommits),
             None => Err(Error::UnknownRevision(wanted.to_owned())),
         }
     }
 
     fn fresh_base(&self, repository: &Repository, current: Option<String>) -> Result<Base> {
-        let remote = repository.default_remote().ok_or(Error::NoRemoteDefault)?;
+        let remote = repository.followed_remote(current.as_deref()).ok_or(Error::NoRemoteDefault)?;
         let fetched = {
             let _working = self.working(Step::Fetching);
             repository.fetch(&remote, FETCH_LIMIT)
         };
-        let Some(branch) = repository.remote_default_branch(&remote)? else {
+        let told = fetched.as_ref().ok().cloned().flatten();
+        let Some(branch) =
+            told.map_or_else(|| repository.remote_default_branch(&remote), |told| Ok(Some(told)))?
+        else {
             return Err(fetched.err().map_or(Error::NoRemoteDefault, Error::from));
         };
         let name = format!("{remote}/{branch}");
         if let Err(cause) = fetched {
             self.notice(Notice::FetchFailed { base: name.clone(), cause: cause.to_string() });
         }
-        let commit = repository.read_ref(&format!("refs/remotes/{name}"))?.ok_or(Error::NoRemoteDefault)?;
+        let tracking = format!("refs/remotes/{name}");
+        let commit = repository.read_ref(&tracking)?.ok_or(Error::NoRemoteDefault)?;
         let target = if repository.branch_tip(&branch)?.is_some() { Some(branch) } else { current };
-        Ok(Base { commit, name, target, dirty: false })
+        Ok(Base { commit, name, branch: Some(tracking), target, dirty: false })
+    }
+
+    /// Notes whose commits the session starts with: those of its target, and those of the `branch` that is at `base`.
+    pub(super) fn note_borrowed(&self, record: &mut Record, base: Oid, branch: Option<String>) -> Result<()> {
+        let repository = self.project.git()?;
+        let target = record.target.as_deref().map(branch_ref);
+        if let Some((target, tip)) = target.clone().zip(record.target_tip(repository)?) {
+            record.target_moves = repository.former_values(&target)?.len();
+            record.borrow(repository.merge_base(tip, base)?.map(|shared| Borrowed::new(shared, target)));
+        }
+        let Some(from) = branch.filter(|branch| Some(branch) != target.as_ref()) else { return Ok(()) };
+        let named = from.rsplit('/').next().and_then(|id| self.load(id).ok().flatten());
+        let lender = named.filter(|other| other.branch().is_ok_and(|branch| branch_ref(branch) == from));
+        record.borrow(lender.iter().flat_map(Record::all_borrowed));
+        record.borrow([Borrowed { commit: base, from, is_a_sessions: lender.is_some() }]);
+        Ok(())
     }
 
     /// The local branch that `name` means, which must exist.

@@ -1,120 +1,15 @@
 //! Turning what is in an environment into commits that the project holds.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
-use strawpot_git::{
-    Authorship, Expect, Observer, RefUpdate, Snapshot, SnapshotRequest, WorkState, branch_ref,
-};
+use strawpot_git::{Expect, RefUpdate, branch_ref};
 
 use super::LastLook;
-use crate::context::Context;
-use crate::landing::rewrite;
-use crate::session::{Held, Record, Stage};
-use crate::{Error, Export, Gap, GitDirectory, Notice, Oid, Protection, Result, Step};
-
-/// A look at a private repository fails if the agent's `git gc` moves its objects just then.
-const MOST_GLANCES: usize = 5;
-
-/// An environment as it is now. Taking one changes no ref and none of the agent's files.
-pub(crate) struct Observed {
-    pub(crate) export: Export,
-    state: WorkState,
-    real_head: Oid,
-    /// What the files are a change to: that HEAD, less the paths that strawpot put there.
-    head: Oid,
-    /// `None` if the folder is gone.
-    pub(crate) snapshot: Option<Snapshot>,
-}
-
-impl Context {
-    pub(crate) fn observe(&self, record: &Record, scratch: &Path) -> Result<Option<Observed>> {
-        let (repository, environment) = (self.project.git()?, &record.environment);
-        let strategy = self.strategy(&record.config.isolation)?;
-        let export = if record.stage == Stage::Ready {
-            self.block_on(strategy.export(&self.project, environment))?
-        } else {
-            None
-        };
-        let Some(export) = export else { return Ok(None) };
-        let (mut state, agent_git_dir) = match &export.git {
-            GitDirectory::Linked(git_dir) => (repository.work_state(git_dir)?, Some(git_dir.as_path())),
-            GitDirectory::Private(git_dir) => {
-                (repository.import_private(git_dir, scratch)?, Some(git_dir.as_path()))
-            }
-            GitDirectory::None => (WorkState::default(), None),
-        };
-        let head =
-            state.head.or(repository.branch_tip(record.branch()?)?).map_or_else(|| record.work(), Ok)?;
-        let real_head = head;
-        // A private HEAD does not follow capture's commits, as a linked one does.
-        let known = record.captured.work.filter(|_| record.captured.seen == Some(real_head));
-        let mut head = known.map_or_else(|| rewrite::without_manifest(repository, record, head), Ok)?;
-        let mut snapshot = None;
-        if strawpot_fs::lstat(&export.files)?.is_some_and(|found| found.is_dir()) {
-            let observer = Observer::new(repository, &environment.name);
-            if !observer.exists() {
-                if !environment.sparse.is_empty() {
-                    return Err(Error::Internal(
-                        "the record of the sparse checkout's files is gone".to_owned(),
-                    ));
-                }
-                observer.start(environment.commit.unwrap_or(head), None)?;
-            }
-            let request = SnapshotRequest {
-                work_tree: &export.files,
-                head,
-                agent_git_dir,
-                excluded: &record.manifest,
-                touched: export.touched.as_deref(),
-                scratch,
-            };
-            snapshot = Some(observer.snapshot(&request)?);
-        }
-        let is_on_host = strategy.protection() < Protection::Host;
-        if let (GitDirectory::Private(_), Some(snapshot), None) = (&export.git, &snapshot, known) {
-            // On this host it has the project's filters, but a store of its own for Git LFS.
-            let filters: Vec<_> =
-                repository.clean_filters().filter(|name| !is_on_host || *name == "lfs").collect();
-            head = rewrite::with_filtered_files_of(repository, record, head, snapshot, &filters)?;
-        }
-        state.worktrees.retain(|path| !is_on_host || path.exists());
-        Ok(Some(Observed { export, state, real_head, head, snapshot }))
-    }
-
-    /// The HEAD and the tree of an environment whose agent may be at work.
-    fn glance(&self, record: &Record) -> Result<Option<(Oid, Oid)>> {
-        let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
-        let mut observed = self.observe(record, scratch.path());
-        for _ in 1..MOST_GLANCES {
-            if matches!(observed, Err(Error::Git(_) | Error::File(_))) {
-                observed = self.observe(record, scratch.path());
-            }
-        }
-        Ok(observed?.and_then(|observed| Some((observed.head, observed.snapshot?.tree))))
-    }
-
-    /// The two trees whose difference is the session's own work. With `live`, as it is right now.
-    pub(crate) fn changed_trees(&self, record: &Record, live: bool) -> Result<(Oid, Oid)> {
-        let (repository, work) = (self.project.git()?, record.work()?);
-        let observed = if live { self.glance(record) } else { Ok(None) };
-        // A folder that was being removed looks as if the agent had deleted its files.
-        let is_intact = |now: &Record| now.uid == record.uid && now.stage == Stage::Ready;
-        if live && record.stage == Stage::Ready && !self.load(&record.key)?.is_some_and(|now| is_intact(&now))
-        {
-            return self.changed_trees(&self.find(&record.uid)?, false);
-        }
-        match observed? {
-            Some((head, tree)) if (head, tree) != (work, repository.tree_of(work)?) => {
-                Ok((self.fork_point(record, head)?.tree, tree))
-            }
-            _ => Ok((
-                record.captured.counted_from.unwrap_or(repository.tree_of(record.start_point()?)?),
-                repository.tree_of(work)?,
-            )),
-        }
-    }
-}
+use super::observe::Observed;
+use crate::landing::borrowed;
+use crate::session::{Held, LARGE_FILE, Stage, Warning};
+use crate::{Export, Gap, GitDirectory, Notice, Oid, Result, Step};
 
 impl Held<'_> {
     /// Captures, if the processes could be `stopped`. A failure becomes a gap, which keeps the environment.
@@ -148,6 +43,7 @@ impl Held<'_> {
 
     fn capture(&mut self) -> Result<()> {
         self.exclude_agents_own_files()?;
+        self.mend_after_reboot()?;
         let (repository, branch) = (self.repository()?, self.record.branch()?.to_owned());
         // Children land on this branch and in these files, so wait for a quiet moment.
         let _turn =
@@ -155,7 +51,7 @@ impl Held<'_> {
         self.last_look = None;
         let began = SystemTime::now();
         let tip = repository.branch_tip(&branch)?;
-        let Some(Observed { export, state, real_head, head, snapshot }) =
+        let Some(Observed { export, state, real_head, head, snapshot, merged_in, left_out }) =
             self.context.observe(&self.record, &self.scratch()?)?
         else {
             // With no environment, the branch is where someone may have added to the work.
@@ -163,8 +59,13 @@ impl Held<'_> {
                 !self.record.state.is_finished()
                     && Some(*tip) != self.record.captured.branch_at.or(self.record.base)
             });
-            return moved.map_or(Ok(()), |tip| self.adopt(tip, tip.into(), &[]));
+            return moved.map_or(Ok(()), |tip| {
+                let merged_in = borrowed::merged_in(repository, &self.record, tip, &Default::default())?;
+                self.record.borrow(merged_in);
+                self.adopt(tip, tip.into(), &[])
+            });
         };
+        self.record.borrow(merged_in);
         let previous = self.record.captured.work;
         let work = match &snapshot {
             Some(snapshot) => self.commit_files(head, snapshot.tree)?,
@@ -172,6 +73,8 @@ impl Held<'_> {
         };
 
         let mut gaps: Vec<_> = state.paused.map(Gap::Paused).into_iter().collect();
+        gaps.extend((!state.tool_data.is_empty()).then(|| Gap::ToolData(state.tool_data.clone())));
+        gaps.extend((!left_out.in_doubt.is_empty()).then(|| Gap::InDoubt(left_out.in_doubt.clone())));
         if let Some(snapshot) = &snapshot {
             gaps.extend((snapshot.conflicted && gaps.is_empty()).then_some(Gap::Unresolved));
             let elsewhere = state
@@ -227,37 +130,54 @@ impl Held<'_> {
                 && branch_to != tip
                 && state.branch == Some(branch)
             {
-                snapshot.install_index(git_dir)?;
+                snapshot.install_index(repository, git_dir)?;
             }
             gaps.extend(self.save_ignored(&export.files, &snapshot.ignored, snapshot.tree)?);
             self.record.captured.gaps = gaps;
             self.last_look = Some(LastLook { began, ignored: snapshot.ignored.clone() });
+            self.note_files(snapshot.on_disk, began);
+            self.note_left_out(left_out);
+            self.context.tolerate(|| "sync what was not captured".to_owned(), self.sync_gaps(&export));
         }
+        self.warn_of_shared_git();
         Ok(())
     }
 
-    /// Notes the ignored files that `setup` has left, as not the session's own.
-    pub(super) fn note_setup_files(&self) -> Result<()> {
-        match self.context.observe(&self.record, &self.scratch()?)? {
-            Some(Observed { export, snapshot: Some(snapshot), .. }) => {
-                self.take_inventory(&export.files, &snapshot.ignored)
+    /// What no commit holds is kept only as files in the environment, so those must be on the disk.
+    fn sync_gaps(&self, export: &Export) -> Result<()> {
+        let mut paths = Vec::new();
+        for gap in &self.record.captured.gaps {
+            match gap {
+                Gap::NestedRepositories(found) | Gap::TooMuchIgnored { paths: found, .. } => {
+                    paths.extend(
+                        found.iter().filter(|path| path.is_relative()).map(|path| export.files.join(path)),
+                    );
+                }
+                Gap::Paused(_) | Gap::ToolData(_) => {
+                    if let Some(git_dir) = export.git.path() {
+                        strawpot_fs::sync_trees(git_dir, &[git_dir.to_owned()])?;
+                    }
+                }
+                _ => {}
             }
-            _ => Ok(()),
         }
+        Ok(strawpot_fs::sync_trees(&export.files, &paths)?)
     }
 
-    /// A commit with `tree` on top of `head`, unless one that will do already exists.
-    fn commit_files(&mut self, head: Oid, tree: Oid) -> Result<Oid> {
-        let (repository, record) = (self.repository()?, &mut self.record);
-        for known in [record.snapshot, Some(head), record.captured.work].into_iter().flatten() {
-            let commit = repository.read_commit(known)?;
-            if commit.tree == tree && (known == head || commit.parents == [head]) {
-                return Ok(known);
+    /// The files past [`LARGE_FILE`] that the commits after `start` bring into history.
+    fn large_files(&self, start: Oid, work: Oid) -> Result<Vec<PathBuf>> {
+        let repository = self.repository()?;
+        let is_alone = repository.read_commit(work)?.parents == [start];
+        let mut large = std::collections::BTreeSet::new();
+        for id in if is_alone { vec![work] } else { repository.commits_since(work, &[start])? } {
+            let commit = repository.read_commit(id)?;
+            let [parent] = commit.parents[..] else { continue };
+            for change in repository.diff_trees(repository.tree_of(parent)?, commit.tree)? {
+                let size = change.after.and_then(|entry| repository.size_of(entry.id));
+                large.extend((size > Some(LARGE_FILE)).then_some(change.path));
             }
         }
-        let draft = repository.commit(tree, &[head], &record.draft_message(), Authorship::Safekeeping)?;
-        record.captured.drafts.push(draft);
-        Ok(draft)
+        Ok(Vec::from_iter(large))
     }
 
     /// Makes `work` the session's work, pins it and `strays`, and puts the branch at `branch_to`.
@@ -305,7 +225,8 @@ impl Held<'_> {
                 self.record.captured.counted_from = Some(fork.tree);
                 self.record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
             }
-            if fork.commit != work && branch_to == Some(work) {
+            self.record.warn(Warning::LargeFiles(self.large_files(fork.commit, work)?));
+            if fork.commit != work && branch_to == Some(work) && self.record.review_of.is_none() {
                 self.context.tolerate(|| "move strawpot/latest".to_owned(), self.context.move_latest(work));
             }
         }

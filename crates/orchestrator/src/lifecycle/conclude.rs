@@ -6,7 +6,7 @@ use strawpot_git::{RefUpdate, branch_ref};
 
 use crate::context::Context;
 use crate::frontend::some_of;
-use crate::session::{Held, Landing, Stage};
+use crate::session::{Held, Landing, Record, Stage};
 use crate::{
     Choice, Error, Gap, MergeOptions, MergeStrategy, Notice, Reason, Result, Review, Session, State,
 };
@@ -64,7 +64,7 @@ impl Context {
         if lands && record.read_only {
             return Err(Error::ReadOnly(record.id.clone()));
         }
-        if lands && record.target.is_none() {
+        if lands && !record.can_land_by(self.resolve_auto(record, strategy)?) {
             return Err(Error::NoTarget(record.id.clone()));
         }
         held.refuse_to_commit_user_work(strategy)?;
@@ -72,6 +72,17 @@ impl Context {
         held.stop_and_capture()?;
         held.conclude(strategy, options)?;
         Ok(held.view())
+    }
+
+    fn resolve_auto(&self, record: &Record, strategy: MergeStrategy) -> Result<MergeStrategy> {
+        let may_be_pushed = record.parent.is_none() && record.snapshot.is_none();
+        Ok(match strategy {
+            MergeStrategy::Auto if may_be_pushed && self.project.git()?.default_remote().is_some() => {
+                MergeStrategy::Pr
+            }
+            MergeStrategy::Auto => MergeStrategy::Local,
+            other => other,
+        })
     }
 
     /// Whether the branch has been reset, so that it no longer has the landing's commit.
@@ -133,25 +144,20 @@ impl Held<'_> {
         if !self.is_fit_to_land(strategy, options)? {
             return Ok(());
         }
-        let strategy = match strategy {
+        let strategy = match self.context.resolve_auto(&self.record, strategy)? {
             MergeStrategy::Discard => return self.finish(State::Discarded),
             MergeStrategy::Ask if !self.context.frontend.is_attended() => {
                 return self.keep(Hold::requested());
             }
-            _ if self.record.read_only || self.record.target.is_none() => MergeStrategy::Branch,
+            strategy if self.record.read_only || !self.record.can_land_by(strategy) => MergeStrategy::Branch,
             MergeStrategy::Ask => return self.ask(options),
-            MergeStrategy::Auto
-                if self.record.parent.is_none()
-                    && self.record.snapshot.is_none()
-                    && self.repository()?.default_remote().is_some() =>
-            {
-                MergeStrategy::Pr
-            }
-            MergeStrategy::Auto => MergeStrategy::Local,
             other => other,
         };
         if strategy == MergeStrategy::Branch {
             self.keep(Hold::requested())?;
+            if let Err(hold) = self.leave_withdrawn_behind(options)? {
+                return self.keep(hold);
+            }
             return if self.record.keep { Ok(()) } else { self.remove_environment() };
         }
 

@@ -14,6 +14,9 @@ impl Held<'_> {
     /// Without an agent to `launch`, the session is left open.
     pub(super) fn run_to_end(&mut self, launch: Option<&Launch>, strategy: MergeStrategy) -> Result<()> {
         let deadline = deadline_in(self.record.launched.timeout);
+        if launch.is_some() || !self.record.config.session.setup.is_empty() {
+            self.announce_variables(&self.record.environment.clone());
+        }
         if !self.set_up(deadline)? {
             return Ok(());
         }
@@ -33,9 +36,10 @@ impl Held<'_> {
         if !self.record.is_isolated() || self.record.setup_done {
             return Ok(true);
         }
-        if let Some(Failed { command, ending, .. }) =
-            self.run_setup(&self.record.environment, deadline, Show::AsStatus)?
-        {
+        let has_any = self.checkout_hook(&self.record.environment)?.is_some()
+            || !self.record.config.session.setup.is_empty();
+        let failed = if has_any { self.run_setup_and_note_it(deadline)? } else { None };
+        if let Some(Failed { command, ending, .. }) = failed {
             self.stop_and_capture()?;
             let hold = Hold::new(
                 ending.reason(Reason::SetupFailed),
@@ -43,18 +47,27 @@ impl Held<'_> {
             );
             return self.keep(hold).map(|()| false);
         }
-        if !self.record.config.session.setup.is_empty() {
-            self.context.tolerate(|| "list the files that setup wrote".to_owned(), self.note_setup_files());
-        }
         self.record.setup_done = true;
         Ok(true)
+    }
+
+    fn run_setup_and_note_it(&mut self, deadline: Option<Instant>) -> Result<Option<Failed>> {
+        self.record.setting_up = true;
+        self.save()?;
+        let failed = self.run_setup(&self.record.environment, deadline, Show::AsStatus);
+        self.record.setting_up = false;
+        let failed = failed?;
+        self.context.tolerate(|| "list the files that setup wrote".to_owned(), self.note_setups_changes());
+        self.warn_of_shared_git();
+        Ok(failed)
     }
 
     /// Runs the agent and captures its work. Returns whether that may go on to land; if not, the
     /// session has been brought to rest.
     pub(super) fn run_agent(&mut self, launch: &Launch, deadline: Option<Instant>) -> Result<bool> {
         let (context, subfolder, began) = (self.context, self.record.subfolder.clone(), Instant::now());
-        let (mut running, entry) = context.spawn_agent(&self.record, launch, &subfolder, false)?;
+        let inherit_stdin = self.record.review_of.is_some() && !self.record.launched.command.is_empty();
+        let (mut running, entry) = context.spawn_agent(&self.record, launch, &subfolder, inherit_stdin)?;
         let ending = context.supervise(&self.record, &mut *running.process, deadline);
         self.record.ran_for += began.elapsed();
         let stopped = self.stop_processes();

@@ -1,9 +1,11 @@
 //! Making and removing a session's environment. The record always moves first.
 
-use strawpot_git::{Expect, Observer, RefUpdate};
+use std::path::Path;
+
+use strawpot_git::{Change, EntryKind, Expect, Observer, RefUpdate};
 
 use crate::session::{Held, Stage};
-use crate::{Created, Environment, Notice, Result, Step};
+use crate::{Created, Environment, Notice, Oid, Result, Step};
 
 impl Held<'_> {
     /// The handle as a strategy gets it: with the values that the record hides.
@@ -36,25 +38,43 @@ impl Held<'_> {
         let (environment, created) = self.check_out(&self.record.environment)?;
         if let Some(commit) = environment.commit {
             if let Some(snapshot) = self.record.snapshot.filter(|_| self.record.captured.work.is_none()) {
-                let repository = self.repository()?;
-                let (from, to) = (repository.tree_of(commit)?, repository.tree_of(snapshot)?);
-                Observer::new(repository, &environment.name).apply(
-                    &environment.path,
-                    from,
-                    to,
-                    &self.scratch()?,
-                )?;
+                self.apply_snapshot(commit, snapshot, created.git_dir.as_deref())?;
             }
             self.record.manifest = self.prepare(&environment, created.provided, true)?;
             self.restore_ignored()?;
             self.take_inventory(&environment.path, &[])?;
         }
         self.hand_over(&environment)?;
+        if self.record.is_isolated() {
+            (self.record.setup_output, self.record.in_doubt) = (None, Vec::new());
+            self.note_files(self.repository()?.tree_of(self.record.work()?)?, std::time::SystemTime::now());
+            self.warn_of_shared_git();
+        }
         self.record.stage = Stage::Ready;
         if self.record.state == crate::State::Queued {
             self.record.set_state(crate::State::Running, None);
         }
         self.save()
+    }
+
+    /// Gives a fresh checkout of `commit` the files of `snapshot`, uncommitted.
+    fn apply_snapshot(&self, commit: Oid, snapshot: Oid, git_dir: Option<&Path>) -> Result<()> {
+        let (repository, environment, scratch) =
+            (self.repository()?, &self.record.environment, self.scratch()?);
+        let (from, to) = (repository.tree_of(commit)?, repository.tree_of(snapshot)?);
+        let observer = Observer::new(repository, &environment.name);
+        observer.apply(&environment.path, from, to, &scratch)?;
+        // A reviewer of another session is to see all of its change in `git diff HEAD`.
+        if let Some(git_dir) = git_dir.filter(|_| self.record.read_only && self.record.parent.is_some()) {
+            let is_new_file = |change: &Change| {
+                change.before.is_none()
+                    && change.after.is_some_and(|entry| entry.kind != EntryKind::Submodule)
+            };
+            let added =
+                repository.diff_trees(from, to)?.into_iter().filter(is_new_file).map(|change| change.path);
+            observer.show_as_added(&environment.path, git_dir, &Vec::from_iter(added), &scratch)?;
+        }
+        Ok(())
     }
 
     /// Runs `teardown` and removes a freshly captured environment, unless it holds what no commit does.

@@ -6,7 +6,7 @@ use super::run::{Attach, Ending, Show, deadline_in};
 use crate::agent::Launch;
 use crate::context::Context;
 use crate::session::{Record, Stage};
-use crate::{AgentOptions, Error, Exit, Protection, Result, StartOptions, host};
+use crate::{AgentOptions, Error, Exit, Notice, Protection, Result, StartOptions, host};
 
 /// How `exec` ran its agent.
 #[derive(Clone, Debug)]
@@ -35,10 +35,11 @@ impl Context {
     pub(crate) fn exec(&self, name: Option<&str>, agent: &AgentOptions) -> Result<Executed> {
         let record = name.map_or_else(|| self.obvious_session(), |name| self.find(name))?;
         let (launch, _) = self.launch_in(&record, agent)?;
-        let asked = record
-            .config
-            .role(agent.role.as_deref())?
-            .and_then(|role| role.settings.get("isolation")?.as_str());
+        let role = record.config.role(agent.role.as_deref())?;
+        let asked = role.and_then(|role| role.settings.get("isolation")?.as_str());
+        // In a session that is read-only itself, nothing lands anyway.
+        let needs_a_copy =
+            role.is_some_and(|role| role.read_only) && record.is_isolated() && !record.read_only;
         let wants_isolation = asked.and_then(|name| self.protection(name)) > Some(Protection::Nothing);
         let inside = self.project.directory.strip_prefix(&record.environment.path).ok();
         let subfolder: &Path = inside.unwrap_or_else(|| self.project.subfolder());
@@ -47,7 +48,16 @@ impl Context {
             if wants_isolation {
                 return Err(Error::CannotNest(record.id));
             }
+            if needs_a_copy {
+                self.notice(Notice::ReviewShares);
+            }
             return self.exec_from_within(record.clone(), &launch, subfolder, agent);
+        }
+        if record.is_from_another_boot() {
+            self.hold(record.handle())?.mend_after_reboot()?;
+        }
+        if needs_a_copy && (!wants_isolation || record.private) {
+            return self.review(self.find(record.handle())?, agent, subfolder);
         }
         let (record, gate) = self.enter_gate(&record)?;
         if record.is_isolated() && !record.environment.path.join(subfolder).is_dir() {
@@ -67,6 +77,9 @@ impl Context {
             let options = StartOptions { agent: agent.clone(), ..Default::default() };
             return Ok(Executed::Child(Box::new(self.at(&directory)?.start(&options, true)?)));
         }
+        self.inherited_variables(&record, &record.environment)
+            .notices()
+            .for_each(|notice| self.notice(notice));
         let (mut running, entry) =
             self.spawn_agent(&record, &launch, subfolder, !agent.command.is_empty())?;
         drop(gate);

@@ -51,7 +51,7 @@ impl Context {
 
     /// The team's tasks, each after those that it waits for.
     pub(crate) fn team(&self, name: &str, options: &StartOptions) -> Result<Vec<TeamTask>> {
-        let layers = self.layers_for(options, self.session_at(&self.project.directory)?.as_ref())?;
+        let layers = self.layers_for(options, self.parent_here()?.as_ref())?;
         layers.runnable_team(name, &layers.resolve()?)
     }
 

@@ -69,7 +69,7 @@ struct Found {
 }
 
 impl Held<'_> {
-    fn saved_folder(&self) -> PathBuf {
+    pub(super) fn saved_folder(&self) -> PathBuf {
         self.folder().join("ignored")
     }
 
@@ -117,6 +117,18 @@ impl Held<'_> {
         Ok(())
     }
 
+    /// Notes `paths` as provided too.
+    pub(super) fn add_to_inventory(&self, root: &Path, paths: &[PathBuf]) -> Result<()> {
+        let inventory = self.folder().join("provided");
+        let mut lines = read_if_exists(&inventory)?.unwrap_or_default();
+        for path in paths {
+            lines.extend(
+                lstat_within(root, path)?.iter().flat_map(|file| (identity(path, file) + "\n").into_bytes()),
+            );
+        }
+        if paths.is_empty() { Ok(()) } else { Ok(write_synced(&inventory, &lines)?) }
+    }
+
     /// Copies what the session wrote among `ignored` and the manifest, and is not in `tree`.
     pub(super) fn save_ignored(
         &mut self,
@@ -150,7 +162,11 @@ impl Held<'_> {
         let mut to_sync = BTreeSet::new();
         let mut saved: BTreeSet<_> = self.record.captured.ignored_saved.iter().cloned().collect();
         for path in files {
-            if repository.entry_at(tree, &path)?.is_some() {
+            // A power cut empties files, and the earlier copy is then the only one.
+            let is_empty =
+                |root: &Path| lstat_within(root, &path).map(|found| found.map(|file| file.len() == 0));
+            let would_erase = is_empty(root)? == Some(true) && is_empty(&self.saved_folder())? == Some(false);
+            if would_erase || repository.entry_at(tree, &path)?.is_some() {
                 continue;
             }
             match self.save_copy(&root.join(&path), &path) {

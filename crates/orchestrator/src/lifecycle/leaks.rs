@@ -37,7 +37,7 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Each file by which pip, uv or setuptools point into `project`, with the path that it names.
-fn editable_installs(venv: &Path, project: &Path) -> Vec<(PathBuf, PathBuf)> {
+pub(super) fn editable_installs(venv: &Path, project: &Path) -> Vec<(PathBuf, PathBuf)> {
     let project = project.to_string_lossy();
     let packages =
         children(&venv.join("lib")).into_iter().flat_map(|python| children(&python.join("site-packages")));
@@ -46,7 +46,7 @@ fn editable_installs(venv: &Path, project: &Path) -> Vec<(PathBuf, PathBuf)> {
         name.ends_with(".pth") || name.ends_with(".egg-link") || name.starts_with("__editable__")
     });
     let target = |file: &Path| {
-        let text = std::fs::read_to_string(file).ok()?;
+        let text = strawpot_fs::open_regular(file).and_then(std::io::read_to_string).ok()?;
         text[text.find(&*project)?..].split(['\n', '\r', '\'', '"']).next().map(PathBuf::from)
     };
     pointers.filter_map(|file| target(&file).map(|target| (file, target))).collect()

@@ -32,12 +32,17 @@ pub(super) enum Worker {
 }
 
 impl Context {
+    /// The session that the caller stands in, of which a new one would be a child.
+    pub(super) fn parent_here(&self) -> Result<Option<Record>> {
+        match self.session_at(&self.project.directory)? {
+            Some(parent) if parent.private => Err(Error::CannotNest(parent.id)),
+            parent => Ok(parent),
+        }
+    }
+
     pub(super) fn layers_for(&self, options: &StartOptions, parent: Option<&Record>) -> Result<Layers<'_>> {
         let role = options.agent.role.as_deref();
         let layers = match parent {
-            Some(parent) if parent.private => {
-                return Err(Error::CannotNest(parent.id.clone()));
-            }
             Some(parent) => {
                 Layers::from_frozen(self, &parent.id, &parent.thawed_config(self)?)?.with_role(role)?
             }
@@ -53,14 +58,23 @@ impl Context {
         worker: Worker,
         sibling: Option<&Plan>,
     ) -> Result<Plan> {
-        let parent = self.session_at(&self.project.directory)?;
-        let mut plan = self.plan_under(parent.as_ref(), options, worker, sibling)?;
+        self.plan_under(self.parent_here()?, options, worker, sibling)
+    }
+
+    pub(super) fn plan_under(
+        &self,
+        parent: Option<Record>,
+        options: &StartOptions,
+        worker: Worker,
+        sibling: Option<&Plan>,
+    ) -> Result<Plan> {
+        let mut plan = self.plan_record(parent.as_ref(), options, worker, sibling)?;
         let program = plan.launch.as_ref().and_then(|launch| launch.command.first());
         plan.notices.extend(self.choose_isolation(&mut plan.record, program)?);
         Ok(Plan { parent, ..plan })
     }
 
-    fn plan_under(
+    fn plan_record(
         &self,
         parent: Option<&Record>,
         options: &StartOptions,
@@ -119,6 +133,9 @@ impl Context {
             base_name: None,
             snapshot: None,
             target: None,
+            borrowed: Vec::new(),
+            target_moves: 0,
+            review_of: None,
             read_only: role.is_some_and(|role| role.read_only),
             keep: options.keep,
             message: options.message.clone().filter(|message| !message.trim().is_empty()),
@@ -140,6 +157,11 @@ impl Context {
             port: None,
             manifest: Vec::new(),
             setup_done: false,
+            setting_up: false,
+            setup_output: None,
+            known_files: None,
+            in_doubt: Vec::new(),
+            warnings: Vec::new(),
             verify_environment: None,
             captured: Default::default(),
             conflicts: Vec::new(),
@@ -178,6 +200,11 @@ impl Context {
         });
         let told =
             by_role || matches!(layers.source_of("worktree.base_ref"), Source::Flag(_) | Source::Variable(_));
+        if let Some(parent) = parent.filter(|_| plan.record.read_only && !told) {
+            let base = self.show_change_of(parent, &mut plan.record)?;
+            self.plan_work(&mut plan, base, options, Some(parent))?;
+            return Ok(plan);
+        }
         let wanted = match parent {
             _ if told => config.worktree.base_ref.as_str(),
             _ if plan.record.read_only => "dirty",
@@ -206,7 +233,7 @@ impl Context {
         options: &StartOptions,
         parent: Option<&Record>,
     ) -> Result<()> {
-        let Plan { record, notices, .. } = plan;
+        let (Plan { record, notices, .. }, repository) = (plan, self.project.git()?);
         record.target = match (&options.into, parent) {
             (Some(_), Some(parent)) if parent.as_parent()?.has_user_work => {
                 return Err(Error::WouldCommitUserWork(MergeStrategy::Merge));
@@ -238,10 +265,11 @@ impl Context {
             session.merge_strategy = MergeStrategy::Local;
             notices.push(Notice::BecomesLocal(configured));
         } else if record.target.is_none() {
-            notices.push(Notice::NoTarget);
-        } else if session.merge_strategy == MergeStrategy::Pr
-            && self.project.git()?.default_remote().is_none()
-        {
+            let is_local = configured == MergeStrategy::Local
+                || (configured == MergeStrategy::Ask && base.dirty)
+                || (configured == MergeStrategy::Auto && repository.default_remote().is_none());
+            notices.extend((!is_local).then_some(Notice::NoTarget));
+        } else if session.merge_strategy == MergeStrategy::Pr && repository.default_remote().is_none() {
             return Err(Error::NoRemote);
         }
         if let (MergeStrategy::Local, Some(into)) = (session.merge_strategy, &options.into)
@@ -252,6 +280,7 @@ impl Context {
         record.environment.sparse = record.config.worktree.sparse_paths.clone();
         (record.environment.commit, record.environment.branch) = (Some(base.commit), Some(branch));
         (record.base, record.base_name) = (Some(base.commit), Some(base.name));
+        self.note_borrowed(record, base.commit, base.branch)?;
         Ok(())
     }
 }

@@ -4,8 +4,8 @@ use strawpot_git::{Authorship, Expect, Merged, RefUpdate, branch_ref};
 
 use super::queued::STOPPED_EARLY;
 use crate::frontend::some_of;
-use crate::session::Held;
-use crate::{Oid, Reason, Result, State};
+use crate::session::{Borrowed, Held};
+use crate::{Exit, MergeStrategy, Oid, Reason, Result, State};
 
 impl Held<'_> {
     /// Waits for the sessions that this one comes after, and moves its base to their work.
@@ -17,7 +17,12 @@ impl Held<'_> {
             let Some(ended) = context.wait_for_end(id, uid, || context.should_stop(&self.record))? else {
                 return Ok(Some(STOPPED_EARLY.to_owned()));
             };
-            if ended.state == State::Skipped || ended.reason.is_some_and(|reason| reason != Reason::Requested)
+            // Under the merge strategy `discard`, that is how a success ends.
+            let is_a_trial = ended.config.session.merge_strategy == MergeStrategy::Discard
+                && ended.exit.is_some_and(Exit::is_success);
+            if ended.state == State::Skipped
+                || (ended.state == State::Discarded && !is_a_trial)
+                || ended.reason.is_some_and(|reason| reason != Reason::Requested)
             {
                 let how = ended.reason.map_or_else(|| ended.state.to_string(), |reason| reason.to_string());
                 return Ok(Some(format!("It comes after {id}, which did not succeed ({how})")));
@@ -25,9 +30,18 @@ impl Held<'_> {
             if ended.read_only {
                 continue;
             }
-            let work =
-                ended.landings.last().and_then(|landing| landing.commit).map_or_else(|| ended.work(), Ok)?;
-            start = Some(match self.joined(start.unwrap_or(work), work)? {
+            let work = match ended.landings.last().and_then(|last| Some((last.commit?, &last.branch))) {
+                Some((commit, target)) => Borrowed::new(commit, branch_ref(target)),
+                None => {
+                    Borrowed { commit: ended.work()?, from: branch_ref(ended.branch()?), is_a_sessions: true }
+                }
+            };
+            // Should that work be discarded or replaced later, it must not land with this session's.
+            self.record.borrow(ended.all_borrowed());
+            if work.commit != ended.start_point()? && ended.snapshot.is_none() {
+                self.record.borrow([work.clone()]);
+            }
+            start = Some(match self.joined(start.unwrap_or(work.commit), work.commit)? {
                 Ok(commit) => commit,
                 Err(paths) => {
                     return Ok(Some(format!(

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context as _, copy_tree, lstat_within, make_room};
 use strawpot_git::{Checkout, Observer};
 
-use super::leaks;
+use super::{included, leaks};
 use crate::session::Held;
-use crate::{Environment, Notice, Result, Step};
+use crate::{Environment, Notice, Protection, Result, Step};
 
 impl Held<'_> {
     /// The checkout that the session was started from, if it is still there.
@@ -23,7 +23,7 @@ impl Held<'_> {
             .find(|checkout| checkout.work_tree == self.record.origin && checkout.work_tree.is_dir()))
     }
 
-    fn source_checkout(&self) -> Result<Option<Checkout>> {
+    pub(super) fn source_checkout(&self) -> Result<Option<Checkout>> {
         let main = self.repository()?.main_checkout();
         Ok(self.origin_checkout()?.or_else(|| main.cloned()))
     }
@@ -44,6 +44,11 @@ impl Held<'_> {
         let mut notices = Vec::new();
         let empty = repository.fill_submodules(from, to, repository.tree_of(commit)?)?;
         notices.extend((!empty.is_empty()).then_some(Notice::EmptySubmodules(empty)));
+
+        if announce {
+            // Unlike the other files, these clones could not be made again from the work.
+            strawpot_fs::sync_trees(to, &repository.submodule_folders(to)?)?;
+        }
 
         let mut manifest = provided;
         for path in
@@ -80,34 +85,43 @@ impl Held<'_> {
                 manifest.push(path);
             }
         }
+        let linked = &self.record.config.worktree.symlink_directories;
+        for copy in manifest.iter().filter(|path| !linked.contains(path)) {
+            included::replace_outward_links(from, to, copy)?;
+        }
+        let hooks = repository.hooks_path();
         let may_be_built = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-            !name.starts_with(b".env") && !matches!(name, b"node_modules" | b".venv")
+            let is_hook = hooks.as_ref().is_some_and(|hooks| path.starts_with(hooks));
+            !is_hook
+                && !name.starts_with(b".env")
+                && !name.ends_with(b".md")
+                && !matches!(name, b"node_modules" | b".venv")
         };
-        if manifest.iter().any(may_be_built) {
+        if !environment.provisions.fresh_times && manifest.iter().any(may_be_built) {
             Observer::new(repository, &environment.name).outdate_caches(to, &source)?;
         }
         drop(working);
         if announce {
             notices.extend(manifest.iter().filter_map(|folder| leaks::find(from, to, folder)));
+            let missing = self.missing_hooks(from, environment)?;
+            notices
+                .extend((!missing.is_empty() && !self.record.read_only).then_some(Notice::NoHooks(missing)));
             notices.into_iter().for_each(|notice| self.context.notice(notice));
         }
         Ok(manifest)
     }
 
-    /// The ignored files and folders that `.worktreeinclude` and `include` ask for.
-    pub(super) fn included(&self, environment: &Environment) -> Result<Vec<PathBuf>> {
-        let files = &self.record.config.worktree;
-        if files.include.is_empty() || environment.commit.is_none() {
-            return Ok(Vec::new());
+    /// The hooks that would check a commit in the checkout `source`, and do not in `environment`.
+    fn missing_hooks(&self, source: &Path, environment: &Environment) -> Result<Vec<PathBuf>> {
+        let repository = self.repository()?;
+        let mut hooks = repository.commit_hooks(source);
+        if self.strategy()?.protection() < Protection::Host {
+            let present = repository.commit_hooks(&environment.path);
+            hooks.retain(|hook| !present.contains(hook));
+        } else {
+            hooks.extend(repository.configured_hooks().map(PathBuf::from));
         }
-        let Some(source) = self.source_checkout()? else { return Ok(Vec::new()) };
-        let mut found = self.repository()?.ignored_matching(&source, &files.include)?;
-        found.retain(|path| {
-            // strawpot's home may lie in the project, and must not be copied into itself.
-            let holds_us = environment.path.starts_with(source.work_tree.join(path));
-            !holds_us && !files.symlink_directories.iter().any(|linked| path.starts_with(linked))
-        });
-        Ok(found)
+        Ok(hooks)
     }
 }

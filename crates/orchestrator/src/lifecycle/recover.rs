@@ -12,6 +12,14 @@ impl Context {
     /// A lock file that nobody holds marks a session that was left half done, so the cost follows
     /// the number of sessions in use, not the number of records.
     pub(crate) fn recover(&self) {
+        let has_restarted = match self.mend_repository() {
+            // A confined caller cannot write there.
+            Err(crate::Error::Home(_)) => false,
+            mended => {
+                self.tolerate(|| "check the repository after the machine's restart".to_owned(), mended)
+                    == Some(true)
+            }
+        };
         self.tolerate(|| "recover an interrupted landing".to_owned(), self.recover_checkouts(false));
         for key in names_in(&self.home.locks()).unwrap_or_default() {
             let recover = || match self
@@ -32,6 +40,9 @@ impl Context {
                 ) => {}
                 result => drop(self.tolerate(|| format!("recover session {key}"), result)),
             }
+        }
+        if has_restarted {
+            self.mend_environments();
         }
     }
 
@@ -85,6 +96,10 @@ impl Held<'_> {
                 self.remove_environment()?;
             }
             (_, State::Running | State::Queued) => {
+                if std::mem::take(&mut self.record.setting_up) {
+                    let noted = self.mend_after_reboot().and_then(|()| self.note_setups_changes());
+                    self.context.tolerate(|| "list the files that setup wrote".to_owned(), noted);
+                }
                 self.stop_and_capture()?;
                 self.keep(Hold::new(Reason::Crashed, "strawpot ended before the session did"))?;
                 self.context.notice(Notice::Crashed(self.record.id.clone()));

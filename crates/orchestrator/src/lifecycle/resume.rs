@@ -3,7 +3,7 @@
 use crate::agent::Launch;
 use crate::config::{Config, Layers};
 use crate::context::Context;
-use crate::session::{Held, Launched, Record, Stage};
+use crate::session::{Held, Launched, Record, Stage, Warning};
 use crate::{AgentOptions, Error, Event, MergeStrategy, Reason, Result, RunOptions, Session, State, Task};
 
 impl Context {
@@ -72,6 +72,7 @@ impl Context {
             group.rivals = false;
         }
         record.exit = None;
+        record.warn(Warning::StoppedProcesses(Vec::new()));
         record.set_state(State::Running, None);
         held.save()?;
         let ran = held.take_slot().and_then(|has_slot| {

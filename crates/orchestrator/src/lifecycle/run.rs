@@ -78,7 +78,7 @@ impl Context {
     }
 
     pub(crate) fn log_of(&self, record: &Record) -> PathBuf {
-        self.folder_of(record).join("output.log")
+        self.home.sessions().join(record.review_of.as_ref().unwrap_or(&record.key)).join("output.log")
     }
 
     pub(crate) fn should_stop(&self, record: &Record) -> bool {
@@ -92,7 +92,7 @@ impl Context {
         environment: &Environment,
     ) -> Vec<(OsString, OsString)> {
         let variables = [
-            ("STRAWPOT_SESSION_ID", Some(record.id.clone().into())),
+            ("STRAWPOT_SESSION_ID", Some(record.review_of.as_ref().unwrap_or(&record.id).into())),
             ("STRAWPOT_WORKDIR", Some(environment.path.clone().into())),
             ("STRAWPOT_PROJECT_DIR", Some(self.project.root().into())),
             ("STRAWPOT_BRANCH", record.environment.branch.clone().map(OsString::from)),
@@ -123,9 +123,14 @@ impl Context {
                 (Some(pump), io)
             }
         };
-        let variables = [launch.variables.clone(), self.session_variables(record, &environment)].concat();
+        let inherited = self.inherited_variables(record, &environment);
+        let program = inherited.locate(program, &launch.name);
+        let mut variables =
+            [inherited.changed, launch.variables.clone(), self.session_variables(record, &environment)]
+                .concat();
+        self.add_git_setting(record, &environment, &mut variables);
         let spec = ProcessSpec {
-            program: program.clone(),
+            program,
             arguments: arguments.to_vec(),
             subfolder: subfolder.to_owned(),
             variables,
@@ -270,6 +275,13 @@ impl Held<'_> {
         Ok(None)
     }
 
+    pub(super) fn checkout_hook(&self, environment: &Environment) -> Result<Option<Vec<String>>> {
+        // The hook is a program of this host's.
+        let (repository, on_host) =
+            (self.repository()?, self.strategy()?.protection() < crate::Protection::Host);
+        Ok(environment.commit.filter(|_| on_host).and_then(|commit| repository.post_checkout_hook(commit)))
+    }
+
     /// The `post-checkout` hook, as after a clone, and then `setup`.
     pub(crate) fn run_setup(
         &self,
@@ -277,12 +289,7 @@ impl Held<'_> {
         deadline: Option<Instant>,
         show: Show,
     ) -> Result<Option<Failed>> {
-        let repository = self.repository()?;
-        // The hook is a program of this host's.
-        let on_host = self.strategy()?.protection() < crate::Protection::Host;
-        if let Some(hook) =
-            environment.commit.filter(|_| on_host).and_then(|commit| repository.post_checkout_hook(commit))
-        {
+        if let Some(hook) = self.checkout_hook(environment)? {
             let (ending, output) = self.run_command(
                 environment,
                 hook.into_iter().map(OsString::from).collect(),

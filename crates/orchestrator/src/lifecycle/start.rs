@@ -48,6 +48,7 @@ impl Context {
         let mut record = plan.record.clone();
         self.home.ensure(&self.home.sessions())?;
         self.home.ensure(&self.home.project())?;
+        self.note_first_boot()?;
         if let Some(days) = plan.cleanup_days {
             self.tolerate(|| "clear out old sessions".to_owned(), self.sweep(days));
         }
@@ -143,9 +144,10 @@ impl Held<'_> {
                 excluded,
                 &self.scratch()?,
             )?;
-            updates.push(RefUpdate::set(self.record.ref_name("snapshot"), snapshot, Expect::Absent));
             self.record.snapshot = Some(snapshot);
         }
+        let pin = |snapshot| RefUpdate::set(self.record.ref_name("snapshot"), snapshot, Expect::Absent);
+        updates.extend(self.record.snapshot.map(pin));
         match self.repository()?.update_refs(&updates, "strawpot: start") {
             Err(strawpot_git::Error::RefMoved { .. }) => {
                 let taken = self.record.branch()?.to_owned();

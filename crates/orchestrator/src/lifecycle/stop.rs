@@ -6,7 +6,7 @@ use strawpot_fs::{remove_within, write_synced};
 
 use super::Hold;
 use crate::context::Context;
-use crate::session::{Held, Stage};
+use crate::session::{Held, Stage, Warning};
 use crate::{Error, Reason, Result, Session, State, Step};
 
 /// Long enough for a supervisor to wait out a stubborn agent, and then capture.
@@ -15,6 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 impl Context {
     pub(crate) fn stop(&self, name: &str) -> Result<Session> {
         let record = self.find(name)?;
+        self.tolerate(|| "stop the session's reviewers".to_owned(), self.stop_reviews_of(&record));
         let lock = match self.try_lock(&record.key)? {
             Some(lock) => lock,
             None => {
@@ -71,6 +72,10 @@ impl Held<'_> {
         let closed = self.close_gate();
         if self.record.stage == Stage::Ready {
             let _working = self.context.working(Step::Stopping);
+            let running = self.context.block_on(self.strategy()?.processes(&self.record.environment));
+            if !running.is_empty() {
+                self.record.warn(Warning::StoppedProcesses(running));
+            }
             self.context.block_on(self.strategy()?.stop(&self.record.environment))?;
         }
         closed

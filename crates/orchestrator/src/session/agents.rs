@@ -69,6 +69,16 @@ fn entries(context: &Context, record: &Record) -> impl Iterator<Item = AgentEntr
     files.into_iter().filter_map(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok())
 }
 
+/// Lists the runs of a review that has ended among those of the session that it looked at.
+pub(crate) fn copy_agents_to_reviewed(context: &Context, review: &Record) -> Result<()> {
+    let reviewed = review.review_of.as_ref().map(|key| context.load(key)).transpose()?.flatten();
+    let Some(folder) = reviewed.map(|reviewed| context.folder_of(&reviewed).join("agents")) else {
+        return Ok(());
+    };
+    strawpot_fs::create_private_dir(&folder)?;
+    Ok(strawpot_fs::copy_tree(&context.folder_of(review).join("agents"), &folder)?)
+}
+
 pub(crate) fn names_of_agents(context: &Context, record: &Record) -> Vec<String> {
     entries(context, record).map(|entry| entry.name).collect()
 }

@@ -24,6 +24,8 @@ pub(crate) struct Held<'a> {
     /// Its place among the `max_parallel` sessions that may run.
     pub(crate) slot: Option<crate::landing::queue::Ticket>,
     pub(crate) last_look: Option<crate::lifecycle::LastLook>,
+    /// Whether the user has been told how their variables are changed for the session.
+    pub(crate) variables_announced: bool,
     logged: Option<(State, Option<Reason>, Stage)>,
     /// Its file stays behind while the saved record is not at rest, which is how recovery finds it.
     lock: FileLock,
@@ -70,7 +72,15 @@ impl Context {
             held = held.recover()?.ok_or_else(busy)?;
         }
         held.close_gate()?;
-        if in_use(&held.record) { Err(busy()) } else { Ok(held) }
+        if in_use(&held.record) {
+            return Err(busy());
+        }
+        // Capture tries again, and keeps the environment if it cannot.
+        self.tolerate(
+            || "check the environment after the machine's restart".to_owned(),
+            held.mend_after_reboot(),
+        );
+        Ok(held)
     }
 
     /// Takes `id` for a new session, archiving a finished one that had it.
@@ -123,7 +133,16 @@ impl<'a> Held<'a> {
     /// Saves the first record of a session.
     pub(crate) fn begin(context: &'a Context, record: Record, mut lock: FileLock) -> Result<Self> {
         lock.keep_file(true);
-        let mut held = Self { context, record, gate: None, slot: None, last_look: None, logged: None, lock };
+        let mut held = Self {
+            context,
+            record,
+            gate: None,
+            slot: None,
+            last_look: None,
+            variables_announced: false,
+            logged: None,
+            lock,
+        };
         let saved = context
             .home
             .ensure(&held.folder())
@@ -149,15 +168,29 @@ impl<'a> Held<'a> {
         };
         lock.keep_file(!record.is_at_rest());
         let logged = Some((record.state, record.reason, record.stage));
-        Ok(Some(Self { context, record, gate: None, slot: None, last_look: None, logged, lock }))
+        Ok(Some(Self {
+            context,
+            record,
+            gate: None,
+            slot: None,
+            last_look: None,
+            variables_announced: false,
+            logged,
+            lock,
+        }))
     }
 
     pub(crate) fn save(&mut self) -> Result<()> {
+        self.record.updated_at = Timestamp::now();
+        self.save_without_renewing()
+    }
+
+    /// For a change that is nobody's use of the session, and must not put off its clean-up.
+    pub(crate) fn save_without_renewing(&mut self) -> Result<()> {
         let at_rest = self.record.is_at_rest();
         if !at_rest {
             self.lock.keep_file(true);
         }
-        self.record.updated_at = Timestamp::now();
         write_synced(&self.folder().join(RECORD_FILE), &to_json(&self.record)?)?;
         self.lock.keep_file(!at_rest);
         self.log_change();

@@ -1,14 +1,16 @@
 //! `session.json`. A change here that an older strawpot would misread needs a new [`FORMAT`].
 
 use std::ffi::OsString;
+use std::mem::discriminant;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strawpot_fs::raw;
-use strawpot_git::Repository;
+use strawpot_git::{Entry, Repository};
 
+use super::Warning;
 use crate::config::Config;
 use crate::{AgentOptions, Environment, Error, Exit, Gap, MergeStrategy, Oid, Reason, Result, State, Task};
 
@@ -46,7 +48,16 @@ pub(crate) struct Record {
     /// For a `dirty` base: the user's uncommitted work, as a commit on the base.
     pub(crate) snapshot: Option<Oid>,
     pub(crate) target: Option<String>,
+    /// The commits in the work's history that are others'.
+    #[serde(default)]
+    pub(crate) borrowed: Vec<Borrowed>,
+    /// How long the target's reflog was at the start.
+    #[serde(default)]
+    pub(crate) target_moves: usize,
     pub(crate) read_only: bool,
+    /// For the copy in which `exec` runs a read-only role: the key of the session that it shows.
+    #[serde(default)]
+    pub(crate) review_of: Option<String>,
     pub(crate) keep: bool,
     pub(crate) message: Option<String>,
     /// The first task, which describes the session as a whole.
@@ -63,6 +74,18 @@ pub(crate) struct Record {
     #[serde(with = "raw::list")]
     pub(crate) manifest: Vec<PathBuf>,
     pub(crate) setup_done: bool,
+    /// Whether `setup` is running, so that after a crash all changes are known to be its own.
+    #[serde(default)]
+    pub(crate) setting_up: bool,
+    /// A commit whose own diff is what `setup` changed.
+    #[serde(default)]
+    pub(crate) setup_output: Option<Oid>,
+    #[serde(default)]
+    pub(crate) known_files: Option<KnownFiles>,
+    #[serde(default)]
+    pub(crate) in_doubt: Vec<InDoubt>,
+    #[serde(default)]
+    pub(crate) warnings: Vec<Warning>,
     pub(crate) verify_environment: Option<Environment>,
 
     #[serde(flatten)]
@@ -92,6 +115,35 @@ pub(crate) struct Record {
     /// The digest of the settings that `--trust` accepted for this session alone.
     pub(crate) consent: Option<String>,
     pub(crate) config: Config,
+}
+
+/// A commit that the session got from a branch. It must not land once that branch has dropped it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Borrowed {
+    pub(crate) commit: Oid,
+    /// The full name of that branch.
+    pub(crate) from: String,
+    /// Whether that is another session's branch, whose end means that its work was dropped or has
+    /// landed. That the user deletes a branch says nothing about its commits.
+    pub(crate) is_a_sessions: bool,
+}
+
+/// The environment's files when they were last made or captured, against which a power cut shows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct KnownFiles {
+    pub(crate) tree: Oid,
+    pub(crate) at: Timestamp,
+    pub(crate) boot: String,
+}
+
+/// A file that a power cut may have damaged. Capture passes it over until someone touches it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct InDoubt {
+    #[serde(with = "raw")]
+    pub(crate) path: PathBuf,
+    /// The last version that is known to be sound.
+    pub(crate) sound: Option<Entry>,
+    pub(crate) since: Timestamp,
 }
 
 /// Sessions that were started together.
@@ -246,6 +298,15 @@ impl Record {
         if self.key == self.id { &self.id } else { &self.uid }
     }
 
+    /// Whether the configured agent `name` works, or may come to work, in the session.
+    pub(crate) fn expects_agent(&self, name: &str) -> bool {
+        match (self.launched.agent.as_ref(), self.launched.command.first()) {
+            (Some(chosen), _) => chosen.eq_ignore_ascii_case(name),
+            (None, Some(program)) => std::path::Path::new(program).ends_with(name),
+            (None, None) => self.config.agent.as_ref().is_none_or(|chosen| chosen.eq_ignore_ascii_case(name)),
+        }
+    }
+
     pub(crate) fn is_isolated(&self) -> bool {
         self.base.is_some()
     }
@@ -287,6 +348,12 @@ impl Record {
             Stage::Gone => true,
         };
         settled && !self.state.is_underway() && self.pending.is_none() && self.verify_environment.is_none()
+    }
+
+    /// Takes the place of any earlier warning of its kind. One that names nothing only removes that.
+    pub(crate) fn warn(&mut self, warning: Warning) {
+        self.warnings.retain(|earlier| discriminant(earlier) != discriminant(&warning));
+        self.warnings.extend(Some(warning).filter(|warning| !warning.is_empty()));
     }
 
     pub(crate) fn restore_state(&mut self, earlier: &Self) {

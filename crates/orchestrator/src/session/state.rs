@@ -95,6 +95,10 @@ pub enum Gap {
     },
     #[error("a failure while capturing: {0}")]
     Failed(String),
+    #[error("data that a tool has stored in its git directory: {}", some_of(.0))]
+    ToolData(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
+    #[error("files that a power cut may have damaged, each left out until you save, touch or delete it: {}", some_of(.0))]
+    InDoubt(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
 }
 
 impl Gap {

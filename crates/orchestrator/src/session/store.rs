@@ -118,7 +118,11 @@ impl Context {
             nearest: nearest(name, keys.iter().map(String::as_str)),
         };
         if name == "latest" {
-            return self.records()?.pop().ok_or_else(unknown);
+            return self
+                .records()?
+                .into_iter()
+                .rfind(|record| record.review_of.is_none())
+                .ok_or_else(unknown);
         }
         let mut matches: Vec<_> =
             keys.iter().filter(|key| !name.is_empty() && key.starts_with(name)).cloned().collect();

@@ -71,6 +71,8 @@ pub struct Session {
     pub ignored_caches: Vec<PathBuf>,
     /// Refs to other commits that the agent left.
     pub saved_refs: Vec<String>,
+    /// What else its user should know, in sentences.
+    pub warnings: Vec<String>,
     pub task: Option<String>,
     pub role: Option<String>,
     pub read_only: bool,
@@ -171,6 +173,7 @@ impl Record {
             ignored_saved: captured.ignored_saved.clone(),
             ignored_caches: captured.ignored_caches.clone(),
             saved_refs: captured.strays.iter().map(|commit| self.stray_ref(*commit)).collect(),
+            warnings: self.warnings.iter().map(ToString::to_string).collect(),
             task: self.task.clone(),
             role: self.launched.role.clone(),
             read_only: self.read_only,

@@ -57,6 +57,9 @@ pub struct Provisions {
     pub included: Vec<PathBuf>,
     /// The folders that the links of `symlink_directories` lead to. For `create` it is a forecast.
     pub linked: Vec<PathBuf>,
+    /// For `create`: every tracked file must have the present time, as in a fresh checkout. A build
+    /// cache that trusts times would take an older one for already built.
+    pub fresh_times: bool,
 }
 
 impl Environment {
@@ -184,4 +187,13 @@ pub enum GitDirectory {
     Linked(PathBuf),
     /// A [`PrivateRepository`](strawpot_git::PrivateRepository)'s, which is only ever read as data.
     Private(PathBuf),
+}
+
+impl GitDirectory {
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Linked(git_dir) | Self::Private(git_dir) => Some(git_dir),
+            Self::None => None,
+        }
+    }
 }

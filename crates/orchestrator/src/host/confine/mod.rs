@@ -44,6 +44,9 @@ pub(super) fn sandbox(
             real.filter(|path| !path.starts_with(repository.common_dir()))
                 .for_each(|path| mounts.read_only(&path));
         }
+        if !matches!(git, GitDirectory::Linked(_)) {
+            mounts.read_only(&repository.refs_dir());
+        }
         match git {
             GitDirectory::Linked(git_dir) => {
                 shared_git::allow_commits(&mut mounts, repository.common_dir(), &git_dir)?;

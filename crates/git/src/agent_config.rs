@@ -1,0 +1,54 @@
+//! What git must be told in a session, so that it commits there as it would in the project, and safely.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use crate::Repository;
+use crate::config::setting;
+
+const FOR_EVERY_AGENT: &[(&str, &str)] = &[
+    // Without these, a power cut leaves a branch that names empty objects.
+    ("core.fsync", "loose-object,reference,index"),
+    ("core.fsyncMethod", "batch"),
+    // It would go on in the background, be stopped with the session, and leave its lock for good.
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    // A reftable has one lock for all agents, and git would wait only a tenth of a second for it.
+    ("reftable.lockTimeout", "5000"),
+];
+/// How the keys begin that say who commits, and how.
+const IDENTITY: &[&str] = &[
+    "user.",
+    "author.",
+    "committer.",
+    "gpg.",
+    "commit.gpgsign",
+    "tag.gpgsign",
+    "core.hookspath",
+    "core.sshcommand",
+];
+
+impl Repository {
+    /// As lines of a config file. Keys and programs are only of use `on_this_host`.
+    pub(crate) fn agent_settings(&self, on_this_host: bool) -> Vec<u8> {
+        let fixed = FOR_EVERY_AGENT.iter().map(|(key, value)| (*key, value.as_bytes()));
+        let is_identity = |key: &&str| on_this_host && IDENTITY.iter().any(|start| key.starts_with(start));
+        let identity =
+            self.keys_set_by_place().filter(is_identity).filter_map(|key| Some((key, self.config(key)?)));
+        fixed.chain(identity).flat_map(|(key, value)| setting(key, value)).collect()
+    }
+
+    /// The config key and value with which git reads `file` in the project's linked worktrees, which
+    /// cannot have a config of their own, and in no other repository that an agent may use.
+    pub(crate) fn include_in_worktrees(&self, file: &Path) -> Option<(OsString, OsString)> {
+        let mut key = b"includeIf.gitdir:".to_vec();
+        for byte in self.common_dir().as_os_str().as_bytes() {
+            key.extend(b"*?[\\".contains(byte).then_some(b'\\'));
+            // A key cannot hold a newline, but a pattern can match one.
+            key.push(if *byte == b'\n' { b'?' } else { *byte });
+        }
+        key.extend(b"/worktrees/.path");
+        file.exists().then(|| (OsString::from_vec(key), file.into()))
+    }
+}

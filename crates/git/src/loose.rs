@@ -1,0 +1,113 @@
+//! Loose objects, which git does not sync unless it is told to.
+//!
+//! Whoever wrote one, a ref of ours must not name it before it is on the disk. And one that a power
+//! cut has emptied must go, because git never writes an object whose file is there.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use strawpot_fs::{Context, changed_at, children, looks_cut_short, lstat, remove_within, sync_in_bulk};
+
+use crate::{Oid, Repository, Result};
+
+/// By then the system has written a file out by itself, even on a laptop that saves power.
+const WRITTEN_BACK_AFTER: Duration = Duration::from_secs(600);
+/// A file's time can lag the clock by this much.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
+
+/// The file that says up to when all objects are on the disk. Its lock lets one process sync for all.
+struct SyncNote(File);
+
+impl SyncNote {
+    fn lock(repository: &Repository) -> Option<Self> {
+        let path = repository.sync_note().get()?;
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path).ok()?;
+        file.lock().ok().map(|()| Self(file))
+    }
+
+    fn read(&self) -> Option<SystemTime> {
+        let mut text = String::new();
+        (&self.0).read_to_string(&mut text).ok()?;
+        let noted = SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(text.parse().ok()?));
+        noted.filter(|time| *time <= SystemTime::now())
+    }
+
+    /// A note that is lost only makes more work.
+    fn write(&self, time: SystemTime) {
+        let nanoseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let _ = self.0.write_all_at(format!("{nanoseconds:020}").as_bytes(), 0);
+    }
+}
+
+impl Drop for SyncNote {
+    fn drop(&mut self) {
+        // Explicit, because a child between fork and exec still shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+#[doc(hidden)]
+impl Repository {
+    /// Names a file, outside the repository, that spares syncing the same objects again.
+    pub fn note_syncs_in(&self, file: PathBuf) {
+        let _ = self.sync_note().set(file);
+    }
+
+    /// The loose objects and packs that have appeared since `time`.
+    fn object_files_since(&self, time: SystemTime) -> Result<Vec<PathBuf>> {
+        let is_new = |path: &PathBuf| matches!(lstat(path), Ok(Some(found)) if changed_at(&found) >= time);
+        let holds_objects =
+            |folder: &PathBuf| folder.file_name().is_some_and(|name| name.len() == 2 || name == "pack");
+        let mut files = Vec::new();
+        for folder in
+            children(&self.common_dir().join("objects"))?.into_iter().filter(holds_objects).filter(is_new)
+        {
+            let is_draft = |file: &PathBuf| {
+                file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
+            };
+            files.extend(children(&folder)?.into_iter().filter(|file| !is_draft(file) && is_new(file)));
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn loose_objects_since(&self, time: SystemTime) -> Result<Vec<(Oid, PathBuf)>> {
+        let identify = |file: PathBuf| {
+            let hex = [file.parent()?.file_name()?, file.file_name()?].map(|name| name.as_encoded_bytes());
+            Some((Oid::parse(&hex.concat()).ok()?, file))
+        };
+        Ok(self.object_files_since(time - CLOCK_TICK)?.into_iter().filter_map(identify).collect())
+    }
+
+    pub(crate) fn sync_objects(&self) -> Result<()> {
+        let note = SyncNote::lock(self);
+        let now = SystemTime::now();
+        let since = note
+            .as_ref()
+            .and_then(SyncNote::read)
+            .into_iter()
+            .fold(now - WRITTEN_BACK_AFTER, SystemTime::max);
+        sync_in_bulk(&self.common_dir().join("objects"), &self.object_files_since(since)?)?;
+        note.iter().for_each(|note| note.write(now - CLOCK_TICK));
+        Ok(())
+    }
+
+    /// After the machine has stopped: removes the objects that cannot be read. Returns how many.
+    pub fn remove_damaged_objects(&self) -> Result<usize> {
+        let since = SyncNote::lock(self).and_then(|note| note.read()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let store = gix::odb::loose::Store::at(self.common_dir().join("objects"), self.hash_kind());
+        let mut removed = 0;
+        for (id, file) in self.loose_objects_since(since)? {
+            let Some(found) = lstat(&file)?.filter(|found| looks_cut_short(&file, found)) else { continue };
+            // Whatever else may keep us from reading it is no damage.
+            fs::read(&file).doing("read", &file)?;
+            if found.len() == 0 || store.try_find(&id.0, &mut Vec::new()).is_err() {
+                remove_within(self.common_dir(), &file)?;
+                removed += 1;
+            }
+        }
+        Ok(removed)
+    }
+}

@@ -1,0 +1,136 @@
+//! The git directory through which an environment's files are looked at, and which its agent never has.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use strawpot_fs::{Context, lstat_within, remove_within, rename};
+
+use crate::command::to_records;
+use crate::cone::{FULL, SPARSE};
+use crate::index::{Index, Marks, ScratchIndex, copy_index, install_index};
+use crate::{Checkout, Oid, Repository, Result};
+
+/// Lists the paths that [`Observer::apply`] changed. If the agent takes such a change back, the file
+/// is as it was created, and a strategy has no reason to call it touched.
+pub(crate) const APPLIED: &str = "applied";
+const AGENT_CONFIG: &str = "agent-config";
+
+/// A git directory of our own, whose index remembers an environment's files as they were checked out.
+#[derive(Clone, Debug)]
+pub struct Observer {
+    pub(crate) repository: Repository,
+    pub(crate) git_dir: PathBuf,
+}
+
+impl Observer {
+    /// `name` must never be used twice.
+    pub fn new(repository: &Repository, name: &str) -> Self {
+        Self { repository: repository.clone(), git_dir: repository.own_dir().join(name) }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.git_dir.join("index").exists()
+    }
+
+    /// Starts watching a checkout of `commit`. The git directory of a checkout that no agent has
+    /// touched yet lends its index, which saves reading every file later.
+    pub fn start(&self, commit: Oid, untouched_git_dir: Option<&Path>) -> Result<()> {
+        self.remove()?;
+        self.repository.make_git_dir(&self.git_dir, None, commit)?;
+        let draft = self.git_dir.join("index.new");
+        if let Some(source) = untouched_git_dir {
+            let cone = source.join("info/sparse-checkout");
+            if cone.exists() {
+                std::fs::create_dir(self.git_dir.join("info")).doing("create a folder in", &self.git_dir)?;
+                strawpot_fs::write_synced(&self.cone_file(), &std::fs::read(&cone).doing("read", &cone)?)?;
+            }
+            copy_index(&source.join("index"), &draft)?;
+            Marks::copy(source, &self.git_dir);
+        } else {
+            let git = self.repository.git("read-tree").config("core.splitIndex=false").config(FULL[0]);
+            git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
+        }
+        let settings = self.git_dir.join(AGENT_CONFIG);
+        std::fs::write(&settings, self.repository.agent_settings(true)).doing("write", &settings)?;
+        self.repository.finish_git_dir(&self.git_dir, &[])?;
+        Ok(rename(&draft, &self.git_dir.join("index"))?)
+    }
+
+    /// A config key and value for the git of an agent that works in a linked worktree.
+    pub fn setting_for_agent(&self) -> Option<(OsString, OsString)> {
+        self.repository.include_in_worktrees(&self.git_dir.join(AGENT_CONFIG))
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let own_dir = self.repository.own_dir();
+        self.repository.remove_refs_of(&self.git_dir)?;
+        remove_within(&own_dir, &self.git_dir)?;
+        let _ = std::fs::remove_dir(own_dir);
+        Ok(())
+    }
+
+    fn cone_file(&self) -> PathBuf {
+        self.git_dir.join("info/sparse-checkout")
+    }
+
+    pub(crate) fn checkout(&self, work_tree: &Path) -> Checkout {
+        Checkout { work_tree: work_tree.to_owned(), git_dir: self.git_dir.clone() }
+    }
+
+    pub(crate) fn scratch_index(&self, work_tree: &Path, scratch: &Path) -> Result<ScratchIndex> {
+        let settings = if self.cone_file().exists() { SPARSE } else { FULL };
+        Ok(ScratchIndex::copy(&self.repository, &self.checkout(work_tree), scratch)?.with_settings(settings))
+    }
+
+    /// Turns the files of a fresh checkout of `from` into those of `to` (both trees), uncommitted.
+    pub fn apply(&self, work_tree: &Path, from: Oid, to: Oid, scratch: &Path) -> Result<()> {
+        let index = self.scratch_index(work_tree, scratch)?;
+        index.switch(from, to)?;
+        let paths = self.repository.changed_paths(from, to)?;
+        strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &to_records(paths))?;
+        // From here on these are the files as they were handed over, force-added ones included.
+        install_index(&self.repository, &index.written()?, &self.git_dir)
+    }
+
+    /// Has `git diff` under the agent's `git_dir` show `new_files` too, which it would call untracked.
+    pub fn show_as_added(
+        &self,
+        work_tree: &Path,
+        git_dir: &Path,
+        new_files: &[PathBuf],
+        scratch: &Path,
+    ) -> Result<()> {
+        if new_files.is_empty() {
+            return Ok(());
+        }
+        let settings = if self.cone_file().exists() { SPARSE } else { FULL };
+        let index = ScratchIndex::copy_of(
+            &git_dir.join("index"),
+            &self.repository,
+            &self.checkout(work_tree),
+            scratch,
+        )?;
+        let index = index.with_settings(settings);
+        let add = index.git("add --intent-to-add --force --pathspec-from-file=- --pathspec-file-nul")?;
+        add.env("GIT_LITERAL_PATHSPECS", "1").input_paths(new_files).run()?;
+        install_index(&self.repository, &index.written()?, git_dir)
+    }
+
+    /// Gives the present time to the files that differ from `source`'s, or are newer there.
+    ///
+    /// Reused and layered files are older than a fresh checkout's. A build cache from `source` would
+    /// take its outputs for up to date with them.
+    pub fn outdate_caches(&self, work_tree: &Path, source: &Checkout) -> Result<()> {
+        let read = |git_dir: &Path| Index::read(&self.repository, &git_dir.join("index"));
+        let (ours, theirs) = (read(&self.git_dir)?, read(&source.git_dir)?);
+        for path in ours.behind(&theirs).chain(crate::status::uncommitted(source, &[])?) {
+            if lstat_within(work_tree, &path)?.is_some_and(|found| found.is_file()) {
+                let file = work_tree.join(path);
+                std::fs::File::open(&file)
+                    .and_then(|opened| opened.set_modified(std::time::SystemTime::now()))
+                    .doing("touch", &file)?;
+            }
+        }
+        Ok(())
+    }
+}

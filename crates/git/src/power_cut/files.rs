@@ -1,0 +1,197 @@
+//! The files: which are surely damaged, and which are in doubt.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::{File, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bstr::ByteSlice;
+use strawpot_fs::{
+    changed_at, ends_at_a_page, has_hole, in_parallel, looks_cut_short, lstat_within, remove_within,
+    sync_trees,
+};
+
+use crate::command::to_path;
+use crate::index::Index;
+use crate::{Change, Entry, EntryKind, Observer, Oid, Result, SnapshotRequest};
+
+/// The files of an environment as they last were for certain.
+#[derive(Clone, Copy, Debug)]
+pub struct LastKnown {
+    pub tree: Oid,
+    pub at: SystemTime,
+}
+
+impl LastKnown {
+    /// Whether nobody has since written to `path`, nor moved, made or deleted anything on the way to it.
+    fn still_describes(&self, work_tree: &Path, path: &Path) -> bool {
+        let is_as_then = |part| {
+            lstat_within(work_tree, part)
+                .is_ok_and(|found| found.is_none_or(|found| changed_at(&found) <= self.at))
+        };
+        path.ancestors().all(is_as_then)
+    }
+}
+
+/// What can be told about one file without asking git.
+struct Judge<'a> {
+    observer: &'a Observer,
+    work_tree: &'a Path,
+    known: LastKnown,
+    checked_out: &'a Index,
+    staged: Option<&'a Index>,
+}
+
+impl Judge<'_> {
+    /// The entry that the file at `path` must be made from again, if it is damaged.
+    fn sound_version(&self, path: &Path, known: Option<Entry>) -> Result<Option<Entry>> {
+        let repository = &self.observer.repository;
+        let found = match lstat_within(self.work_tree, path) {
+            Ok(Some(found)) => found,
+            Ok(None) => {
+                let is_expected =
+                    !self.checked_out.skips(path) && !self.staged.is_some_and(|index| index.skips(path));
+                return Ok(known.filter(|_| is_expected && self.known.still_describes(self.work_tree, path)));
+            }
+            // Capture reports it.
+            Err(_) => return Ok(None),
+        };
+        if !found.is_file() {
+            return Ok(None);
+        }
+        let is_holed = File::open(self.work_tree.join(path)).is_ok_and(|file| has_hole(&file, &found));
+        if !is_holed && !ends_at_a_page(&found) {
+            return Ok(None);
+        }
+        // The agent's git may have read it later than we did.
+        let staged = self.staged.and_then(|index| index.as_read(path));
+        let staged = staged.filter(|read| changed_at(&found) <= read.changed_at).map(|read| read.entry);
+        let Some(entry) = known.filter(|_| changed_at(&found) <= self.known.at).or(staged) else {
+            return Ok(None);
+        };
+        let is_whole = (!is_holed && self.has_noted_size(path, entry, &found))
+            || repository.holds_exactly(self.work_tree, path, entry).unwrap_or(true);
+        Ok(Some(entry)
+            .filter(|entry| !is_whole && entry.kind.is_regular() && repository.has_object(entry.id)))
+    }
+
+    /// For a file that filters have changed, and that therefore cannot be compared with its blob.
+    fn has_noted_size(&self, path: &Path, entry: Entry, found: &Metadata) -> bool {
+        // git notes a size of 0 for any file that it wants to read again.
+        let notes = [Some(self.checked_out), self.staged]
+            .into_iter()
+            .flatten()
+            .filter_map(|index| index.as_read(path));
+        found.len() > 0
+            && notes.into_iter().any(|read| read.entry == entry && read.size == found.len() as u32)
+    }
+}
+
+impl Observer {
+    fn staged(&self, request: &SnapshotRequest<'_>) -> Option<Index> {
+        let file = request.agent_git_dir?.join("index");
+        Index::read(&self.repository, &file).ok().filter(|_| file.is_file())
+    }
+
+    /// The files that are surely damaged, each with the entry that it should have. It runs no
+    /// `git status`, which an emptied `.gitignore` or `.gitattributes` would mislead.
+    pub fn damaged_files(
+        &self,
+        request: &SnapshotRequest<'_>,
+        known: LastKnown,
+    ) -> Result<Vec<(PathBuf, Entry)>> {
+        let (index, staged) = (self.scratch_index(request.work_tree, request.scratch)?, self.staged(request));
+        let mut files: BTreeMap<_, _> =
+            staged.iter().flat_map(Index::entries).map(|(path, _)| (to_path(path), None)).collect();
+        files.extend(index.original.entries().map(|(path, entry)| (to_path(path), Some(entry))));
+        if let Some(touched) = request.touched {
+            let touched = HashSet::<&Path>::from_iter(touched.iter().map(PathBuf::as_path));
+            files.retain(|path, _| path.ancestors().any(|above| touched.contains(above)));
+        }
+        let changes = self.repository.diff_trees(index.write_tree()?, known.tree)?;
+        files.extend(changes.into_iter().map(|change| (change.path, change.after)));
+        files.retain(|path, entry| {
+            let is_plain = path.components().all(|part| matches!(part, std::path::Component::Normal(_)));
+            is_plain
+                && entry.is_none_or(|entry| !matches!(entry.kind, EntryKind::Folder | EntryKind::Submodule))
+        });
+
+        let judge = Judge {
+            observer: self,
+            work_tree: request.work_tree,
+            known,
+            checked_out: &index.original,
+            staged: staged.as_ref(),
+        };
+        let files = Vec::from_iter(files);
+        let verdicts = in_parallel(&files, |(path, known)| judge.sound_version(path, *known));
+        let mut damaged = Vec::new();
+        for ((path, _), verdict) in files.into_iter().zip(verdicts) {
+            damaged.extend(verdict?.map(|entry| (path, entry)));
+        }
+        Ok(damaged)
+    }
+
+    /// Writes these files anew, and syncs them.
+    pub fn restore(&self, request: &SnapshotRequest<'_>, files: &[(PathBuf, Entry)]) -> Result<()> {
+        let (work_tree, index) = (request.work_tree, self.scratch_index(request.work_tree, request.scratch)?);
+        let paths: Vec<_> = files.iter().map(|(path, _)| path.clone()).collect();
+        for path in &paths {
+            if lstat_within(work_tree, path)?.is_some_and(|found| !found.is_dir()) {
+                remove_within(work_tree, &work_tree.join(path))?;
+            }
+        }
+        index.set(files.iter().map(|(path, entry)| (path.as_path(), Some(*entry))))?;
+        index.edit_listed("checkout-index", &paths)?;
+        Ok(sync_trees(work_tree, &paths.iter().map(|path| work_tree.join(path)).collect::<Vec<_>>())?)
+    }
+
+    /// The changes from what was `known` to the tree `found` that may be damage and may be edits. If
+    /// other files `were_damaged`, a file may have been emptied before someone added to it.
+    pub fn doubtful_changes(
+        &self,
+        request: &SnapshotRequest<'_>,
+        known: LastKnown,
+        found: Oid,
+        were_damaged: bool,
+    ) -> Result<Vec<Change>> {
+        let (repository, work_tree) = (&self.repository, request.work_tree);
+        let (head, staged) = (repository.tree_of(request.head)?, self.staged(request));
+        let (mut doubtful, mut added) = (Vec::new(), Vec::new());
+        for change in repository.diff_trees(known.tree, found)? {
+            let path = &change.path;
+            let is_staged = staged
+                .as_ref()
+                .is_some_and(|index| change.after.is_some() && index.get(path) == change.after);
+            let is_submodule = [change.before, change.after]
+                .iter()
+                .flatten()
+                .any(|entry| entry.kind == EntryKind::Submodule);
+            if is_staged || is_submodule || repository.entry_at(head, path)? == change.after {
+                continue;
+            }
+            let is_doubtful = known.still_describes(work_tree, path)
+                || lstat_within(work_tree, path)?
+                    .is_some_and(|file| looks_cut_short(&work_tree.join(path), &file))
+                || (were_damaged
+                    && change.after.is_some()
+                    && self.keeps_no_line(path, [known.tree, found])?);
+            if is_doubtful {
+                doubtful.push(change);
+            } else if change.before.is_none() {
+                added.push(change);
+            }
+        }
+        // They may be new only in that nothing ignores them any more.
+        if doubtful.iter().any(|change| change.path.ends_with(".gitignore")) {
+            doubtful.extend(added);
+        }
+        Ok(doubtful)
+    }
+
+    fn keeps_no_line(&self, path: &Path, [before, after]: [Oid; 2]) -> Result<bool> {
+        let (before, after) = (self.repository.text_at(before, path)?, self.repository.text_at(after, path)?);
+        let lines: BTreeSet<_> = before.lines().filter(|line| !line.is_empty()).collect();
+        Ok(!lines.is_empty() && !after.lines().any(|line| lines.contains(line)))
+    }
+}

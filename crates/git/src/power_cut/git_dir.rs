@@ -1,0 +1,93 @@
+//! The session's git directory. An agent's git syncs what it writes, but the user's, run there, may not.
+
+use std::path::Path;
+
+use strawpot_fs::{remove_within, write_synced};
+
+use crate::command::Git;
+use crate::index::{Index, install_index};
+use crate::ref_storage::{clear_stale_locks, locks_in};
+use crate::{EntryKind, Expect, Observer, Oid, RefUpdate, Repository, Result, SnapshotRequest, branch_ref};
+
+#[doc(hidden)]
+impl Repository {
+    /// Whether all of `commit` can be read, given that all of `sound` can.
+    fn is_whole(&self, commit: Oid, sound: Oid) -> Result<bool> {
+        let git = self.git("rev-list --quiet --objects --missing=allow-promisor");
+        let is_whole = commit == sound || git.oid(commit).arg(format!("^{sound}")).output()?.status.success();
+        Ok(is_whole && self.has_object(commit))
+    }
+
+    /// No process from before the machine stopped holds a lock in a session's git directory.
+    pub fn clear_locks_of(&self, git_dir: &Path) -> Result<()> {
+        let own_refs = self.refs_dir_of(git_dir);
+        clear_stale_locks(&own_refs, [locks_in(&own_refs)?, locks_in(&own_refs.join("reftable"))?].concat())?;
+        clear_stale_locks(git_dir, locks_in(git_dir)?)
+    }
+
+    /// Puts a linked worktree's `branch`, or its HEAD, back at the commit `sound` if what it names is
+    /// lost. Returns whether it had to.
+    pub fn mend_linked(&self, git_dir: &Path, branch: &str, sound: Oid) -> Result<bool> {
+        let name = branch_ref(branch);
+        let is_lost = |tip: Result<Option<Oid>>| match tip {
+            Ok(Some(tip)) => Ok(!self.is_whole(tip, sound)?),
+            Ok(None) => Ok(false),
+            Err(_) if self.has_plain_refs() => Ok(true),
+            Err(error) => Err(error),
+        };
+        let branch_is_lost = is_lost(self.read_ref(&name))?;
+        if branch_is_lost {
+            if self.read_ref(&name).is_err() {
+                remove_within(self.common_dir(), &self.common_dir().join(&name))?;
+            }
+            self.update_refs(&[RefUpdate::set(&name, sound, Expect::Anything)], "strawpot: mend")?;
+        }
+        let is_blank = self.head_branch(git_dir)?.is_none() && self.head_commit(git_dir)?.is_none();
+        let head_is_lost = is_blank || is_lost(self.head_commit(git_dir))?;
+        if head_is_lost && self.uses_reftable() {
+            self.return_to_branch(git_dir, branch)?;
+        } else if head_is_lost {
+            write_synced(&self.refs_dir_of(git_dir).join("HEAD"), format!("ref: {name}\n").as_bytes())?;
+        }
+        let has_lost =
+            |log: crate::reflog::Reflog| log.values().any(|id| id != self.null() && !self.has_object(id));
+        if branch_is_lost
+            || head_is_lost
+            || has_lost(self.head_reflog(git_dir)?)
+            || has_lost(self.reflog(&name)?)
+        {
+            let git =
+                Git::new(git_dir, "reflog expire --stale-fix --expire=never --expire-unreachable=never");
+            // It only spares `git fsck` a complaint.
+            git.env("GIT_DIR", git_dir).args(["HEAD", &name]).output()?;
+        }
+        Ok(branch_is_lost || head_is_lost)
+    }
+}
+
+impl Observer {
+    /// Whether the index in a linked worktree's `git_dir` names a file that is lost.
+    pub fn stages_lost_files(&self, git_dir: &Path) -> Result<bool> {
+        let Ok(staged) = Index::read(&self.repository, &git_dir.join("index")) else { return Ok(false) };
+        let checked_out = Index::read(&self.repository, &self.git_dir.join("index"))?;
+        Ok(staged.entries().any(|(path, entry)| {
+            entry.kind != EntryKind::Submodule
+                && checked_out.get(&crate::command::to_path(path)) != Some(entry)
+                && !entry.id.0.is_empty_blob()
+                && !self.repository.has_object(entry.id)
+        }))
+    }
+
+    /// Gives the agent's git a new index with nothing staged, if its own is `stale` or cannot be read.
+    pub fn mend_index(&self, request: &SnapshotRequest<'_>, stale: bool) -> Result<()> {
+        let (repository, Some(git_dir)) = (&self.repository, request.agent_git_dir) else { return Ok(()) };
+        let file = git_dir.join("index");
+        if !git_dir.is_dir() || (!stale && file.is_file() && Index::read(repository, &file).is_ok()) {
+            return Ok(());
+        }
+        let index = self.scratch_index(request.work_tree, request.scratch)?;
+        let changes = repository.diff_trees(index.write_tree()?, repository.tree_of(request.head)?)?;
+        index.set(changes.iter().map(|change| (change.path.as_path(), change.after)))?;
+        install_index(repository, &index.written()?, git_dir)
+    }
+}

@@ -1,0 +1,133 @@
+//! Where and how the repository keeps its refs: as files or in a reftable, in its git directory or elsewhere.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, changed_at, children, find_writer, remove_within, sync_all};
+
+use crate::command::to_path;
+use crate::{Repository, Result};
+
+impl Repository {
+    fn ref_storage(&self) -> (&[u8], Option<&[u8]>) {
+        let value = self.config("extensions.refstorage").unwrap_or(b"files");
+        value.split_once_str("://").map_or((value, None), |(format, place)| (format, Some(place)))
+    }
+
+    /// Whether they are files in the git directory. gix opens any other kind without complaint, and
+    /// then finds no refs, so only git may be asked about those.
+    pub(crate) fn has_plain_refs(&self) -> bool {
+        self.ref_storage() == (b"files", None)
+    }
+
+    pub(crate) fn uses_reftable(&self) -> bool {
+        self.ref_storage().0 == b"reftable"
+    }
+
+    /// The folder with the refs that all worktrees share.
+    #[doc(hidden)]
+    pub fn refs_dir(&self) -> PathBuf {
+        let common_dir = self.common_dir();
+        self.ref_storage().1.map_or_else(|| common_dir.to_owned(), |place| common_dir.join(to_path(place)))
+    }
+
+    /// The folder with the HEAD and the other refs that belong to `git_dir` alone.
+    pub(crate) fn refs_dir_of(&self, git_dir: &Path) -> PathBuf {
+        match (self.ref_storage().1, git_dir.file_name()) {
+            (Some(_), Some(name)) if git_dir != self.common_dir() => {
+                self.refs_dir().join("worktrees").join(name)
+            }
+            (Some(_), _) => self.refs_dir(),
+            (None, _) => git_dir.to_owned(),
+        }
+    }
+
+    /// Removes the refs of a git directory of ours, where they do not lie in it.
+    pub(crate) fn remove_refs_of(&self, git_dir: &Path) -> Result<()> {
+        let folder = self.refs_dir_of(git_dir);
+        if folder != git_dir {
+            remove_within(&self.refs_dir(), &folder)?;
+            let _ = folder.parent().map(fs::remove_dir);
+        }
+        Ok(())
+    }
+
+    /// git syncs a ref's new value, but not the rename that puts it in force.
+    pub(crate) fn sync_refs<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
+        let top = self.refs_dir();
+        let folder_of = |name: &str| match self.uses_reftable() {
+            true => top.join("reftable"),
+            false => top.join(name).parent().unwrap_or(&top).to_owned(),
+        };
+        let mut folders = Vec::from_iter(names.map(folder_of).collect::<BTreeSet<_>>());
+        folders.retain(|folder| folder.is_dir());
+        match sync_all(&folders) {
+            // git removes a folder with its last ref.
+            Err(error) if error.is_absence() => Ok(()),
+            synced => Ok(synced?),
+        }
+    }
+
+    /// Clears what a killed git left on a ref, or on the refs below it. Only for refs that no one else writes.
+    #[doc(hidden)]
+    pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
+        let (top, path) = (self.refs_dir(), self.refs_dir().join(name));
+        // A reftable's lock is everyone's. A live git has it open, which only Linux can tell.
+        let shared = cfg!(target_os = "linux").then(|| top.join("reftable/tables.list.lock"));
+        clear_stale_locks(
+            &top,
+            locks_in(&path)?.into_iter().chain([path.with_added_extension("lock")]).chain(shared),
+        )
+    }
+
+    /// Clears the locks on all refs together. Only for when the machine has stopped while we were at work.
+    #[doc(hidden)]
+    pub fn clear_shared_locks(&self) -> Result<()> {
+        let top = self.refs_dir();
+        let packed = ["packed-refs.lock", "packed-refs.new"].map(|name| top.join(name));
+        clear_stale_locks(&top, locks_in(&top.join("reftable"))?.into_iter().chain(packed))
+    }
+
+    /// The folder for a new git directory's own refs, made ready for git.
+    pub(crate) fn make_refs_dir(&self, git_dir: &Path) -> Result<PathBuf> {
+        let folder = self.refs_dir_of(git_dir);
+        let innermost = folder.join(if self.uses_reftable() { "reftable" } else { "" });
+        fs::create_dir_all(&innermost).doing("create", &innermost)?;
+        self.share([folder.parent().unwrap_or(&folder), &folder, &innermost]);
+        Ok(folder)
+    }
+}
+
+pub(crate) fn locks_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut locks = children(folder)?;
+    locks.retain(|lock| lock.extension().is_some_and(|extension| extension == "lock"));
+    Ok(locks)
+}
+
+/// Removes those of `locks`, all below `owner`, that no git is still using.
+pub(crate) fn clear_stale_locks(owner: &Path, locks: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+    let stamp = |lock: &Path| lock.symlink_metadata().ok().map(|found| (found.ino(), changed_at(&found)));
+    let locks = Vec::from_iter(locks.into_iter().filter_map(|lock| Some((stamp(&lock)?, lock))));
+    let is_there = |(seen, lock): &&(_, PathBuf)| stamp(lock) == Some(*seen);
+    if !happens_soon(|| !locks.iter().any(|lock| is_there(&lock))) {
+        for (_, lock) in
+            locks.iter().filter(|(_, lock)| find_writer([lock.as_path()]).is_none()).filter(is_there)
+        {
+            remove_within(owner, lock)?;
+        }
+    }
+    Ok(())
+}
+
+/// Waits as long as it takes a git that outlived the process that started it to let go of its locks.
+pub(crate) fn happens_soon(has_happened: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while !has_happened() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    has_happened()
+}

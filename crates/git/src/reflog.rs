@@ -1,0 +1,79 @@
+//! What reflogs tell: where a HEAD has been, and what a branch used to have.
+
+use std::path::Path;
+
+use bstr::ByteSlice;
+use strawpot_fs::read_if_exists;
+
+use crate::{Oid, Repository, Result};
+
+/// How a reflog's message begins, or what it holds, when git has made the commit.
+const MAKING: &[&str] = &["commit", "cherry-pick", "revert", "am:"];
+const REMAKING: &[&str] =
+    &["(pick)", "(continue)", "(edit)", "(reword)", "(squash)", "(fixup)", "Merge made by"];
+
+/// Each value that a ref has had, with git's word for why.
+pub(crate) struct Reflog(Vec<(Oid, Vec<u8>)>);
+
+impl Reflog {
+    pub(crate) fn from_file(text: &[u8]) -> Self {
+        let entry = |line: &[u8]| {
+            let (values, message) = line.split_once_str("\t").unwrap_or((line, b""));
+            Some((Oid::parse(values.split_str(" ").nth(1)?).ok()?, message.to_vec()))
+        };
+        Self(text.lines().filter_map(entry).collect())
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = Oid> {
+        self.0.iter().map(|(id, _)| *id)
+    }
+
+    /// The detached commits that this HEAD has been moved away from.
+    pub(crate) fn departures(&self) -> impl Iterator<Item = Oid> {
+        let moves = self.0.iter().filter_map(|(_, message)| message.strip_prefix(b"checkout: moving from "));
+        moves.filter_map(|places| Oid::parse(places.split_once_str(" to ")?.0).ok())
+    }
+
+    /// The commits that were made at this HEAD, and not just checked out or merged in.
+    pub(crate) fn made_here(&self) -> impl Iterator<Item = Oid> {
+        let is_made = |message: &[u8]| {
+            !message.ends_with(b": fast-forward")
+                && (MAKING.iter().any(|start| message.starts_with_str(start))
+                    || REMAKING.iter().any(|word| message.contains_str(word)))
+        };
+        self.0.iter().filter(move |(_, message)| is_made(message)).map(|(id, _)| *id)
+    }
+}
+
+impl Repository {
+    /// Empty for a ref that has none, or does not exist.
+    pub(crate) fn reflog(&self, name: &str) -> Result<Reflog> {
+        if self.has_plain_refs() {
+            return Ok(self.reflog_file(self.common_dir(), name)?);
+        }
+        let git = self.git("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs");
+        let listing = git.arg(name).arg("--").run()?;
+        let entries = listing.lines().rev().filter_map(|line| line.split_once_str("\t"));
+        entries
+            .map(|(id, message)| Ok((Oid::parse(id)?, message.to_vec())))
+            .collect::<Result<_>>()
+            .map(Reflog)
+    }
+
+    pub(crate) fn head_reflog(&self, git_dir: &Path) -> Result<Reflog> {
+        match self.has_plain_refs() {
+            true => Ok(self.reflog_file(git_dir, "HEAD")?),
+            false => self.reflog(&self.per_worktree_ref(git_dir, "HEAD")),
+        }
+    }
+
+    fn reflog_file(&self, git_dir: &Path, name: &str) -> strawpot_fs::Result<Reflog> {
+        Ok(Reflog::from_file(&read_if_exists(&git_dir.join("logs").join(name))?.unwrap_or_default()))
+    }
+
+    /// The commits that the ref has been at, oldest first, as far as git remembers. Some may be gone.
+    #[doc(hidden)]
+    pub fn former_values(&self, name: &str) -> Result<Vec<Oid>> {
+        Ok(self.reflog(name)?.values().collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! What tools other than git keep in a git directory.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use strawpot_fs::{Context, children, lstat, walk};
+
+use crate::{Repository, Result};
+
+/// git's own names, and those of data that capture reads elsewhere or that can be made again.
+const KNOWN: &[&str] = &[
+    "branches",
+    "commondir",
+    "config",
+    "config.worktree",
+    "description",
+    "gitdir",
+    "gitk.cache",
+    "hooks",
+    "index",
+    "info",
+    "lfs",
+    "locked",
+    "logs",
+    "lost-found",
+    "modules",
+    "objects",
+    "opencode",
+    "packed-refs",
+    "rebase-apply",
+    "rebase-merge",
+    "refs",
+    "reftable",
+    "remotes",
+    "rr-cache",
+    "sequencer",
+    "shallow",
+    "worktrees",
+];
+const KNOWN_STARTS: &[&str] = &[".", "fsmonitor", "gc.", "index.", "next-index-", "sharedindex.", "strawpot"];
+const KNOWN_ENDS: &[&str] = &[".lock", ".new", ".pid", ".diff", "~"];
+
+fn is_known(name: &[u8]) -> bool {
+    // Such as HEAD, MERGE_MSG and BISECT_LOG.
+    let is_state = name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
+    is_state
+        || KNOWN.iter().any(|known| known.as_bytes() == name)
+        || KNOWN_STARTS.iter().any(|start| name.starts_with_str(start))
+        || KNOWN_ENDS.iter().any(|end| name.ends_with_str(end))
+}
+
+fn unknown_names(git_dir: &Path) -> Result<Vec<PathBuf>> {
+    let names = children(git_dir)?.into_iter().filter_map(|path| path.file_name().map(PathBuf::from));
+    Ok(names.filter(|name| !is_known(name.as_os_str().as_encoded_bytes())).collect())
+}
+
+/// The paths in a session's git directory that hold data which no commit does.
+pub(crate) fn unknown_data(git_dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for name in unknown_names(git_dir)? {
+        // git-annex also keeps caches there, from its first hook on.
+        let data = if name == Path::new("annex") { name.join("objects") } else { name.clone() };
+        let mut has_any = false;
+        if strawpot_fs::lstat_within(git_dir, &data)?.is_some() {
+            walk(&git_dir.join(&data), |_, metadata| {
+                has_any |= metadata.is_file();
+                Ok(!has_any)
+            })?;
+        }
+        found.extend(has_any.then(|| Path::new(".git").join(name)));
+    }
+    Ok(found)
+}
+
+impl Repository {
+    /// The names of the folders in the project's git directory that a filter needs, such as git-crypt's keys.
+    pub(crate) fn filter_folders(&self) -> Result<Vec<PathBuf>> {
+        // git-annex's folder is tied to the repository's own branches, and cannot serve another.
+        let keys =
+            self.config_keys().filter(|key| key.starts_with("filter.") && !key.starts_with("filter.annex."));
+        let settings: Vec<_> =
+            keys.flat_map(|key| [key.as_bytes(), self.config(key).unwrap_or_default()]).collect();
+        if settings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut names = unknown_names(self.common_dir())?;
+        names.retain(|name| {
+            settings.iter().any(|text| text.contains_str(name.as_os_str().as_encoded_bytes()))
+                && self.common_dir().join(name).is_dir()
+        });
+        Ok(names)
+    }
+
+    /// Filters look for those in whichever git directory they run under. `common_dir` is the way
+    /// from `git_dir` to the project's.
+    pub(crate) fn link_filter_folders(&self, git_dir: &Path, common_dir: &Path) -> Result<()> {
+        for name in self.filter_folders()? {
+            let link = git_dir.join(&name);
+            if lstat(&link)?.is_some_and(|found| found.is_symlink()) {
+                strawpot_fs::remove_within(git_dir, &link)?;
+            }
+            std::os::unix::fs::symlink(common_dir.join(name), &link).doing("create", &link)?;
+        }
+        Ok(())
+    }
+}

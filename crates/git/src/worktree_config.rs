@@ -1,0 +1,94 @@
+//! `extensions.worktreeConfig`, which git adds to the project's config for a sparse worktree and never removes.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use strawpot_fs::{FileLock, children, read_if_exists, remove_within, sync, write_synced};
+
+use crate::config::entries_of;
+use crate::refs::LOCK_PATIENCE;
+use crate::{Checkout, Repository, Result};
+
+const EXTENSION: &str = "extensions.worktreeconfig";
+const VERSION: &str = "core.repositoryformatversion";
+/// git moves these to the main checkout's own config when it adds the extension.
+const MOVED: &[&str] = &["core.bare", "core.worktree"];
+
+/// The right to add or remove the extension.
+pub(crate) struct WorktreeConfig<'a> {
+    repository: &'a Repository,
+    _lock: FileLock,
+}
+
+/// It exists while the extension is there only for us, and holds the format's version from before.
+fn mark(repository: &Repository) -> PathBuf {
+    repository.own_dir().join("added-worktree-config")
+}
+
+impl<'a> WorktreeConfig<'a> {
+    pub(crate) fn lock(repository: &'a Repository) -> Result<Self> {
+        let file = repository.own_dir().join("worktree-config.owner");
+        let lock = repository.retry_if_parent_vanishes(&file, || FileLock::acquire(&file))?;
+        repository.share([file]);
+        Ok(Self { repository, _lock: lock })
+    }
+
+    pub(crate) fn set_cone(&self, checkout: &Checkout, cone: &[PathBuf]) -> Result<()> {
+        let config = self.repository.own_config()?;
+        let value = |wanted: &str| config.iter().rfind(|(key, _)| key == wanted).map(|(_, value)| &value[..]);
+        if value(EXTENSION).is_none() {
+            write_synced(&mark(self.repository), value(VERSION).unwrap_or(b"0"))?;
+            self.repository.share([mark(self.repository)]);
+        }
+        let set = "sparse-checkout set --cone --sparse-index --skip-checks --";
+        self.edit(|| checkout.git(set).args(cone).run())
+    }
+
+    /// Takes the extension out again if we added it, and no worktree has a config of its own any more.
+    pub(crate) fn release(repository: &'a Repository) -> Result<()> {
+        if !mark(repository).exists() {
+            return Ok(());
+        }
+        let alone = Self::lock(repository)?;
+        let Some(version) = read_if_exists(&mark(repository))? else { return Ok(()) };
+        let has_config =
+            |git_dir: &PathBuf| git_dir.join("config.worktree").metadata().is_ok_and(|found| found.len() > 0);
+        if children(&repository.common_dir().join("worktrees"))?.iter().any(has_config) {
+            return Ok(());
+        }
+        let own = repository.common_dir().join("config.worktree");
+        let moved = if own.exists() { entries_of(&own)? } else { Vec::new() };
+        // Otherwise the user has come to rely on it.
+        if moved.iter().all(|(key, _)| MOVED.contains(&key.as_str())) {
+            for (key, value) in &moved {
+                alone.set(key, value)?;
+            }
+            // Exit code 5 means that it is gone already.
+            alone.edit(|| repository.git("config --local --unset-all").arg(EXTENSION).checked_unless(5))?;
+            remove_within(repository.common_dir(), &own)?;
+            if !repository.own_config()?.iter().any(|(key, _)| key.starts_with("extensions.")) {
+                alone.set(VERSION, &version)?;
+            }
+        }
+        Ok(remove_within(&repository.own_dir(), &mark(repository))?)
+    }
+
+    fn set(&self, key: &str, value: &[u8]) -> Result<()> {
+        self.edit(|| self.repository.git("config --local").arg(key).arg(crate::command::to_path(value)).run())
+    }
+
+    /// Runs a git that rewrites the project's config, which it neither waits for nor syncs.
+    fn edit<T>(&self, run: impl Fn() -> Result<T>) -> Result<()> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            match run() {
+                Err(error) if error.to_string().contains("lock config") && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(fastrand::u64(5..40)));
+                }
+                result => {
+                    return result.and_then(|_| Ok(sync(&self.repository.common_dir().join("config"))?));
+                }
+            }
+        }
+    }
+}

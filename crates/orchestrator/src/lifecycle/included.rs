@@ -1,0 +1,140 @@
+//! Which of the user's ignored files a session gets copies of.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use strawpot_fs::{children, copy_tree, lstat, lstat_within, remove_within, walk};
+use strawpot_git::Checkout;
+
+use super::ignored::is_cache;
+use crate::session::Held;
+use crate::{Environment, Notice, Protection, Result};
+
+impl Held<'_> {
+    /// Those that `.worktreeinclude` and `include` ask for, the agent's local files, and the project's hooks.
+    pub(super) fn included(&self, environment: &Environment) -> Result<Vec<PathBuf>> {
+        let (files, Some(_)) = (&self.record.config.worktree, environment.commit) else {
+            return Ok(Vec::new());
+        };
+        let (repository, Some(source)) = (self.repository()?, self.source_checkout()?) else {
+            return Ok(Vec::new());
+        };
+        let mut found = Vec::new();
+        if !files.include.is_empty() {
+            found = repository.ignored_matching(&source, &files.include)?;
+        }
+        found.extend(self.ignored_hooks(&source)?);
+        if environment.branch.is_some() {
+            found.extend(self.local_files(&source)?);
+        }
+        found.retain(|path| !files.symlink_directories.iter().any(|linked| path.starts_with(linked)));
+        found.sort();
+        found.dedup_by(|inner, outer| inner.starts_with(outer));
+
+        let (kept, checkouts) = around_checkouts(&source.work_tree, found, self.context.home.root())?;
+        if !checkouts.is_empty() && environment.branch.is_some() {
+            self.context.notice(Notice::CheckoutsNotCopied(checkouts));
+        }
+        Ok(kept)
+    }
+
+    /// A tool such as husky writes them into an ignored folder, which a relative `core.hooksPath` names.
+    fn ignored_hooks(&self, source: &Checkout) -> Result<Vec<PathBuf>> {
+        let (repository, on_host) = (self.repository()?, self.strategy()?.protection() < Protection::Host);
+        let is_inside =
+            |path: &PathBuf| path.is_relative() && path.iter().all(|name| name != ".." && name != ".git");
+        let Some(folder) = repository.hooks_path().filter(|path| on_host && is_inside(path)) else {
+            return Ok(Vec::new());
+        };
+        let folder: PathBuf = folder.components().filter(|part| part.as_os_str() != ".").collect();
+        let is_a_folder = lstat_within(&source.work_tree, &folder)?.is_some_and(|found| found.is_dir());
+        if folder.as_os_str().is_empty() || !is_a_folder {
+            return Ok(Vec::new());
+        }
+        let names = children(&source.work_tree.join(&folder))?;
+        let paths: Vec<_> = names.iter().filter_map(|path| Some(folder.join(path.file_name()?))).collect();
+        Ok(repository.ignored_among(source, &paths)?)
+    }
+
+    /// Where no agent has been chosen yet, any may come.
+    fn local_files(&self, source: &Checkout) -> Result<Vec<PathBuf>> {
+        let agents = self.record.config.agents.iter();
+        let expected = agents.filter(|(name, _)| self.record.expects_agent(name));
+        let names: BTreeSet<_> = expected.flat_map(|(_, agent)| &agent.local_files).collect();
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut found = Vec::new();
+        for ignored in self.repository()?.ignored_paths(source)? {
+            // `.claude` may be ignored whole, where only `.claude/settings.local.json` is wanted.
+            let within = |name: &PathBuf| {
+                let start = name
+                    .ancestors()
+                    .find(|start| !start.as_os_str().is_empty() && ignored.ends_with(start))?;
+                Some(
+                    ignored
+                        .components()
+                        .chain(name.strip_prefix(start).ok()?.components())
+                        .collect::<PathBuf>(),
+                )
+            };
+            found.extend(names.iter().filter_map(|name| within(name)));
+        }
+        found.retain(|path| matches!(lstat_within(&source.work_tree, path), Ok(Some(_))));
+        Ok(found)
+    }
+}
+
+/// Splits the folders among `paths` so that they hold no linked checkout, whose copy would still be
+/// tied to the original's git directory, and not strawpot's `home`. Also returns those checkouts.
+fn around_checkouts(
+    top: &Path,
+    mut paths: Vec<PathBuf>,
+    home: &Path,
+) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let mut checkouts = Vec::new();
+    for path in &paths {
+        walk(&top.join(path), |folder, found| {
+            let is_checkout =
+                found.is_dir() && matches!(lstat(&folder.join(".git")), Ok(Some(link)) if link.is_file());
+            checkouts.extend(folder.strip_prefix(top).ok().filter(|_| is_checkout).map(Path::to_owned));
+            Ok(found.is_dir() && !is_checkout && folder != home && !is_cache(folder))
+        })?;
+    }
+    let skipped: Vec<_> = checkouts.iter().map(PathBuf::as_path).chain(home.strip_prefix(top).ok()).collect();
+    let mut kept = Vec::new();
+    while let Some(path) = paths.pop() {
+        if !skipped.iter().any(|skipped| skipped.starts_with(&path)) {
+            kept.push(path);
+        } else if !skipped.contains(&path.as_path()) {
+            paths.extend(
+                children(&top.join(&path))?.iter().filter_map(|child| Some(path.join(child.file_name()?))),
+            );
+        }
+    }
+    kept.sort();
+    Ok((kept, checkouts))
+}
+
+/// Among the copies at and below `path`, puts its content in the place of each link that leads out of
+/// the `session`. It would dangle there, or let the agent write to the user's own file.
+pub(super) fn replace_outward_links(project: &Path, session: &Path, path: &Path) -> Result<()> {
+    let mut links = Vec::new();
+    walk(&session.join(path), |file, found| {
+        links.extend(file.strip_prefix(session).ok().filter(|_| found.is_symlink()).map(Path::to_owned));
+        // Their links are their tools' business, such as a virtual environment's to its interpreter.
+        Ok(found.is_dir() && !is_cache(file))
+    })?;
+    for link in links {
+        let (copy, Ok(content)) = (session.join(&link), project.join(&link).canonicalize()) else { continue };
+        let stays_inside = copy.canonicalize().is_ok_and(|target| target.starts_with(session));
+        // A full path to a folder works from anywhere, and often names a large one.
+        let is_shared_folder = content.is_dir() && copy.read_link().is_ok_and(|target| target.is_absolute());
+        let holds_us = project.starts_with(&content) || session.starts_with(&content);
+        if !stays_inside && !is_shared_folder && !holds_us && (content.is_file() || content.is_dir()) {
+            remove_within(session, &copy)?;
+            copy_tree(&content, &copy)?;
+        }
+    }
+    Ok(())
+}
