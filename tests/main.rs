@@ -16,10 +16,16 @@ mod environments;
 mod first_hour;
 mod fleet;
 mod gc;
+mod honest_gate;
 mod index;
 mod landing;
 mod manual;
+mod modern_git;
+mod outside_the_tree;
 mod overlay;
+mod own_work;
+#[cfg(target_os = "linux")]
+mod power_cut;
 mod property;
 mod pull_requests;
 mod real_agent;

@@ -1,4 +1,4 @@
-//! Random sessions, target commits and user edits, against a model of the three-way merge.
+//! Random sessions, new and rewritten commits on the target, and user edits, against a model of the three-way merge.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -125,18 +125,49 @@ fn stored(world: &World, revision: &str) -> Listing {
     ))
 }
 
+/// What the user does to the target's two last commits while the session is open, and the tree that is left.
+fn rewrite_history(world: &World, [first, second, base]: [&Tree; 3], random: &mut fastrand::Rng) -> Tree {
+    let commit = |tree: &Tree, options: &str| {
+        write(&world.project, tree);
+        world.sh(&format!("git add -A; git commit -qm rewritten --allow-empty {options}"));
+        tree.clone()
+    };
+    let reset = |how: &str| world.sh(&format!("git reset -q {how}"));
+    match random.u8(..5) {
+        0 => base.clone(),
+        1 => commit(&changed(base, "amended", 2, random), "--amend"),
+        2 => {
+            reset("--hard HEAD~");
+            second.clone()
+        }
+        3 => {
+            reset("--soft HEAD~2");
+            commit(base, "")
+        }
+        _ => {
+            reset("--hard HEAD~2");
+            let onto = commit(&changed(first, "upstream", 1, random), "");
+            // As a rebase does, which drops a commit that it cannot replay if the user says `--skip`.
+            let replayed = merged(first, &onto, second).map_or(onto, |tree| commit(&tree, ""));
+            merged(second, &replayed, base).map_or(replayed, |tree| commit(&tree, ""))
+        }
+    }
+}
+
 /// Returns whether the model expected a conflict.
 fn check(strategy: &str, seed: u64) -> bool {
     let (world, random) = (World::bare(), &mut fastrand::Rng::with_seed(seed));
-    let base: Tree = (0..5).map(|identity| (identity, File::new(identity, "base"))).collect();
+    let first: Tree = (0..5).map(|identity| (identity, File::new(identity, "base"))).collect();
+    let second = changed(&first, "second", 1, random);
+    let base = changed(&second, "third", 1, random);
     let session =
         std::iter::repeat_with(|| changed(&base, "session", 3, random)).find(|tree| *tree != base).unwrap();
-    let target = changed(&base, "target", random.usize(..3), random);
-    let staged = changed(&target, "staged", random.usize(..3), random);
-    let files = changed(&staged, "unstaged", random.usize(..4), random);
 
-    write(&world.project, &base);
-    world.sh("git init -q; git add -A; git commit -qm base");
+    world.sh("git init -q");
+    for tree in [&first, &second, &base] {
+        write(&world.project, tree);
+        world.sh("git add -A; git commit -qm base --allow-empty");
+    }
     if strategy == "pr" {
         world.sh("git init -q --bare ../remote; git remote add origin ../remote");
         world.install("gh", "");
@@ -146,6 +177,15 @@ fn check(strategy: &str, seed: u64) -> bool {
     if random.bool() {
         world.sh("strawpot exec s -- sh -c 'git add -A; git commit -qm session'");
     }
+    let original = world.sh("git rev-list HEAD");
+    let target = changed(
+        &rewrite_history(&world, [&first, &second, &base], random),
+        "target",
+        random.usize(..3),
+        random,
+    );
+    let staged = changed(&target, "staged", random.usize(..3), random);
+    let files = changed(&staged, "unstaged", random.usize(..4), random);
     write(&world.project, &target);
     world.sh("git add -A; git commit -qm target --allow-empty");
     write(&world.project, &staged);
@@ -162,10 +202,17 @@ fn check(strategy: &str, seed: u64) -> bool {
         }
         _ => Some([target, staged, files]),
     };
-    let before = world.checkout();
+    let (before, history) = (world.checkout(), world.sh("git rev-list HEAD"));
     let ran = world.run(&format!("strawpot merge s --json --merge-strategy {strategy}"));
     let context = format!("{strategy}, seed {seed}: {}", ran.stderr);
-    assert_eq!(stored(&world, ran.json()[0]["work"].as_str().unwrap()), listing(&session), "{context}");
+    // Work that leaves as a branch is moved off the commits that the target no longer has.
+    let is_moved = matches!(strategy, "pr" | "branch") && !history.ends_with(&original);
+    let moved = is_moved.then(|| merged(&base, &expected.as_ref().unwrap()[0], &session));
+    let expected = expected.filter(|_| moved != Some(None));
+    let work = ran.json()[0]["work"].as_str().map_or("HEAD".to_owned(), str::to_owned);
+    assert_eq!(stored(&world, &work), listing(&moved.flatten().unwrap_or(session)), "{context}");
+    let now = world.sh("git rev-list HEAD");
+    assert!(original.lines().all(|commit| history.contains(commit) == now.contains(commit)), "{context}");
     assert_eq!(ran.status.code(), Some(if expected.is_some() { 0 } else { 3 }), "{context}");
     match &expected {
         Some(trees) => assert_eq!(

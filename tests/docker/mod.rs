@@ -6,6 +6,7 @@ mod failures;
 mod fixture;
 mod images;
 mod isolation;
+mod project;
 mod proxy;
 mod terminal;
 

@@ -59,13 +59,17 @@ impl World {
 
     /// As [`Self::new`], but on a RAM disk if there is one. For tests that make hundreds of worlds.
     pub(crate) fn in_memory() -> Self {
+        let world = Self::bare_in_memory();
+        world.init("");
+        world
+    }
+
+    pub(crate) fn bare_in_memory() -> Self {
         let memory = Path::new("/dev/shm");
         let runs_programs = |disk: rustix::fs::StatVfs| disk.f_flag.bits() & NO_EXEC == 0;
         let folder =
             rustix::fs::statvfs(memory).is_ok_and(runs_programs).then(|| tempfile::tempdir_in(memory).ok());
-        let world = folder.flatten().map_or_else(Self::bare, Self::inside);
-        world.init("");
-        world
+        folder.flatten().map_or_else(Self::bare, Self::inside)
     }
 
     fn inside(folder: tempfile::TempDir) -> Self {
