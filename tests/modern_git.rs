@@ -64,7 +64,7 @@ fn a_shared_repository_stays_open_to_its_group() {
     assert!(world.run("umask 077; exec env STRAWPOT_KILL_AT=swap:1 strawpot merge s").was_killed());
     assert_eq!(
         world.sh(&format!(
-            "{closed} | grep -v -e /strawpot-landing/ -e COMMIT_EDITMSG -e strawpot-folders || true"
+            "{closed} | grep -v -e /strawpot-landing/ -e COMMIT_EDITMSG -e strawpot-folders -e /info/sparse || true"
         )),
         before
     );

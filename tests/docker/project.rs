@@ -7,7 +7,7 @@ use crate::support::has;
 fn an_optional_excludes_file_is_passed_in() {
     let Some(world) = DockerWorld::new("").filter(|world| world.with_recent_git()) else { return };
     world.sh("echo '*.mine' > ~/ignore; git config --global core.excludesFile ':(optional)~/ignore'");
-    assert_eq!(world.start("", "echo x | tee a.mine > x; git status --short").exits(0).stdout, "?? x\n");
+    assert_eq!(world.start("", "touch a.mine x; git status --short").exits(0).stdout, "?? x\n");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Renames that change only the case of a name, on a disk that takes both names for one file.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -12,24 +12,34 @@ fn folded(path: &Path) -> Vec<u8> {
 }
 
 impl Repository {
-    /// Those of `paths` that the disk takes for one of `others`.
-    pub(crate) fn same_on_disk<P: AsRef<Path>>(
+    /// Those of `paths` that the disk takes for one of `others`, each with that one.
+    pub(crate) fn same_on_disk(
         &self,
-        paths: impl Iterator<Item = P>,
-        others: impl Iterator<Item = P>,
-    ) -> BTreeSet<PathBuf> {
+        paths: impl Iterator<Item = PathBuf>,
+        others: impl Iterator<Item = PathBuf>,
+    ) -> BTreeMap<PathBuf, PathBuf> {
         if !self.config_flag("core.ignorecase") {
-            return BTreeSet::new();
+            return BTreeMap::new();
         }
-        let others: BTreeSet<_> = others.map(|path| folded(path.as_ref())).collect();
-        paths.map(|path| path.as_ref().to_owned()).filter(|path| others.contains(&folded(path))).collect()
+        let others: BTreeMap<_, _> = others.map(|path| (folded(&path), path)).collect();
+        paths.filter_map(|path| others.get(&folded(&path)).map(|other| (path, other.clone()))).collect()
     }
 
-    /// The paths that `changes` add, and that are only another spelling of one that they delete.
+    /// The paths that `changes` add and that are only another spelling of one that they delete, each with that one.
     #[doc(hidden)]
-    pub fn respelled(&self, changes: &[Change]) -> BTreeSet<PathBuf> {
-        let added = changes.iter().filter(|change| change.before.is_none()).map(|change| &change.path);
-        let deleted = changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path);
+    pub fn respelled(&self, changes: &[Change]) -> BTreeMap<PathBuf, PathBuf> {
+        let added = changes.iter().filter(|change| change.before.is_none()).map(|change| change.path.clone());
+        let deleted =
+            changes.iter().filter(|change| change.after.is_none()).map(|change| change.path.clone());
         self.same_on_disk(added, deleted)
+    }
+}
+
+/// Gives the folders above the `respelled` files their new spelling. To git and the disk either will
+/// do, so a failure does not matter.
+pub(crate) fn respell_folders(root: &Path, respelled: &BTreeMap<PathBuf, PathBuf>) {
+    let pairs = respelled.iter().flat_map(|(new, old)| new.ancestors().zip(old.ancestors()).skip(1));
+    for (new, old) in BTreeMap::from_iter(pairs.filter(|(new, old)| new.file_name() != old.file_name())) {
+        let _ = std::fs::rename(root.join(old), root.join(new));
     }
 }

@@ -79,7 +79,7 @@ impl Repository {
     /// The branch that HEAD names in `git_dir`; `None` if it is detached.
     pub fn head_branch(&self, git_dir: &Path) -> Result<Option<String>> {
         let target = if !self.has_plain_refs() {
-            self.git("symbolic-ref --quiet").arg(self.per_worktree_ref(git_dir, "HEAD")).run_optional()?
+            self.ask_in(git_dir, "symbolic-ref --quiet HEAD")?
         } else {
             read_if_exists(&git_dir.join("HEAD"))?
                 .and_then(|head| head.strip_prefix(b"ref:").map(<[u8]>::to_vec))
@@ -91,7 +91,10 @@ impl Repository {
     /// The commit that HEAD is at in `git_dir`; `None` on a branch with no commit yet.
     pub fn head_commit(&self, git_dir: &Path) -> Result<Option<Oid>> {
         if !self.has_plain_refs() {
-            return self.read_ref(&self.per_worktree_ref(git_dir, "HEAD"));
+            return self
+                .ask_in(git_dir, "rev-parse --quiet --verify HEAD")?
+                .map(|id| Oid::parse(&id))
+                .transpose();
         }
         match self.head_branch(git_dir)? {
             Some(branch) => self.branch_tip(&branch),
@@ -99,10 +102,11 @@ impl Repository {
         }
     }
 
-    pub(crate) fn per_worktree_ref(&self, git_dir: &Path, name: &str) -> String {
-        match git_dir.strip_prefix(self.common_dir()) {
-            Ok(relative) if !relative.as_os_str().is_empty() => format!("{}/{name}", relative.display()),
-            _ => name.to_owned(),
+    /// Asks git about the refs that belong to `git_dir` alone. A worktree that has just gone has none.
+    pub(crate) fn ask_in(&self, git_dir: &Path, command: &str) -> Result<Option<Vec<u8>>> {
+        match self.git(command).env("GIT_DIR", git_dir).run_optional() {
+            Err(_) if !git_dir.join("HEAD").exists() => Ok(None),
+            answer => answer,
         }
     }
 
@@ -139,7 +143,7 @@ impl Repository {
             for (name, operation) in
                 [("CHERRY_PICK_HEAD", Operation::CherryPick), ("REVERT_HEAD", Operation::Revert)]
             {
-                if self.read_ref(&self.per_worktree_ref(git_dir, name))?.is_some() {
+                if self.ask_in(git_dir, &format!("rev-parse --quiet --verify {name}"))?.is_some() {
                     return Ok(Some(operation));
                 }
             }

@@ -187,7 +187,7 @@ impl Repository {
     /// Where the linked worktree with this `git_dir` stands.
     #[doc(hidden)]
     pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
-        let log = self.head_reflog(git_dir)?;
+        let log = self.reflog(git_dir, "HEAD")?;
         Ok(WorkState {
             head: self.head_commit(git_dir)?,
             branch: self.head_branch(git_dir)?,

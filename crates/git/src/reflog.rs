@@ -46,13 +46,17 @@ impl Reflog {
 }
 
 impl Repository {
-    /// Empty for a ref that has none, or does not exist.
-    pub(crate) fn reflog(&self, name: &str) -> Result<Reflog> {
+    /// Empty for a ref that has none, or does not exist. `git_dir` tells whose HEAD is meant.
+    pub(crate) fn reflog(&self, git_dir: &Path, name: &str) -> Result<Reflog> {
         if self.has_plain_refs() {
-            return Ok(self.reflog_file(self.common_dir(), name)?);
+            return Ok(Reflog::from_file(
+                &read_if_exists(&git_dir.join("logs").join(name))?.unwrap_or_default(),
+            ));
         }
-        let git = self.git("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs");
-        let listing = git.arg(name).arg("--").run()?;
+        // No ref's name has a space.
+        let command =
+            format!("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs {name} --");
+        let listing = self.ask_in(git_dir, &command)?.unwrap_or_default();
         let entries = listing.lines().rev().filter_map(|line| line.split_once_str("\t"));
         entries
             .map(|(id, message)| Ok((Oid::parse(id)?, message.to_vec())))
@@ -60,20 +64,9 @@ impl Repository {
             .map(Reflog)
     }
 
-    pub(crate) fn head_reflog(&self, git_dir: &Path) -> Result<Reflog> {
-        match self.has_plain_refs() {
-            true => Ok(self.reflog_file(git_dir, "HEAD")?),
-            false => self.reflog(&self.per_worktree_ref(git_dir, "HEAD")),
-        }
-    }
-
-    fn reflog_file(&self, git_dir: &Path, name: &str) -> strawpot_fs::Result<Reflog> {
-        Ok(Reflog::from_file(&read_if_exists(&git_dir.join("logs").join(name))?.unwrap_or_default()))
-    }
-
     /// The commits that the ref has been at, oldest first, as far as git remembers. Some may be gone.
     #[doc(hidden)]
     pub fn former_values(&self, name: &str) -> Result<Vec<Oid>> {
-        Ok(self.reflog(name)?.values().collect())
+        Ok(self.reflog(self.common_dir(), name)?.values().collect())
     }
 }

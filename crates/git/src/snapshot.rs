@@ -177,8 +177,8 @@ impl Observer {
         // A rename that changes only case leaves the old name on disk too.
         let old_names =
             repository.same_on_disk(files_only_in(original, tracked), files_only_in(tracked, original));
-        changed.retain(|path| !old_names.contains(path));
-        index.set(old_names.iter().map(|path| (path.as_path(), None)))?;
+        changed.retain(|path| !old_names.contains_key(path));
+        index.set(old_names.keys().map(|path| (path.as_path(), None)))?;
 
         // `git add --renormalize` changes no file, and what git makes of a file's line ends depends on its entry.
         let mut restaged = Vec::from_iter(files_that_differ(original, tracked));

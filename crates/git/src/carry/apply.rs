@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 
 use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
-use super::disk::{
-    Version, exchange, inherit_permissions, link_or_copy, move_if_free, prune_parents, remove_empty_tree,
-};
+use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::witness::Witness;
@@ -156,7 +154,7 @@ impl Workspace {
         // has one lock for all refs, which would stop all other work, so there the index's lock must do.
         let lock_refs = || repository.prepare_refs(Some(&self.checkout), &updates, carry.reason);
         let locked = (!repository.uses_reftable()).then(lock_refs).transpose()?;
-        if !in_place()? || !self.swap_files(&journal, &plan)? || self.is_writing_to_backups(&journal)? {
+        if !in_place()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
             return Ok(Carried::Raced);
         }
         for submodule in &plan.submodules {
@@ -168,6 +166,7 @@ impl Workspace {
             return Ok(Carried::Raced);
         }
         refs.commit()?;
+        crate::case::respell_folders(&self.checkout.work_tree, &plan.respelled);
         Ok(Carried::Done)
     }
 
@@ -221,7 +220,9 @@ impl Workspace {
         let mut new_folders = BTreeSet::new();
         for (number, FileChange { change, seen }) in deleted.into_iter().chain(written).enumerate() {
             let (file, staged) = (root.join(&change.path), self.staged(&change.path));
-            if !plan.respelled.contains(&change.path) && repository.version_of(root, &change.path)? != *seen {
+            if !plan.respelled.contains_key(&change.path)
+                && repository.version_of(root, &change.path)? != *seen
+            {
                 return Ok(false);
             }
             if seen.is_some() {
@@ -252,17 +253,13 @@ impl Workspace {
     }
 
     /// Returns false if a file is no longer what the merge read.
-    fn swap_files(&self, journal: &Journal, plan: &Plan) -> Result<bool> {
+    fn swap_files(&self, journal: &Journal) -> Result<bool> {
         let root = &self.checkout.work_tree;
         for (number, swap) in journal.files.iter().enumerate() {
             if self.repository.version_of(root, &swap.path)? != swap.before
                 || !self.swap_file(number, swap)?
             {
                 return Ok(false);
-            }
-            // A folder may be what changes its case, and would keep its old name if it stayed.
-            if swap.after.is_none() && !plan.respelled.is_empty() {
-                prune_parents(root, &swap.path);
             }
         }
         let touched = journal.files.iter().map(|swap| &swap.path).chain(&journal.new_folders);

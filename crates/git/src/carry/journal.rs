@@ -130,6 +130,7 @@ impl Workspace {
         // Written first and then moved, so that the lock never exists without its mark.
         let draft = self.folder.join("mark");
         fs::write(&draft, LOCK_MARK).doing("write", &draft)?;
+        self.repository.share([&draft]);
         strawpot_fs::sync_all(&[draft.clone(), self.checkout.git_dir.clone()])?;
         let deadline = Instant::now() + LOCK_PATIENCE;
         // A link, because not every filesystem can rename without replacing.

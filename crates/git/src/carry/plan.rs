@@ -24,7 +24,7 @@ pub(super) struct Plan {
     pub(super) assumed_unchanged: Vec<PathBuf>,
     pub(super) files: Vec<FileChange>,
     /// New paths that are only another spelling of one that goes.
-    pub(super) respelled: BTreeSet<PathBuf>,
+    pub(super) respelled: BTreeMap<PathBuf, PathBuf>,
     /// Submodules that need an empty folder, as after a clone.
     pub(super) submodules: Vec<PathBuf>,
     /// Trees of the files before and after, exact for every path that changes.
@@ -67,7 +67,7 @@ pub(super) fn plan(
         staged,
         tree: staged,
         // The disk would answer for them with the file that goes.
-        seen: respelled.iter().map(|path| (path.clone(), None)).collect(),
+        seen: respelled.keys().map(|path| (path.clone(), None)).collect(),
     };
     files.read(&incoming, witness)?;
     let in_the_way = files.untracked_under(&incoming, carry.commit);
@@ -198,7 +198,8 @@ fn obstructions(root: &Path, Plan { files, respelled, .. }: &Plan) -> Result<Vec
         .map(|file| file.change.path.as_path())
         .collect();
     let mut found = BTreeSet::new();
-    for file in files.iter().filter(|file| file.seen.is_none() && !respelled.contains(&file.change.path)) {
+    for file in files.iter().filter(|file| file.seen.is_none() && !respelled.contains_key(&file.change.path))
+    {
         for folder in file.change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
             if lstat_within(root, folder)?.is_some_and(|found| !found.is_dir()) && !leaving.contains(folder) {
                 found.insert(folder.to_owned());

@@ -53,8 +53,8 @@ impl Repository {
             |log: crate::reflog::Reflog| log.values().any(|id| id != self.null() && !self.has_object(id));
         if branch_is_lost
             || head_is_lost
-            || has_lost(self.head_reflog(git_dir)?)
-            || has_lost(self.reflog(&name)?)
+            || has_lost(self.reflog(git_dir, "HEAD")?)
+            || has_lost(self.reflog(self.common_dir(), &name)?)
         {
             let git =
                 Git::new(git_dir, "reflog expire --stale-fix --expire=never --expire-unreachable=never");

@@ -178,7 +178,7 @@ impl Context {
             // by an untracked copy of its own file.
             let is_local = session.snapshot.is_some() || session.merge_strategy == MergeStrategy::Local;
             let respelled = repository.respelled(&repository.diff_trees(work.from, work.to)?);
-            for path in work.paths.difference(&respelled) {
+            for path in work.paths.iter().filter(|path| !respelled.contains_key(*path)) {
                 if strawpot_fs::lstat_within(&checkout.work_tree, path)?.is_some()
                     && repository.entry_at(if is_local { files } else { committed }, path)?.is_none()
                     && repository.entry_at(work.to, path)?.is_some()
