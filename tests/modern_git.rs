@@ -200,3 +200,15 @@ fn an_agents_commit_starts_no_maintenance_that_would_be_stopped_halfway() {
     let ran = world.start("", "GIT_TRACE=1 git commit -q --allow-empty -m own 2>&1").exits(0);
     assert!(ran.stdout.contains("git commit") && !ran.stdout.contains("maintenance"), "{}", ran.stdout);
 }
+
+#[test]
+fn the_agents_git_keeps_the_users_settings_and_needs_no_variable_that_looks_like_a_secret() {
+    let world = World::bare();
+    let agent = "env | grep -i -e key -e token -e secret; git config core.fsync; git config my.setting";
+    let script = r#"mkdir "it's [a] *"; cd it*; git init -q; git commit -q --allow-empty -m first
+        git -c my.setting=kept -c 'alias.run=!strawpot start -- sh -c' run "$1""#;
+    assert_eq!(
+        world.spawn_with(script, &[agent]).finish().exits(0).stdout,
+        "loose-object,reference,index\nkept\n"
+    );
+}

@@ -45,6 +45,11 @@ fn a_tools_data_holds_the_session_and_its_refs_come_home() {
             )
             .exits(0);
         assert!(world.sh("git log --all -p").contains("+remark"), "{isolation}");
+        world.configure(
+            "session.setup = 'cd $(git rev-parse --git-dir); mkdir tool; echo settings > tool/settings'",
+        );
+        world.start(&flags, "echo y > y").exits(0);
+        world.start(&flags, "echo data > $(git rev-parse --git-dir)/tool/store").exits(3);
     }
 }
 
@@ -208,7 +213,7 @@ fn work_that_crossed_over_through_the_stash_is_named_on_both_sides() {
     world.signal("ended");
     second.finish().exits(0).says("someone else put in the stash, which all worktrees share: a");
 
-    let alone = world.start("", "echo c > c; git stash -qu; git stash pop -q").exits(0);
+    let alone = world.start("", "git switch -qc own; echo c > c; git stash -qu; git stash pop -q").exits(0);
     assert!(!alone.stderr.contains("stash"), "{}", alone.stderr);
     world.sh("set-line f 1 mine; git stash -q");
     world.start("", "git stash -q; git stash pop -q").exits(0).says("someone else put in the stash");

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use bstr::ByteSlice;
+
 use crate::Repository;
 use crate::config::setting;
 
@@ -39,9 +41,9 @@ impl Repository {
         fixed.chain(identity).flat_map(|(key, value)| setting(key, value)).collect()
     }
 
-    /// The config key and value with which git reads `file` in the project's linked worktrees, which
-    /// cannot have a config of their own, and in no other repository that an agent may use.
-    pub(crate) fn include_in_worktrees(&self, file: &Path) -> Option<(OsString, OsString)> {
+    /// A setting, as `GIT_CONFIG_PARAMETERS` lists them, with which git reads `file` in the project's linked
+    /// worktrees. Those cannot have a config of their own, and no other repository must be affected.
+    pub(crate) fn include_in_worktrees(&self, file: &Path) -> OsString {
         let mut key = b"includeIf.gitdir:".to_vec();
         for byte in self.common_dir().as_os_str().as_bytes() {
             key.extend(b"*?[\\".contains(byte).then_some(b'\\'));
@@ -49,6 +51,7 @@ impl Repository {
             key.push(if *byte == b'\n' { b'?' } else { *byte });
         }
         key.extend(b"/worktrees/.path");
-        file.exists().then(|| (OsString::from_vec(key), file.into()))
+        let quoted = |text: &[u8]| [b"'", &text.replace("'", "'\\''")[..], b"'"].concat();
+        OsString::from_vec([quoted(&key), quoted(file.as_os_str().as_bytes())].join(&b'='))
     }
 }

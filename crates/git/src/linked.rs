@@ -28,8 +28,10 @@ pub struct WorkState {
     pub worktrees: Vec<PathBuf>,
     /// The commits that were made in the environment, as far as its reflog tells.
     pub made_here: BTreeSet<Oid>,
-    /// What other tools have stored in its git directory.
-    pub tool_data: Vec<PathBuf>,
+    /// The branches that it has switched to.
+    pub visited: BTreeSet<String>,
+    /// What other tools have stored in its git directory, and when they last did.
+    pub tool_data: Vec<(PathBuf, std::time::SystemTime)>,
 }
 
 /// A worktree that strawpot owns, registered or not.
@@ -195,6 +197,7 @@ impl Repository {
             left_behind: log.departures().filter(|id| self.has_object(*id)).collect(),
             worktrees: Vec::new(),
             made_here: log.made_here().collect(),
+            visited: log.visited().collect(),
             tool_data: unknown_data(git_dir)?,
         })
     }

@@ -4,7 +4,6 @@
 //! cut has emptied must go, because git never writes an object whose file is there.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -18,34 +17,21 @@ const WRITTEN_BACK_AFTER: Duration = Duration::from_secs(600);
 /// A file's time can lag the clock by this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
-/// The file that says up to when all objects are on the disk. Its lock lets one process sync for all.
-struct SyncNote(File);
-
-impl SyncNote {
-    fn lock(repository: &Repository) -> Option<Self> {
-        let path = repository.sync_note().get()?;
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path).ok()?;
-        file.lock().ok().map(|()| Self(file))
+impl Repository {
+    /// The time up to which all objects are known to be on the disk.
+    fn synced_until(&self) -> Option<SystemTime> {
+        let nanoseconds = fs::read_to_string(self.sync_note().get()?).ok()?.parse().ok()?;
+        SystemTime::UNIX_EPOCH
+            .checked_add(Duration::from_nanos(nanoseconds))
+            .filter(|time| *time <= SystemTime::now())
     }
 
-    fn read(&self) -> Option<SystemTime> {
-        let mut text = String::new();
-        (&self.0).read_to_string(&mut text).ok()?;
-        let noted = SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(text.parse().ok()?));
-        noted.filter(|time| *time <= SystemTime::now())
-    }
-
-    /// A note that is lost only makes more work.
-    fn write(&self, time: SystemTime) {
+    /// In place and at one length, since many processes do this at once. A note that is lost only makes more work.
+    fn note_synced_until(&self, time: SystemTime) {
+        let Some(note) = self.sync_note().get() else { return };
         let nanoseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let _ = self.0.write_all_at(format!("{nanoseconds:020}").as_bytes(), 0);
-    }
-}
-
-impl Drop for SyncNote {
-    fn drop(&mut self) {
-        // Explicit, because a child between fork and exec still shares the descriptor.
-        let _ = self.0.unlock();
+        let file = File::options().write(true).create(true).truncate(false).open(note);
+        let _ = file.and_then(|file| file.write_all_at(format!("{nanoseconds:020}").as_bytes(), 0));
     }
 }
 
@@ -82,21 +68,16 @@ impl Repository {
     }
 
     pub(crate) fn sync_objects(&self) -> Result<()> {
-        let note = SyncNote::lock(self);
         let now = SystemTime::now();
-        let since = note
-            .as_ref()
-            .and_then(SyncNote::read)
-            .into_iter()
-            .fold(now - WRITTEN_BACK_AFTER, SystemTime::max);
+        let since = self.synced_until().into_iter().fold(now - WRITTEN_BACK_AFTER, SystemTime::max);
         sync_in_bulk(&self.common_dir().join("objects"), &self.object_files_since(since)?)?;
-        note.iter().for_each(|note| note.write(now - CLOCK_TICK));
+        self.note_synced_until(now - CLOCK_TICK);
         Ok(())
     }
 
     /// After the machine has stopped: removes the objects that cannot be read. Returns how many.
     pub fn remove_damaged_objects(&self) -> Result<usize> {
-        let since = SyncNote::lock(self).and_then(|note| note.read()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let since = self.synced_until().unwrap_or(SystemTime::UNIX_EPOCH);
         let store = gix::odb::loose::Store::at(self.common_dir().join("objects"), self.hash_kind());
         let mut removed = 0;
         for (id, file) in self.loose_objects_since(since)? {

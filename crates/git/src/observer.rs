@@ -56,9 +56,15 @@ impl Observer {
         Ok(rename(&draft, &self.git_dir.join("index"))?)
     }
 
-    /// A config key and value for the git of an agent that works in a linked worktree.
-    pub fn setting_for_agent(&self) -> Option<(OsString, OsString)> {
-        self.repository.include_in_worktrees(&self.git_dir.join(AGENT_CONFIG))
+    /// The variable that an agent's git needs in a linked worktree.
+    pub fn variable_for_agent(&self) -> (OsString, OsString) {
+        // Not `GIT_CONFIG_KEY_0` and its kin: some agents hide any variable with KEY in its name from
+        // their commands, and git then refuses to run.
+        const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
+        let mut settings = std::env::var_os(SETTINGS).unwrap_or_default();
+        settings.push(if settings.is_empty() { "" } else { " " });
+        settings.push(self.repository.include_in_worktrees(&self.git_dir.join(AGENT_CONFIG)));
+        (SETTINGS.into(), settings)
     }
 
     pub fn remove(&self) -> Result<()> {

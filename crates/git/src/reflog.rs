@@ -28,10 +28,19 @@ impl Reflog {
         self.0.iter().map(|(id, _)| *id)
     }
 
+    /// From where to where this HEAD has been switched.
+    fn switches(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let places = self.0.iter().filter_map(|(_, message)| message.strip_prefix(b"checkout: moving from "));
+        places.filter_map(|places| places.split_once_str(" to "))
+    }
+
     /// The detached commits that this HEAD has been moved away from.
     pub(crate) fn departures(&self) -> impl Iterator<Item = Oid> {
-        let moves = self.0.iter().filter_map(|(_, message)| message.strip_prefix(b"checkout: moving from "));
-        moves.filter_map(|places| Oid::parse(places.split_once_str(" to ")?.0).ok())
+        self.switches().filter_map(|(from, _)| Oid::parse(from).ok())
+    }
+
+    pub(crate) fn visited(&self) -> impl Iterator<Item = String> {
+        self.switches().map(|(_, to)| to.to_str_lossy().into_owned())
     }
 
     /// The commits that were made at this HEAD, and not just checked out or merged in.

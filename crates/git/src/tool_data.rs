@@ -1,42 +1,19 @@
 //! What tools other than git keep in a git directory.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
-use strawpot_fs::{Context, children, lstat, walk};
+use strawpot_fs::{Context, changed_at, children, lstat, lstat_within, walk};
 
 use crate::{Repository, Result};
 
-/// git's own names, and those of data that capture reads elsewhere or that can be made again.
-const KNOWN: &[&str] = &[
-    "branches",
-    "commondir",
-    "config",
-    "config.worktree",
-    "description",
-    "gitdir",
-    "gitk.cache",
-    "hooks",
-    "index",
-    "info",
-    "lfs",
-    "locked",
-    "logs",
-    "lost-found",
-    "modules",
-    "objects",
-    "opencode",
-    "packed-refs",
-    "rebase-apply",
-    "rebase-merge",
-    "refs",
-    "reftable",
-    "remotes",
-    "rr-cache",
-    "sequencer",
-    "shallow",
-    "worktrees",
-];
+/// git's own names. Capture reads all work that they hold.
+const KNOWN: &str = "branches commondir config config.worktree description gitdir hooks index info lfs locked logs \
+    lost-found modules objects packed-refs rebase-apply rebase-merge refs reftable remotes rr-cache sequencer \
+    shallow worktrees";
+/// What some tools keep there only for their own speed.
+const CACHES: &str = "cursor filter-repo gitk.cache gk opencode subtree-cache";
 const KNOWN_STARTS: &[&str] = &[".", "fsmonitor", "gc.", "index.", "next-index-", "sharedindex.", "strawpot"];
 const KNOWN_ENDS: &[&str] = &[".lock", ".new", ".pid", ".diff", "~"];
 
@@ -44,7 +21,7 @@ fn is_known(name: &[u8]) -> bool {
     // Such as HEAD, MERGE_MSG and BISECT_LOG.
     let is_state = name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
     is_state
-        || KNOWN.iter().any(|known| known.as_bytes() == name)
+        || KNOWN.split(' ').chain(CACHES.split(' ')).any(|known| known.as_bytes() == name)
         || KNOWN_STARTS.iter().any(|start| name.starts_with_str(start))
         || KNOWN_ENDS.iter().any(|end| name.ends_with_str(end))
 }
@@ -54,20 +31,20 @@ fn unknown_names(git_dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(names.filter(|name| !is_known(name.as_os_str().as_encoded_bytes())).collect())
 }
 
-/// The paths in a session's git directory that hold data which no commit does.
-pub(crate) fn unknown_data(git_dir: &Path) -> Result<Vec<PathBuf>> {
+/// The paths in a session's git directory that hold data which no commit does, each with its last change.
+pub(crate) fn unknown_data(git_dir: &Path) -> Result<Vec<(PathBuf, SystemTime)>> {
     let mut found = Vec::new();
     for name in unknown_names(git_dir)? {
         // git-annex also keeps caches there, from its first hook on.
         let data = if name == Path::new("annex") { name.join("objects") } else { name.clone() };
-        let mut has_any = false;
-        if strawpot_fs::lstat_within(git_dir, &data)?.is_some() {
+        let mut latest = None;
+        if lstat_within(git_dir, &data)?.is_some() {
             walk(&git_dir.join(&data), |_, metadata| {
-                has_any |= metadata.is_file();
-                Ok(!has_any)
+                latest = latest.max(metadata.is_file().then(|| changed_at(metadata)));
+                Ok(true)
             })?;
         }
-        found.extend(has_any.then(|| Path::new(".git").join(name)));
+        found.extend(latest.map(|latest| (Path::new(".git").join(name), latest)));
     }
     Ok(found)
 }

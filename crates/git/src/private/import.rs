@@ -121,6 +121,7 @@ impl Repository {
             left_behind: others.into_iter().filter(is_commit).collect(),
             worktrees,
             made_here: log.made_here().collect(),
+            visited: log.visited().collect(),
             tool_data: unknown_data(git_dir)?,
         })
     }

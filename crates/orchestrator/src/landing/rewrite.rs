@@ -28,9 +28,10 @@ pub(super) fn rewrite(
 
 /// The commits that are not the session's to remake.
 pub(crate) fn others_commits(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
+    let pushed = record.published.filter(|id| repository.has_object(*id));
     let borrowed =
         record.borrowed.iter().map(|borrowed| borrowed.commit).filter(|id| repository.has_object(*id));
-    Ok(borrowed.chain(record.base).chain(record.target_tip(repository)?).collect())
+    Ok(borrowed.chain(pushed).chain(record.base).chain(record.target_tip(repository)?).collect())
 }
 
 /// `head` without the links and copies that strawpot put in the environment. An agent's

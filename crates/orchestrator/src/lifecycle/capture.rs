@@ -73,7 +73,11 @@ impl Held<'_> {
         };
 
         let mut gaps: Vec<_> = state.paused.map(Gap::Paused).into_iter().collect();
-        gaps.extend((!state.tool_data.is_empty()).then(|| Gap::ToolData(state.tool_data.clone())));
+        let by_setup =
+            |changed: SystemTime| self.record.setup_ended.is_some_and(|ended| changed <= ended.into());
+        let tool_data = state.tool_data.iter().filter(|(_, changed)| !by_setup(*changed));
+        let tool_data: Vec<_> = tool_data.map(|(path, _)| path.clone()).collect();
+        gaps.extend((!tool_data.is_empty()).then_some(Gap::ToolData(tool_data)));
         gaps.extend((!left_out.in_doubt.is_empty()).then(|| Gap::InDoubt(left_out.in_doubt.clone())));
         if let Some(snapshot) = &snapshot {
             gaps.extend((snapshot.conflicted && gaps.is_empty()).then_some(Gap::Unresolved));
@@ -140,6 +144,7 @@ impl Held<'_> {
             self.context.tolerate(|| "sync what was not captured".to_owned(), self.sync_gaps(&export));
         }
         self.warn_of_shared_git();
+        self.context.tolerate(|| "look at the stash".to_owned(), self.warn_of_stash(&state.visited));
         Ok(())
     }
 

@@ -46,7 +46,8 @@ impl Held<'_> {
         }
         self.hand_over(&environment)?;
         if self.record.is_isolated() {
-            (self.record.setup_output, self.record.in_doubt) = (None, Vec::new());
+            (self.record.setup_output, self.record.setup_ended) = (None, None);
+            self.record.in_doubt.clear();
             self.note_files(self.repository()?.tree_of(self.record.work()?)?, std::time::SystemTime::now());
             self.warn_of_shared_git();
         }

@@ -85,6 +85,8 @@ impl Held<'_> {
         };
         self.take_inventory(&export.files, &snapshot.ignored)?;
         self.record.setup_output = None;
+        // On a later run, what is older may be an agent's.
+        self.record.setup_ended = self.record.setup_ended.or(jiff::Timestamp::try_from(began).ok());
         if snapshot.on_disk != repository.tree_of(work)? {
             let output = repository.commit(
                 snapshot.on_disk,

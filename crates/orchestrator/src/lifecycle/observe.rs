@@ -103,8 +103,10 @@ impl Context {
 
     /// The HEAD and the tree of an environment whose agent may be at work, and what it has merged in.
     fn glance(&self, record: &Record) -> Result<Option<(Oid, Oid, Vec<Borrowed>)>> {
-        if record.is_from_another_boot() {
-            return Ok(None);
+        if record.stage == Stage::Ready && record.is_from_another_boot() {
+            self.mend_environment(&record.key);
+            let mended = self.load(&record.key)?.filter(|now| !now.is_from_another_boot());
+            return mended.map_or(Ok(None), |mended| self.glance(&mended));
         }
         let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
         let mut observed = self.observe(record, scratch.path());

@@ -158,6 +158,7 @@ impl Context {
             manifest: Vec::new(),
             setup_done: false,
             setting_up: false,
+            setup_ended: None,
             setup_output: None,
             known_files: None,
             in_doubt: Vec::new(),

@@ -63,19 +63,24 @@ impl Context {
         Ok(true)
     }
 
-    /// Any that is in use now, or fails, is mended when it is next needed.
     pub(super) fn mend_environments(&self) {
-        for key in names_in(&self.home.worktrees()).unwrap_or_default() {
-            let mend = || {
-                let lock = self.load(&key)?.map(|_| self.try_lock(&key)).transpose()?.flatten();
-                match lock.map(|lock| Held::resume(self, &key, lock)).transpose()?.flatten() {
-                    Some(mut held) if !any_alive(self, &held.record) => held.mend_after_reboot(),
-                    _ => Ok(()),
-                }
-            };
-            if let Err(error) = mend() {
-                tracing::info!("not mended yet: {error}");
+        names_in(&self.home.worktrees())
+            .unwrap_or_default()
+            .iter()
+            .for_each(|key| self.mend_environment(key));
+    }
+
+    /// One that is in use now, or fails, is mended when it is next needed.
+    pub(super) fn mend_environment(&self, key: &str) {
+        let mend = || {
+            let lock = self.load(key)?.map(|_| self.try_lock(key)).transpose()?.flatten();
+            match lock.map(|lock| Held::resume(self, key, lock)).transpose()?.flatten() {
+                Some(mut held) if !any_alive(self, &held.record) => held.mend_after_reboot(),
+                _ => Ok(()),
             }
+        };
+        if let Err(error) = mend() {
+            tracing::info!("not mended yet: {error}");
         }
     }
 }

@@ -125,10 +125,9 @@ impl Context {
         };
         let inherited = self.inherited_variables(record, &environment);
         let program = inherited.locate(program, &launch.name);
-        let mut variables =
+        let variables =
             [inherited.changed, launch.variables.clone(), self.session_variables(record, &environment)]
                 .concat();
-        self.add_git_setting(record, &environment, &mut variables);
         let spec = ProcessSpec {
             program,
             arguments: arguments.to_vec(),

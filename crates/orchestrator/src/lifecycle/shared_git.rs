@@ -86,6 +86,10 @@ impl Held<'_> {
         self.folder().join("shared-git.json")
     }
 
+    fn last_seen(&self) -> Result<Option<Seen>> {
+        Ok(read_if_exists(&self.seen_file())?.and_then(|text| serde_json::from_slice(&text).ok()))
+    }
+
     /// The first call for a session only notes how things are.
     pub(crate) fn warn_of_shared_git(&mut self) {
         if self.context.protection(&self.record.config.isolation) == Some(Protection::Files) {
@@ -97,8 +101,7 @@ impl Held<'_> {
 
     fn compare_shared_git(&mut self) -> Result<()> {
         let repository = self.repository()?;
-        let before =
-            read_if_exists(&self.seen_file())?.and_then(|text| serde_json::from_slice::<Seen>(&text).ok());
+        let before = self.last_seen()?;
         let config_file =
             short_hash(&read_if_exists(&repository.common_dir().join("config"))?.unwrap_or_default());
         let unchanged = before.as_ref().filter(|before| before.config_file == config_file);
@@ -113,7 +116,6 @@ impl Held<'_> {
             let names =
                 changed(&before.files, &now.files).into_iter().chain(changed(&before.config, &now.config));
             self.warn_of_changes(names.collect(), &contents);
-            self.warn_of_stash(&now.stash)?;
         }
         // Not synced: if it is lost, the next look only begins anew.
         Ok(std::fs::write(self.seen_file(), to_json(&now)?).doing("write", &self.seen_file())?)
@@ -145,14 +147,17 @@ impl Held<'_> {
     }
 
     /// git cannot give a worktree a stash of its own, so `git stash pop` takes whoever's entry is newest.
-    fn warn_of_stash(&mut self, listed_at_start: &[Oid]) -> Result<()> {
+    /// An entry counts as the session's if it was made on its branch, or on one that it has `visited`.
+    pub(super) fn warn_of_stash(&mut self, visited: &BTreeSet<String>) -> Result<()> {
+        let Some(Seen { stash: listed_at_start, .. }) = self.last_seen()? else { return Ok(()) };
         let (repository, record) = (self.repository()?, &self.record);
         let own = repository
             .diff_trees(repository.tree_of(record.start_point()?)?, repository.tree_of(record.work()?)?)?;
         let own: BTreeMap<_, _> = own.into_iter().map(|change| (change.path, change.after)).collect();
         let (mut left, mut taken) = (BTreeSet::new(), BTreeSet::new());
-        for entry in repository.stashed_since(record.created_at.into(), listed_at_start)? {
-            let is_own = entry.branch == record.branch()? && !listed_at_start.contains(&entry.commit);
+        for entry in repository.stashed_since(record.created_at.into(), &listed_at_start)? {
+            let is_own = (entry.branch == record.branch()? || visited.contains(&entry.branch))
+                && !listed_at_start.contains(&entry.commit);
             for change in repository.stashed_changes(entry.commit)? {
                 let is_in_work = own.get(&change.path) == Some(&change.after);
                 match (is_own, is_in_work) {

@@ -77,6 +77,8 @@ pub(crate) struct Record {
     /// Whether `setup` is running, so that after a crash all changes are known to be its own.
     #[serde(default)]
     pub(crate) setting_up: bool,
+    #[serde(default)]
+    pub(crate) setup_ended: Option<Timestamp>,
     /// A commit whose own diff is what `setup` changed.
     #[serde(default)]
     pub(crate) setup_output: Option<Oid>,

@@ -24,7 +24,6 @@ const PYTHON_ENVIRONMENTS: &[&str] = &["CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT",
 /// cargo gives every checkout's build the same file names, so in a shared folder a build that runs
 /// beside the gate would replace what the gate is about to test.
 const CARGO_FOLDERS: &[&str] = &["CARGO_BUILD_BUILD_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_TARGET_DIR"];
-const GIT_SETTINGS: &str = "GIT_CONFIG_COUNT";
 
 #[derive(Default)]
 pub(super) struct Inherited {
@@ -103,8 +102,9 @@ impl Inherited {
 
 impl Context {
     pub(super) fn inherited_variables(&self, record: &Record, environment: &Environment) -> Inherited {
+        let protection = self.protection(&record.config.isolation);
         // A container inherits nothing.
-        if !record.is_isolated() || self.protection(&record.config.isolation) >= Some(Protection::Host) {
+        if !record.is_isolated() || protection >= Some(Protection::Host) {
             return Inherited::default();
         }
         let redirect = Redirect {
@@ -123,33 +123,11 @@ impl Context {
                 .changed
                 .extend(shared.map(|name| (name.into(), environment.path.join("target").into())));
         }
+        if let Some(repository) = self.project.repository().filter(|_| protection == Some(Protection::Files))
+        {
+            inherited.changed.push(Observer::new(repository, &environment.name).variable_for_agent());
+        }
         inherited
-    }
-
-    /// Adds what git must be told in a linked worktree to the settings that `variables` or ours give it.
-    pub(super) fn add_git_setting(
-        &self,
-        record: &Record,
-        environment: &Environment,
-        variables: &mut Vec<(OsString, OsString)>,
-    ) {
-        let is_linked = self.protection(&record.config.isolation) == Some(Protection::Files);
-        let repository = self.project.repository().filter(|_| is_linked);
-        let Some((key, value)) =
-            repository.and_then(|git| Observer::new(git, &environment.name).setting_for_agent())
-        else {
-            return;
-        };
-        let given = variables.iter().rfind(|(name, _)| name == GIT_SETTINGS).map(|(_, count)| count.clone());
-        let count = given
-            .or_else(|| std::env::var_os(GIT_SETTINGS))
-            .and_then(|count| count.to_str()?.parse::<u16>().ok());
-        let count = u32::from(count.unwrap_or(0));
-        variables.extend([
-            (format!("GIT_CONFIG_KEY_{count}").into(), key),
-            (format!("GIT_CONFIG_VALUE_{count}").into(), value),
-            (GIT_SETTINGS.into(), (count + 1).to_string().into()),
-        ]);
     }
 }
 

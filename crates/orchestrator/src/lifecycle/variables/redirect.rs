@@ -91,10 +91,21 @@ impl Redirect {
     }
 }
 
-/// Where the first path may begin. In a URL such as `sqlite:////a/b`, that is the last of the slashes.
+/// Where the first full path begins: at the start of a word, after `=` or a flag such as `-I`, or in a
+/// URL that names no host, such as `file:///a`.
 fn start_of_path(text: &[u8]) -> Option<usize> {
-    let first = text.iter().position(|byte| *byte == b'/')?;
-    Some(first + text[first..].iter().take_while(|byte| **byte == b'/').count() - 1)
+    let mut offset = 0;
+    for word in text.split(|byte| ENDS.contains(byte)) {
+        if let Some(first) = word.iter().position(|byte| *byte == b'/') {
+            let (before, slashes) =
+                (&word[..first], word[first..].iter().take_while(|byte| **byte == b'/').count());
+            if slashes != 2 && (before.is_empty() || before.ends_with(b"=") || before.starts_with(b"-")) {
+                return Some(offset + first + slashes - 1);
+            }
+        }
+        offset += word.len() + 1;
+    }
+    None
 }
 
 #[cfg(test)]
@@ -125,7 +136,15 @@ mod tests {
             redirected("/no-home/worktrees/h/other/src:/no-home/worktrees/h/s/src"),
             "OWN/src:OWN/src"
         );
-        for other in ["/no such/project-2/src", "/no such/project/.git/x", "https://host/a b", "", "/"] {
+        for other in [
+            "/no such/project-2/src",
+            "/no such/project/.git/x",
+            "https://no such/project",
+            "https://host:80/no such/project",
+            "image/no such/project",
+            "",
+            "/",
+        ] {
             assert_eq!(redirected(other), other);
         }
     }
