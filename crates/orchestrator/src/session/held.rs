@@ -16,6 +16,9 @@ use crate::{Error, IsolationStrategy, Reason, Result, Session, State};
 /// How long a command waits for another that is using the session.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// What the event log last said of a session.
+type Logged = (State, Option<Reason>, Stage);
+
 pub(crate) struct Held<'a> {
     pub(crate) context: &'a Context,
     pub(crate) record: Record,
@@ -26,7 +29,7 @@ pub(crate) struct Held<'a> {
     pub(crate) last_look: Option<crate::lifecycle::LastLook>,
     /// Whether the user has been told how their variables are changed for the session.
     pub(crate) variables_announced: bool,
-    logged: Option<(State, Option<Reason>, Stage)>,
+    logged: Option<Logged>,
     /// Its file stays behind while the saved record is not at rest, which is how recovery finds it.
     lock: FileLock,
 }
@@ -130,19 +133,23 @@ impl Context {
 }
 
 impl<'a> Held<'a> {
-    /// Saves the first record of a session.
-    pub(crate) fn begin(context: &'a Context, record: Record, mut lock: FileLock) -> Result<Self> {
-        lock.keep_file(true);
-        let mut held = Self {
+    fn new(context: &'a Context, record: Record, lock: FileLock, logged: Option<Logged>) -> Self {
+        Self {
             context,
             record,
             gate: None,
             slot: None,
             last_look: None,
             variables_announced: false,
-            logged: None,
+            logged,
             lock,
-        };
+        }
+    }
+
+    /// Saves the first record of a session.
+    pub(crate) fn begin(context: &'a Context, record: Record, mut lock: FileLock) -> Result<Self> {
+        lock.keep_file(true);
+        let mut held = Self::new(context, record, lock, None);
         let saved = context
             .home
             .ensure(&held.folder())
@@ -168,16 +175,7 @@ impl<'a> Held<'a> {
         };
         lock.keep_file(!record.is_at_rest());
         let logged = Some((record.state, record.reason, record.stage));
-        Ok(Some(Self {
-            context,
-            record,
-            gate: None,
-            slot: None,
-            last_look: None,
-            variables_announced: false,
-            logged,
-            lock,
-        }))
+        Ok(Some(Self::new(context, record, lock, logged)))
     }
 
     pub(crate) fn save(&mut self) -> Result<()> {
