@@ -82,3 +82,24 @@ fn the_gate_does_not_build_into_a_shared_cargo_folder() {
     let script = "CARGO_TARGET_DIR=$HOME/shared strawpot start --merge-strategy merge --verify 'test $CARGO_TARGET_DIR = $PWD/target' -- sh -c 'echo $CARGO_TARGET_DIR > x'";
     assert_eq!(world.sh(&format!("{script}; cat x")), format!("{}/shared", world.home.display()));
 }
+
+#[test]
+fn a_way_into_a_checkout_is_moved_or_named() {
+    let world = World::new();
+    world.sh("git worktree add -q ../other; mkdir ~/bin; ln -s $PWD/f ~/bin/tool; touch lib.jar");
+    let variables = "export OTHER=$(cd ../other; pwd)/pkg DOTS=$HOME/../project/pkg CLASSPATH=$PWD/lib.jar PATH=~/bin:$PATH GOPATH=${PWD%/*}";
+    let agent = "test $OTHER:$DOTS:$CLASSPATH = $PWD/pkg:$PWD/pkg:$PWD/lib.jar";
+    world
+        .run(&format!("{variables}; strawpot start -- sh -ec '{agent}'"))
+        .exits(0)
+        .says("GOPATH, PATH still");
+}
+
+#[test]
+fn an_included_cache_is_never_newer_than_the_gates_files() {
+    let world = World::new();
+    world.sh(
+        "echo out >> .git/info/exclude; echo out > .worktreeinclude; mkdir out; touch -d tomorrow out/f.o",
+    );
+    world.start("--merge-strategy merge --verify 'test f -nt out/f.o'", "echo x > x").exits(0);
+}

@@ -111,8 +111,9 @@ fn an_included_link_becomes_the_sessions_own_copy() {
     for isolation in isolations() {
         let world = World::new();
         world.sh("echo beside > ../env; ln -s ../env .env; mkdir notes; ln -s ../../env notes/far; ln -s $PWD/../env notes/full; ln -s ../f notes/near
+            mkdir -p ../kit; ln -s ../env ../kit/env; ln -s ../kit ../kit/loop; ln -s ../../kit notes/kit
             printf '.env\\nnotes\\n' > .worktreeinclude");
-        let agent = "cat .env notes/far notes/full; test -L notes/near; echo changed | tee .env notes/full > /dev/null";
+        let agent = "cat .env notes/far notes/full; grep -q beside notes/kit/env || exit 1; test -L notes/near; echo changed | tee .env notes/full > /dev/null";
         assert_eq!(
             world.start(&format!("--isolation {isolation}"), agent).exits(0).stdout,
             "beside\nbeside\nbeside\n"

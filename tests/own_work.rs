@@ -314,3 +314,133 @@ fn a_gitlink_that_is_added_or_replaced_lands() {
         world.start(&flags, "mkdir full; echo x > full/x; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),full; git commit -qm full").exits(3);
     }
 }
+
+#[test]
+fn commits_of_the_sessions_that_the_target_once_had_are_still_its_own() {
+    let ways = [
+        // On its branch, in the user's checkout.
+        "strawpot start --name s --merge-strategy branch -- touch x; git switch -q strawpot/s; touch y; git add y; git commit -qm y; git switch -q main
+        git merge -q strawpot/s; git reset -q --hard $first",
+        // By a child.
+        "strawpot create --name s; strawpot exec s -- strawpot start --merge-strategy merge -- touch x y
+        git merge -q strawpot/s; git reset -q --hard $first",
+        // As its own landing, which the agent then merged in.
+        "strawpot start --name s --merge-strategy squash --keep -- touch x y; strawpot exec s -- git merge -q main -m merge
+        git reset -q --hard $first",
+    ];
+    for way in ways {
+        let world = World::new();
+        world.sh(&format!("first=$(git rev-parse HEAD); {way}; strawpot merge s"));
+        assert_eq!(world.sh("ls | xargs"), "f pkg x y", "{way}");
+    }
+}
+
+#[test]
+fn landing_again_after_a_reset_says_so() {
+    let world = World::new();
+    world.start("--name s --merge-strategy merge", "echo x > x").exits(0);
+    world.run("strawpot merge s").exits(0).says("is already landed");
+    let again = world.run("git reset -q --hard HEAD~; strawpot merge s").exits(0);
+    assert!(!again.stderr.contains("already"), "{}", again.stderr);
+}
+
+#[test]
+fn a_rebase_by_the_agent_does_not_make_a_dropped_commit_its_own() {
+    for isolation in ["worktree", "overlay"] {
+        let world = World::new();
+        world.sh(&format!("{COMMIT_KEY}; strawpot create --name s --isolation {isolation}"));
+        world.sh("strawpot exec s -- sh -c 'echo x > x; git add x; git commit -qm x'");
+        world.sh("git reset -q --hard HEAD~; git commit -q --allow-empty -m later; strawpot exec s -- git rebase -q main");
+        assert_eq!(shown(&world, "s"), "x");
+        world.sh("strawpot merge s; test -e x");
+        assert_never_had(&world, "main", "key.pem");
+    }
+}
+
+#[test]
+fn a_target_that_was_deleted_does_not_come_along_into_another() {
+    let world = World::new();
+    world.sh(&format!("git switch -qc side; {COMMIT_KEY}"));
+    world.keep("s", "echo x > x");
+    world.sh("git switch -q main; git branch -qD side; strawpot merge s --into main; test -e x");
+    assert_never_had(&world, "main", "key.pem");
+}
+
+#[test]
+fn a_landing_that_was_amended_with_an_edit_does_not_land_again() {
+    let world = World::new();
+    world.start("--name s --merge-strategy merge --keep", "echo secret > key.pem; echo x > x").exits(0);
+    world.sh("git rm -q key.pem; git commit -q --amend --no-edit; strawpot resume s -- touch y; test -e y");
+    assert_never_had(&world, "main", "key.pem");
+}
+
+#[test]
+fn a_pull_request_after_a_rewrite_publishes_none_of_the_users_new_commits() {
+    let world = World::new();
+    with_remote(&world);
+    world.sh(COMMIT_KEY);
+    world.keep("s", "echo x > x");
+    world.sh("git reset -q --hard HEAD~; touch private; git add private; git commit -qm private");
+    world.sh("strawpot merge s --merge-strategy pr");
+    assert_eq!(world.sh("git diff --name-only origin/main origin/strawpot/s"), "x");
+    assert_never_had(&world, "origin/strawpot/s", "key.pem");
+}
+
+#[test]
+fn a_pull_request_that_conflicts_after_a_rewrite_can_be_mended() {
+    let world = World::new();
+    with_remote(&world);
+    world.sh(&format!("set-line f 1 dropped; git add f; {COMMIT_KEY}"));
+    world.keep("s", "set-line f 1 agent");
+    world.run("git reset -q --hard HEAD~; strawpot merge s --merge-strategy pr").exits(3);
+    world.sh("strawpot resume s --fix -- sh -c 'seq 10 | sed 1s/1/agent/ > f'");
+    assert_eq!(world.sh("git show origin/strawpot/s:f | head -n 1"), "agent");
+    assert_never_had(&world, "origin/strawpot/s", "key.pem");
+}
+
+#[test]
+fn a_draft_that_another_session_builds_on_stays_unless_a_file_is_taken_back() {
+    for (later, files) in [("touch more", "f key.pem pkg x y"), ("rm key.pem", "f pkg y")] {
+        let world = World::new();
+        world.keep("a", "touch x key.pem");
+        world.start("--name b --base strawpot/a --into main", "touch y").exits(0);
+        world.sh(&format!("strawpot resume a -- {later}; strawpot merge b"));
+        assert_eq!(world.sh("ls | xargs"), files);
+    }
+}
+
+#[test]
+fn a_buried_draft_loses_its_secret_through_a_rebase_a_merge_and_on_a_branch() {
+    let commit = "echo clean > key.pem; git commit -qam clean";
+    for (agent, strategy, result) in [
+        (format!("{commit}; git rebase -q main"), "merge", "main"),
+        (format!("git merge -q main -m merge; {commit}"), "merge", "main"),
+        (commit.to_owned(), "branch", "strawpot/s"),
+    ] {
+        let world = World::new();
+        world.keep("s", "echo secret > key.pem; echo x > x");
+        world.sh("set-line f 1 mine; git commit -qam mine");
+        world.sh(&format!("strawpot resume s --merge-strategy {strategy} -- sh -ec '{agent}'"));
+        assert_eq!(world.sh(&format!("git show {result}:key.pem {result}:x")), "clean\nx");
+        assert_eq!(world.sh(&format!("git log -m --format=%s -Ssecret {result}")), "", "{agent}");
+    }
+}
+
+#[test]
+fn leaving_setups_change_out_does_not_take_back_what_was_merged_in() {
+    let world = World::new();
+    world.configure("session.setup = 'echo generated > f'");
+    world.keep("s", "echo x > x");
+    world.sh("set-line f 1 mine; git commit -qam mine");
+    world.sh("strawpot exec s -- sh -ec 'git checkout -q f; git merge -q main -m merge; echo generated > f'");
+    assert_eq!(shown(&world, "s"), "x");
+    assert_eq!(world.sh("strawpot merge s; head -n 1 f"), "mine");
+}
+
+#[test]
+fn a_case_that_only_the_projects_disk_ignores_loses_no_file() {
+    let world = World::new();
+    world.sh("git config core.ignorecase true");
+    world.start("--name s --merge-strategy branch", "mv f F; echo more >> F").exits(0);
+    assert_eq!(world.sh("git show strawpot/s:F | tail -n 1"), "more");
+}

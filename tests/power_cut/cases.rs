@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::machine::{Cut, Machine, each};
+use crate::support::{World, has};
 
 const SIZES: &str = "git ls-tree -r -l HEAD -- f g work | awk '{print $5, $4}' | xargs";
 
@@ -11,7 +12,7 @@ fn kept_work_lands_whole_from_an_environment_that_came_back_empty() {
     for machine in each() {
         let path = machine.start("--name s --json", "echo x > work").exits(0).json()["path"].clone();
         machine.cut(Cut::AfterJournal);
-        assert_eq!(machine.sh(&format!("cat {path}/work {path}/g 2> /dev/null || true")), "");
+        assert_eq!(machine.sh(&format!("cat {path}/f {path}/g 2> /dev/null || true")), "");
         assert_eq!(machine.sh("strawpot diff s | grep '^[+-]'"), "--- /dev/null\n+++ b/work\n+x");
         machine.sh("strawpot exec s -- sh -ec 'test -s work; test -z \"$(git status --short -- f g)\"'; strawpot merge s");
         assert_eq!(machine.sh(SIZES), "f 21 g 33 work 2");
@@ -160,4 +161,33 @@ fn a_session_does_not_flush_what_is_not_its_own() {
     machine.start("--name s", "echo x > work").exits(0);
     machine.cut(Cut::Sudden);
     assert_eq!(machine.sh("cat ~/unrelated; strawpot exec s -- sh -c 'cat many/* work | wc -l'"), "2101");
+}
+
+#[test]
+fn a_captured_edit_that_kept_the_files_length_does_not_fall_back() {
+    for machine in each() {
+        machine.sh("strawpot create --name s; strawpot exec s -- sync f");
+        machine.sh("strawpot resume s -- sh -c 'printf X | dd of=f conv=notrunc status=none'");
+        machine.cut(Cut::AfterJournal);
+        assert_eq!(machine.sh("strawpot merge s; head -n 1 f"), "X");
+    }
+}
+
+#[test]
+fn a_reftable_can_be_read_after_a_landing_and_an_agents_commit() {
+    let init = |world: &World| world.with_recent_git().then(|| world.init("--ref-format=reftable"));
+    let Some(machine) = Machine::with("worktree", init) else { return };
+    machine.start("--merge-strategy merge", "echo x > work").exits(0);
+    machine.sh("strawpot create --name s; strawpot exec s -- sh -c 'echo y > more; git add more; git commit -qm more'");
+    machine.cut(Cut::AfterJournal);
+    assert_eq!(machine.sh("git show main:work strawpot/s:more; strawpot merge s; cat more"), "x\ny\ny");
+}
+
+#[test]
+fn what_git_lfs_stored_for_a_landing_is_on_the_disk() {
+    let Some(machine) = Machine::new("worktree").filter(|_| has("git-lfs")) else { return };
+    machine.sh("git lfs install --local; git lfs track '*.bin'; git add .gitattributes; git commit -qm lfs; sync -f .");
+    machine.start("--merge-strategy merge", "seq 5000 > data.bin").exits(0);
+    machine.cut(Cut::AfterJournal);
+    assert_eq!(machine.sh("cat .git/lfs/objects/*/*/* | wc -l"), "5000");
 }

@@ -42,6 +42,14 @@ fn has_own_mounts() -> bool {
 impl Machine {
     /// A project as in [`World::new`] with a second file `g`, all on the disk. Sessions use `isolation`.
     pub(super) fn new(isolation: &str) -> Option<Self> {
+        Self::with(isolation, |world| {
+            world.init("");
+            Some(())
+        })
+    }
+
+    /// The same, where `init` makes the repository.
+    pub(super) fn with(isolation: &str, init: impl FnOnce(&World) -> Option<()>) -> Option<Self> {
         if !has("mkfs.ext4") {
             return None;
         }
@@ -52,7 +60,7 @@ impl Machine {
             return None;
         }
         machine.make_folders();
-        machine.init("");
+        init(&machine)?;
         machine.configure(&format!("isolation = '{isolation}'"));
         machine.sh("seq 20 30 > g; git add g; git commit -qm g; sync -f .");
         Some(machine)

@@ -64,7 +64,7 @@ impl App<'_> {
                 Ok(session) => {
                     if session.state == before.state
                         && before.state.is_finished()
-                        && session.landed_commit == before.landed_commit
+                        && session.landed_at == before.landed_at
                         && session.work == before.work
                     {
                         self.ui.status(&format!("Session {} is already {}", session.id, session.state));

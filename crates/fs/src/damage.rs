@@ -20,10 +20,8 @@ pub fn ends_at_a_page(found: &Metadata) -> bool {
 
 fn has_unwritten_part(path: &Path, found: &Metadata) -> bool {
     let Ok(file) = File::open(path) else { return false };
-    let mut last_page = vec![0; (found.len() % PAGE) as usize];
-    let start = found.len() - last_page.len() as u64;
-    has_hole(&file, found)
-        || (file.read_exact_at(&mut last_page, start).is_ok() && last_page.iter().all(|byte| *byte == 0))
+    let mut last = [1];
+    has_hole(&file, found) || (file.read_exact_at(&mut last, found.len() - 1).is_ok() && last == [0])
 }
 
 /// Whether part of the file's length has no data. This reads none.
@@ -44,7 +42,7 @@ mod tests {
             looks_cut_short(&path, &path.metadata().unwrap())
         };
         assert!(judge(b"") && judge(&[b'x'; 8192]) && judge(&[0; 20]));
-        assert!(judge(&[&[b'x'; 4096][..], &[0; 7]].concat()));
-        assert!(!judge(b"text\n") && !judge(&[b'x'; 5000]) && !judge(b"ends in a zero\0"));
+        assert!(judge(&[&[b'x'; 4096][..], &[0; 7]].concat()) && judge(b"old text, and no new\0\0"));
+        assert!(!judge(b"text\n") && !judge(&[b'x'; 5000]) && !judge(b"a \0 within"));
     }
 }

@@ -19,26 +19,34 @@ const FOR_EVERY_AGENT: &[(&str, &str)] = &[
     // A reftable has one lock for all agents, and git would wait only a tenth of a second for it.
     ("reftable.lockTimeout", "5000"),
 ];
-/// How the keys begin that say who commits, and how.
-const IDENTITY: &[&str] = &[
-    "user.",
+/// How the keys begin that say who commits, what and how. Others can hold secrets, and are not copied.
+const OF_COMMITTING: &[&str] = &[
     "author.",
+    "commit.",
     "committer.",
+    "core.",
+    "diff.",
+    "filter.",
     "gpg.",
-    "commit.gpgsign",
-    "tag.gpgsign",
-    "core.hookspath",
-    "core.sshcommand",
+    "i18n.",
+    "merge.",
+    "rebase.",
+    "tag.",
+    "user.",
 ];
+/// These describe one checkout, and no other.
+const OF_A_CHECKOUT: &[&str] = &["core.bare", "core.sparse", "core.worktree"];
 
 impl Repository {
     /// As lines of a config file. Keys and programs are only of use `on_this_host`.
     pub(crate) fn agent_settings(&self, on_this_host: bool) -> Vec<u8> {
         let fixed = FOR_EVERY_AGENT.iter().map(|(key, value)| (*key, value.as_bytes()));
-        let is_identity = |key: &&str| on_this_host && IDENTITY.iter().any(|start| key.starts_with(start));
-        let identity =
-            self.keys_set_by_place().filter(is_identity).filter_map(|key| Some((key, self.config(key)?)));
-        fixed.chain(identity).flat_map(|(key, value)| setting(key, value)).collect()
+        let is_among = |starts: &[&str], key: &str| starts.iter().any(|start| key.starts_with(start));
+        let is_wanted =
+            |key: &&str| on_this_host && is_among(OF_COMMITTING, key) && !is_among(OF_A_CHECKOUT, key);
+        let placed =
+            self.keys_set_by_place().filter(is_wanted).filter_map(|key| Some((key, self.config(key)?)));
+        placed.chain(fixed).flat_map(|(key, value)| setting(key, value)).collect()
     }
 
     /// A setting, as `GIT_CONFIG_PARAMETERS` lists them, with which git reads `file` in the project's linked

@@ -11,6 +11,11 @@ fn folded(path: &Path) -> Vec<u8> {
     path.as_os_str().as_encoded_bytes().to_lowercase()
 }
 
+/// A session can lie on another disk than the project, whose `core.ignorecase` it has all the same.
+pub(crate) fn tells_case_apart(work_tree: &Path) -> bool {
+    work_tree.join(".git").exists() && !work_tree.join(".GIT").exists()
+}
+
 impl Repository {
     /// Those of `paths` that the disk takes for one of `others`, each with that one.
     pub(crate) fn same_on_disk(

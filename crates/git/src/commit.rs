@@ -27,6 +27,12 @@ impl Commit {
     pub fn has_stand_in_author(&self) -> bool {
         self.author.contains_str(format!("<{STAND_IN_EMAIL}>"))
     }
+
+    /// What a rebase or an amend leaves as it is: the author, the date and the subject.
+    #[doc(hidden)]
+    pub fn lineage(&self) -> Vec<u8> {
+        [&self.author, self.message.lines().next().unwrap_or_default()].join(&b'\n')
+    }
 }
 
 /// On whose behalf a commit is made.

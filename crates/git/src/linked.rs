@@ -74,7 +74,8 @@ impl LinkedWorktree {
             rename(&own_refs, &repository.refs_dir_of(self.git_dir()))?;
         }
         // git removes the `worktrees` folder whenever it is empty.
-        repository.retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))
+        repository.retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))?;
+        sync_place(self.git_dir())
     }
 
     /// Makes the folder and its git directory name each other again, after either was moved.
@@ -157,6 +158,7 @@ impl Repository {
             BTreeSet::from_iter([children(git_dir)?, own_refs, vec![git_dir.to_owned()]].concat());
         paths.retain(|path| !path.is_symlink());
         self.share(&paths);
+        self.sync_reftables(&[git_dir.to_owned()])?;
         Ok(sync_all(&[Vec::from_iter(paths), others.to_vec()].concat())?)
     }
 
@@ -182,6 +184,7 @@ impl Repository {
     pub fn return_to_branch(&self, git_dir: &Path, branch: &str) -> Result<()> {
         if self.head_branch(git_dir)?.as_deref() != Some(branch) {
             Git::new(git_dir, "symbolic-ref HEAD").env("GIT_DIR", git_dir).arg(branch_ref(branch)).run()?;
+            self.sync_reftables(&[git_dir.to_owned()])?;
         }
         Ok(())
     }
@@ -213,6 +216,12 @@ impl Repository {
                 .map(|()| true),
         }
     }
+}
+
+/// Syncs a git directory's list of names, and the way to it from the common one. The record, which is
+/// synced anyway, may be on another disk.
+pub(crate) fn sync_place(git_dir: &Path) -> Result<()> {
+    Ok(sync_all(&Vec::from_iter(git_dir.ancestors().take(3).map(Path::to_owned)))?)
 }
 
 fn line(prefix: &str, value: &Path) -> Vec<u8> {

@@ -5,10 +5,10 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use strawpot_fs::{Context, changed_at, children, looks_cut_short, lstat, remove_within, sync_in_bulk};
+use strawpot_fs::{Context, changed_at, children, looks_cut_short, lstat, remove_within, sync_in_bulk, walk};
 
 use crate::{Oid, Repository, Result};
 
@@ -16,6 +16,11 @@ use crate::{Oid, Repository, Result};
 const WRITTEN_BACK_AFTER: Duration = Duration::from_secs(600);
 /// A file's time can lag the clock by this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
+const STORES: [&str; 2] = ["lfs", "annex"];
+
+fn has_changed(path: &Path, since: SystemTime) -> bool {
+    matches!(lstat(path), Ok(Some(found)) if changed_at(&found) >= since)
+}
 
 impl Repository {
     /// The time up to which all objects are known to be on the disk.
@@ -44,7 +49,7 @@ impl Repository {
 
     /// The loose objects and packs that have appeared since `time`.
     fn object_files_since(&self, time: SystemTime) -> Result<Vec<PathBuf>> {
-        let is_new = |path: &PathBuf| matches!(lstat(path), Ok(Some(found)) if changed_at(&found) >= time);
+        let is_new = |path: &PathBuf| has_changed(path, time);
         let holds_objects =
             |folder: &PathBuf| folder.file_name().is_some_and(|name| name.len() == 2 || name == "pack");
         let mut files = Vec::new();
@@ -55,6 +60,21 @@ impl Repository {
                 file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
             };
             files.extend(children(&folder)?.into_iter().filter(|file| !is_draft(file) && is_new(file)));
+        }
+        Ok(files)
+    }
+
+    /// The same for the content that Git LFS and git-annex keep beside the objects, with its folders.
+    fn stored_files_since(&self, time: SystemTime) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for store in STORES.map(|name| self.common_dir().join(name)) {
+            // All that is stored passes through a folder at the top, so a large store is seldom walked.
+            if children(&store)?.iter().any(|child| has_changed(child, time)) {
+                walk(&store.join("objects"), |path, found| {
+                    files.extend((changed_at(found) >= time).then(|| path.to_owned()));
+                    Ok(true)
+                })?;
+            }
         }
         Ok(files)
     }
@@ -70,7 +90,8 @@ impl Repository {
     pub(crate) fn sync_objects(&self) -> Result<()> {
         let now = SystemTime::now();
         let since = self.synced_until().into_iter().fold(now - WRITTEN_BACK_AFTER, SystemTime::max);
-        sync_in_bulk(&self.common_dir().join("objects"), &self.object_files_since(since)?)?;
+        let files = [self.object_files_since(since)?, self.stored_files_since(since)?].concat();
+        sync_in_bulk(&self.common_dir().join("objects"), &files)?;
         self.note_synced_until(now - CLOCK_TICK);
         Ok(())
     }
@@ -85,6 +106,14 @@ impl Repository {
             // Whatever else may keep us from reading it is no damage.
             fs::read(&file).doing("read", &file)?;
             if found.len() == 0 || store.try_find(&id.0, &mut Vec::new()).is_err() {
+                remove_within(self.common_dir(), &file)?;
+                removed += 1;
+            }
+        }
+        // Git LFS never stores an empty file, and would not store this one's content again.
+        for file in self.stored_files_since(since)? {
+            let is_empty = lstat(&file)?.is_some_and(|found| found.is_file() && found.len() == 0);
+            if is_empty && file.starts_with(self.common_dir().join("lfs")) {
                 remove_within(self.common_dir(), &file)?;
                 removed += 1;
             }

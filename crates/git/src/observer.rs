@@ -53,7 +53,8 @@ impl Observer {
         let settings = self.git_dir.join(AGENT_CONFIG);
         std::fs::write(&settings, self.repository.agent_settings(true)).doing("write", &settings)?;
         self.repository.finish_git_dir(&self.git_dir, &[])?;
-        Ok(rename(&draft, &self.git_dir.join("index"))?)
+        rename(&draft, &self.git_dir.join("index"))?;
+        crate::linked::sync_place(&self.git_dir)
     }
 
     /// The variable that an agent's git needs in a linked worktree.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use strawpot_fs::{Context, changed_at, children, find_writer, remove_within, sync_all};
+use strawpot_fs::{Context, changed_at, children, find_writer, remove_within, sync_all, sync_in_bulk};
 
 use crate::command::to_path;
 use crate::{Repository, Result};
@@ -56,13 +56,35 @@ impl Repository {
         Ok(())
     }
 
+    /// git syncs a reftable before it has written its end, without which no ref in it can be read.
+    pub(crate) fn sync_reftables(&self, git_dirs: &[PathBuf]) -> Result<()> {
+        let folders = git_dirs.iter().map(|git_dir| self.refs_dir_of(git_dir).join("reftable"));
+        let mut paths = Vec::new();
+        for folder in folders.filter(|_| self.uses_reftable()) {
+            paths.extend(children(&folder)?);
+            paths.push(folder);
+        }
+        Ok(sync_in_bulk(&self.refs_dir(), &paths)?)
+    }
+
+    fn sync_all_reftables(&self) -> Result<()> {
+        let linked = children(&self.common_dir().join("worktrees"))?;
+        self.sync_reftables(&[linked, vec![self.common_dir().to_owned()]].concat())
+    }
+
+    /// For after someone else's git has run in a session: syncs what that one has not.
+    #[doc(hidden)]
+    pub fn sync_commits(&self) -> Result<()> {
+        self.sync_objects().and_then(|()| self.sync_refs(std::iter::empty()))
+    }
+
     /// git syncs a ref's new value, but not the rename that puts it in force.
     pub(crate) fn sync_refs<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
+        if self.uses_reftable() {
+            return self.sync_all_reftables();
+        }
         let top = self.refs_dir();
-        let folder_of = |name: &str| match self.uses_reftable() {
-            true => top.join("reftable"),
-            false => top.join(name).parent().unwrap_or(&top).to_owned(),
-        };
+        let folder_of = |name: &str| top.join(name).parent().unwrap_or(&top).to_owned();
         let mut folders = Vec::from_iter(names.map(folder_of).collect::<BTreeSet<_>>());
         folders.retain(|folder| folder.is_dir());
         match sync_all(&folders) {

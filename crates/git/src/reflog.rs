@@ -5,10 +5,10 @@ use std::path::Path;
 use bstr::ByteSlice;
 use strawpot_fs::read_if_exists;
 
-use crate::{Oid, Repository, Result};
+use crate::{Oid, Repository, Result, branch_ref};
 
 /// How a reflog's message begins, or what it holds, when git has made the commit.
-const MAKING: &[&str] = &["commit", "cherry-pick", "revert", "am:"];
+const MAKING: &[&str] = &["commit", "cherry-pick", "revert", "am:", "strawpot: land"];
 const REMAKING: &[&str] =
     &["(pick)", "(continue)", "(edit)", "(reword)", "(squash)", "(fixup)", "Merge made by"];
 
@@ -77,5 +77,11 @@ impl Repository {
     #[doc(hidden)]
     pub fn former_values(&self, name: &str) -> Result<Vec<Oid>> {
         Ok(self.reflog(self.common_dir(), name)?.values().collect())
+    }
+
+    /// The commits that were made on `branch`, in whichever checkout.
+    #[doc(hidden)]
+    pub fn made_on(&self, branch: &str) -> Result<Vec<Oid>> {
+        Ok(self.reflog(self.common_dir(), &branch_ref(branch))?.made_here().collect())
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{lstat, lstat_within};
 
+use crate::case::tells_case_apart;
 use crate::command::{records, to_path};
 use crate::index::{Index, Marks, Scan, ScratchIndex, install_index};
 use crate::observer::APPLIED;
@@ -175,8 +176,9 @@ impl Observer {
     ) -> Result<()> {
         let (repository, original) = (&self.repository, &*index.original);
         // A rename that changes only case leaves the old name on disk too.
-        let old_names =
+        let mut old_names =
             repository.same_on_disk(files_only_in(original, tracked), files_only_in(tracked, original));
+        old_names.retain(|_, _| !tells_case_apart(index.work_tree()));
         changed.retain(|path| !old_names.contains_key(path));
         index.set(old_names.keys().map(|path| (path.as_path(), None)))?;
 

@@ -188,7 +188,7 @@ pub enum Notice {
     DamagedObjects(usize),
     #[error("{} led into your checkout, and {} to the session's own files there", some_of(.0), if .0.len() == 1 { "leads" } else { "lead" })]
     VariablesRedirected(Vec<String>),
-    #[error("{} still leads to a file of your checkout, which the session does not have", some_of(.0))]
+    #[error("{} still {} to a file of your checkout, and not to the session's own", some_of(.0), if .0.len() == 1 { "leads" } else { "lead" })]
     VariablesLeadOut(Vec<String>),
     #[error("The Python environment {} is not active in the session, because it imports your checkout's code", some_of(.0))]
     PythonDeactivated(Vec<PathBuf>),

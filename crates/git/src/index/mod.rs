@@ -274,7 +274,8 @@ pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path
     }
     repository.share([&draft]);
     strawpot_fs::sync(&draft)?;
-    Ok(strawpot_fs::rename(&draft, &git_dir.join("index"))?)
+    strawpot_fs::rename(&draft, &git_dir.join("index"))?;
+    Ok(strawpot_fs::sync(git_dir)?)
 }
 
 /// Through one descriptor, content and time belong together even if git replaces the file.

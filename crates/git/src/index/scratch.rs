@@ -15,6 +15,7 @@ use strawpot_fs::Context;
 
 use super::excerpt::Excerpt;
 use super::{Index, Stamp, copy_opened};
+use crate::case::tells_case_apart;
 use crate::command::{Git, to_path};
 use crate::{Checkout, Entry, Error, Oid, Repository, Result};
 
@@ -211,6 +212,9 @@ impl ScratchIndex {
             for file in conditional.iter().chain([&common_dir.join("config")]) {
                 git = git.config(OsString::from_iter(["include.path=".as_ref(), file.as_os_str()]));
             }
+        }
+        if is_ours && self.repository.config_flag("core.ignorecase") && tells_case_apart(self.work_tree()) {
+            git = git.config("core.ignorecase=false");
         }
         SETTINGS.iter().chain(self.watchful).chain(self.settings).fold(git, Git::config)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 use strawpot_fs::{
@@ -22,15 +22,17 @@ pub struct LastKnown {
     pub at: SystemTime,
 }
 
-impl LastKnown {
-    /// Whether nobody has since written to `path`, nor moved, made or deleted anything on the way to it.
-    fn still_describes(&self, work_tree: &Path, path: &Path) -> bool {
-        let is_as_then = |part| {
-            lstat_within(work_tree, part)
-                .is_ok_and(|found| found.is_none_or(|found| changed_at(&found) <= self.at))
-        };
-        path.ancestors().all(is_as_then)
-    }
+/// Whether nobody has written to `path` after `time`, nor moved, made or deleted anything on the way to it.
+fn is_untouched(work_tree: &Path, path: &Path, time: SystemTime) -> bool {
+    // Mounting the top folder changes its ctime.
+    let last_change = |part: &Path, found: Metadata| match part.as_os_str().is_empty() {
+        true => found.modified().unwrap_or(changed_at(&found)),
+        false => changed_at(&found),
+    };
+    path.ancestors().all(|part| {
+        lstat_within(work_tree, part)
+            .is_ok_and(|found| found.is_none_or(|found| last_change(part, found) <= time))
+    })
 }
 
 /// What can be told about one file without asking git.
@@ -51,7 +53,14 @@ impl Judge<'_> {
             Ok(None) => {
                 let is_expected =
                     !self.checked_out.skips(path) && !self.staged.is_some_and(|index| index.skips(path));
-                return Ok(known.filter(|_| is_expected && self.known.still_describes(self.work_tree, path)));
+                let is_lost_since = |time| is_expected && is_untouched(self.work_tree, path, time);
+                // Deleting it would have left its folder newer than the file was when git read it.
+                let staged = self.staged.and_then(|index| index.as_read(path)).filter(|read| {
+                    read.changed_at > self.known.at
+                        && is_lost_since(read.changed_at - Duration::from_nanos(1))
+                        && repository.has_object(read.entry.id)
+                });
+                return Ok(staged.map(|read| read.entry).or(known.filter(|_| is_lost_since(self.known.at))));
             }
             // Capture reports it.
             Err(_) => return Ok(None),
@@ -158,6 +167,17 @@ impl Observer {
         let (repository, work_tree) = (&self.repository, request.work_tree);
         let (head, staged) = (repository.tree_of(request.head)?, self.staged(request));
         let (mut doubtful, mut added) = (Vec::new(), Vec::new());
+        // A file can also have fallen back to what was known, after a later version was committed.
+        let mut fallen_back = BTreeSet::new();
+        for change in repository.diff_trees(head, found)? {
+            let read = staged.as_ref().and_then(|index| index.as_read(&change.path));
+            let read = read.filter(|read| Some(read.entry) != change.after && read.changed_at > known.at);
+            let file = lstat_within(work_tree, &change.path)?.filter(Metadata::is_file);
+            if read.zip(file).is_some_and(|(read, file)| changed_at(&file) < read.changed_at) {
+                fallen_back.insert(change.path.clone());
+                doubtful.push(change);
+            }
+        }
         for change in repository.diff_trees(known.tree, found)? {
             let path = &change.path;
             let is_staged = staged
@@ -167,12 +187,18 @@ impl Observer {
                 .iter()
                 .flatten()
                 .any(|entry| entry.kind == EntryKind::Submodule);
-            if is_staged || is_submodule || repository.entry_at(head, path)? == change.after {
+            if is_staged
+                || is_submodule
+                || fallen_back.contains(path)
+                || repository.entry_at(head, path)? == change.after
+            {
                 continue;
             }
-            let is_doubtful = known.still_describes(work_tree, path)
-                || lstat_within(work_tree, path)?
-                    .is_some_and(|file| looks_cut_short(&work_tree.join(path), &file))
+            let is_doubtful = is_untouched(work_tree, path, known.at)
+                || lstat_within(work_tree, path)?.is_some_and(|file| {
+                    looks_cut_short(&work_tree.join(path), &file)
+                        || (change.before.is_some() && file.is_file() && changed_at(&file) <= known.at)
+                })
                 || (were_damaged
                     && change.after.is_some()
                     && self.keeps_no_line(path, [known.tree, found])?);

@@ -14,11 +14,12 @@ impl Held<'_> {
     /// The work has just been captured. Returns what was merged in, for the agent's task.
     pub(crate) fn catch_up(&mut self, strategy: MergeStrategy) -> Result<Option<String>> {
         let (repository, work) = (self.repository()?, self.record.work()?);
-        let Some((target, tip)) = self.target_tip()?.filter(|_| strategy != MergeStrategy::Pr) else {
-            return Ok(None);
-        };
+        let Some((target, tip)) = self.tip_for(strategy)? else { return Ok(None) };
         let local = strategy == MergeStrategy::Local;
         let fork = self.context.fork_point_at(&self.record, tip, work, !local)?;
+        if strategy == MergeStrategy::Pr && !(fork.has_withdrawn && self.may_restack()) {
+            return Ok(None);
+        }
         let merge = |other: Oid| {
             Ok::<_, Error>(if fork.kind == ForkKind::Recorded || other != tip {
                 repository.merge_marked(
@@ -67,6 +68,27 @@ impl Held<'_> {
         Ok(Some(if needs_edits { format!("the user's checkout of {target}") } else { target }))
     }
 
+    /// The target, and its tip. A pull request goes against the remote's, and must not publish more of the user's.
+    fn tip_for(&self, strategy: MergeStrategy) -> Result<Option<(String, Oid)>> {
+        let (repository, Some((target, tip))) = (self.repository()?, self.target_tip()?) else {
+            return Ok(None);
+        };
+        if strategy == MergeStrategy::Pr {
+            let remotes = [repository.followed_remote(Some(&target)), repository.push_remote(&target)];
+            for remote in remotes.into_iter().flatten() {
+                if let Some(theirs) = repository.read_ref(&format!("refs/remotes/{remote}/{target}"))? {
+                    return Ok(Some((target, theirs)));
+                }
+            }
+        }
+        Ok(Some((target, tip)))
+    }
+
+    /// What is pushed already cannot be taken back without force.
+    fn may_restack(&self) -> bool {
+        self.record.snapshot.is_none() && self.record.published.is_none()
+    }
+
     /// Names the user's uncommitted files that the merge changed in the session: the agent can read them now.
     fn announce_user_edits(&self, tip: Oid, snapshot: Oid, (work, merged): (Oid, Oid)) -> Result<()> {
         let repository = self.repository()?;
@@ -108,11 +130,15 @@ impl Held<'_> {
     }
 
     /// For work that leaves as a branch: if its history has withdrawn commits, puts its own on the target's tip.
-    pub(crate) fn leave_withdrawn_behind(&mut self, options: &MergeOptions) -> Attempt<()> {
+    pub(crate) fn leave_withdrawn_behind(
+        &mut self,
+        strategy: MergeStrategy,
+        options: &MergeOptions,
+    ) -> Attempt<()> {
         let (repository, work) = (self.repository()?, self.record.work()?);
-        // What is pushed already cannot be taken back without force.
-        let is_movable = self.record.snapshot.is_none() && self.record.published.is_none();
-        let Some((branch, tip)) = self.target_tip()?.filter(|_| is_movable) else { return Ok(Ok(())) };
+        let Some((branch, tip)) = self.tip_for(strategy)?.filter(|_| self.may_restack()) else {
+            return Ok(Ok(()));
+        };
         let fork = self.context.fork_point_at(&self.record, tip, work, true)?;
         if !fork.has_withdrawn {
             return Ok(Ok(()));

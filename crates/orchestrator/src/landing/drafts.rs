@@ -2,12 +2,12 @@
 //!
 //! Nobody chose to commit those files, so only the last version of each may reach history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use strawpot_git::Authorship;
+use strawpot_git::{Authorship, Change};
 
 use super::rewrite::{others_commits, rewrite, without_versions};
-use crate::session::Held;
+use crate::session::{Held, Record};
 use crate::{Oid, Result};
 
 impl Held<'_> {
@@ -18,7 +18,7 @@ impl Held<'_> {
             return Ok(known);
         }
         let (mut parent, mut message) = (head, self.record.draft_message());
-        while self.is_replaceable(parent)? {
+        while self.is_replaceable(parent, tree)? {
             let draft = repository.read_commit(parent)?;
             parent = draft.parents[0];
             message = self.record.message_in_place_of(&String::from_utf8_lossy(&draft.message), message);
@@ -41,59 +41,91 @@ impl Held<'_> {
         Ok(None)
     }
 
-    /// Whether `commit` is a draft with one parent, which has not gone anywhere beyond the session.
-    fn is_replaceable(&self, commit: Oid) -> Result<bool> {
+    /// Whether a draft with `tree` may take the place of `commit`.
+    fn is_replaceable(&self, commit: Oid, tree: Oid) -> Result<bool> {
         let (repository, record) = (self.repository()?, &self.record);
-        if !record.captured.drafts.contains(&commit) || record.repair.merge == Some(commit) {
+        if !record.captured.drafts.contains(&commit) || !self.may_be_remade(commit)? {
             return Ok(false);
         }
+        let builds_on_it = |other: &Record| {
+            !other.state.is_finished() && other.borrowed.iter().any(|borrowed| borrowed.commit == commit)
+        };
+        if !self.context.records()?.iter().any(builds_on_it) {
+            return Ok(true);
+        }
+        // That session would lose what it builds on. It should, if a file has been taken back.
+        let draft = repository.read_commit(commit)?;
+        let before = repository.tree_of(draft.parents[0])?;
+        Ok(!repository.changed_paths(before, draft.tree)?.is_subset(&repository.changed_paths(before, tree)?))
+    }
+
+    /// Whether `draft` has one parent, and has not gone anywhere beyond the session.
+    fn may_be_remade(&self, draft: Oid) -> Result<bool> {
+        let (repository, record) = (self.repository()?, &self.record);
         let landed = record.landings.iter().map(|landing| landing.work).chain(record.target_tip(repository)?);
         for tip in landed.filter(|tip| repository.has_object(*tip)) {
-            if repository.contains(tip, commit)? {
+            if repository.contains(tip, draft)? {
                 return Ok(false);
             }
         }
-        Ok(repository.read_commit(commit)?.parents.len() == 1 && !repository.is_published(commit)?)
+        Ok(record.repair.merge != Some(draft)
+            && repository.read_commit(draft)?.parents.len() == 1
+            && !repository.is_published(draft)?)
     }
 
-    /// A draft cannot be replaced once someone has committed on top of it. This takes from history
-    /// the versions that only such a draft brought there, and that `work` no longer has.
-    fn without_outdated_drafts(&self, work: Oid) -> Result<Oid> {
-        let repository = self.repository()?;
-        let (tree, mut outdated) = (repository.tree_of(work)?, BTreeMap::<_, Vec<_>>::new());
-        for draft in self.record.captured.drafts.iter().copied().filter(|draft| *draft != work) {
-            if !repository.still_contains(work, draft)? || !self.is_replaceable(draft)? {
-                continue;
-            }
-            let commit = repository.read_commit(draft)?;
-            let later = repository.diff_trees(commit.tree, tree)?;
-            // What a merge changed in a file is no reason to take the draft's own side of it away.
-            let mut was_merged = false;
-            for id in repository.commits_since(work, &[draft])? {
-                was_merged |= repository.read_commit(id)?.parents.len() > 1;
-            }
-            let own = repository.changed_paths(repository.tree_of(commit.parents[0])?, commit.tree)?;
-            for change in
-                later.into_iter().filter(|change| change.before.is_some() && own.contains(&change.path))
-            {
-                if change.after.is_none() || !was_merged {
-                    outdated.entry(change.path).or_default().push(change.before);
+    /// The drafts below `work` and after `known`, and the copies that a rebase has made of them.
+    fn buried_drafts(&self, work: Oid, known: &[Oid]) -> Result<Vec<Oid>> {
+        let (repository, mut lineages, mut buried) = (self.repository()?, BTreeSet::new(), Vec::new());
+        for draft in
+            self.record.captured.drafts.iter().filter(|it| **it != work && repository.has_object(**it))
+        {
+            lineages.insert(repository.read_commit(*draft)?.lineage());
+        }
+        if !lineages.is_empty() {
+            for id in repository.commits_since(work, known)?.into_iter().filter(|id| *id != work) {
+                if lineages.contains(&repository.read_commit(id)?.lineage()) && self.may_be_remade(id)? {
+                    buried.push(id);
                 }
             }
         }
+        Ok(buried)
+    }
+
+    /// A draft cannot be replaced once someone has committed on top of it. This takes from history
+    /// the versions that only such a draft brought there, and that the work no longer has.
+    pub(crate) fn drop_outdated_drafts(&mut self) -> Result<()> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
         let known = others_commits(repository, &self.record)?;
-        without_versions(repository, work, &known, &outdated, Authorship::User)
+        let (tree, mut outdated) = (repository.tree_of(work)?, BTreeMap::<_, Vec<_>>::new());
+        for id in self.buried_drafts(work, &known)? {
+            let draft = repository.read_commit(id)?;
+            // What a merge changed in a file is no reason to take the draft's own side of it away.
+            let mut merged = BTreeSet::new();
+            for later in repository.commits_since(work, &[known.as_slice(), &[id]].concat())? {
+                let later = repository.read_commit(later)?;
+                if later.parents.len() > 1 {
+                    merged.extend(repository.changed_paths(draft.tree, later.tree)?);
+                }
+            }
+            let own = repository.changed_paths(repository.tree_of(draft.parents[0])?, draft.tree)?;
+            for Change { path, before, after } in repository.diff_trees(draft.tree, tree)? {
+                if before.is_some() && own.contains(&path) && (after.is_none() || !merged.contains(&path)) {
+                    outdated.entry(path).or_default().push(before);
+                }
+            }
+        }
+        let finished = without_versions(repository, work, &known, &outdated, Authorship::User)?;
+        if finished == work {
+            Ok(())
+        } else {
+            self.adopt(finished, Some(finished), &[]).and_then(|()| self.save())
+        }
     }
 
     /// Makes the work's history fit to land or be pushed.
     pub(super) fn finish_drafts(&mut self, message: Option<&str>) -> Result<()> {
         self.make_drafts_the_users(message)?;
-        let work = self.record.work()?;
-        let finished = self.without_outdated_drafts(work)?;
-        if finished != work {
-            self.adopt(finished, Some(finished), &[])?;
-        }
-        Ok(())
+        self.drop_outdated_drafts()
     }
 
     /// Capture commits without signing, and with or without an identity. This makes those commits

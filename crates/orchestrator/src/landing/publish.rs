@@ -6,7 +6,7 @@ use super::{Attempt, interrupted, unless_held};
 use crate::agent::fill_placeholders;
 use crate::lifecycle::Hold;
 use crate::session::Held;
-use crate::{Error, Exit, MergeOptions, Reason, State, Step};
+use crate::{Error, Exit, MergeOptions, MergeStrategy, Reason, State, Step};
 
 impl Held<'_> {
     pub(crate) fn publish(&mut self, options: &MergeOptions) -> Attempt<State> {
@@ -17,7 +17,7 @@ impl Held<'_> {
             self.keep(Hold::new(Reason::Requested, "It was brought back"))?;
         }
         self.finish_drafts(options.message.as_deref())?;
-        unless_held!(self.leave_withdrawn_behind(options));
+        unless_held!(self.leave_withdrawn_behind(MergeStrategy::Pr, options));
         let (work, gate) = (self.record.work()?, self.verify_commands(options));
         if !gate.is_empty() {
             unless_held!(self.verify(work, &gate));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use strawpot_git::{Authorship, Commit, Entry, Repository, Snapshot};
+use strawpot_git::{Authorship, Change, Commit, Entry, Repository, Snapshot};
 
 use crate::session::Record;
 use crate::{Oid, Result};
@@ -57,6 +57,21 @@ pub(crate) fn without_manifest(
     })
 }
 
+/// What a commit with `tree` changes in its `first` parent, less what it got from those that it `merged`.
+pub(crate) fn own_changes(
+    repository: &Repository,
+    tree: Oid,
+    first: Oid,
+    merged: &[Oid],
+) -> Result<Vec<Change>> {
+    let mut changes = repository.diff_trees(repository.tree_of(first)?, tree)?;
+    for other in merged {
+        let differing = repository.changed_paths(repository.tree_of(*other)?, tree)?;
+        changes.retain(|change| differing.contains(&change.path));
+    }
+    Ok(changes)
+}
+
 /// `head` with no commit after `known` that gives a path the entry which `unwanted` has for it.
 pub(crate) fn without_versions(
     repository: &Repository,
@@ -70,14 +85,10 @@ pub(crate) fn without_versions(
     }
     rewrite(repository, head, known, |id, commit, parents| {
         let Some((first, merged)) = parents.split_first() else { return Ok(id) };
-        let mut changes = repository.diff_trees(repository.tree_of(*first)?, commit.tree)?;
+        let mut changes = own_changes(repository, commit.tree, *first, merged)?;
         changes.retain(|change| {
             unwanted.get(&change.path).is_some_and(|entries| entries.contains(&change.after))
         });
-        for other in merged {
-            let differing = repository.changed_paths(repository.tree_of(*other)?, commit.tree)?;
-            changes.retain(|change| differing.contains(&change.path));
-        }
         let tree = repository
             .tree_with(commit.tree, changes.iter().map(|change| (change.path.as_path(), change.before)))?;
         with_tree(repository, (id, commit), tree, parents, authorship)

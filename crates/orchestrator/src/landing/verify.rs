@@ -4,8 +4,8 @@
 //! ignored files can make them pass, and nothing that they write can land.
 
 use super::{Attempt, interrupted};
-use crate::lifecycle::Hold;
 use crate::lifecycle::run::{Ending, Failed, Show, deadline_in};
+use crate::lifecycle::{Hold, included};
 use crate::session::Held;
 use crate::{Environment, MergeOptions, Oid, Reason, Result, Step};
 
@@ -56,10 +56,11 @@ impl Held<'_> {
     }
 
     fn run_gate(&mut self, environment: &Environment, commands: &[String]) -> Result<Option<Failed>> {
-        let context = self.context;
+        let (context, began) = (self.context, std::time::SystemTime::now());
         let (environment, created) = self.check_out(environment)?;
         let environment = &environment;
-        self.prepare(environment, created.provided, false)?;
+        let copies = self.prepare(environment, created.provided, false)?;
+        included::backdate(&environment.path, &copies, began)?;
         self.hand_over(environment)?;
         self.announce_variables(environment);
         let deadline = deadline_in(self.record.config.session.verify_timeout());

@@ -116,7 +116,7 @@ impl Context {
         let named = from.rsplit('/').next().and_then(|id| self.load(id).ok().flatten());
         let lender = named.filter(|other| other.branch().is_ok_and(|branch| branch_ref(branch) == from));
         record.borrow(lender.iter().flat_map(Record::all_borrowed));
-        record.borrow([Borrowed { commit: base, from, is_a_sessions: lender.is_some() }]);
+        record.borrow([Borrowed { commit: base, from, outlives_branch: lender.is_none() }]);
         Ok(())
     }
 

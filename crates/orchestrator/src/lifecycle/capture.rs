@@ -7,7 +7,7 @@ use strawpot_git::{Expect, RefUpdate, branch_ref};
 
 use super::LastLook;
 use super::observe::Observed;
-use crate::landing::borrowed;
+use crate::landing::{borrowed, rewrite};
 use crate::session::{Held, LARGE_FILE, Stage, Warning};
 use crate::{Export, Gap, GitDirectory, Notice, Oid, Result, Step};
 
@@ -59,11 +59,9 @@ impl Held<'_> {
                 !self.record.state.is_finished()
                     && Some(*tip) != self.record.captured.branch_at.or(self.record.base)
             });
-            return moved.map_or(Ok(()), |tip| {
-                let merged_in = borrowed::merged_in(repository, &self.record, tip, &Default::default())?;
-                self.record.borrow(merged_in);
-                self.adopt(tip, tip.into(), &[])
-            });
+            let Some(tip) = moved else { return self.count_changes(self.record.work()?).map(drop) };
+            self.record.borrow(borrowed::newly_in(repository, &self.record, tip, &Default::default())?);
+            return self.adopt(tip, tip.into(), &[]);
         };
         self.record.borrow(merged_in);
         let previous = self.record.captured.work;
@@ -139,7 +137,7 @@ impl Held<'_> {
             gaps.extend(self.save_ignored(&export.files, &snapshot.ignored, snapshot.tree)?);
             self.record.captured.gaps = gaps;
             self.last_look = Some(LastLook { began, ignored: snapshot.ignored.clone() });
-            self.note_files(snapshot.on_disk, began);
+            self.note_files(&export.files, snapshot.on_disk, began);
             self.note_left_out(left_out);
             self.context.tolerate(|| "sync what was not captured".to_owned(), self.sync_gaps(&export));
         }
@@ -176,8 +174,8 @@ impl Held<'_> {
         let mut large = std::collections::BTreeSet::new();
         for id in if is_alone { vec![work] } else { repository.commits_since(work, &[start])? } {
             let commit = repository.read_commit(id)?;
-            let [parent] = commit.parents[..] else { continue };
-            for change in repository.diff_trees(repository.tree_of(parent)?, commit.tree)? {
+            let Some((first, merged)) = commit.parents.split_first() else { continue };
+            for change in rewrite::own_changes(repository, commit.tree, *first, merged)? {
                 let size = change.after.and_then(|entry| repository.size_of(entry.id));
                 large.extend((size > Some(LARGE_FILE)).then_some(change.path));
             }
@@ -219,22 +217,32 @@ impl Held<'_> {
         let captured = &mut self.record.captured;
         captured.strays.extend(strays);
         (captured.work, captured.branch_at) = (Some(work), branch_to);
+        let start = self.count_changes(previous)?;
         if work != previous {
-            let fork = self.context.fork_point(&self.record, work)?;
-            let changes = repository.diff_trees(fork.tree, repository.tree_of(work)?)?;
-            // Work that someone merged by hand has no changes left, but is still worth describing.
-            if fork.commit != work
-                || !repository.contains(work, previous)?
-                || previous == self.record.start_point()?
-            {
-                self.record.captured.counted_from = Some(fork.tree);
-                self.record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
-            }
-            self.record.warn(Warning::LargeFiles(self.large_files(fork.commit, work)?));
-            if fork.commit != work && branch_to == Some(work) && self.record.review_of.is_none() {
+            self.record.warn(Warning::LargeFiles(self.large_files(start, work)?));
+            if start != work && branch_to == Some(work) && self.record.review_of.is_none() {
                 self.context.tolerate(|| "move strawpot/latest".to_owned(), self.context.move_latest(work));
             }
         }
         Ok(())
+    }
+
+    /// Notes what the work changes, which also depends on the target. Returns the commit that it begins after.
+    fn count_changes(&mut self, previous: Oid) -> Result<Oid> {
+        let (repository, work) = (self.repository()?, self.record.work()?);
+        if work == previous && (work == self.record.start_point()? || self.record.state.is_finished()) {
+            return Ok(work);
+        }
+        let fork = self.context.fork_point(&self.record, work)?;
+        // Work that someone merged by hand has no changes left, but is still worth describing.
+        if fork.commit != work
+            || !repository.contains(work, previous)?
+            || previous == self.record.start_point()?
+        {
+            let changes = repository.diff_trees(fork.tree, repository.tree_of(work)?)?;
+            self.record.captured.counted_from = Some(fork.tree);
+            self.record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
+        }
+        Ok(fork.commit)
     }
 }

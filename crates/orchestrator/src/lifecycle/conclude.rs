@@ -155,7 +155,8 @@ impl Held<'_> {
         };
         if strategy == MergeStrategy::Branch {
             self.keep(Hold::requested())?;
-            if let Err(hold) = self.leave_withdrawn_behind(options)? {
+            self.drop_outdated_drafts()?;
+            if let Err(hold) = self.leave_withdrawn_behind(strategy, options)? {
                 return self.keep(hold);
             }
             return if self.record.keep { Ok(()) } else { self.remove_environment() };

@@ -58,6 +58,7 @@ impl Held<'_> {
         self.record.setting_up = false;
         let failed = failed?;
         self.context.tolerate(|| "list the files that setup wrote".to_owned(), self.note_setups_changes());
+        self.context.sync_commits();
         self.warn_of_shared_git();
         Ok(failed)
     }

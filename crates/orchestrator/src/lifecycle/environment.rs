@@ -48,7 +48,9 @@ impl Held<'_> {
         if self.record.is_isolated() {
             (self.record.setup_output, self.record.setup_ended) = (None, None);
             self.record.in_doubt.clear();
-            self.note_files(self.repository()?.tree_of(self.record.work()?)?, std::time::SystemTime::now());
+            self.record.known_files = None;
+            let tree = self.repository()?.tree_of(self.record.work()?)?;
+            self.note_files(&environment.path, tree, std::time::SystemTime::now());
             self.warn_of_shared_git();
         }
         self.record.stage = Stage::Ready;
@@ -93,6 +95,7 @@ impl Held<'_> {
             self.save()?;
             if self.record.is_isolated() && self.path().is_dir() {
                 self.run_teardown(&self.record.environment);
+                self.warn_of_shared_git();
             }
         }
         self.finish_removal()

@@ -86,6 +86,7 @@ impl Context {
         let ending = self.supervise(&record, &mut *running.process, deadline_in(agent.timeout));
         let exit = self.end_process(&mut *running.process);
         running.finish();
+        self.sync_commits();
         let exit = exit?;
         // The session may have ended meanwhile, and its record been archived.
         let _ = entry.map(|entry| entry.end(exit));

@@ -1,9 +1,11 @@
 //! Which of the user's ignored files a session gets copies of.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use strawpot_fs::{children, copy_tree, lstat, lstat_within, remove_within, walk};
+use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_within, walk};
 use strawpot_git::Checkout;
 
 use super::ignored::is_cache;
@@ -119,6 +121,11 @@ fn around_checkouts(
 /// Among the copies at and below `path`, puts its content in the place of each link that leads out of
 /// the `session`. It would dangle there, or let the agent write to the user's own file.
 pub(super) fn replace_outward_links(project: &Path, session: &Path, path: &Path) -> Result<()> {
+    replace_links_except(project, session, path, &[project, session])
+}
+
+/// No link is followed to a folder that holds one of those that we are `within`, which would never end.
+fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&Path]) -> Result<()> {
     let mut links = Vec::new();
     walk(&session.join(path), |file, found| {
         links.extend(file.strip_prefix(session).ok().filter(|_| found.is_symlink()).map(Path::to_owned));
@@ -130,11 +137,29 @@ pub(super) fn replace_outward_links(project: &Path, session: &Path, path: &Path)
         let stays_inside = copy.canonicalize().is_ok_and(|target| target.starts_with(session));
         // A full path to a folder works from anywhere, and often names a large one.
         let is_shared_folder = content.is_dir() && copy.read_link().is_ok_and(|target| target.is_absolute());
-        let holds_us = project.starts_with(&content) || session.starts_with(&content);
+        let holds_us = within.iter().any(|folder| folder.starts_with(&content));
         if !stays_inside && !is_shared_folder && !holds_us && (content.is_file() || content.is_dir()) {
             remove_within(session, &copy)?;
             copy_tree(&content, &copy)?;
+            replace_links_except(project, session, &link, &[within, &[&content]].concat())?;
         }
+    }
+    Ok(())
+}
+
+/// Dates the files among `copies` from before the checkout that `began` then. A build of the user's
+/// may have written them since, and they would pass for up to date with the checkout's sources.
+pub(crate) fn backdate(top: &Path, copies: &[PathBuf], began: SystemTime) -> Result<()> {
+    let earlier = began - Duration::from_secs(2);
+    for copy in copies {
+        walk(&top.join(copy), |file, found| {
+            if found.is_file() && found.modified().is_ok_and(|time| time > earlier) {
+                File::open(file)
+                    .and_then(|opened| opened.set_modified(earlier))
+                    .doing("set the time of", file)?;
+            }
+            Ok(true)
+        })?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Changes in an environment that are not the session's: what `setup` wrote, and what a power cut may have done.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{changed_at, lstat_within};
@@ -25,6 +26,19 @@ fn setups_changes(repository: &Repository, record: &Record) -> Result<Vec<Change
     Ok(repository.diff_trees(before, output.tree)?)
 }
 
+/// The tree below the commits at the top of `commit`'s history that only hold uncommitted files.
+fn committed_tree(repository: &Repository, record: &Record, mut commit: Oid) -> Result<Oid> {
+    loop {
+        let is_ours = record.captured.drafts.contains(&commit)
+            || [record.snapshot, record.setup_output].contains(&Some(commit));
+        let found = repository.read_commit(commit)?;
+        match found.parents[..] {
+            [parent] if is_ours => commit = parent,
+            _ => return Ok(found.tree),
+        }
+    }
+}
+
 /// An agent's `git commit -a` takes them along.
 pub(super) fn without_setups_changes(
     repository: &Repository,
@@ -47,18 +61,18 @@ pub(super) fn apply(
 ) -> Result<LeftOut> {
     let (mut left_out, mut entries) = (LeftOut::default(), Vec::new());
     if let Some(output) = record.setup_output {
-        let (output, head) = (repository.tree_of(output)?, repository.tree_of(head)?);
-        let changed_since = repository.changed_paths(output, snapshot.on_disk)?;
-        let uncommitted = repository.changed_paths(head, snapshot.on_disk)?;
-        let committed = repository.changed_paths(repository.tree_of(record.base()?)?, head)?;
-        for Change { path, before, .. } in setups_changes(repository, record)? {
-            // HEAD only has setup's version if it got that from someone else.
-            let is_others = committed.contains(&path) && !uncommitted.contains(&path);
+        let changed_since = repository.changed_paths(repository.tree_of(output)?, snapshot.on_disk)?;
+        let [then, now] = [output, head].map(|commit| committed_tree(repository, record, commit));
+        let committed_since = repository.diff_trees(then?, now?)?;
+        let committed_since = BTreeMap::from_iter(committed_since.into_iter().map(|it| (it.path, it.after)));
+        for Change { path, before, after } in setups_changes(repository, record)? {
+            // A merge may have brought a newer version than the one that `setup` replaced.
+            let without_setup = committed_since.get(&path).copied().unwrap_or(before);
             if changed_since.contains(&path) {
                 left_out.also_by_setup.push(path);
-            } else if !is_others {
+            } else if without_setup != after {
                 left_out.only_by_setup.push(path.clone());
-                entries.push((path, before));
+                entries.push((path, without_setup));
             }
         }
     }
@@ -98,7 +112,7 @@ impl Held<'_> {
             repository.update_refs(&[pin], "strawpot: setup")?;
             self.record.setup_output = Some(output);
         }
-        self.note_files(snapshot.on_disk, began);
+        self.note_files(&export.files, snapshot.on_disk, began);
         self.save()
     }
 
@@ -108,7 +122,7 @@ impl Held<'_> {
         also_by_setup.retain(|path| record.captured.files_changed.binary_search(path).is_ok());
         record.warn(Warning::LeftToSetup(only_by_setup));
         record.warn(Warning::AlsoBySetup(also_by_setup));
-        let in_doubt = std::collections::BTreeSet::from_iter(in_doubt);
+        let in_doubt = BTreeSet::from_iter(in_doubt);
         record.in_doubt.retain(|doubt| in_doubt.contains(&doubt.path));
     }
 }

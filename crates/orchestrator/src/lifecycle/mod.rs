@@ -10,7 +10,7 @@ pub(crate) mod exec;
 pub(crate) mod gc;
 mod group;
 mod ignored;
-mod included;
+pub(crate) mod included;
 mod isolation;
 mod later_edits;
 mod leaks;

@@ -67,7 +67,7 @@ impl Context {
         let mut head = known.unwrap_or(real_head);
         let mut merged_in = Vec::new();
         if known.is_none() {
-            merged_in = borrowed::merged_in(repository, record, head, &state.made_here)?;
+            merged_in = borrowed::newly_in(repository, record, head, &state.made_here)?;
             let mut others = rewrite::others_commits(repository, record)?;
             others.extend(merged_in.iter().map(|found| found.commit));
             head = rewrite::without_manifest(repository, record, head, &others)?;
@@ -75,16 +75,7 @@ impl Context {
         }
         let mut snapshot = None;
         if strawpot_fs::lstat(&export.files)?.is_some_and(|found| found.is_dir()) {
-            let observer = Observer::new(repository, &environment.name);
-            if !observer.exists() {
-                if !environment.sparse.is_empty() {
-                    return Err(Error::Internal(
-                        "the record of the sparse checkout's files is gone".to_owned(),
-                    ));
-                }
-                observer.start(environment.commit.unwrap_or(head), None)?;
-            }
-            snapshot = Some(observer.snapshot(&export.request(record, head, scratch))?);
+            snapshot = Some(self.observer(record, head)?.snapshot(&export.request(record, head, scratch))?);
         }
         let is_on_host = strategy.protection() < Protection::Host;
         if let (GitDirectory::Private(_), Some(snapshot), None) = (&export.git, &snapshot, known) {
@@ -99,6 +90,19 @@ impl Context {
             None => LeftOut::default(),
         };
         Ok(Some(Observed { export, state, real_head, head, snapshot, merged_in, left_out }))
+    }
+
+    /// One that is gone starts anew, from the commit that was checked out or else from `head`.
+    pub(super) fn observer(&self, record: &Record, head: Oid) -> Result<Observer> {
+        let environment = &record.environment;
+        let observer = Observer::new(self.project.git()?, &environment.name);
+        if !observer.exists() {
+            if !environment.sparse.is_empty() {
+                return Err(Error::Internal("the record of the sparse checkout's files is gone".to_owned()));
+            }
+            observer.start(environment.commit.unwrap_or(head), None)?;
+        }
+        Ok(observer)
     }
 
     /// The HEAD and the tree of an environment whose agent may be at work, and what it has merged in.
@@ -134,10 +138,14 @@ impl Context {
                     Record { borrowed: [record.borrowed.clone(), merged_in].concat(), ..record.clone() };
                 Ok((self.fork_point(&record, head)?.tree, tree))
             }
-            _ => Ok((
-                record.captured.counted_from.unwrap_or(repository.tree_of(record.start_point()?)?),
-                repository.tree_of(work)?,
-            )),
+            _ => {
+                // The target may have been rewritten since the last capture.
+                let may_have_moved = live && !record.state.is_finished() && work != record.start_point()?;
+                let fork = may_have_moved.then(|| self.fork_point(record, work)).transpose()?;
+                let from = fork.filter(|fork| fork.commit != work).map(|fork| fork.tree);
+                let from = from.or(record.captured.counted_from);
+                Ok((from.unwrap_or(repository.tree_of(record.start_point()?)?), repository.tree_of(work)?))
+            }
         }
     }
 }

@@ -32,9 +32,7 @@ impl Held<'_> {
             }
             let work = match ended.landings.last().and_then(|last| Some((last.commit?, &last.branch))) {
                 Some((commit, target)) => Borrowed::new(commit, branch_ref(target)),
-                None => {
-                    Borrowed { commit: ended.work()?, from: branch_ref(ended.branch()?), is_a_sessions: true }
-                }
+                None => Borrowed::new(ended.work()?, branch_ref(ended.branch()?)),
             };
             // Should that work be discarded or replaced later, it must not land with this session's.
             self.record.borrow(ended.all_borrowed());

@@ -1,14 +1,14 @@
 //! After the machine has restarted: mending what a power cut may have damaged, before anything takes
 //! it for someone's work. A clean shutdown leaves nothing to find.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use jiff::Timestamp;
 use strawpot_fs::{
-    FileLock, changed_at, copy_file, ends_at_a_page, lstat_within, read_if_exists, remove_within, walk,
-    write_synced,
+    FileLock, changed_at, copy_file, ends_at_a_page, lstat_within, read_if_exists, remove_within,
+    sync_in_bulk, walk, write_synced,
 };
 use strawpot_git::{Change, LastKnown, Observer, SnapshotRequest, branch_ref};
 
@@ -63,6 +63,12 @@ impl Context {
         Ok(true)
     }
 
+    /// For after a command has run in a session that is not captured then.
+    pub(super) fn sync_commits(&self) {
+        let synced = self.project.repository().map_or(Ok(()), |repository| repository.sync_commits());
+        self.tolerate(|| "sync the repository".to_owned(), synced.map_err(Error::from));
+    }
+
     pub(super) fn mend_environments(&self) {
         names_in(&self.home.worktrees())
             .unwrap_or_default()
@@ -87,9 +93,25 @@ impl Context {
 
 impl Held<'_> {
     /// The environment's files were those of `tree`, and any change since `at` is someone's doing.
-    pub(super) fn note_files(&mut self, tree: Oid, at: SystemTime) {
+    pub(super) fn note_files(&mut self, files: &Path, tree: Oid, at: SystemTime) {
+        self.context.tolerate(|| "sync the session's files".to_owned(), self.sync_changes(files, tree));
         let at = Timestamp::try_from(at).unwrap_or_default();
         self.record.known_files = Some(KnownFiles { tree, at, boot: this_boot() });
+    }
+
+    /// A checked-out file that is lost shows as that. An edit or a deletion that is lost would not.
+    fn sync_changes(&self, files: &Path, tree: Oid) -> Result<()> {
+        let (repository, record) = (self.repository()?, &self.record);
+        let synced =
+            record.known_files.as_ref().map(|known| known.tree).filter(|it| repository.has_object(*it));
+        let checked_out = || repository.tree_of(record.environment.commit.unwrap_or(tree));
+        let changed = repository.changed_paths(synced.map_or_else(checked_out, Ok)?, tree)?;
+        let paths = BTreeSet::from_iter(changed.iter().flat_map(|path| path.ancestors()));
+        let is_plain = |path: &&Path| matches!(lstat_within(files, path), Ok(Some(found)) if found.is_file() || found.is_dir());
+        Ok(sync_in_bulk(
+            files,
+            &Vec::from_iter(paths.into_iter().filter(is_plain).map(|path| files.join(path))),
+        )?)
     }
 
     /// Restores the files that are surely damaged, and notes those that are in doubt.
@@ -102,14 +124,13 @@ impl Held<'_> {
         {
             return Ok(());
         }
-        let (context, repository, scratch) = (self.context, self.repository()?, self.scratch()?);
-        let observer = Observer::new(repository, &record.environment.name);
+        let (context, scratch) = (self.context, self.scratch()?);
         let export = context.block_on(self.strategy()?.export(&context.project, &record.environment))?;
-        let Some(export) = export.filter(|export| export.files.is_dir() && observer.exists()) else {
+        let Some(export) = export.filter(|export| export.files.is_dir()) else {
             self.record.known_files = None;
             return Ok(());
         };
-        let known = self.last_known()?;
+        let (observer, known) = (context.observer(record, record.work()?)?, self.last_known()?);
         let (head, index_is_stale) = self.mend_git_dir(&export.git, &observer)?;
         let request = export.request(&self.record, head, &scratch);
         let mut restored = self.restore_files(&observer, &request, known)?;
@@ -128,7 +149,7 @@ impl Held<'_> {
             self.record.setup_done &= self.record.config.session.setup.is_empty();
             context.notice(Notice::Restored { id: self.record.id.clone(), paths: restored });
         }
-        self.note_files(found, began);
+        self.note_files(&export.files, found, began);
         self.save_without_renewing()?;
         Ok(remove_within(&self.folder(), &self.restoring())?)
     }
@@ -242,7 +263,7 @@ impl Held<'_> {
             )?;
         }
         let restored = Vec::from_iter(damaged.into_keys());
-        strawpot_fs::sync_in_bulk(files, &Vec::from_iter(restored.iter().map(|path| files.join(path))))?;
+        sync_in_bulk(files, &Vec::from_iter(restored.iter().map(|path| files.join(path))))?;
         self.add_to_inventory(files, &restored)?;
         Ok(restored)
     }

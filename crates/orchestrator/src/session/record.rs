@@ -125,9 +125,9 @@ pub(crate) struct Borrowed {
     pub(crate) commit: Oid,
     /// The full name of that branch.
     pub(crate) from: String,
-    /// Whether that is another session's branch, whose end means that its work was dropped or has
-    /// landed. That the user deletes a branch says nothing about its commits.
-    pub(crate) is_a_sessions: bool,
+    /// True for a base branch of the user's, whose deletion says nothing about its commits. The end of
+    /// the target or of another session's branch means that they were dropped, or have landed.
+    pub(crate) outlives_branch: bool,
 }
 
 /// The environment's files when they were last made or captured, against which a power cut shows.

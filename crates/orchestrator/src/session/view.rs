@@ -95,6 +95,8 @@ pub struct Session {
     /// The folder with the record, the logs and the saved files.
     #[serde(serialize_with = "lossy")]
     pub record: PathBuf,
+    /// When its work last landed.
+    pub landed_at: Option<Timestamp>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -187,6 +189,7 @@ impl Record {
             port: self.port,
             agents: super::agents::list(context, self),
             record: context.folder_of(self),
+            landed_at: self.landings.last().map(|landing| landing.at),
             created_at: self.created_at,
             updated_at: self.updated_at,
         }

@@ -44,7 +44,7 @@ impl Inherited {
             {
                 continue;
             }
-            let (mut new, leads_out) = redirect.value(&value);
+            let (mut new, leads_out) = redirect.value(&value, label.ends_with("PATH"));
             inherited.redirected.extend((new != value).then(|| label.clone()));
             inherited.leading_out.extend(leads_out.then(|| label.clone()));
             if label == "PATH" {
@@ -107,10 +107,15 @@ impl Context {
         if !record.is_isolated() || protection >= Some(Protection::Host) {
             return Inherited::default();
         }
+        let mut checkouts = Vec::from(
+            [&record.origin, self.project.root(), self.project.top(), &self.home.worktrees()]
+                .map(Path::to_owned),
+        );
+        let linked = self.project.repository().and_then(|repository| repository.checkouts().ok());
+        let linked = linked.into_iter().flatten().map(|checkout| checkout.work_tree);
+        checkouts.extend(linked.filter(|folder| !folder.starts_with(self.home.root())));
         let redirect = Redirect {
-            checkouts: [&record.origin, self.project.root(), self.project.top(), &self.home.worktrees()]
-                .map(Path::to_owned)
-                .into(),
+            checkouts,
             sessions: self.home.worktrees(),
             home: self.home.root().to_owned(),
             users_home: std::env::var_os("HOME").map(PathBuf::from),

@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use crate::home::Home;
 
 /// What can end a path in a value such as `-I/a/include --require=/a/b.js`.
-const ENDS: &[u8] = b": \t\n,;\"'";
+const ENDS: &[u8] = b": \t\n,;\"'])";
+
+/// Files that a search path can name in the place of a folder.
+const ARCHIVES: &[&str] = &["egg", "jar", "whl", "zip"];
 
 pub(super) struct Redirect {
     /// The folders with code that is not the session's.
@@ -24,7 +27,8 @@ pub(super) struct Redirect {
 enum Fate {
     Elsewhere,
     Moved(PathBuf),
-    /// A plain file that the session lacks, such as a key. It is no code, and is needed where it is.
+    /// A plain file that the session lacks, such as a key, is needed where it is. And a folder that
+    /// holds a checkout, or links into one, has no counterpart in the session.
     Stays,
 }
 
@@ -53,18 +57,38 @@ impl Redirect {
         self.inside(path).is_some()
     }
 
-    fn fate(&self, path: &Path) -> Fate {
+    /// Whether code is found in the checkout by searching `folder`, which lies outside it.
+    fn is_a_way_in(&self, folder: &Path) -> bool {
+        let links_in = |child: &PathBuf| {
+            child.read_link().is_ok_and(|target| self.is_in_a_checkout(&without_dots(&folder.join(target))))
+        };
+        self.checkouts.iter().any(|checkout| checkout.parent() == Some(folder))
+            || strawpot_fs::children(folder).unwrap_or_default().iter().any(links_in)
+    }
+
+    fn fate(&self, path: &Path, is_searched: bool) -> Fate {
+        let path = &without_dots(path);
         // A link may lead into the checkout, or from there out of it.
         let real = self.inside(path).is_none().then(|| Home::resolve(path));
-        let Some(rest) = self.inside(real.as_deref().unwrap_or(path)) else { return Fate::Elsewhere };
+        let Some(rest) = self.inside(real.as_deref().unwrap_or(path)) else {
+            // The system's folders are long, and lead to nobody's checkout.
+            let is_users = !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| path == Path::new(it));
+            return if is_searched && is_users && self.is_a_way_in(path) {
+                Fate::Stays
+            } else {
+                Fate::Elsewhere
+            };
+        };
         let moved: PathBuf = self.own.components().chain(rest.components()).collect();
         let is_data =
             path.metadata().is_ok_and(|found| !found.is_dir() && found.permissions().mode() & 0o111 == 0);
-        if is_data && !moved.exists() { Fate::Stays } else { Fate::Moved(moved) }
+        let is_code = is_searched && path.extension().is_some_and(|end| ARCHIVES.iter().any(|it| end == *it));
+        if is_data && !is_code && !moved.exists() { Fate::Stays } else { Fate::Moved(moved) }
     }
 
-    /// The new value, and whether it still leads into a checkout.
-    pub(super) fn value(&self, value: &OsStr) -> (OsString, bool) {
+    /// The new value, and whether it still leads into a checkout. `is_searched` says that it lists
+    /// folders in which code is looked for.
+    pub(super) fn value(&self, value: &OsStr, is_searched: bool) -> (OsString, bool) {
         let (mut new, mut rest, mut leads_out) = (Vec::new(), value.as_bytes(), false);
         while let Some(start) = start_of_path(rest) {
             // A checkout's own path may hold a space or a colon.
@@ -74,7 +98,7 @@ impl Redirect {
             let end = length.map_or(rest.len(), |length| start + known + length);
             let path = &rest[start..end];
             new.extend(&rest[..start]);
-            match self.fate(OsStr::from_bytes(path).as_ref()) {
+            match self.fate(OsStr::from_bytes(path).as_ref(), is_searched) {
                 Fate::Moved(moved) => {
                     new.extend(moved.as_os_str().as_bytes());
                     new.extend(path.ends_with(b"/").then_some(b'/'));
@@ -91,15 +115,25 @@ impl Redirect {
     }
 }
 
+fn without_dots(path: &Path) -> PathBuf {
+    if path.iter().any(|name| name == "..") { Home::resolve(path) } else { path.to_owned() }
+}
+
 /// Where the first full path begins: at the start of a word, after `=` or a flag such as `-I`, or in a
 /// URL that names no host, such as `file:///a`.
 fn start_of_path(text: &[u8]) -> Option<usize> {
     let mut offset = 0;
     for word in text.split(|byte| ENDS.contains(byte)) {
-        if let Some(first) = word.iter().position(|byte| *byte == b'/') {
-            let (before, slashes) =
-                (&word[..first], word[first..].iter().take_while(|byte| **byte == b'/').count());
-            if slashes != 2 && (before.is_empty() || before.ends_with(b"=") || before.starts_with(b"-")) {
+        let is_start = |at: &usize| {
+            let before = &word[..*at];
+            let is_first = !before.contains(&b'/');
+            word[*at] == b'/'
+                && (before.last().is_none_or(|last| b"=@[(".contains(last))
+                    || (is_first && before.starts_with(b"-")))
+        };
+        if let Some(first) = (0..word.len()).find(is_start) {
+            let slashes = word[first..].iter().take_while(|byte| **byte == b'/').count();
+            if slashes != 2 {
                 return Some(offset + first + slashes - 1);
             }
         }
@@ -120,7 +154,7 @@ mod tests {
             users_home: None,
             own: "/no-home/worktrees/h/s".into(),
         };
-        let new = redirect.value(value.as_ref()).0.into_string().unwrap();
+        let new = redirect.value(value.as_ref(), false).0.into_string().unwrap();
         new.replace("/no-home/worktrees/h/s", "OWN")
     }
 
@@ -130,6 +164,10 @@ mod tests {
         assert_eq!(
             redirected("-I/no such/project/include --require=/no such/project/a.js"),
             "-IOWN/include --require=OWN/a.js"
+        );
+        assert_eq!(
+            redirected("@/no such/project/args [/no such/project] --map=a/b=/no such/project/c"),
+            "@OWN/args [OWN] --map=a/b=OWN/c"
         );
         assert_eq!(redirected("sqlite:////no such/project/db/"), "sqlite:///OWN/db/");
         assert_eq!(
