@@ -5,7 +5,7 @@ case $1 in *escaped*)
     for argument; do shift; argument=$(printf '%bx' "$argument"); set -- "$@" "${argument%x}"; done ;;
 esac
 # Docker Desktop shows mounted files as root's. This follows any settings that the image or the user gives git.
-[ -O /workspace ] && [ -O /workspace/.git ] || case ${GIT_CONFIG_COUNT:=0} in *[!0-9]* | 0?*) ;; *)
+{ [ -O /workspace ] && [ -O /workspace/.git ]; } || case ${GIT_CONFIG_COUNT:=0} in *[!0-9]* | 0?*) ;; *)
     export "GIT_CONFIG_KEY_$GIT_CONFIG_COUNT=safe.directory" "GIT_CONFIG_VALUE_$GIT_CONFIG_COUNT=*"
     export "GIT_CONFIG_COUNT=$((GIT_CONFIG_COUNT + 1))" ;;
 esac
