@@ -149,7 +149,9 @@ fn a_rename_that_changes_only_case_lands_on_a_disk_that_ignores_case() {
     assert_eq!(world.sh(&format!("strawpot undo s; {state}")), "Docs Readme.md\nDocs/page Readme.md\nmine");
 
     // The session's own folder may ignore case too, and still answer to the old name.
-    world.start("--merge-strategy merge", "git mv Readme.md README.md; ln README.md Readme.md").exits(0);
+    world
+        .start("--merge-strategy merge", "git mv Readme.md README.md; ln README.md Readme.md; ln .git .GIT")
+        .exits(0);
     assert_eq!(world.sh("git ls-files | xargs"), "Docs/page README.md");
 }
 

@@ -71,6 +71,17 @@ fn ask_shows_the_changes_and_does_what_it_is_told() {
 }
 
 #[test]
+fn a_warning_comes_before_the_question() {
+    let world = World::new();
+    let Some(terminal) = Tmux::open(&world) else { return };
+    terminal.enter("strawpot start -- truncate -s 51M core");
+    terminal.expect("[m/K/v/d]");
+    assert!(terminal.screen().contains("Larger than 50 MiB"), "{}", terminal.screen());
+    terminal.enter("d");
+    terminal.expect("Discarded");
+}
+
+#[test]
 fn trust_is_asked_for_at_a_terminal_and_remembered() {
     let world = World::new();
     let Some(terminal) = Tmux::open(&world) else { return };

@@ -37,6 +37,7 @@ impl Ui {
         // Keys that were meant for the agent must not answer for the user.
         let _ = tcflush(stdin(), FlushArg::TCIFLUSH);
         self.status(&format!("\n{}", diff::short_stat(review.changes)));
+        super::summary::warnings(session).for_each(|warning| self.status(&format!("  {warning}")));
         let place = if session.snapshot.is_some() {
             "your checkout".to_owned()
         } else {

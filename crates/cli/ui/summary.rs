@@ -148,8 +148,12 @@ pub(crate) fn side_effects(session: &Session) -> Vec<String> {
     found.extend(
         session.saved_refs.iter().map(|saved| format!("Other commits that the agent left are at {saved}")),
     );
-    found.extend(session.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}", one_line(warning))));
+    found.extend(warnings(session));
     found
+}
+
+pub(super) fn warnings(session: &Session) -> impl Iterator<Item = String> {
+    session.warnings.iter().map(|warning| format!("{YELLOW}{}{YELLOW:#}", one_line(warning)))
 }
 
 pub(crate) fn next_steps(session: &Session) -> Option<String> {
