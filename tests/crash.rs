@@ -117,8 +117,9 @@ fn locks_of_a_git_that_died_with_us_are_cleared() {
             )
             .was_killed()
         );
-        // In `refs`, or in `reftable`.
-        assert_ne!(world.sh("find .git/ref* -name '*.lock'"), "", "{point}");
+        // A reftable's one lock is not held while files are swapped.
+        let was_locked = !(world.uses_reftable() && point.starts_with("swap"));
+        assert_eq!(!world.sh("find .git/ref* -name '*.lock'").is_empty(), was_locked, "{point}");
         check_recovery(&world, &before, "squash", point);
     }
 }
