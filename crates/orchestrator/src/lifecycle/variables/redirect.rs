@@ -124,12 +124,10 @@ fn without_dots(path: &Path) -> PathBuf {
 fn start_of_path(text: &[u8]) -> Option<usize> {
     let mut offset = 0;
     for word in text.split(|byte| ENDS.contains(byte)) {
+        let after_flag = word.iter().position(|byte| b"/=".contains(byte)).filter(|_| word.starts_with(b"-"));
         let is_start = |at: &usize| {
-            let before = &word[..*at];
-            let is_first = !before.contains(&b'/');
             word[*at] == b'/'
-                && (before.last().is_none_or(|last| b"=@[(".contains(last))
-                    || (is_first && before.starts_with(b"-")))
+                && (after_flag == Some(*at) || word[..*at].last().is_none_or(|last| b"=@[(".contains(last)))
         };
         if let Some(first) = (0..word.len()).find(is_start) {
             let slashes = word[first..].iter().take_while(|byte| **byte == b'/').count();
