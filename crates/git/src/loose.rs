@@ -16,6 +16,7 @@ use crate::{Oid, Repository, Result};
 const WRITTEN_BACK_AFTER: Duration = Duration::from_secs(600);
 /// A file's time can lag the clock by this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
+/// The folders in the git directory where Git LFS and git-annex keep content.
 const STORES: [&str; 2] = ["lfs", "annex"];
 
 fn has_changed(path: &Path, since: SystemTime) -> bool {

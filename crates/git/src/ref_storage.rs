@@ -75,7 +75,8 @@ impl Repository {
     /// For after someone else's git has run in a session: syncs what that one has not.
     #[doc(hidden)]
     pub fn sync_commits(&self) -> Result<()> {
-        self.sync_objects().and_then(|()| self.sync_refs(std::iter::empty()))
+        self.sync_objects()?;
+        self.sync_all_reftables()
     }
 
     /// git syncs a ref's new value, but not the rename that puts it in force.

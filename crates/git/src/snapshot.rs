@@ -178,7 +178,9 @@ impl Observer {
         // A rename that changes only case leaves the old name on disk too.
         let mut old_names =
             repository.same_on_disk(files_only_in(original, tracked), files_only_in(tracked, original));
-        old_names.retain(|_, _| !tells_case_apart(index.work_tree()));
+        if !old_names.is_empty() && tells_case_apart(index.work_tree()) {
+            old_names.clear();
+        }
         changed.retain(|path| !old_names.contains_key(path));
         index.set(old_names.keys().map(|path| (path.as_path(), None)))?;
 

@@ -68,7 +68,7 @@ impl Held<'_> {
         Ok(Some(if needs_edits { format!("the user's checkout of {target}") } else { target }))
     }
 
-    /// The target, and its tip. A pull request goes against the remote's, and must not publish more of the user's.
+    /// The target and its tip. For `pr` that is the remote's tip, so that the user's unpushed commits stay unpushed.
     fn tip_for(&self, strategy: MergeStrategy) -> Result<Option<(String, Oid)>> {
         let (repository, Some((target, tip))) = (self.repository()?, self.target_tip()?) else {
             return Ok(None);

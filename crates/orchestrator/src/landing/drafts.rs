@@ -53,7 +53,7 @@ impl Held<'_> {
         if !self.context.records()?.iter().any(builds_on_it) {
             return Ok(true);
         }
-        // That session would lose what it builds on. It should, if a file has been taken back.
+        // Another session builds on it, so it is only replaced to keep a deleted or reverted file out of history.
         let draft = repository.read_commit(commit)?;
         let before = repository.tree_of(draft.parents[0])?;
         Ok(!repository.changed_paths(before, draft.tree)?.is_subset(&repository.changed_paths(before, tree)?))
@@ -115,11 +115,11 @@ impl Held<'_> {
             }
         }
         let finished = without_versions(repository, work, &known, &outdated, Authorship::User)?;
-        if finished == work {
-            Ok(())
-        } else {
-            self.adopt(finished, Some(finished), &[]).and_then(|()| self.save())
+        if finished != work {
+            self.adopt(finished, Some(finished), &[])?;
+            self.save()?;
         }
+        Ok(())
     }
 
     /// Makes the work's history fit to land or be pushed.

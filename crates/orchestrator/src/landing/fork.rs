@@ -7,7 +7,7 @@ use strawpot_git::{Authorship, Merged, Repository};
 
 use super::borrowed;
 use crate::context::Context;
-use crate::session::{Held, Record, Since};
+use crate::session::{Record, Since};
 use crate::{Oid, Result};
 
 const FORK_MESSAGE: &str = "Where the session's changes begin";
@@ -115,13 +115,12 @@ fn joined(repository: &Repository, earlier: Oid, later: Oid) -> Result<Oid> {
     Ok(repository.commit(tree, &[earlier, later], FORK_MESSAGE, Authorship::Safekeeping)?)
 }
 
-impl Held<'_> {
+impl Fork {
     /// A commit that has the fork's tree.
-    pub(super) fn as_commit(&self, fork: &Fork) -> Result<Oid> {
-        let repository = self.repository()?;
-        if repository.tree_of(fork.commit)? == fork.tree {
-            return Ok(fork.commit);
+    pub(crate) fn to_commit(self, repository: &Repository) -> Result<Oid> {
+        if repository.tree_of(self.commit)? == self.tree {
+            return Ok(self.commit);
         }
-        Ok(repository.commit(fork.tree, &[fork.commit], FORK_MESSAGE, Authorship::Safekeeping)?)
+        Ok(repository.commit(self.tree, &[self.commit], FORK_MESSAGE, Authorship::Safekeeping)?)
     }
 }

@@ -96,7 +96,7 @@ impl Held<'_> {
             let (work, tip) = (self.record.work()?, destination.tip);
             let fork = self.context.fork_point_at(&self.record, destination.tip, work, !local)?;
             let (from, to) = match local {
-                true => (self.as_commit(&fork)?, work),
+                true => (fork.to_commit(self.repository()?)?, work),
                 false => {
                     (destination.tip, unless_held!(self.result_on(&destination, &fork, strategy, options)))
                 }

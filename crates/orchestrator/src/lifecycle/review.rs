@@ -16,15 +16,9 @@ impl Context {
     /// Has the `reviewer` start where the changes of `session` begin, with all of those uncommitted.
     pub(super) fn show_change_of(&self, session: &Record, reviewer: &mut Record) -> Result<Base> {
         let (repository, (before, after)) = (self.project.git()?, self.changed_trees(session, true)?);
-        let mut commit = self.fork_point(session, session.work()?)?.commit;
-        if repository.tree_of(commit)? != before {
-            commit = repository.commit(
-                before,
-                &[commit],
-                "Where the session's changes begin",
-                Authorship::Safekeeping,
-            )?;
-        }
+        let mut fork = self.fork_point(session, session.work()?)?;
+        fork.tree = before;
+        let commit = fork.to_commit(repository)?;
         reviewer.snapshot =
             Some(repository.commit(after, &[commit], "The changes under review", Authorship::Safekeeping)?);
         let cone = &mut reviewer.config.worktree.sparse_paths;
