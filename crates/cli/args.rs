@@ -8,8 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use strawpot_orchestrator::{AgentOptions, MergeOptions, MergeStrategy, RunOptions, StartOptions, Task};
 
-use crate::outcome::Code;
-use crate::{complete, examples};
+use crate::complete::{self, Shell};
+use crate::examples;
 
 /// Run many coding agents on one git repository at once, and never lose their work
 #[derive(Debug, Parser)]
@@ -261,13 +261,6 @@ pub(crate) enum Tool {
     Claude,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-}
-
 impl Command {
     /// Whether a signal should wait for a safe point. The others can die where they stand.
     pub(crate) fn must_finish_cleanly(&self) -> bool {
@@ -381,7 +374,7 @@ fn merge_strategy() -> impl TypedValueParser<Value = MergeStrategy> {
     PossibleValuesParser::new(MergeStrategy::NAMES).try_map(|name| name.parse())
 }
 
-/// An unset variable in a script must not switch the gate off.
+/// An unset variable in a script must not switch `verify` off.
 fn shell_command(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.to_owned()) }
 }
@@ -455,32 +448,4 @@ impl MergeArgs {
             (self.allow_out_of_scope, self.allow_incomplete);
         options
     }
-}
-
-/// Prints help or a usage error. Under `--json`, stdout still gets its one value.
-pub(crate) fn report(error: &clap::Error) -> Code {
-    if error.use_stderr() {
-        crate::ui::remark(error.render().ansi().to_string().trim_end());
-    } else {
-        let _ = error.print();
-    }
-    let is_stray_word = error.kind() == clap::error::ErrorKind::UnknownArgument
-        && error
-            .get(clap::error::ContextKind::InvalidArg)
-            .is_some_and(|word| !word.to_string().starts_with('-'));
-    if is_stray_word
-        && std::env::args_os().any(|word| ["start", "exec", "resume"].iter().any(|name| word == *name))
-    {
-        let hint = "hint: A task goes after `--task`, and a command after `--`.\n";
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), hint.as_bytes());
-    }
-    if !error.use_stderr() {
-        return Code::Done;
-    }
-    if std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json") {
-        let text = error.to_string();
-        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        crate::ui::print_json(&crate::failure::Failure::usage("usage", message).to_json());
-    }
-    Code::Usage
 }

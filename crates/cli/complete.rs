@@ -2,19 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use clap::CommandFactory;
+use clap::ValueEnum;
 use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 use strawpot_orchestrator::{Orchestrator, Result, Session};
 
-use crate::args::{Cli, Shell};
-use crate::ui::text::one_line;
+use crate::strategies;
+use crate::text::one_line;
 
 const VARIABLE: &str = "STRAWPOT_COMPLETE";
 
-/// If a shell is asking for completions, prints them and exits.
-pub(crate) fn answer_if_asked() {
-    CompleteEnv::with_factory(Cli::command).var(VARIABLE).complete();
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+/// If a shell is asking for completions, prints those of `command_line` and exits.
+pub(crate) fn answer_if_asked(command_line: fn() -> clap::Command) {
+    CompleteEnv::with_factory(command_line).var(VARIABLE).complete();
 }
 
 pub(crate) fn script(shell: Shell) -> std::io::Result<Vec<u8>> {
@@ -35,7 +42,7 @@ fn ask<T: Default>(question: impl AsyncFnOnce(Orchestrator) -> Result<T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok();
     runtime
         .and_then(|runtime| {
-            runtime.block_on(async { question(crate::orchestrator().open(directory).await?).await }).ok()
+            runtime.block_on(async { question(strategies::builder().open(directory).await?).await }).ok()
         })
         .unwrap_or_default()
 }

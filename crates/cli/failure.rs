@@ -5,7 +5,7 @@ use std::io;
 use strawpot_orchestrator::{Error, ErrorKind, State, StrategyError};
 
 use crate::outcome::Code;
-use crate::ui::text::{brief, one_line, setting};
+use crate::text::{brief, one_line, setting};
 
 #[derive(Debug)]
 pub(crate) struct Failure {

@@ -7,6 +7,8 @@ mod examples;
 mod failure;
 mod outcome;
 mod signals;
+mod strategies;
+mod text;
 mod tmux;
 mod ui;
 mod watch;
@@ -14,8 +16,7 @@ mod watch;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Parser;
-use strawpot_orchestrator::{Builder, Orchestrator};
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
@@ -26,22 +27,11 @@ use crate::outcome::Code;
 use crate::signals::Signals;
 use crate::ui::Ui;
 
-/// Every strategy that the command offers. The first is the default.
-fn orchestrator() -> Builder {
-    Orchestrator::builder()
-        .strategy(strawpot_strategy_worktree::Worktree::default())
-        .strategy(strawpot_strategy_overlay::Overlay::default())
-        .strategy(strawpot_strategy_docker::Docker::default())
-        .strategy(strawpot_strategy_none::NoIsolation::default())
-        .automatic(&["overlay", "worktree"])
-        .defaults(include_str!("../../config/presets.toml"))
-}
-
 fn main() -> ExitCode {
-    complete::answer_if_asked();
+    complete::answer_if_asked(Cli::command);
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return args::report(&error).into(),
+        Err(error) => return ui::usage::report(&error).into(),
     };
     if let args::Command::Supervise { terminal: false, .. } | args::Command::Chores = cli.command {
         // Out of reach of the terminal that started it, and of that terminal's end.
@@ -50,16 +40,17 @@ fn main() -> ExitCode {
     start_logging(cli.verbose);
     let signals = Signals::default();
     let ui = Arc::new(Ui::new(cli.json, signals.interrupt.clone()));
-    let result =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(
-            |runtime| {
-                runtime.block_on(async {
-                    signals.listen_for(&cli.command)?;
-                    let builder = orchestrator().frontend(ui.clone()).interrupt(signals.interrupt.clone());
-                    commands::run(cli, builder, &ui).await
-                })
-            },
-        );
+    let result = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Failure::from)
+        .and_then(|runtime| {
+            runtime.block_on(async {
+                signals.listen_for(&cli.command)?;
+                let builder = strategies::builder().frontend(ui.clone()).interrupt(signals.interrupt.clone());
+                commands::run(cli, builder, &ui).await
+            })
+        });
     let code = result.unwrap_or_else(|failure| {
         ui.fail(&failure);
         failure.exit

@@ -11,9 +11,9 @@ use strawpot_orchestrator::{
 use super::{App, Outcome};
 use crate::failure::Failure;
 use crate::outcome::Code;
+use crate::text::lines;
 use crate::tmux;
 use crate::ui::relay::{Collector, Journal, Relay};
-use crate::ui::text::lines;
 use crate::ui::{self, CYAN, DIM, summary};
 
 impl App<'_> {

@@ -8,7 +8,7 @@ use strawpot_orchestrator::{Builder, Diagnosis, Error, Orchestrator, Reason, Res
 use super::Outcome;
 use crate::failure::Failure;
 use crate::outcome::Code;
-use crate::ui::text::{counted, lines, one_line, short_path, table};
+use crate::text::{counted, lines, one_line, short_path, table};
 use crate::ui::{self, CYAN, GREEN, RED, Ui, YELLOW};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

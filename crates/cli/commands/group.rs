@@ -8,8 +8,8 @@ use strawpot_orchestrator::{MergeOptions, Session, StartOptions, State};
 use super::{App, Outcome};
 use crate::failure::Failure;
 use crate::outcome::Code;
+use crate::text::{clipped, counted, one_line, what_it_does};
 use crate::ui::relay::Member;
-use crate::ui::text::{clipped, counted, one_line, what_it_does};
 use crate::ui::{self, BOLD, CYAN, DIM, listing, summary};
 
 /// Locks, logs and pipes, with room for a capture.

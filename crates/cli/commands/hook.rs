@@ -90,7 +90,7 @@ impl App<'_> {
         let Some(session) = self.strawpot.session_at(path).await? else {
             self.ui.status(&format!(
                 "{} is no environment of strawpot's, and is left alone",
-                crate::ui::text::path(path)
+                crate::text::path(path)
             ));
             return Ok(Code::Done);
         };

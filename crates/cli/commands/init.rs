@@ -9,7 +9,7 @@ use strawpot_orchestrator::{Source, read_json_settings};
 use super::{App, Outcome};
 use crate::failure::Failure;
 use crate::outcome::Code;
-use crate::ui::text::short_path;
+use crate::text::short_path;
 use crate::ui::{self, CYAN, DIM, GREEN};
 
 #[derive(Default)]

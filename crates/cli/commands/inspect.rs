@@ -7,8 +7,8 @@ use strawpot_orchestrator::{AgentRun, Error};
 
 use super::{App, Outcome, print_path};
 use crate::outcome::Code;
+use crate::text::{clipped, one_line, paths, short_path, table};
 use crate::ui::listing::{self, age};
-use crate::ui::text::{clipped, one_line, paths, short_path, table};
 use crate::ui::{self, BOLD, DIM, diff, summary};
 
 fn agent(run: &AgentRun) -> String {

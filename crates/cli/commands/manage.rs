@@ -7,7 +7,7 @@ use strawpot_orchestrator::{MergeOptions, Session};
 use super::{App, Outcome};
 use crate::failure::Failure;
 use crate::outcome::Code;
-use crate::ui::text::{counted, one_line, table};
+use crate::text::{counted, one_line, table};
 use crate::ui::{self, DIM, GREEN};
 
 impl App<'_> {

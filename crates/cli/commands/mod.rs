@@ -9,15 +9,14 @@ mod inspect;
 mod manage;
 mod settings;
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use strawpot_orchestrator::{Builder, Executed, Exit, Orchestrator, Session, State};
 
 use crate::args::{Cli, Command, Program, Tool};
 use crate::failure::Failure;
 use crate::outcome::Code;
-use crate::ui::{self, Ui, summary};
+use crate::ui::{self, Ui, print_path, summary};
 
 pub(crate) type Outcome = Result<Code, Failure>;
 
@@ -126,15 +125,6 @@ async fn write_manual(folder: PathBuf) -> Outcome {
     Ok(Code::Done)
 }
 
-/// A path exactly as it is, for a script; made safe, for a terminal.
-fn print_path(path: &Path) {
-    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        ui::answer(&ui::text::path(path));
-    } else {
-        ui::print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat());
-    }
-}
-
 impl App<'_> {
     /// Tells a person how the session ended. The URL of a pull request is an answer, so it goes to stdout.
     async fn summarize(&self, session: &Session) {
@@ -148,7 +138,7 @@ impl App<'_> {
         if let Some(url) =
             session.pull_request.as_ref().filter(|_| session.state == State::Published && !self.ui.json)
         {
-            ui::answer(&ui::text::one_line(url));
+            ui::answer(&crate::text::one_line(url));
         }
     }
 

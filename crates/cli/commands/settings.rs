@@ -5,7 +5,7 @@ use strawpot_orchestrator::ConfigValue;
 
 use super::{App, Outcome};
 use crate::outcome::Code;
-use crate::ui::text::{clipped, one_line, padded, setting, source};
+use crate::text::{clipped, one_line, padded, setting, source};
 use crate::ui::{self, DIM};
 
 /// Sources line up after values that are no longer than this.

@@ -3,8 +3,8 @@
 use anstyle::Style;
 use strawpot_orchestrator::FileStat;
 
-use super::text::{clipped_in_the_middle, counted, display_width, one_line, padded, path};
-use super::{BOLD, CYAN, DIM, GREEN, RED};
+use super::style::{BOLD, CYAN, DIM, GREEN, RED};
+use crate::text::{clipped_in_the_middle, counted, display_width, one_line, padded, path};
 
 /// How many files a summary lists.
 const SUMMARY_ROWS: usize = 20;

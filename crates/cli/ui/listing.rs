@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use strawpot_orchestrator::{Session, State};
 
-use super::text::{clipped, counted, display_width, one_line, paths, table};
-use super::{DIM, GREEN, RED, YELLOW, summary};
+use super::style::{DIM, GREEN, RED, YELLOW};
+use super::summary;
+use crate::text::{clipped, counted, display_width, one_line, paths, table};
 
 fn span(seconds: i64) -> String {
     match seconds.max(0) {

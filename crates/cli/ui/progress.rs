@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::lock;
+use super::mutex::lock;
 
 const TICK: Duration = Duration::from_millis(100);
 const SLOW_AT_A_TERMINAL: Duration = Duration::from_millis(400);

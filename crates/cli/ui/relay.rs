@@ -9,9 +9,11 @@ use anstream::adapter::strip_str;
 use anstyle::AnsiColor;
 use strawpot_orchestrator::{Event, Frontend, Interrupt, Session, Stream};
 
+use super::messages::describe;
+use super::mutex::lock;
+use super::print::{answer, remark, try_print};
 use super::stream::Filter;
-use super::text::lines;
-use super::{answer, describe, lock, remark, try_print};
+use crate::text::lines;
 
 /// A line that grows past this is passed on unfinished, so that memory stays bounded.
 const LONGEST_LINE: usize = 8192;

@@ -2,7 +2,7 @@
 
 use anstream::adapter::StripBytes;
 
-use super::text::{is_c1, is_unsafe};
+use crate::text::{is_c1, is_unsafe};
 
 #[derive(Default)]
 pub(super) struct Filter {

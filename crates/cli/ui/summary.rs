@@ -2,8 +2,9 @@
 
 use strawpot_orchestrator::{FileStat, MergeStrategy, Reason, Session, State};
 
-use super::text::{counted, lines, one_line, paths, short_path};
-use super::{BOLD, CYAN, DIM, GREEN, YELLOW, diff};
+use super::diff;
+use super::style::{BOLD, CYAN, DIM, GREEN, YELLOW};
+use crate::text::{counted, lines, one_line, paths, short_path};
 
 fn name(text: Option<&String>) -> String {
     one_line(text.map_or("", String::as_str))

@@ -6,7 +6,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 use strawpot_orchestrator::Session;
 
-use crate::ui::text::{lines, short_path};
+use crate::text::{lines, short_path};
 
 const PAGE: usize = 10;
 

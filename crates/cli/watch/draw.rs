@@ -9,8 +9,8 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table, Wrap};
 use strawpot_orchestrator::{Reason, Session, State};
 
 use super::board::{Board, Preview};
+use crate::text::{lines, one_line};
 use crate::ui::listing::{age, census, forecast_in_full, opponents, task};
-use crate::ui::text::{lines, one_line};
 
 const KEYS: &[(&str, &str)] = &[
     ("↑↓", "select"),

@@ -9,12 +9,12 @@ use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
 
 /// Control characters, and those that reorder text, which could disguise a command.
-pub(super) fn is_unsafe(c: char) -> bool {
+pub(crate) fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The controls that need no ESC before them, such as U+009B for `ESC [`.
-pub(super) fn is_c1(c: char) -> bool {
+pub(crate) fn is_c1(c: char) -> bool {
     matches!(c, '\u{80}'..='\u{9f}')
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn printable(styled: &str) -> String {
 }
 
 /// The same JSON, with escapes for the unsafe characters that JSON lets stand.
-pub(super) fn printable_json(json: &str) -> String {
+pub(crate) fn printable_json(json: &str) -> String {
     escaped(json, |c| is_unsafe(c) && c != '\n', |c| format!("\\u{:04x}", u32::from(c)))
 }
 

@@ -1,0 +1,14 @@
+//! The isolation strategies and the agent presets that the command offers.
+
+use strawpot_orchestrator::{Builder, Orchestrator};
+
+/// A builder with every strategy registered. The first strategy is the default.
+pub(crate) fn builder() -> Builder {
+    Orchestrator::builder()
+        .strategy(strawpot_strategy_worktree::Worktree::default())
+        .strategy(strawpot_strategy_overlay::Overlay::default())
+        .strategy(strawpot_strategy_docker::Docker::default())
+        .strategy(strawpot_strategy_none::NoIsolation::default())
+        .automatic(&["overlay", "worktree"])
+        .defaults(include_str!("../../config/presets.toml"))
+}

@@ -1,0 +1,66 @@
+//! The frontend of a session that has the terminal to itself.
+
+use std::io::{IsTerminal, Write, stderr, stdout};
+
+use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Review, Step, Stream};
+
+use super::messages::describe;
+use super::mutex::lock;
+use super::print::print_bytes;
+use super::progress::Progress;
+use super::prompt;
+use super::terminal::Ui;
+use crate::text::one_line;
+
+impl Frontend for Ui {
+    fn event(&self, event: &Event<'_>) {
+        if let Some(text) = describe(event) {
+            self.status(&text);
+        }
+        match event {
+            Event::Working(step) => show_step(&self.progress, *step),
+            Event::Progress(text) => self.progress.update(one_line(text)),
+            Event::Idle => self.progress.hide(),
+            _ => {}
+        }
+    }
+
+    fn output(&self, stream: Stream, bytes: &[u8]) {
+        let to_stdout = stream == Stream::Stdout && !self.json;
+        let to_terminal = if to_stdout { stdout().is_terminal() } else { stderr().is_terminal() };
+        let filter = usize::from(stream == Stream::Stderr);
+        let filtered = to_terminal.then(|| lock(&self.filters)[filter].styled(bytes));
+        let bytes = filtered.as_ref().map_or(bytes, String::as_bytes);
+        if to_stdout {
+            print_bytes(bytes);
+        } else {
+            let _ = stderr().write_all(bytes);
+        }
+    }
+
+    fn is_attended(&self) -> bool {
+        self.is_at_terminal()
+    }
+
+    fn choose(&self, review: &Review<'_>) -> Choice {
+        prompt::ask_what_to_do(self, review)
+    }
+
+    fn consent(&self, settings: &[ConfigValue]) -> bool {
+        prompt::ask_for_trust(self, settings)
+    }
+}
+
+fn show_step(progress: &Progress, step: Step<'_>) {
+    match step {
+        Step::Verifying(_) => progress.show("Verifying"),
+        Step::Fetching => progress.show("Fetching"),
+        Step::CheckingOut => progress.show("Checking out files"),
+        Step::Copying => progress.show("Copying included files and submodules"),
+        Step::Stopping => progress.show("Waiting for the session's processes to stop"),
+        Step::Capturing => progress.show("Capturing the work"),
+        Step::Removing => progress.show("Removing the environment"),
+        // Landing can ask for a passphrase, which a spinner would draw over.
+        _ => progress.hide(),
+    }
+}
