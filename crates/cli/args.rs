@@ -244,8 +244,8 @@ pub(crate) enum Command {
         terminal: bool,
     },
     /// Delete large folders and sweep old records, in the background
-    #[command(hide = true)]
-    Chores,
+    #[command(name = "chores", hide = true)]
+    Maintenance,
     /// Add stdin to a session's log
     #[command(hide = true)]
     RecordOutput {
@@ -277,7 +277,7 @@ impl Command {
                 | Self::Wait { .. }
                 | Self::Compare { .. }
                 | Self::RecordOutput { .. }
-                | Self::Chores
+                | Self::Maintenance
                 | Self::Doctor
         )
     }

@@ -7,6 +7,9 @@ use strawpot_orchestrator::{Error, ErrorKind, State, StrategyError};
 use crate::outcome::Code;
 use crate::text::{brief, one_line, setting};
 
+/// How a command ends: with an exit code, or with a failure that is still to be printed.
+pub(crate) type Outcome = Result<Code, Failure>;
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub(crate) exit: Code,

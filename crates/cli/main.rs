@@ -11,7 +11,6 @@ mod strategies;
 mod text;
 mod tmux;
 mod ui;
-mod watch;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -33,7 +32,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return ui::usage::report(&error).into(),
     };
-    if let args::Command::Supervise { terminal: false, .. } | args::Command::Chores = cli.command {
+    if let args::Command::Supervise { terminal: false, .. } | args::Command::Maintenance = cli.command {
         // Out of reach of the terminal that started it, and of that terminal's end.
         let _ = nix::unistd::setsid();
     }

@@ -5,8 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use strawpot_orchestrator::{Builder, Diagnosis, Error, Orchestrator, Reason, Result, State};
 
-use super::Outcome;
-use crate::failure::Failure;
+use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::text::{counted, lines, one_line, short_path, table};
 use crate::ui::{self, CYAN, GREEN, RED, Ui, YELLOW};

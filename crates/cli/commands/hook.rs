@@ -4,12 +4,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use strawpot_orchestrator::{Builder, Error, MergeOptions, MergeStrategy, StartOptions, State};
+use strawpot_orchestrator::{Builder, Error, MergeOptions, MergeStrategy, Orchestrator, StartOptions, State};
 
-use super::{App, Outcome, print_path};
-use crate::failure::Failure;
+use super::report::{report, summarize};
+use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
-use crate::ui::Ui;
+use crate::text;
+use crate::ui::{Ui, print_path};
 
 const MAX_INPUT: u64 = 1 << 20;
 
@@ -41,13 +42,14 @@ pub(super) async fn claude(builder: Builder, directory: &Path, ui: &Ui) -> Outco
     let cwd = directory.join(input.cwd.unwrap_or_default());
     match input.event {
         HookEvent::WorktreeCreate { name } => {
-            App { strawpot: builder.open(cwd).await?, ui }.create_for_claude(name.as_deref()).await
+            let strawpot = builder.open(cwd).await?;
+            create_for_claude(&strawpot, ui, name.as_deref()).await
         }
         HookEvent::WorktreeRemove { worktree_path } => {
             let path = cwd.join(worktree_path);
             // The worktree knows its project, wherever Claude Code now stands.
             let strawpot = builder.open(if path.join(".git").exists() { &path } else { &cwd }).await?;
-            App { strawpot, ui }.release(&path).await
+            release(&strawpot, ui, &path).await
         }
     }
 }
@@ -64,39 +66,35 @@ fn session_id(name: &str) -> Option<String> {
     Some(id).filter(|id| !id.is_empty() && id != "latest")
 }
 
-impl App<'_> {
-    /// A name that is in use gets a number: two conversations must never share an environment unasked.
-    async fn create_for_claude(&self, name: Option<&str>) -> Outcome {
-        let (id, mut options) = (name.and_then(session_id), StartOptions::default());
-        options.name = id.clone();
-        let mut numbers = 2..1000;
-        let session = loop {
-            match (self.strawpot.create(options.clone()).await, id.as_ref().zip(numbers.next())) {
-                (Err(Error::NameInUse(_)), Some((id, number))) => {
-                    options.name = Some(format!("{id}-{number}"))
-                }
-                (result, _) => break result?,
-            }
-        };
-        if session.state != State::Open {
-            return self.report(&session).await;
+/// A name that is in use gets a number: two conversations must never share an environment unasked.
+async fn create_for_claude(strawpot: &Orchestrator, ui: &Ui, name: Option<&str>) -> Outcome {
+    let id = name.and_then(session_id);
+    let mut options = StartOptions::default();
+    options.name = id.clone();
+    let mut numbers = 2..1000;
+    let session = loop {
+        match (strawpot.create(options.clone()).await, id.as_ref().zip(numbers.next())) {
+            (Err(Error::NameInUse(_)), Some((id, number))) => options.name = Some(format!("{id}-{number}")),
+            (result, _) => break result?,
         }
-        print_path(&session.path);
-        Ok(Code::Done)
+    };
+    if session.state != State::Open {
+        return report(strawpot, ui, &session).await;
     }
+    print_path(&session.path);
+    Ok(Code::Done)
+}
 
-    /// The hook also fires when the user throws the work away, so it never lands any.
-    async fn release(&self, path: &Path) -> Outcome {
-        let Some(session) = self.strawpot.session_at(path).await? else {
-            self.ui.status(&format!(
-                "{} is no environment of strawpot's, and is left alone",
-                crate::text::path(path)
-            ));
-            return Ok(Code::Done);
-        };
-        let mut options = MergeOptions::default();
-        (options.merge_strategy, options.allow_out_of_scope) = (Some(MergeStrategy::Branch), true);
-        self.summarize(&self.strawpot.merge(session.handle(), options).await?).await;
-        Ok(Code::Done)
-    }
+/// The hook also fires when the user throws the work away, so it never lands any.
+async fn release(strawpot: &Orchestrator, ui: &Ui, path: &Path) -> Outcome {
+    let Some(session) = strawpot.session_at(path).await? else {
+        ui.status(&format!("{} is no environment of strawpot's, and is left alone", text::path(path)));
+        return Ok(Code::Done);
+    };
+    let mut options = MergeOptions::default();
+    options.merge_strategy = Some(MergeStrategy::Branch);
+    options.allow_out_of_scope = true;
+    let kept = strawpot.merge(session.handle(), options).await?;
+    summarize(strawpot, ui, &kept).await;
+    Ok(Code::Done)
 }

@@ -4,13 +4,12 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
-use strawpot_orchestrator::{Source, read_json_settings};
+use strawpot_orchestrator::{Orchestrator, Source, read_json_settings};
 
-use super::{App, Outcome};
-use crate::failure::Failure;
+use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::text::short_path;
-use crate::ui::{self, CYAN, DIM, GREEN};
+use crate::ui::{self, CYAN, DIM, GREEN, Ui};
 
 #[derive(Default)]
 struct Fit {
@@ -128,63 +127,59 @@ fn ignore_local_config(rules: &Path) -> std::io::Result<()> {
     File::options().append(true).open(rules)?.write_all(format!("{gap}{RULE}\n").as_bytes())
 }
 
-impl App<'_> {
-    pub(super) async fn init(&self) -> Outcome {
-        let top = self.strawpot.project().top().to_owned();
-        if self.strawpot.project().repository().is_none() {
-            return Err(strawpot_orchestrator::Error::NotARepository(top).into());
-        }
-        if self.strawpot.project().repository().is_some_and(|found| found.current_checkout().is_none()) {
-            return Err(Failure {
-                hint: Some("Run it in one of its worktrees.".to_owned()),
-                ..Failure::usage("no_checkout", "A config is committed, and there is no checkout here")
-            });
-        }
-        let file = top.join(".strawpot/config.toml");
-        let (target, shown) = (file.clone(), short_path(&file));
-        let write = move || {
-            let fit = Fit::of(&top);
-            let created = create(&target, &fit.config())?;
-            if created {
-                ignore_local_config(&target.with_file_name(".gitignore"))?;
-            }
-            Ok::<_, std::io::Error>(created.then_some(fit))
-        };
-        let written = tokio::task::spawn_blocking(write).await.map_err(std::io::Error::other)?;
-        let Some(fit) =
-            written.map_err(|error| std::io::Error::other(format!("Cannot write {shown}: {error}")))?
-        else {
-            return Err(Failure {
-                hint: Some("It has not been touched. `strawpot config` shows what it sets.".to_owned()),
-                ..Failure::usage("config_exists", format!("{shown} already exists"))
-            });
-        };
-        // The user asked for these commands. Any others that the repository holds, they have not seen.
-        let sensitive = self.strawpot.sensitive_settings().await?;
-        let trusted =
-            sensitive.iter().all(|value| matches!(&value.source, Source::File { path, .. } if *path == file));
-        if trusted {
-            self.strawpot.set_trust(true).await?;
-        }
-        if self.ui.json {
-            let Fit { tools, setup, verify, include } = fit;
-            let path = file.to_string_lossy();
-            ui::print_json(
-                &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "include": include, "trusted": trusted }),
-            );
-            return Ok(Code::Done);
-        }
-        let tools =
-            if fit.tools.is_empty() { String::new() } else { format!(", for {}", fit.tools.join(" and ")) };
-        let mut text = format!("{}Wrote{GREEN:#} {shown}{tools}", GREEN.bold());
-        for (name, values) in [("setup", &fit.setup), ("verify", &fit.verify), ("include", &fit.include)] {
-            text.extend(
-                (!values.is_empty()).then(|| format!("\n  {DIM}{name:7}{DIM:#}  {}", values.join(", "))),
-            );
-        }
-        self.ui.status(&format!(
-            "{text}\n{DIM}Next:{DIM:#} read it, commit .strawpot, and {CYAN}strawpot start{CYAN:#}"
-        ));
-        Ok(Code::Done)
+pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
+    let top = strawpot.project().top().to_owned();
+    if strawpot.project().repository().is_none() {
+        return Err(strawpot_orchestrator::Error::NotARepository(top).into());
     }
+    if strawpot.project().repository().is_some_and(|found| found.current_checkout().is_none()) {
+        return Err(Failure {
+            hint: Some("Run it in one of its worktrees.".to_owned()),
+            ..Failure::usage("no_checkout", "A config is committed, and there is no checkout here")
+        });
+    }
+    let file = top.join(".strawpot/config.toml");
+    let (target, shown) = (file.clone(), short_path(&file));
+    let write = move || {
+        let fit = Fit::of(&top);
+        let created = create(&target, &fit.config())?;
+        if created {
+            ignore_local_config(&target.with_file_name(".gitignore"))?;
+        }
+        Ok::<_, std::io::Error>(created.then_some(fit))
+    };
+    let written = tokio::task::spawn_blocking(write).await.map_err(std::io::Error::other)?;
+    let Some(fit) =
+        written.map_err(|error| std::io::Error::other(format!("Cannot write {shown}: {error}")))?
+    else {
+        return Err(Failure {
+            hint: Some("It has not been touched. `strawpot config` shows what it sets.".to_owned()),
+            ..Failure::usage("config_exists", format!("{shown} already exists"))
+        });
+    };
+    // The user asked for these commands. Any others that the repository holds, they have not seen.
+    let sensitive = strawpot.sensitive_settings().await?;
+    let trusted =
+        sensitive.iter().all(|value| matches!(&value.source, Source::File { path, .. } if *path == file));
+    if trusted {
+        strawpot.set_trust(true).await?;
+    }
+    if ui.json {
+        let Fit { tools, setup, verify, include } = fit;
+        let path = file.to_string_lossy();
+        ui::print_json(
+            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "include": include, "trusted": trusted }),
+        );
+        return Ok(Code::Done);
+    }
+    let tools =
+        if fit.tools.is_empty() { String::new() } else { format!(", for {}", fit.tools.join(" and ")) };
+    let mut text = format!("{}Wrote{GREEN:#} {shown}{tools}", GREEN.bold());
+    for (name, values) in [("setup", &fit.setup), ("verify", &fit.verify), ("include", &fit.include)] {
+        text.extend((!values.is_empty()).then(|| format!("\n  {DIM}{name:7}{DIM:#}  {}", values.join(", "))));
+    }
+    ui.status(&format!(
+        "{text}\n{DIM}Next:{DIM:#} read it, commit .strawpot, and {CYAN}strawpot start{CYAN:#}"
+    ));
+    Ok(Code::Done)
 }

@@ -14,8 +14,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use self::board::{Action, Board, Preview, Request};
-use crate::commands::Outcome;
-use crate::failure::Failure;
+use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::tmux;
 use crate::ui::relay::Collector;
@@ -26,7 +25,7 @@ const REFRESH: Duration = Duration::from_millis(700);
 /// How much of a log's end, or of a diff's start, the preview holds.
 const PREVIEW_BYTES: usize = 256 << 10;
 
-pub(crate) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
+pub(super) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     if !ui.is_at_terminal() || !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
         return Err(Failure {
             hint: Some("`strawpot sessions` prints the same once.".to_owned()),

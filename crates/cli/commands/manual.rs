@@ -1,0 +1,18 @@
+//! `man`: the manual pages, generated from the command line's definition.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+
+use crate::args::Cli;
+use crate::failure::Outcome;
+use crate::outcome::Code;
+
+pub(super) async fn write(folder: PathBuf) -> Outcome {
+    let generate = move || {
+        std::fs::create_dir_all(&folder)?;
+        clap_mangen::generate_to(Cli::command(), &folder)
+    };
+    tokio::task::spawn_blocking(generate).await.map_err(std::io::Error::other)??;
+    Ok(Code::Done)
+}
