@@ -9,7 +9,7 @@ use super::background;
 use super::report::summarize;
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
-use crate::text::{clipped, counted, one_line, what_it_does};
+use crate::text::{clipped, counted, display_width, one_line, what_it_does};
 use crate::ui::relay::Member;
 use crate::ui::{self, BOLD, CYAN, DIM, Ui, listing, summary};
 
@@ -112,7 +112,7 @@ async fn run_group(strawpot: &Orchestrator, ui: &Ui, queued: Vec<Session>) -> Ou
     ui.status(&format!("{BOLD}{group}{BOLD:#}: {members}, {} from {from}", summary::isolation(first)));
 
     allow_open_files(FILES_PER_MEMBER * queued.len() as u64);
-    let width = queued.iter().map(|session| session.id.len()).max().unwrap_or(0);
+    let width = queued.iter().map(|session| display_width(&session.id)).max().unwrap_or(0);
     let run = |(position, session): (usize, Session)| {
         let member = Arc::new(Member::new(&session.id, position, width, ui.json));
         let strawpot = strawpot.with_frontend(member.clone());

@@ -13,7 +13,7 @@ use super::messages::describe;
 use super::mutex::lock;
 use super::print::{answer, remark, try_print};
 use super::stream::Filter;
-use crate::text::lines;
+use crate::text::{lines, padded};
 
 /// A line that grows past this is passed on unfinished, so that memory stays bounded.
 const LONGEST_LINE: usize = 8192;
@@ -30,7 +30,8 @@ pub(crate) struct Member {
 impl Member {
     pub(crate) fn new(id: &str, position: usize, width: usize, json: bool) -> Self {
         let style = COLOURS[position % COLOURS.len()].on_default();
-        Self { prefix: format!("{style}{id:width$} |{style:#} "), json, unfinished: Mutex::default() }
+        let prefix = format!("{style}{} |{style:#} ", padded(id, width));
+        Self { prefix, json, unfinished: Mutex::default() }
     }
 
     fn say(&self, stream: Stream, text: &str) {

@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table, Wrap};
 use strawpot_orchestrator::{Reason, Session, State};
 
 use super::board::{Board, Preview};
-use crate::text::{lines, one_line};
+use crate::text::{display_width, lines, one_line};
 use crate::ui::listing::{age, census, forecast_in_full, opponents, task};
 
 const KEYS: &[(&str, &str)] = &[
@@ -31,7 +31,7 @@ pub(super) fn screen(frame: &mut Frame<'_>, board: &mut Board) {
         Layout::vertical([Length(1), Fill(1), Length(1), Length(1)]).areas(frame.area());
     let sessions = board.sessions.clone().unwrap_or_default();
     let count = census(&sessions);
-    let [name, total] = Layout::horizontal([Fill(1), Length(rows(count.len() + 2))]).areas(top);
+    let [name, total] = Layout::horizontal([Fill(1), Length(rows(display_width(&count) + 2))]).areas(top);
     frame.render_widget(
         Line::from(vec![" strawpot ".bold().reversed(), format!(" {}", board.project).into()]),
         name,
@@ -107,7 +107,11 @@ fn table(sessions: &[Session]) -> Table<'static> {
         (["ID", "STATE", "AGE", "LINES", "FORECAST OR TASK"], sessions.iter().map(cells).collect::<Vec<_>>());
     let width = |column: usize| {
         Length(rows(
-            cells.iter().map(|row| row[column].width()).fold(titles[column].len(), usize::max).min(28),
+            cells
+                .iter()
+                .map(|row| row[column].width())
+                .fold(display_width(titles[column]), usize::max)
+                .min(28),
         ))
     };
     let widths = [width(0), width(1), width(2), width(3), Fill(1)];
