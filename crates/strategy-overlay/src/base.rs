@@ -11,7 +11,8 @@ use strawpot_fs::{Context, lstat};
 use strawpot_git::{Change, EntryKind, Files, Oid, Repository};
 use strawpot_orchestrator::StrategyResult;
 
-use crate::layers::{Content, Layer, Layers, digest};
+use crate::layer::{Content, Layer};
+use crate::layers::{Layers, digest};
 use crate::store::Store;
 use crate::system;
 

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use strawpot_fs::Context;
 use strawpot_orchestrator::{Environment, StrategyError, StrategyResult, host};
 
-use crate::layers::Layer;
+use crate::layer::Layer;
 use crate::system;
 
 const FUSE_PROGRAM: &str = "fuse-overlayfs";
 const FUSE_DEVICE: &str = "/dev/fuse";
-const FUSE_CAVEAT: &str = "fuse-overlayfs differs from a plain folder in two ways. `git mv` cannot move a \
+const FUSE_WARNING: &str = "fuse-overlayfs differs from a plain folder in two ways. `git mv` cannot move a \
     tracked folder, though `mv` can. And if a file is replaced (as by `sed -i`) and then deleted or moved, \
     its first version comes back until it is deleted again. `--isolation worktree` has neither flaw.";
 
@@ -70,8 +70,8 @@ impl Driver {
     }
 
     /// How the driver differs from a plain folder, the first time that a project uses it.
-    pub(crate) fn caveat_if_new(self, store: &Path) -> Option<&'static str> {
-        (self == Self::Fuse && File::create_new(store.join("fuse-announced")).is_ok()).then_some(FUSE_CAVEAT)
+    pub(crate) fn warning_if_new(self, store: &Path) -> Option<&'static str> {
+        (self == Self::Fuse && File::create_new(store.join("fuse-announced")).is_ok()).then_some(FUSE_WARNING)
     }
 
     pub(crate) fn require_plain_names(self, layers: &[Layer]) -> StrategyResult<()> {

@@ -10,7 +10,8 @@ use strawpot_fs::{Context, copy_file, lstat_within, read_if_exists, walk};
 use strawpot_git::{EntryKind, Oid, Repository};
 use strawpot_orchestrator::{Environment, StrategyResult};
 
-use crate::layers::{Content, Layers, digest};
+use crate::layer::Content;
+use crate::layers::{Layers, digest};
 use crate::store::Store;
 
 /// The largest folders each have a layer, which the others' changes leave alone. The rest share one.

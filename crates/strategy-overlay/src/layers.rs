@@ -7,11 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
 use strawpot_fs::{Context, FileLock, children, disk_usage, kill_point, sync_in_bulk, walk};
-use strawpot_git::Oid;
 use strawpot_orchestrator::{Collected, Environment, Freed, Spared, StrategyResult};
 
+use crate::layer::{Content, Layer};
 use crate::store::{Store, read_json, write_json};
 use crate::upper::WHITEOUT_PREFIX;
 use crate::view;
@@ -20,36 +19,6 @@ use crate::view;
 const DESCRIPTION: &str = "layer.json";
 /// Files that were synced are slow to delete.
 const MOST_DELETED_AT_ONCE: usize = 50;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Layer {
-    #[serde(skip)]
-    pub(crate) id: String,
-    /// Layers of one family differ only in which version of the same files they hold.
-    pub(crate) family: u64,
-    pub(crate) content: Content,
-    pub(crate) files: usize,
-    /// Whether it has a file that fuse-overlayfs would take for the mark of a deletion.
-    pub(crate) has_reserved_name: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Content {
-    /// The files of `tree`; with a `parent`, only those that differ from that layer's.
-    Checkout { tree: Oid, parent: Option<String> },
-    /// Copies of ignored folders, as they were when their files gave this fingerprint.
-    Included { fingerprint: u64 },
-}
-
-impl Layer {
-    pub(crate) fn parent(&self) -> Option<&String> {
-        match &self.content {
-            Content::Checkout { parent, .. } => parent.as_ref(),
-            Content::Included { .. } => None,
-        }
-    }
-}
 
 /// It may differ between builds of strawpot, which only means that a layer is made again.
 pub(crate) fn digest(value: &impl Hash) -> u64 {

@@ -6,6 +6,7 @@
 mod base;
 mod driver;
 mod included;
+mod layer;
 mod layers;
 mod store;
 #[cfg_attr(not(target_os = "linux"), path = "system/other.rs")]
@@ -74,13 +75,13 @@ impl IsolationStrategy for Overlay {
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
         let (repository, environment) = (project.require_repository()?, environment.clone());
-        let (created, caveat) = blocking(move || {
+        let (created, warning) = blocking(move || {
             let driver = Driver::choose(&environment)?;
-            Ok((create(&repository, &environment, driver)?, driver.caveat_if_new(&environment.store)))
+            Ok((create(&repository, &environment, driver)?, driver.warning_if_new(&environment.store)))
         })
         .await?;
-        if let Some(caveat) = caveat {
-            project.notice(caveat.to_owned()).await;
+        if let Some(warning) = warning {
+            project.notice(warning.to_owned()).await;
         }
         Ok(created)
     }
