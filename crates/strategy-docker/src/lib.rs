@@ -7,7 +7,9 @@ mod collect;
 mod container;
 mod copy;
 mod engine;
+mod error;
 mod image;
+mod paths;
 mod plan;
 mod process;
 mod settings;
@@ -24,18 +26,15 @@ use async_trait::async_trait;
 use strawpot_git::PrivateRepository;
 use strawpot_orchestrator::{
     Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessId,
-    ProcessSpec, Project, Protection, Setting, StrategyError, StrategyResult, Sweep, blocking,
+    ProcessSpec, Project, Protection, Setting, StrategyResult, Sweep, blocking,
 };
 
 use crate::container::Container;
 use crate::engine::{Endpoint, Engines};
+use crate::error::unavailable;
 use crate::plan::Plan;
 use crate::settings::{Settings, Transfer};
 
-/// Where the session's files are in the container.
-const WORKSPACE: &str = "/workspace";
-/// The HOME of every process in the container.
-const HOME: &str = "/home/strawpot";
 /// How long naming the processes may delay stopping them.
 const LISTING_LIMIT: Duration = Duration::from_secs(3);
 
@@ -51,10 +50,6 @@ impl std::fmt::Debug for Docker {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str("Docker")
     }
-}
-
-fn unavailable(problem: impl Into<String>, remedy: impl Into<String>) -> StrategyError {
-    StrategyError::Unavailable { problem: problem.into(), remedy: remedy.into() }
 }
 
 impl Docker {

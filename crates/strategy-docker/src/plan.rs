@@ -7,10 +7,11 @@ use strawpot_git::Repository;
 use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
 
 use crate::engine::{Endpoint, Engine, Engines, Traits};
-use crate::image::{Image, Recipe};
+use crate::error::unavailable;
+use crate::image::{self, Image};
+use crate::paths::{fits_inside, locate};
 use crate::settings::{Ids, MountSource, Pids, Settings, Transfer, User, unusable};
 use crate::store::Store;
-use crate::{HOME, WORKSPACE, unavailable};
 
 pub(crate) struct Plan {
     pub(crate) engine: Engine,
@@ -37,7 +38,7 @@ impl Plan {
             let mut notices = Vec::new();
             let endpoint = Endpoint::find(settings.host.clone())?;
             resolve_mounts(&mut settings, &top, &repository, &endpoint, &mut notices)?;
-            let recipe = Recipe::choose(&settings, &top, &mut notices)?;
+            let recipe = image::choose(&settings, &top, &mut notices)?;
             Ok((settings, endpoint, recipe, repository.object_dirs()?, notices))
         })
         .await?;
@@ -86,20 +87,9 @@ impl Plan {
             (None, Some(_)) => Transfer::Copy,
             (None, None) => Transfer::Bind,
         };
-        let image = recipe.obtain(&engine, project, &Store::at(&environment.store)).await?;
+        let image = image::obtain(recipe, &engine, project, &Store::at(&environment.store)).await?;
         Ok(Self { engine, traits, settings, image, user, transfer, objects, notices })
     }
-}
-
-/// Whether a folder of this host can have the same path in a container.
-pub(crate) fn fits_inside(folder: &Path) -> bool {
-    let is_apart = |ours: &&str| !folder.starts_with(ours) && !Path::new(ours).starts_with(folder);
-    folder.to_str().is_some() && [WORKSPACE, HOME].iter().all(is_apart)
-}
-
-/// A path from the settings: absolute, below `~`, or relative to the top of the checkout.
-pub(crate) fn locate(top: &Path, written: impl AsRef<Path>) -> PathBuf {
-    strawpot_fs::in_home(written.as_ref()).unwrap_or_else(|| top.join(written))
 }
 
 fn resolve_mounts(

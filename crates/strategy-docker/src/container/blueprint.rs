@@ -12,9 +12,9 @@ use strawpot_orchestrator::Environment;
 use super::{ENVIRONMENT_LABEL, OWNER_LABEL};
 use crate::engine::Endpoint;
 use crate::image::Image;
-use crate::plan::{Plan, fits_inside};
+use crate::paths::{HOME, WORKSPACE, fits_inside};
+use crate::plan::Plan;
 use crate::settings::{Ids, Mount, MountSource, Transfer, User};
-use crate::{HOME, WORKSPACE};
 
 const KEEPER: &str = include_str!("keeper.sh");
 /// Marks the volumes of `mounts`, which outlive their sessions.

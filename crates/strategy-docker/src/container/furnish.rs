@@ -9,9 +9,10 @@ use strawpot_orchestrator::{StrategyResult, blocking};
 
 use super::Container;
 use super::blueprint::is_cache;
+use crate::error::unavailable;
+use crate::paths::{HOME, WORKSPACE};
 use crate::settings::{Ids, MountSource, Transfer, User};
 use crate::store::Store;
-use crate::{HOME, WORKSPACE, unavailable};
 
 const PASSWD: &str = "/etc/passwd";
 

@@ -8,10 +8,10 @@ use strawpot_fs::{Context as _, create_private_dir};
 use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
 
 use super::{Blueprint, Container, folder_of, remove_container};
-use crate::HOME;
 use crate::engine::found;
-use crate::image::{self, Recipe};
-use crate::plan::{Plan, fits_inside};
+use crate::image;
+use crate::paths::{HOME, fits_inside};
+use crate::plan::Plan;
 use crate::settings::{MountSource, Settings, Transfer, unusable};
 use crate::store::Store;
 
@@ -166,9 +166,9 @@ impl Container {
         project.notice(notice + ".").await;
         if image::look_up(&self.engine, &self.blueprint.image.id).await?.is_none() {
             let (settings, top) = (Settings::read(&self.environment.settings)?, project.top().to_owned());
-            let recipe = blocking(move || Recipe::choose(&settings, &top, &mut Vec::new())).await?;
+            let recipe = blocking(move || image::choose(&settings, &top, &mut Vec::new())).await?;
             self.blueprint.image =
-                recipe.obtain(&self.engine, project, &Store::at(&self.environment.store)).await?;
+                image::obtain(recipe, &self.engine, project, &Store::at(&self.environment.store)).await?;
             self.save().await?;
         }
         self.make(project).await.map(|()| None)

@@ -19,9 +19,9 @@ use strawpot_orchestrator::{Environment, StrategyError, StrategyResult, blocking
 pub(crate) use self::blueprint::Blueprint;
 use self::blueprint::{name_of, volumes_of};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT, found, status};
+use crate::error::unavailable;
 use crate::settings::Transfer;
 use crate::store::{Store, read_json, to_json};
-use crate::unavailable;
 
 pub(crate) const OWNER_LABEL: &str = "strawpot.owner";
 pub(crate) const ENVIRONMENT_LABEL: &str = "strawpot.environment";

@@ -15,8 +15,10 @@ use strawpot_orchestrator::{Project, StrategyError, StrategyResult, blocking};
 
 use self::ledger::{Agreed, Folder, Ledger, Outline, Stamp};
 use crate::container::{Container, is_running};
+use crate::error::unavailable;
+use crate::paths::WORKSPACE;
+use crate::process;
 use crate::settings::Ids;
-use crate::{WORKSPACE, process, unavailable};
 
 const LEDGER_FILE: &str = "ledger.json";
 /// A file that changes while the engine reads it spoils the archive.

@@ -15,6 +15,7 @@ use strawpot_fs::{Context as _, Result, lstat_within};
 use tar::EntryType;
 
 use super::ledger::{Folder, Outline, Stamp};
+use crate::paths::WORKSPACE;
 
 #[derive(Debug)]
 pub(super) enum Content {
@@ -65,7 +66,7 @@ impl Receiver<'_> {
         let mut entries = archive.entries()?;
         let top = entries.next().transpose()?.filter(|top| top.header().entry_type().is_dir());
         let top = top.map(|top| Path::new("/").join(OsStr::from_bytes(&top.path_bytes())));
-        let top = top.filter(|top| Path::new(crate::WORKSPACE).starts_with(top));
+        let top = top.filter(|top| Path::new(WORKSPACE).starts_with(top));
         let top = top.ok_or_else(|| unsound("the archive does not start with the workspace"))?;
         for entry in entries {
             let mut entry = entry?;

@@ -11,52 +11,56 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::Engine;
+use super::endpoint::Endpoint;
 
 const LINES_KEPT: usize = 15;
 
-impl Engine {
-    /// Runs it against this engine, showing each line as progress. A failure is the end of its output.
-    pub(crate) async fn run_command(
-        &self,
-        project: &Project,
-        label: &str,
-        arguments: &[OsString],
-    ) -> io::Result<Result<(), String>> {
-        let (reader, writer) = io::pipe()?;
-        let mut child = match self.spawn("docker", arguments, &writer) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.spawn("podman", arguments, &writer)?
-            }
-            spawned => spawned?,
+/// Runs `docker`, or else `podman`, against the engine at `endpoint`, and shows each line as progress.
+///
+/// If the command fails, the inner error holds the last lines of its output.
+pub(crate) async fn run_docker(
+    endpoint: &Endpoint,
+    project: &Project,
+    label: &str,
+    arguments: &[OsString],
+) -> io::Result<Result<(), String>> {
+    let (reader, writer) = io::pipe()?;
+    let mut child = match spawn(endpoint, "docker", arguments, &writer) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            spawn(endpoint, "podman", arguments, &writer)?
+        }
+        spawned => spawned?,
+    };
+    drop(writer);
+    let mut lines = BufReader::new(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?).split(b'\n');
+    let mut last = VecDeque::new();
+    while let Some(line) = lines.next_segment().await? {
+        let line = String::from_utf8_lossy(&line);
+        // Of a line that redraws itself, only the last state counts.
+        let Some(line) = line.trim().rsplit('\r').next().filter(|line| !line.is_empty()) else {
+            continue;
         };
-        drop(writer);
-        let mut lines = BufReader::new(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?).split(b'\n');
-        let mut last = VecDeque::new();
-        while let Some(line) = lines.next_segment().await? {
-            let line = String::from_utf8_lossy(&line);
-            // Of a line that redraws itself, only the last state counts.
-            let Some(line) = line.trim().rsplit('\r').next().filter(|line| !line.is_empty()) else {
-                continue;
-            };
-            project.progress(format!("{label}: {line}")).await;
-            last.push_back(line.to_owned());
-            last.drain(..last.len().saturating_sub(LINES_KEPT));
-        }
-        Ok(if child.wait().await?.success() { Ok(()) } else { Err(Vec::from(last).join("\n")) })
+        project.progress(format!("{label}: {line}")).await;
+        last.push_back(line.to_owned());
+        last.drain(..last.len().saturating_sub(LINES_KEPT));
     }
+    Ok(if child.wait().await?.success() { Ok(()) } else { Err(Vec::from(last).join("\n")) })
+}
 
-    fn spawn(&self, program: &str, arguments: &[OsString], output: &io::PipeWriter) -> io::Result<Child> {
-        let mut command = Command::new(program);
-        for name in ["DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY"] {
-            command.env_remove(name);
-        }
-        let endpoint = self.endpoint();
-        command.envs(["DOCKER_HOST", "CONTAINER_HOST"].map(|name| (name, endpoint.to_string())));
-        if let Some(certificates) = &endpoint.tls {
-            command.env("DOCKER_TLS_VERIFY", "1").env("DOCKER_CERT_PATH", &certificates.0);
-        }
-        command.env("BUILDKIT_PROGRESS", "plain").args(arguments).kill_on_drop(true);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()
+fn spawn(
+    endpoint: &Endpoint,
+    program: &str,
+    arguments: &[OsString],
+    output: &io::PipeWriter,
+) -> io::Result<Child> {
+    let mut command = Command::new(program);
+    for name in ["DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY"] {
+        command.env_remove(name);
     }
+    command.envs(["DOCKER_HOST", "CONTAINER_HOST"].map(|name| (name, endpoint.to_string())));
+    if let Some(certificates) = &endpoint.tls {
+        command.env("DOCKER_TLS_VERIFY", "1").env("DOCKER_CERT_PATH", &certificates.0);
+    }
+    command.env("BUILDKIT_PROGRESS", "plain").args(arguments).kill_on_drop(true);
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use strawpot_orchestrator::{StrategyResult, read_json_settings};
 
-use crate::unavailable;
+use crate::error::unavailable;
 
 const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
 

@@ -19,9 +19,10 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use strawpot_orchestrator::{StrategyError, StrategyResult};
 
+pub(crate) use self::command::run_docker;
 pub(crate) use self::endpoint::{Address, Endpoint, config_folder};
 use self::transport::Transport;
-use crate::unavailable;
+use crate::error::unavailable;
 
 const OLDEST_API: (u32, u32) = (1, 41);
 /// How long an engine may take to start its answer.

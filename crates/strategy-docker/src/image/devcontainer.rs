@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use strawpot_orchestrator::{ConfigProblem, Source, StrategyError, StrategyResult, read_json_settings};
 
-use super::{Build, Recipe};
+use super::recipe::{Build, Recipe};
+use crate::paths::WORKSPACE;
 use crate::settings::unusable;
 
 const USED: &[&str] = &["image", "build", "dockerFile", "context", "name", "$schema"];
@@ -117,7 +118,7 @@ impl File<'_> {
                 ["localWorkspaceFolderBasename"] => {
                     self.top.file_name().unwrap_or_default().to_string_lossy()
                 }
-                ["containerWorkspaceFolder"] => crate::WORKSPACE.into(),
+                ["containerWorkspaceFolder"] => WORKSPACE.into(),
                 ["localEnv" | "env", _, default] => default.into(),
                 ["localEnv" | "env", _] => "".into(),
                 _ => return Err(self.problem(format!("strawpot has no value for ${{{variable}}}"))),

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use strawpot_fs::{Context as _, open_regular, walk};
 use strawpot_orchestrator::{ConfigProblem, Source, StrategyResult};
 
-use super::Build;
+use super::recipe::Build;
 
 const LARGEST_FILE: usize = 4 << 20;
 /// Docker refuses a longer one too.

@@ -8,8 +8,8 @@ use bollard::query_parameters::CreateImageOptions;
 use futures_util::TryStreamExt;
 use strawpot_orchestrator::{Project, StrategyResult, blocking, read_json_settings};
 
-use crate::engine::{Engine, config_folder, refusal};
-use crate::unavailable;
+use crate::engine::{Engine, config_folder, refusal, run_docker};
+use crate::error::unavailable;
 
 const REPORT_EVERY: Duration = Duration::from_millis(200);
 
@@ -20,7 +20,7 @@ pub(super) async fn pull(engine: &Engine, project: &Project, name: &str) -> Stra
     let mut why = refusal(&error).ok_or_else(|| engine.failed("pull the image", &error))?;
     // Only the `docker` command knows every way of keeping a login.
     if blocking(|| Ok(has_logins())).await? {
-        match engine.run_command(project, &label, &["pull".into(), name.into()]).await {
+        match run_docker(engine.endpoint(), project, &label, &["pull".into(), name.into()]).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(output)) => why = output.lines().last().unwrap_or(&why).to_owned(),
             Err(_) => {}

@@ -13,6 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, ReadHalf, WriteHalf};
 
 use crate::container::Container;
 use crate::engine::found;
+use crate::paths::WORKSPACE;
 
 const LAUNCH: &str = include_str!("launch.sh");
 const ANNOUNCEMENT: &[u8] = b"strawpot-launch:";
@@ -69,7 +70,7 @@ impl Exec {
 
     /// Runs a command of our own to its end. Returns what it printed, and whether it succeeded.
     pub(super) async fn run(container: &Container, command: &[&OsStr]) -> Result<(String, bool), ApiError> {
-        let mut exec = Self::start(container, launching(crate::WORKSPACE.as_ref(), command, false)).await?;
+        let mut exec = Self::start(container, launching(WORKSPACE.as_ref(), command, false)).await?;
         let mut printed = match exec.output.launched().await? {
             Launched::Running { .. } => Vec::new(),
             Launched::Missing => return Ok((format!("the image has no {}", command[0].display()), false)),

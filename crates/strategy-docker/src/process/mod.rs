@@ -28,8 +28,9 @@ pub(crate) use self::listing::list;
 use self::terminal::Terminal;
 use crate::container::Container;
 use crate::engine::{QUICK_ANSWER_LIMIT, found, status};
+use crate::error::unavailable;
+use crate::paths::WORKSPACE;
 use crate::settings::{Settings, Transfer};
-use crate::{WORKSPACE, unavailable};
 
 pub(crate) async fn spawn(
     mut container: Container,

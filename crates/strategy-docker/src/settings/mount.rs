@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::values::is_name;
-use crate::{HOME, WORKSPACE};
+use crate::paths::{HOME, WORKSPACE};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum MountSource {

@@ -1,0 +1,19 @@
+//! Fixed paths in the container, and how paths of this host relate to them.
+
+use std::path::{Path, PathBuf};
+
+/// Where the session's files are in the container.
+pub(crate) const WORKSPACE: &str = "/workspace";
+/// The HOME of every process in the container.
+pub(crate) const HOME: &str = "/home/strawpot";
+
+/// Whether a folder of this host can have the same path in a container.
+pub(crate) fn fits_inside(folder: &Path) -> bool {
+    let is_apart = |ours: &&str| !folder.starts_with(ours) && !Path::new(ours).starts_with(folder);
+    folder.to_str().is_some() && [WORKSPACE, HOME].iter().all(is_apart)
+}
+
+/// A path from the settings: absolute, below `~`, or relative to the top of the checkout.
+pub(crate) fn locate(top: &Path, written: impl AsRef<Path>) -> PathBuf {
+    strawpot_fs::in_home(written.as_ref()).unwrap_or_else(|| top.join(written))
+}
