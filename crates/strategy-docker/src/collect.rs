@@ -8,9 +8,8 @@ use bollard::query_parameters::{
 };
 use strawpot_orchestrator::{Collected, Freed, Spared, StrategyResult, Sweep, blocking};
 
-use crate::container::{
-    BLUEPRINT_FILE, Blueprint, ENVIRONMENT_LABEL, OWNER_LABEL, remove_container, remove_volume,
-};
+use crate::container::blueprint::{BLUEPRINT_FILE, Blueprint, ENVIRONMENT_LABEL, OWNER_LABEL};
+use crate::container::{remove_container, remove_volume};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT};
 use crate::image::repository_for;
 use crate::store::{Store, read_json};

@@ -29,7 +29,7 @@ use strawpot_orchestrator::{
     ProcessSpec, Project, Protection, Setting, StrategyResult, Sweep, blocking,
 };
 
-use crate::container::Container;
+use crate::container::{Container, make};
 use crate::engine::{Endpoint, Engines};
 use crate::error::unavailable;
 use crate::plan::Plan;
@@ -114,16 +114,18 @@ impl IsolationStrategy for Docker {
             None => Plan::make(&self.engines, project, environment).await?,
         };
         let transfer = plan.transfer;
-        let mut container = Container::register(plan, project, environment).await?;
+        let mut container = make::register(plan, project, environment).await?;
         // Both run to their end, so that a roll-back races neither.
-        let (git_dir, started) =
-            tokio::join!(workspace::check_out(project, environment, transfer), container.launch(project));
+        let (git_dir, started) = tokio::join!(
+            workspace::check_out(project, environment, transfer),
+            make::launch(&mut container, project)
+        );
         started.and(git_dir).map(Created::with_git_dir)
     }
 
     async fn import(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
         let mut container = self.require(environment).await?;
-        container.settle_links(project, &environment.provisions.linked).await?;
+        make::settle_links(&mut container, project, &environment.provisions.linked).await?;
         match container.transfer() {
             Transfer::Bind => Ok(()),
             Transfer::Copy => copy::send(&mut container, project).await,
@@ -203,7 +205,7 @@ impl IsolationStrategy for Docker {
         });
         let objects = objects.await?;
         match self.find(environment).await? {
-            Some(mut container) => container.relocate(project, objects).await,
+            Some(mut container) => make::relocate(&mut container, project, objects).await,
             None => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! Streaming tar archives to and from a container, in constant memory. It need not be running.
+//! Streaming tar archives to and from a container, in constant memory. The container need not be running.
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, BufWriter, Read};
@@ -13,7 +13,7 @@ use tar::{EntryType, Header};
 use tokio::io::DuplexStream;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
-use super::Container;
+use super::handle::Container;
 use crate::engine::found;
 use crate::settings::Ids;
 
@@ -21,47 +21,46 @@ const CHUNK: usize = 1 << 18;
 /// Owns the read-only copies: with no capabilities, even root cannot change another's files.
 const NOBODY: Ids = Ids { uid: 65533, gid: 65533 };
 
-impl Container {
-    /// Unpacks, in `folder`, what `pack` adds. `pack` may block.
-    pub(crate) async fn upload<T: Send + 'static>(
-        &self,
-        folder: &str,
-        pack: impl FnOnce(&mut Packer) -> Result<T> + Send + 'static,
-    ) -> StrategyResult<T> {
-        let (writer, reader) = tokio::io::duplex(CHUNK);
-        let mut packer =
-            Packer(tar::Builder::new(BufWriter::with_capacity(CHUNK, SyncIoBridge::new(writer))));
-        let packing = blocking(move || {
-            Ok(pack(&mut packer).and_then(|packed| {
-                let ended = packer.0.into_inner().and_then(|mut writer| io::Write::flush(&mut writer));
-                ended.doing("send", Path::new("the archive")).map(|()| packed)
-            }))
-        });
-        let options = UploadToContainerOptions { path: folder.to_owned(), ..Default::default() };
-        let body = bollard::body_try_stream(ReaderStream::with_capacity(reader, CHUNK));
-        let api = self.engine.patient();
-        let (packed, sent) = tokio::join!(packing, api.upload_to_container(&self.name, Some(options), body));
-        match (packed?, sent) {
-            (Err(error), _) if error.cause.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            (_, Err(error)) => Err(self.failed("copy files to", &error)),
-            (packed, Ok(())) => Ok(packed?),
-        }
+/// Unpacks, in `folder`, what `pack` adds. `pack` may block.
+pub(crate) async fn upload<T: Send + 'static>(
+    container: &Container,
+    folder: &str,
+    pack: impl FnOnce(&mut Packer) -> Result<T> + Send + 'static,
+) -> StrategyResult<T> {
+    let (writer, reader) = tokio::io::duplex(CHUNK);
+    let mut packer = Packer(tar::Builder::new(BufWriter::with_capacity(CHUNK, SyncIoBridge::new(writer))));
+    let packing = blocking(move || {
+        Ok(pack(&mut packer).and_then(|packed| {
+            let ended = packer.0.into_inner().and_then(|mut writer| io::Write::flush(&mut writer));
+            ended.doing("send", Path::new("the archive")).map(|()| packed)
+        }))
+    });
+    let options = UploadToContainerOptions { path: folder.to_owned(), ..Default::default() };
+    let body = bollard::body_try_stream(ReaderStream::with_capacity(reader, CHUNK));
+    let api = container.engine.patient();
+    let (packed, sent) = tokio::join!(packing, api.upload_to_container(&container.name, Some(options), body));
+    match (packed?, sent) {
+        (Err(error), _) if error.cause.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        (_, Err(error)) => Err(container.failed("copy files to", &error)),
+        (packed, Ok(())) => Ok(packed?),
     }
+}
 
-    /// Gives `read` an archive of `path`; `None` if there is no such path. `read` may block.
-    pub(crate) async fn download<T: Send + 'static>(
-        &self,
-        path: &str,
-        read: impl FnOnce(&mut dyn Read) -> StrategyResult<T> + Send + 'static,
-    ) -> StrategyResult<Option<T>> {
-        let options = DownloadFromContainerOptions { path: path.to_owned() };
-        let mut chunks = self.engine.patient().download_from_container(&self.name, Some(options)).boxed();
-        let first = found(chunks.try_next().await).map_err(|error| self.failed("copy files from", &error))?;
-        let Some(first) = first else { return Ok(None) };
-        let chunks = stream::iter(first.map(Ok)).chain(chunks).map_err(io::Error::other);
-        let reader = SyncIoBridge::new(StreamReader::new(chunks));
-        blocking(move || read(&mut BufReader::with_capacity(CHUNK, reader)).map(Some)).await
-    }
+/// Gives `read` an archive of `path`; `None` if there is no such path. `read` may block.
+pub(crate) async fn download<T: Send + 'static>(
+    container: &Container,
+    path: &str,
+    read: impl FnOnce(&mut dyn Read) -> StrategyResult<T> + Send + 'static,
+) -> StrategyResult<Option<T>> {
+    let options = DownloadFromContainerOptions { path: path.to_owned() };
+    let mut chunks =
+        container.engine.patient().download_from_container(&container.name, Some(options)).boxed();
+    let first =
+        found(chunks.try_next().await).map_err(|error| container.failed("copy files from", &error))?;
+    let Some(first) = first else { return Ok(None) };
+    let chunks = stream::iter(first.map(Ok)).chain(chunks).map_err(io::Error::other);
+    let reader = SyncIoBridge::new(StreamReader::new(chunks));
+    blocking(move || read(&mut BufReader::with_capacity(CHUNK, reader)).map(Some)).await
 }
 
 /// Writes an archive. A `place` is a path in it, whether or not it starts with a slash.

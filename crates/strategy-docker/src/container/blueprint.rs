@@ -9,12 +9,15 @@ use bollard::models::{
 use serde::{Deserialize, Serialize};
 use strawpot_orchestrator::Environment;
 
-use super::{ENVIRONMENT_LABEL, OWNER_LABEL};
 use crate::engine::Endpoint;
 use crate::image::Image;
 use crate::paths::{HOME, WORKSPACE, fits_inside};
 use crate::plan::Plan;
 use crate::settings::{Ids, Mount, MountSource, Transfer, User};
+
+pub(crate) const OWNER_LABEL: &str = "strawpot.owner";
+pub(crate) const ENVIRONMENT_LABEL: &str = "strawpot.environment";
+pub(crate) const BLUEPRINT_FILE: &str = "container.json";
 
 const KEEPER: &str = include_str!("keeper.sh");
 /// Marks the volumes of `mounts`, which outlive their sessions.

@@ -6,21 +6,24 @@
 mod apply;
 mod ledger;
 mod receive;
+#[cfg(test)]
+mod tests;
 
+use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use strawpot_fs::{create_private_dir, lstat_within, remove_within};
 use strawpot_orchestrator::{Project, StrategyError, StrategyResult, blocking};
 
 use self::ledger::{Agreed, Folder, Ledger, Outline, Stamp};
-use crate::container::{Container, is_running};
+use crate::container::archive::{download, upload};
+use crate::container::exec::Exec;
+use crate::container::{Container, is_running, make};
 use crate::error::unavailable;
 use crate::paths::WORKSPACE;
-use crate::process;
 use crate::settings::Ids;
 
-const LEDGER_FILE: &str = "ledger.json";
 /// A file that changes while the engine reads it spoils the archive.
 const TRIES_WHILE_RUNNING: usize = 3;
 
@@ -30,14 +33,8 @@ fn folder_of(container: &Container) -> Folder {
 }
 
 async fn load(container: &Container) -> StrategyResult<Ledger> {
-    let file = container.folder.join(LEDGER_FILE);
+    let file = container.ledger_file();
     blocking(move || Ledger::load(file)).await
-}
-
-/// The volume is gone, so all that is here counts as new.
-pub(crate) async fn forget_volume(container: &Container) -> StrategyResult<()> {
-    let folder = container.folder.clone();
-    blocking(move || Ok(remove_within(&folder, &folder.join(LEDGER_FILE))?)).await
 }
 
 /// Brings the container's changes here.
@@ -50,10 +47,10 @@ async fn fetch_locked(container: &mut Container, project: &Project) -> StrategyR
     let top = container.blueprint.workspace.clone();
     if !tokio::fs::try_exists(&top).await.unwrap_or(true) {
         // The volume has it all, so a folder that someone deleted is not a change to send.
-        forget_volume(container).await?;
+        container.forget_ledger().await?;
         blocking(move || Ok(create_private_dir(&top)?)).await?;
     }
-    let state = container.restore(project).await?;
+    let state = make::restore(container, project).await?;
     let mut tries = if state.as_ref().is_some_and(is_running) { TRIES_WHILE_RUNNING } else { 1 };
     let stopped_at = state.filter(|state| !is_running(state)).and_then(|state| state.state?.finished_at);
     let mut ledger = load(container).await?;
@@ -64,7 +61,7 @@ async fn fetch_locked(container: &mut Container, project: &Project) -> StrategyR
     let staging = store.join("incoming");
     let arrivals = loop {
         let (folder, store, staging) = (folder.clone(), store.clone(), staging.clone());
-        let received = container.download(WORKSPACE, move |archive| {
+        let received = download(container, WORKSPACE, move |archive| {
             remove_within(&store, &staging)?;
             create_private_dir(&staging)?;
             Ok(receive::receive(archive, &folder, &staging)?)
@@ -104,7 +101,7 @@ pub(crate) async fn send(container: &mut Container, project: &Project) -> Strate
         return Ok(());
     }
     if ledger.entries.is_empty() {
-        container.restore(project).await?;
+        make::restore(container, project).await?;
     } else {
         // First, so that a file that the agent has changed too is noticed and not overwritten.
         fetch_locked(container, project).await?;
@@ -117,12 +114,12 @@ pub(crate) async fn send(container: &mut Container, project: &Project) -> Strate
     let deleted: Vec<_> = deleted.into_iter().map(|(path, _)| path).collect();
     if !deleted.is_empty() {
         container.start().await?;
-        process::delete(container, &deleted).await?;
+        delete(container, &deleted).await?;
     }
     let (top, owner) =
         (container.blueprint.workspace.clone(), container.blueprint.ids.unwrap_or_else(Ids::ours));
     let sealed = container.blueprint.sealed.clone();
-    let sending = container.upload(WORKSPACE, move |archive| {
+    let sending = upload(container, WORKSPACE, move |archive| {
         let mut sent = Vec::new();
         for (path, _) in present {
             let Some(metadata) = lstat_within(&top, &path)? else { continue };
@@ -155,4 +152,23 @@ async fn changes_here(container: &Container) -> StrategyResult<(Ledger, Vec<(Pat
         Ok((ledger, changes))
     })
     .await
+}
+
+/// Deletes paths in the workspace of a running container, which the API has no request for.
+async fn delete(container: &Container, paths: &[PathBuf]) -> StrategyResult<()> {
+    let mut outermost: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+    outermost.sort();
+    outermost.dedup_by(|later, earlier| later.starts_with(earlier));
+    for batch in outermost.chunks(200) {
+        let command =
+            ["rm", "-rf", "--"].map(OsStr::new).into_iter().chain(batch.iter().map(|path| path.as_os_str()));
+        let ran = Exec::run(container, &command.collect::<Vec<_>>()).await;
+        if let (why, false) = ran.map_err(|error| container.failed("delete files in", &error))? {
+            return Err(StrategyError::other(format!(
+                "Cannot delete files in the container: {}",
+                why.trim()
+            )));
+        }
+    }
+    Ok(())
 }

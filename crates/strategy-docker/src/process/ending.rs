@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use strawpot_orchestrator::Exit;
 
-use super::exec::{Ended, Exec, exit_code};
 use crate::container::Container;
+use crate::container::exec::{Ended, Exec, exit_code};
 
 const KILLED: i32 = 128 + 9;
 /// Prints how many processes the kernel has killed for want of memory, under either kind of cgroup.

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 
-use super::exec::Exec;
 use crate::container::Container;
+use crate::container::exec::Exec;
 
 /// The engine's init and the keeper.
 const ALWAYS_THERE: usize = 2;

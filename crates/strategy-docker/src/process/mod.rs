@@ -1,7 +1,6 @@
 //! The session's processes in its container.
 
 mod ending;
-mod exec;
 mod listing;
 mod stdin;
 mod terminal;
@@ -10,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,10 +22,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 
 use self::ending::Ending;
-use self::exec::{Exec, Launched, launching};
 pub(crate) use self::listing::list;
 use self::terminal::Terminal;
-use crate::container::Container;
+use crate::container::exec::{Exec, Launched, launching};
+use crate::container::{Container, make};
+use crate::copy;
 use crate::engine::{QUICK_ANSWER_LIMIT, found, status};
 use crate::error::unavailable;
 use crate::paths::WORKSPACE;
@@ -92,10 +92,10 @@ pub(crate) async fn spawn(
 /// The container was stopped after an earlier run, or removed by someone.
 async fn revive(container: &mut Container, project: &Project) -> StrategyResult<()> {
     let alone = container.lock().await?;
-    let is_new = container.restore(project).await?.is_none();
+    let is_new = make::restore(container, project).await?.is_none();
     drop(alone);
     if is_new && container.transfer() == Transfer::Copy {
-        crate::copy::send(container, project).await?;
+        copy::send(container, project).await?;
     }
     container.start().await
 }
@@ -148,7 +148,7 @@ fn descriptors(io: Io) -> io::Result<(bool, [OwnedFd; 2])> {
     }
 }
 
-/// Carries a process's input and output until it ends, and then finds out how it did.
+/// Relays a process's input and output until it ends, and then finds out how it did.
 async fn attend(
     container: Container,
     exec: Exec,
@@ -240,23 +240,4 @@ impl Drop for ContainerProcess {
 pub(crate) async fn is_running(container: &Container, process: &ProcessId) -> Result<bool, ApiError> {
     let api = container.engine.api.clone().with_timeout(QUICK_ANSWER_LIMIT);
     Ok(found(api.inspect_exec(&process.0).await)?.is_some_and(|exec| exec.running == Some(true)))
-}
-
-/// Deletes paths in the workspace of a running container, which the API has no request for.
-pub(crate) async fn delete(container: &Container, paths: &[PathBuf]) -> StrategyResult<()> {
-    let mut outermost: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
-    outermost.sort();
-    outermost.dedup_by(|later, earlier| later.starts_with(earlier));
-    for batch in outermost.chunks(200) {
-        let command =
-            ["rm", "-rf", "--"].map(OsStr::new).into_iter().chain(batch.iter().map(|path| path.as_os_str()));
-        let ran = Exec::run(container, &command.collect::<Vec<_>>()).await;
-        if let (why, false) = ran.map_err(|error| container.failed("delete files in", &error))? {
-            return Err(StrategyError::other(format!(
-                "Cannot delete files in the container: {}",
-                why.trim()
-            )));
-        }
-    }
-    Ok(())
 }

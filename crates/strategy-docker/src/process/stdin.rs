@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
-use super::exec::Input;
+use crate::container::exec::Input;
 
 /// Returns at the end of the input. Dropping the future stops the reading.
 pub(super) async fn forward(input: &mut Input) {

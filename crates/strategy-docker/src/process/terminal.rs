@@ -11,8 +11,8 @@ use strawpot_orchestrator::{StrategyError, StrategyResult};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::exec::Exec;
 use crate::container::Container;
+use crate::container::exec::Exec;
 
 /// Plain text, a visible cursor, no mouse reports and no bracketed paste.
 const PLAIN_SCREEN: &[u8] = b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l";

@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use strawpot_orchestrator::Stream;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, ReadHalf, WriteHalf};
 
-use crate::container::Container;
+use super::handle::Container;
 use crate::engine::found;
 use crate::paths::WORKSPACE;
 
@@ -22,10 +22,10 @@ const DETACH_KEYS: &str = "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-^,ctrl-]";
 /// How long the engine may still call a process running after it has closed its streams.
 const EXIT_LIMIT: Duration = Duration::from_secs(3);
 
-pub(super) type Input = WriteHalf<TokioIo<Upgraded>>;
+pub(crate) type Input = WriteHalf<TokioIo<Upgraded>>;
 
 /// Runs `command` in `folder` by way of launch.sh. The API carries only UTF-8, so other bytes are escaped.
-pub(super) fn launching(folder: &OsStr, command: &[&OsStr], terminal: bool) -> ExecConfig {
+pub(crate) fn launching(folder: &OsStr, command: &[&OsStr], terminal: bool) -> ExecConfig {
     let words = || std::iter::once(&folder).chain(command);
     let plain: Option<Vec<_>> = words().map(|word| word.to_str().map(str::to_owned)).collect();
     let flags = format!(
@@ -49,14 +49,14 @@ pub(super) fn launching(folder: &OsStr, command: &[&OsStr], terminal: bool) -> E
     }
 }
 
-pub(super) struct Exec {
-    pub(super) id: String,
-    pub(super) output: Output,
-    pub(super) input: Input,
+pub(crate) struct Exec {
+    pub(crate) id: String,
+    pub(crate) output: Output,
+    pub(crate) input: Input,
 }
 
 impl Exec {
-    pub(super) async fn start(container: &Container, config: ExecConfig) -> Result<Self, ApiError> {
+    pub(crate) async fn start(container: &Container, config: ExecConfig) -> Result<Self, ApiError> {
         let is_framed = config.tty != Some(true);
         let id = container.engine.api.create_exec(&container.name, config).await?.id;
         let (reader, input) = tokio::io::split(container.engine.attach(&id, !is_framed).await?);
@@ -69,7 +69,7 @@ impl Exec {
     }
 
     /// Runs a command of our own to its end. Returns what it printed, and whether it succeeded.
-    pub(super) async fn run(container: &Container, command: &[&OsStr]) -> Result<(String, bool), ApiError> {
+    pub(crate) async fn run(container: &Container, command: &[&OsStr]) -> Result<(String, bool), ApiError> {
         let mut exec = Self::start(container, launching(WORKSPACE.as_ref(), command, false)).await?;
         let mut printed = match exec.output.launched().await? {
             Launched::Running { .. } => Vec::new(),
@@ -87,7 +87,7 @@ impl Exec {
 }
 
 #[derive(PartialEq, Eq)]
-pub(super) enum Ended {
+pub(crate) enum Ended {
     With(i32),
     NotYet,
     /// The engine no longer knows of it.
@@ -95,7 +95,7 @@ pub(super) enum Ended {
 }
 
 /// For an exec whose streams have ended.
-pub(super) async fn exit_code(container: &Container, id: &str) -> Result<Ended, ApiError> {
+pub(crate) async fn exit_code(container: &Container, id: &str) -> Result<Ended, ApiError> {
     let started = Instant::now();
     loop {
         let Some(exec) = found(container.engine.api.inspect_exec(id).await)? else {
@@ -109,7 +109,7 @@ pub(super) async fn exit_code(container: &Container, id: &str) -> Result<Ended, 
     }
 }
 
-pub(super) enum Launched {
+pub(crate) enum Launched {
     /// The id is the container's own.
     Running {
         pid: u32,
@@ -120,7 +120,7 @@ pub(super) enum Launched {
 }
 
 /// A terminal's bytes as they are, or else frames that each name their stream.
-pub(super) struct Output {
+pub(crate) struct Output {
     reader: BufReader<ReadHalf<TokioIo<Upgraded>>>,
     is_framed: bool,
     /// The present frame, and how much of it is to come.
@@ -131,7 +131,7 @@ pub(super) struct Output {
 
 impl Output {
     /// Reads up to the line in which launch.sh announces how it fared.
-    pub(super) async fn launched(&mut self) -> io::Result<Launched> {
+    pub(crate) async fn launched(&mut self) -> io::Result<Launched> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         while let Some((stream, bytes)) = self.read().await?.filter(|_| stdout.len() < 1 << 16) {
             // The two streams are not in order, so the process's own stderr may come first.
@@ -146,7 +146,7 @@ impl Output {
         Ok(Launched::Failed(String::from_utf8_lossy(&[stdout, stderr].concat()).trim().to_owned()))
     }
 
-    pub(super) async fn next(&mut self) -> io::Result<Option<(Stream, Vec<u8>)>> {
+    pub(crate) async fn next(&mut self) -> io::Result<Option<(Stream, Vec<u8>)>> {
         match self.early.pop() {
             Some(early) => Ok(Some(early)),
             None => self.read().await,
