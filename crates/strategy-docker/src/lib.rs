@@ -3,6 +3,8 @@
 //! The container only idles; agents and commands join it one by one. Its `/workspace` is either
 //! the environment's folder itself, or a volume that is kept in step with that folder.
 
+#![warn(missing_docs)]
+
 mod collect;
 mod container;
 mod copy;
@@ -38,7 +40,7 @@ use crate::settings::{Settings, Transfer};
 /// How long naming the processes may delay stopping them.
 const LISTING_LIMIT: Duration = Duration::from_secs(3);
 
-/// The `docker` isolation strategy.
+/// The `docker` isolation strategy, which runs each session in a container of its own.
 #[derive(Clone, Default)]
 pub struct Docker {
     engines: Engines,

@@ -1,5 +1,7 @@
 //! No isolation: the agent works in the project itself, which need not be a git repository.
 
+#![warn(missing_docs)]
+
 use std::ffi::OsString;
 
 use async_trait::async_trait;
@@ -7,7 +9,9 @@ use strawpot_orchestrator::{
     Created, Environment, Export, IsolationStrategy, Project, Protection, StrategyResult, host,
 };
 
-/// It makes nothing, so it has nothing to export and never deletes anything.
+/// The `none` strategy, which runs the agent in the project itself.
+///
+/// This strategy makes nothing, so it has nothing to export and never deletes anything.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct NoIsolation;

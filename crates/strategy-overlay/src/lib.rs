@@ -3,6 +3,8 @@
 //! The strategy's store holds `layers/<id>/`, which sessions share and nothing changes, and
 //! `views/<environment>/`, with all that one session has written.
 
+#![warn(missing_docs)]
+
 mod base;
 mod driver;
 mod included;
@@ -30,6 +32,9 @@ use crate::layers::Layers;
 use crate::store::Store;
 use crate::view::{Stack, View};
 
+/// The `overlay` isolation strategy, which mounts a copy-on-write view for each session.
+///
+/// Mounting needs Linux, with either OverlayFS or fuse-overlayfs.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Overlay;

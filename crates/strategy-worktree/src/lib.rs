@@ -3,6 +3,8 @@
 //! That keeps agents out of the user's files, as long as they use relative paths. Refs, config,
 //! hooks and the stash are shared with the project.
 
+#![warn(missing_docs)]
+
 mod occupied;
 mod spares;
 
@@ -17,6 +19,7 @@ use strawpot_orchestrator::{
 
 use self::spares::Spares;
 
+/// The `worktree` isolation strategy, which gives each session a linked git worktree.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Worktree;
