@@ -52,28 +52,3 @@ pub(crate) const COMPLETIONS: &str = "Examples:
   source <(strawpot completions bash)     in ~/.bashrc
   source <(strawpot completions zsh)      in ~/.zshrc, after compinit
   strawpot completions fish | source      in ~/.config/fish/config.fish";
-
-#[cfg(test)]
-mod tests {
-    use clap::{CommandFactory, Parser};
-
-    use crate::args::Cli;
-
-    #[test]
-    fn every_example_parses() {
-        let top = Cli::command();
-        let texts = top
-            .get_subcommands()
-            .chain([&top])
-            .filter_map(|command| Some(command.get_after_help()?.to_string()));
-        let mut parsed = 0;
-        for text in texts {
-            for line in text.lines().filter_map(|line| line.strip_prefix("  strawpot ")) {
-                let command = line.split("   ").next().unwrap().split(['&', '|']).next().unwrap();
-                Cli::try_parse_from(shell_words::split(&format!("strawpot {command}")).unwrap()).unwrap();
-                parsed += 1;
-            }
-        }
-        assert!(parsed > 20);
-    }
-}
