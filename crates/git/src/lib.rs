@@ -8,9 +8,9 @@
 
 mod agent_config;
 mod attributes;
-mod carry;
 mod case;
 mod checkout;
+mod checkout_update;
 mod command;
 mod commit;
 mod cone;
@@ -61,7 +61,7 @@ pub use tree::{Change, Entry, EntryKind};
 
 #[doc(hidden)]
 pub use self::{
-    carry::{Carried, Carry, LeftAlone, Obstacle, Recovered, Reservation, Switch},
+    checkout_update::{CheckoutUpdate, LeftAlone, Obstacle, Recovered, Reservation, Switch, UpdateOutcome},
     commit::{Authorship, Commit},
     linked::WorkState,
     markers::Marked,

@@ -114,7 +114,7 @@ impl Observer {
         changed.extend(original.submodules().map(|(path, _)| path).filter(|path| is_file(work_tree, path)));
         self.follow_staging(&index, tracked, &mut changed)?;
         changed.retain(|path| !is_excluded(path));
-        let unreadable = [index.absorb(changed)?, status.unreadable].concat();
+        let unreadable = [index.stage_from_disk(changed)?, status.unreadable].concat();
 
         self.take_modes_from(tracked, &index)?;
 

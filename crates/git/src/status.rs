@@ -78,7 +78,7 @@ impl Repository {
     ) -> Result<(Oid, Vec<PathBuf>)> {
         let index = ScratchIndex::copy(self, checkout, scratch)?;
         let status = index.status()?;
-        let unreadable = index.absorb(status.changed.into_iter().filter(|path| wanted(path)))?;
+        let unreadable = index.stage_from_disk(status.changed.into_iter().filter(|path| wanted(path)))?;
         let mut tree = index.write_tree()?;
         let mut unwanted = self.diff_trees(committed, tree)?;
         unwanted.retain(|change| !wanted(&change.path));

@@ -1,13 +1,13 @@
 //! Index files: read as data, and edited only as private copies.
 //!
-//! git rewrites a whole index for any change, which takes 0.1 s with 80,000 files. So it gets an
-//! [`excerpt`] with the entries that matter, and we put its answer back.
+//! git rewrites a whole index for any change, which takes 0.1 s with 80,000 files. So it gets a
+//! [`partial_index`] with the entries that matter, and we put its answer back.
 
-mod absorb;
-mod excerpt;
 mod marks;
+mod partial_index;
 mod scan;
 mod scratch;
+mod stage_from_disk;
 mod touch;
 mod trees;
 

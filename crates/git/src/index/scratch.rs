@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use gix::odb::pack::data::entry::Header;
 use strawpot_fs::Context;
 
-use super::excerpt::Excerpt;
+use super::partial_index::PartialIndex;
 use super::{Index, Stamp, copy_opened};
 use crate::case::tells_case_apart;
 use crate::command::{Git, to_path};
@@ -39,7 +39,7 @@ pub(crate) struct ScratchIndex {
 
 /// Where the entries are, as they are now.
 enum Place {
-    /// git gets excerpts.
+    /// git gets partial indexes.
     Memory { index: Arc<Index>, file: Written },
     /// git gets the whole file.
     File,
@@ -128,7 +128,7 @@ impl ScratchIndex {
         self.own_file("index")
     }
 
-    fn excerpt_path(&self) -> PathBuf {
+    fn partial_index_path(&self) -> PathBuf {
         self.own_file("excerpt")
     }
 
@@ -219,9 +219,9 @@ impl ScratchIndex {
         SETTINGS.iter().chain(self.watchful).chain(self.settings).fold(git, Git::config)
     }
 
-    fn git_on_excerpt(&self, git_dir: &Path, excerpt: &Excerpt, subcommand: &str) -> Result<Git> {
-        excerpt.index.write(&self.excerpt_path())?;
-        Ok(self.git_in(git_dir, &self.excerpt_path(), subcommand).config("index.sparse=false"))
+    fn git_on_partial_index(&self, git_dir: &Path, partial: &PartialIndex, subcommand: &str) -> Result<Git> {
+        partial.index.write(&self.partial_index_path())?;
+        Ok(self.git_in(git_dir, &self.partial_index_path(), subcommand).config("index.sparse=false"))
     }
 
     /// For a command that needs only the settings.
@@ -236,15 +236,16 @@ impl ScratchIndex {
 
     /// For a command that changes no entry; with `within`, it looks only at and below those paths.
     pub(crate) fn reading(&self, subcommand: &str, within: Option<&[PathBuf]>) -> Result<Git> {
-        let excerpt = within.zip(self.in_memory());
-        let Some(excerpt) = excerpt.map(|(paths, index)| index.excerpt(paths.iter().map(PathBuf::as_path)))
+        let partial = within.zip(self.in_memory());
+        let Some(partial) =
+            partial.map(|(paths, index)| index.partial_index(paths.iter().map(PathBuf::as_path)))
         else {
             return Ok(self.git_on(&self.written()?, subcommand));
         };
-        // With a HEAD, git would go through all of its trees to compare them with the excerpt.
+        // With a HEAD, git would go through all of its trees to compare them with the partial index.
         let headless = self.own_file("headless");
         self.repository.make_headless_git_dir(&headless)?;
-        self.git_on_excerpt(&headless, &excerpt, subcommand)
+        self.git_on_partial_index(&headless, &partial, subcommand)
     }
 
     fn in_memory(&self) -> Option<RefMut<'_, Arc<Index>>> {
@@ -269,9 +270,9 @@ impl ScratchIndex {
             let is_folded = paths.into_iter().any(|path| self.original.folds(path));
             return run(if is_folded { git.config("index.sparse=false") } else { git });
         };
-        let excerpt = index.excerpt(paths);
-        let result = run(self.git_on_excerpt(&self.checkout.git_dir, &excerpt, subcommand)?)?;
-        Arc::make_mut(index).put_back(&excerpt, &Index::read(&self.repository, &self.excerpt_path())?);
+        let partial = index.partial_index(paths);
+        let result = run(self.git_on_partial_index(&self.checkout.git_dir, &partial, subcommand)?)?;
+        Arc::make_mut(index).put_back(&partial, &Index::read(&self.repository, &self.partial_index_path())?);
         *file = Written::No;
         Ok(result)
     }

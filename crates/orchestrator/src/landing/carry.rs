@@ -1,7 +1,7 @@
 //! The step of a landing or an undo that changes the target, and what the record says before and after.
 
 use strawpot_fs::Writer;
-use strawpot_git::{Carried, Carry, Checkout, Obstacle, Reservation, Switch};
+use strawpot_git::{Checkout, CheckoutUpdate, Obstacle, Reservation, Switch, UpdateOutcome};
 
 use super::{Attempt, DETACHED, Destination, TRIES};
 use crate::frontend::some_of;
@@ -39,7 +39,7 @@ impl Held<'_> {
             self.record.pending = None;
             return Err(error);
         }
-        let carry = Carry {
+        let carry = CheckoutUpdate {
             checkout: checkout.as_ref(),
             branch: (branch != DETACHED).then_some(branch),
             tip,
@@ -65,28 +65,34 @@ impl Held<'_> {
             return Ok(Ok(true));
         }
         match (carried?, checkout) {
-            (Carried::Blocked(obstacle), Some(checkout)) => Ok(Err(blocked(obstacle, checkout))),
+            (UpdateOutcome::Blocked(obstacle), Some(checkout)) => Ok(Err(blocked(obstacle, checkout))),
             _ => Ok(Ok(false)),
         }
     }
 
-    fn carry_aloud(&self, carry: &Carry<'_>, reserved: Option<Reservation>) -> Result<Carried> {
+    fn carry_aloud(
+        &self,
+        carry: &CheckoutUpdate<'_>,
+        reserved: Option<Reservation>,
+    ) -> Result<UpdateOutcome> {
         let mut left_alone = Vec::new();
-        let carried = self.repository()?.carry(carry, reserved, &mut left_alone);
+        let carried = self.repository()?.update_checkout(carry, reserved, &mut left_alone);
         self.context.announce_left_alone(left_alone);
         Ok(carried?)
     }
 
     /// Brings a landing that only moved its branch into a checkout that was switching to it.
-    fn follow_switch(&self, branch: &str, landed: &Carry<'_>) -> Result<()> {
+    fn follow_switch(&self, branch: &str, landed: &CheckoutUpdate<'_>) -> Result<()> {
         let checkout = match self.repository()?.await_late_switch(branch, &self.context.home.worktrees())? {
             None => return Ok(()),
             Some(Switch::Undecided(checkout)) => checkout,
             Some(Switch::Arrived(checkout)) => {
                 let receipt = &format!("{}-checkout", landed.receipt);
-                let carry = Carry { checkout: Some(&checkout), tip: landed.to, receipt, ..*landed };
+                let carry = CheckoutUpdate { checkout: Some(&checkout), tip: landed.to, receipt, ..*landed };
                 let mut tries = (0..TRIES).map(|_| self.carry_aloud(&carry, None));
-                if let Some(Ok(Carried::Done)) = tries.find(|tried| !matches!(tried, Ok(Carried::Raced))) {
+                if let Some(Ok(UpdateOutcome::Done)) =
+                    tries.find(|tried| !matches!(tried, Ok(UpdateOutcome::Raced)))
+                {
                     return Ok(());
                 }
                 checkout

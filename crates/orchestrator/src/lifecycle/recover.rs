@@ -48,7 +48,7 @@ impl Context {
 
     pub(crate) fn recover_checkouts(&self, wait: bool) -> Result<()> {
         let Some(repository) = self.project.repository() else { return Ok(()) };
-        for recovered in repository.recover_carries(wait)? {
+        for recovered in repository.recover_checkout_updates(wait)? {
             self.notice(Notice::LandingRecovered {
                 checkout: recovered.checkout,
                 completed: recovered.completed,

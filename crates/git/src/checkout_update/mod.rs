@@ -1,17 +1,17 @@
-//! Carrying a change into a checkout that someone is working in, whole or not at all.
+//! Bringing a change into a checkout that someone is working in, whole or not at all.
 //!
 //! HEAD, the index and the files are merged separately ([`plan`]), the new files are staged beside a
 //! [`journal`], and then swapped in one by one ([`apply`]). One ref update decides the outcome: if
 //! the process dies before it, the next one rolls everything back.
 
 mod apply;
+mod change_detector;
 mod disk;
 mod filters;
 mod journal;
 mod new_index;
 mod plan;
 mod switch;
-mod witness;
 
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ use crate::{Checkout, Oid, Operation};
 
 /// A change to bring into a checkout.
 #[derive(Clone, Debug)]
-pub struct Carry<'a> {
+pub struct CheckoutUpdate<'a> {
     /// `None` if the branch is checked out nowhere: then only the ref moves.
     pub checkout: Option<&'a Checkout>,
     /// The branch that the checkout must be on. An uncommitted change needs none.
@@ -41,7 +41,7 @@ pub struct Carry<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Carried {
+pub enum UpdateOutcome {
     Done,
     /// Something changed while we worked. Nothing was touched; try again.
     Raced,
@@ -67,7 +67,7 @@ pub enum Obstacle {
     Locked(PathBuf),
 }
 
-/// What was done about a carry whose process died.
+/// What was done about an update whose process died.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recovered {

@@ -1,4 +1,4 @@
-//! The record of a carry in progress, and how to finish or undo it from that record alone.
+//! The record of an update in progress, and how to finish or undo it from that record alone.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ const LOCK_MARK: &[u8] =
 #[derive(Serialize, Deserialize)]
 pub(super) struct Journal {
     format: u32,
-    /// The carry happened if, and only if, this ref has this commit.
+    /// The update happened if, and only if, this ref has this commit.
     deciding_ref: String,
     commit: Oid,
     /// Deletions first. A file's place in this list names its staged versions.
@@ -59,7 +59,7 @@ impl Journal {
     }
 }
 
-/// The right to carry into one checkout, and the folders for doing so.
+/// The right to update one checkout, and the folders for doing so.
 pub(super) struct Workspace {
     pub(super) repository: Repository,
     pub(super) checkout: Checkout,
@@ -83,7 +83,7 @@ impl Workspace {
         Ok(Self { repository: repository.clone(), checkout: checkout.clone(), folder, shelf, owner })
     }
 
-    /// Waits for any other carry, and first settles one that crashed.
+    /// Waits for any other update, and first settles one that crashed.
     pub(super) fn enter(repository: &Repository, checkout: &Checkout) -> Result<Self> {
         let workspace = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
         if workspace.folder.exists() {
@@ -342,9 +342,9 @@ pub(super) fn make_parents(root: &Path, path: &Path) -> Result<()> {
 
 #[doc(hidden)]
 impl Repository {
-    /// Finishes or rolls back every carry whose process died. Live ones are left to their owners,
+    /// Finishes or rolls back every update whose process died. Live ones are left to their owners,
     /// or with `wait`, waited for.
-    pub fn recover_carries(&self, wait: bool) -> Result<Vec<Recovered>> {
+    pub fn recover_checkout_updates(&self, wait: bool) -> Result<Vec<Recovered>> {
         let mut recovered = Vec::new();
         for checkout in self.checkouts()? {
             let owner = owner_file(&checkout);

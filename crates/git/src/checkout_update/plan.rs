@@ -1,13 +1,13 @@
-//! Working out what a carry must write, or why it cannot. Nothing in the checkout is changed.
+//! Working out what an update must write, or why it cannot. Nothing in the checkout is changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{lstat_within, walk};
 
+use super::change_detector::ChangeDetector;
 use super::disk::Version;
-use super::witness::Witness;
-use super::{Carry, Obstacle};
+use super::{CheckoutUpdate, Obstacle};
 use crate::index::{Index, ScratchIndex};
 use crate::{Change, Checkout, Entry, EntryKind, Merged, Oid, Repository, Result};
 
@@ -37,8 +37,8 @@ pub(super) type Planned = std::result::Result<Plan, Obstacle>;
 pub(super) fn plan(
     repository: &Repository,
     checkout: &Checkout,
-    carry: &Carry<'_>,
-    witness: &mut Witness<'_>,
+    update: &CheckoutUpdate<'_>,
+    detector: &mut ChangeDetector<'_>,
     scratch: &Path,
 ) -> Result<Planned> {
     let copy = ScratchIndex::copy(repository, checkout, scratch)?;
@@ -47,10 +47,10 @@ pub(super) fn plan(
         return Ok(Err(Obstacle::Unresolved));
     }
     let staged = copy.write_tree()?;
-    let (from, to) = (repository.tree_of(carry.from)?, repository.tree_of(carry.to)?);
+    let (from, to) = (repository.tree_of(update.from)?, repository.tree_of(update.to)?);
     // A commit first goes through the index, and the files then follow the index.
     let (from, to) =
-        match carry.commit.then(|| repository.merge_around_edits(from, staged, to)).transpose()? {
+        match update.commit.then(|| repository.merge_around_edits(from, staged, to)).transpose()? {
             Some(Merged::Clean(merged)) => (staged, merged),
             Some(Merged::Conflict(paths)) => return Ok(Err(Obstacle::Edits(paths))),
             None => (from, to),
@@ -69,8 +69,8 @@ pub(super) fn plan(
         // The disk would answer for them with the file that goes.
         seen: respelled.keys().map(|path| (path.clone(), None)).collect(),
     };
-    files.read(&incoming, witness)?;
-    let in_the_way = files.untracked_under(&incoming, carry.commit);
+    files.read(&incoming, detector)?;
+    let in_the_way = files.untracked_under(&incoming, update.commit);
     if !in_the_way.is_empty() {
         return Ok(Err(Obstacle::InTheWay(in_the_way)));
     }
@@ -81,13 +81,13 @@ pub(super) fn plan(
             Merged::Conflict(paths) => return Ok(Err(Obstacle::Edits(paths))),
         };
         let changes = repository.diff_trees(files.tree, merged)?;
-        if !files.read(&changes, witness)? {
+        if !files.read(&changes, detector)? {
             break (merged, changes);
         }
     };
 
-    let index_changes = if carry.commit { incoming } else { Vec::new() };
-    let cone = if carry.commit { checkout.cone()? } else { Vec::new() };
+    let index_changes = if update.commit { incoming } else { Vec::new() };
+    let cone = if update.commit { checkout.cone()? } else { Vec::new() };
     let skips = |change: &Change| {
         index.skips(&change.path) || (change.before.is_none() && !crate::in_cone(&cone, &change.path))
     };
@@ -108,14 +108,14 @@ pub(super) fn plan(
         let seen = files.seen.get(&change.path).copied().flatten();
         let hidden = seen.is_none() && skips(&change);
         let submodule = is_submodule(change.before) || is_submodule(change.after);
-        if !carry.commit && (submodule || (hidden && change.after.is_none())) {
+        if !update.commit && (submodule || (hidden && change.after.is_none())) {
             return Ok(Err(Obstacle::NeedsCommit(change.path)));
         }
         if is_submodule(change.after) && !hidden {
             plan.submodules.push(change.path.clone());
         }
         change.after = change.after.filter(|entry| entry.kind != EntryKind::Submodule);
-        if !(hidden && carry.commit) && (seen.is_some() || change.after.is_some()) {
+        if !(hidden && update.commit) && (seen.is_some() || change.after.is_some()) {
             plan.files.push(FileChange { change, seen });
         }
     }
@@ -140,13 +140,13 @@ struct Files<'a> {
 
 impl Files<'_> {
     /// Reads the changed paths that were not read before. Returns whether that changed the tree.
-    fn read(&mut self, changes: &[Change], witness: &mut Witness<'_>) -> Result<bool> {
+    fn read(&mut self, changes: &[Change], detector: &mut ChangeDetector<'_>) -> Result<bool> {
         let (mut resets, mut edited) = (Vec::new(), Vec::new());
         for Change { path, before, .. } in changes {
             if self.seen.contains_key(path) {
                 continue;
             }
-            witness.watch(path)?;
+            detector.watch(path)?;
             let version = self.repository.version_of(self.root, path)?;
             self.seen.insert(path.clone(), version);
             let entry = self.index.get(path).filter(|entry| entry.kind != EntryKind::Folder);
@@ -171,7 +171,7 @@ impl Files<'_> {
             return Ok(false);
         }
         self.copy.set(resets)?;
-        witness.let_the_clock_move(&edited);
+        detector.let_the_clock_move(&edited);
         self.copy.add(&edited)?;
         let tree = self.copy.write_tree()?;
         Ok(std::mem::replace(&mut self.tree, tree) != tree)

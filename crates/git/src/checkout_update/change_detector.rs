@@ -22,12 +22,12 @@ struct Stamp {
     changed: SystemTime,
 }
 
-pub(super) struct Witness<'a> {
+pub(super) struct ChangeDetector<'a> {
     root: &'a Path,
     stamps: BTreeMap<PathBuf, Option<Stamp>>,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> ChangeDetector<'a> {
     pub(super) fn new(root: &'a Path) -> Self {
         Self { root, stamps: BTreeMap::new() }
     }

@@ -22,7 +22,7 @@ enum Found {
 
 impl ScratchIndex {
     /// Makes the entries for `paths` match the disk. Returns those that it cannot record.
-    pub(crate) fn absorb(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+    pub(crate) fn stage_from_disk(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
         let (mut present, mut gone, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for path in paths {
             match find(self.work_tree(), &path) {

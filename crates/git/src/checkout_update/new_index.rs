@@ -1,4 +1,4 @@
-//! The checkout's index as it is after a carry.
+//! The checkout's index as it is after an update.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Performing a carry: stage, journal, swap, and move the ref last.
+//! Performing an update: stage, journal, swap, and move the ref last.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
+use super::change_detector::ChangeDetector;
 use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
 use super::journal::{Journal, Swap, Workspace, make_parents};
 use super::plan::{FileChange, Plan, plan};
-use super::witness::Witness;
-use super::{Carried, Carry, LeftAlone, Obstacle};
+use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome};
 use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Time enough for an editor to finish saving.
@@ -33,22 +33,22 @@ impl Drop for Reservation {
 }
 
 impl Reservation {
-    fn carry(mut self, carry: &Carry<'_>, left_alone: &mut LeftAlone) -> Result<Carried> {
+    fn apply(mut self, update: &CheckoutUpdate<'_>, left_alone: &mut LeftAlone) -> Result<UpdateOutcome> {
         if !self.locked {
-            return Ok(Carried::Blocked(Obstacle::Locked(self.workspace.index_lock())));
+            return Ok(UpdateOutcome::Blocked(Obstacle::Locked(self.workspace.index_lock())));
         }
-        let attempt = match self.workspace.attempt(carry) {
+        let attempt = match self.workspace.attempt(update) {
             // Some editors move a file away to save it.
             Err(Error::File(error)) if error.is_absence() && self.workspace.is_users(&error.path) => {
-                Ok(Carried::Raced)
+                Ok(UpdateOutcome::Raced)
             }
             attempt => attempt,
         };
         self.left = true;
         match self.workspace.leave() {
-            Ok(Some(outcome)) if outcome.completed => Ok(Carried::Done),
+            Ok(Some(outcome)) if outcome.completed => Ok(UpdateOutcome::Done),
             // Once the ref has moved, what is left to tidy is no failure.
-            Err(error) if !matches!(attempt, Ok(Carried::Done)) => Err(error),
+            Err(error) if !matches!(attempt, Ok(UpdateOutcome::Done)) => Err(error),
             left => {
                 left_alone.extend(left.into_iter().flatten().flat_map(|outcome| outcome.left_alone));
                 attempt
@@ -68,94 +68,95 @@ impl Repository {
         Ok(reservation)
     }
 
-    pub fn carry(
+    pub fn update_checkout(
         &self,
-        carry: &Carry<'_>,
+        update: &CheckoutUpdate<'_>,
         reserved: Option<Reservation>,
         left_alone: &mut LeftAlone,
-    ) -> Result<Carried> {
-        let reserved = reserved.filter(|reserved| Some(&reserved.workspace.checkout) == carry.checkout);
-        let attempt = match carry.checkout {
+    ) -> Result<UpdateOutcome> {
+        let reserved = reserved.filter(|reserved| Some(&reserved.workspace.checkout) == update.checkout);
+        let attempt = match update.checkout {
             None => self
-                .ref_updates(carry, None)
-                .and_then(|refs| self.update_refs(&refs, carry.reason))
-                .map(|()| Carried::Done),
-            Some(checkout) => reserved.map_or_else(|| self.reserve(checkout), Ok)?.carry(carry, left_alone),
+                .ref_updates(update, None)
+                .and_then(|refs| self.update_refs(&refs, update.reason))
+                .map(|()| UpdateOutcome::Done),
+            Some(checkout) => reserved.map_or_else(|| self.reserve(checkout), Ok)?.apply(update, left_alone),
         };
         match attempt {
-            Err(Error::RefMoved { .. }) => Ok(Carried::Raced),
+            Err(Error::RefMoved { .. }) => Ok(UpdateOutcome::Raced),
             other => other,
         }
     }
 
     /// The deciding update comes first. `files` are the trees around an uncommitted change.
-    fn ref_updates(&self, carry: &Carry<'_>, files: Option<[Oid; 2]>) -> Result<Vec<RefUpdate>> {
-        let (before, after) = match files.filter(|_| !carry.commit) {
+    fn ref_updates(&self, update: &CheckoutUpdate<'_>, files: Option<[Oid; 2]>) -> Result<Vec<RefUpdate>> {
+        let (before, after) = match files.filter(|_| !update.commit) {
             Some([before, after]) => {
                 (self.commit(before, &[], "The files before", Authorship::Safekeeping)?, after)
             }
-            None => (carry.from, self.tree_of(carry.to)?),
+            None => (update.from, self.tree_of(update.to)?),
         };
-        let receipt = self.commit(after, &[before], carry.reason, Authorship::Safekeeping)?;
-        let moved = carry.branch.filter(|_| carry.commit && carry.tip != carry.to);
-        let branch = moved.map(|branch| RefUpdate::set(branch_ref(branch), carry.to, Expect::At(carry.tip)));
-        Ok(branch.into_iter().chain([RefUpdate::set(carry.receipt, receipt, Expect::Absent)]).collect())
+        let receipt = self.commit(after, &[before], update.reason, Authorship::Safekeeping)?;
+        let moved = update.branch.filter(|_| update.commit && update.tip != update.to);
+        let branch =
+            moved.map(|branch| RefUpdate::set(branch_ref(branch), update.to, Expect::At(update.tip)));
+        Ok(branch.into_iter().chain([RefUpdate::set(update.receipt, receipt, Expect::Absent)]).collect())
     }
 }
 
 impl Workspace {
-    fn attempt(&self, carry: &Carry<'_>) -> Result<Carried> {
+    fn attempt(&self, update: &CheckoutUpdate<'_>) -> Result<UpdateOutcome> {
         let (repository, git_dir) = (&self.repository, &self.checkout.git_dir);
 
         if let Some(operation) = repository.paused_operation(git_dir)? {
-            return Ok(Carried::Blocked(Obstacle::Paused(operation)));
+            return Ok(UpdateOutcome::Blocked(Obstacle::Paused(operation)));
         }
         let in_place = || {
             let branch = repository.head_branch(git_dir)?;
-            let on_branch = carry.branch.is_none_or(|wanted| branch.as_deref() == Some(wanted));
-            Ok::<_, Error>(on_branch && repository.head_commit(git_dir)? == Some(carry.tip))
+            let on_branch = update.branch.is_none_or(|wanted| branch.as_deref() == Some(wanted));
+            Ok::<_, Error>(on_branch && repository.head_commit(git_dir)? == Some(update.tip))
         };
         if !in_place()? {
-            return Ok(Carried::Raced);
+            return Ok(UpdateOutcome::Raced);
         }
-        let mut witness = Witness::new(&self.checkout.work_tree);
+        let mut detector = ChangeDetector::new(&self.checkout.work_tree);
         let planned =
-            plan(repository, &self.checkout, carry, &mut witness, &self.folder).and_then(|planned| {
+            plan(repository, &self.checkout, update, &mut detector, &self.folder).and_then(|planned| {
                 Ok(match planned {
                     Ok(plan) => self.write_new_files(&plan)?.map_or(Ok(plan), Err),
                     blocked => blocked,
                 })
             });
         // Whatever came of reading half a file, a conflict or an error too, counts for nothing.
-        if witness.saw_a_change() {
-            return Ok(Carried::Raced);
+        if detector.saw_a_change() {
+            return Ok(UpdateOutcome::Raced);
         }
         let plan = match planned? {
             Ok(plan) => plan,
-            Err(obstacle) => return Ok(Carried::Blocked(obstacle)),
+            Err(obstacle) => return Ok(UpdateOutcome::Blocked(obstacle)),
         };
         if let Some(writer) = self.lasting_writer(&plan) {
-            return Ok(Carried::Blocked(Obstacle::OpenForWriting(writer)));
+            return Ok(UpdateOutcome::Blocked(Obstacle::OpenForWriting(writer)));
         }
-        let updates = repository.ref_updates(carry, Some(plan.trees))?;
+        let updates = repository.ref_updates(update, Some(plan.trees))?;
         let deciding = &updates[0];
         let mut journal = Journal::new(
             deciding.name.clone(),
-            deciding.new.unwrap_or(carry.to),
+            deciding.new.unwrap_or(update.to),
             plan.index.clone(),
             plan.skipped.clone(),
         );
         if !self.stage(&plan, &mut journal)? {
-            return Ok(Carried::Raced);
+            return Ok(UpdateOutcome::Raced);
         }
         self.write_journal(&journal)?;
 
         // With the branch and HEAD locked, no commit can slip in and record half of the change. A reftable
         // has one lock for all refs, which would stop all other work, so there the index's lock must do.
-        let lock_refs = || repository.prepare_refs(Some(&self.checkout), &updates, carry.reason);
+        let lock_refs = || repository.prepare_refs(Some(&self.checkout), &updates, update.reason);
         let locked = (!repository.uses_reftable()).then(lock_refs).transpose()?;
         if !in_place()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
-            return Ok(Carried::Raced);
+            return Ok(UpdateOutcome::Raced);
         }
         for submodule in &plan.submodules {
             make_parents(&self.checkout.work_tree, &submodule.join(".git"))?;
@@ -163,11 +164,11 @@ impl Workspace {
         self.replace_index(&plan)?;
         let refs = locked.map_or_else(lock_refs, Ok)?;
         if repository.uses_reftable() && !in_place()? {
-            return Ok(Carried::Raced);
+            return Ok(UpdateOutcome::Raced);
         }
         refs.commit()?;
         crate::case::respell_folders(&self.checkout.work_tree, &plan.respelled);
-        Ok(Carried::Done)
+        Ok(UpdateOutcome::Done)
     }
 
     fn is_users(&self, path: &Path) -> bool {

@@ -1,4 +1,4 @@
-//! Writing a carry's new files as a checkout would: through filters, and with their line endings.
+//! Writing an update's new files as a checkout would: through filters, and with their line endings.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ impl Workspace {
         Ok((!lost.is_empty()).then_some(Obstacle::Edits(lost)))
     }
 
-    /// If the carry changes any `.gitattributes`: a tree with all that will then be on disk above its files.
+    /// If the update changes any `.gitattributes`: a tree with all that will then be on disk above its files.
     fn new_attributes(&self, plan: &Plan) -> Result<Option<Oid>> {
         let paths = || plan.files.iter().map(|file| file.change.path.as_path());
         if !paths().any(|path| path.ends_with(ATTRIBUTES)) {

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use super::Index;
 
-pub(super) struct Excerpt {
+pub(super) struct PartialIndex {
     pub(super) index: Index,
     /// For each position in the whole index, whether that entry is here.
     taken: Vec<bool>,
@@ -16,7 +16,7 @@ pub(super) struct Excerpt {
 
 impl Index {
     /// The entries at and below `paths`, and those that decide what git does with them.
-    pub(super) fn excerpt<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Excerpt {
+    pub(super) fn partial_index<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> PartialIndex {
         // When git writes an index, it checks the files that could have changed within the last one's second.
         let second = self.0.timestamp().unix_seconds();
         let is_always_needed = |entry: &gix::index::Entry| {
@@ -42,12 +42,12 @@ impl Index {
         for (entry, _) in self.0.entries().iter().zip(&taken).filter(|(_, taken)| **taken) {
             index.push(entry, self);
         }
-        Excerpt { index, taken }
+        PartialIndex { index, taken }
     }
 
-    /// Replaces the entries of `excerpt` with those that git has made of them.
-    pub(super) fn put_back(&mut self, excerpt: &Excerpt, answer: &Self) {
-        for (one, other) in [(&excerpt.index, answer), (answer, &excerpt.index)] {
+    /// Replaces the entries of `partial` with those that git has made of them.
+    pub(super) fn put_back(&mut self, partial: &PartialIndex, answer: &Self) {
+        for (one, other) in [(&partial.index, answer), (answer, &partial.index)] {
             for entry in one.0.entries() {
                 let path = entry.path(&one.0).as_bytes();
                 let content = |entry: &gix::index::Entry| (entry.id, entry.mode, entry.flags);
@@ -56,7 +56,7 @@ impl Index {
                 }
             }
         }
-        self.0.remove_entries(|position, _, _| excerpt.taken[position]);
+        self.0.remove_entries(|position, _, _| partial.taken[position]);
         answer.0.entries().iter().for_each(|entry| self.push(entry, answer));
         self.0.sort_entries();
         self.0.set_timestamp(answer.0.timestamp());
