@@ -64,11 +64,7 @@ impl Repository {
     }
 
     pub(crate) fn open(common_dir: PathBuf, here: Option<Checkout>) -> Result<Self> {
-        let top = match &here {
-            Some(here) if here.git_dir == common_dir => &here.work_tree,
-            _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).unwrap_or(&common_dir),
-        };
-        let config = Config::read(&common_dir, top)?;
+        let config = Config::read(&common_dir, config_directory(&common_dir, here.as_ref()))?;
         let main_work_tree = match (&here, config.values.get("core.worktree")) {
             (Some(here), _) if here.git_dir == common_dir => Some(here.work_tree.clone()),
             _ if config.values.get("core.bare").is_some_and(|bare| is_true(bare)) => None,
@@ -76,19 +72,41 @@ impl Repository {
             _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).map(Path::to_owned),
         };
         let main = main_work_tree.map(|work_tree| Checkout { work_tree, git_dir: common_dir.clone() });
+        Self::from_parts(common_dir, main, here, config)
+    }
+
+    /// The same repository and checkouts with git's config read again, at the cost of one `git config`.
+    ///
+    /// A `Repository` reads the config once, so a long-lived caller needs this to see a new remote.
+    #[doc(hidden)]
+    pub fn reopen(&self) -> Result<Self> {
+        let Inner { common_dir, main, here, sync_note, .. } = &*self.0;
+        let config = Config::read(common_dir, config_directory(common_dir, here.as_ref()))?;
+        let reopened = Self::from_parts(common_dir.clone(), main.clone(), here.clone(), config)?;
+        if let Some(file) = sync_note.get() {
+            reopened.note_syncs_in(file.clone());
+        }
+        Ok(reopened)
+    }
+
+    fn from_parts(
+        common_dir: PathBuf,
+        main: Option<Checkout>,
+        here: Option<Checkout>,
+        config: Config,
+    ) -> Result<Self> {
         let options = gix::open::Options::isolated().open_path_as_is(true).with_trust(gix::sec::Trust::Full);
         let gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
             .map_err(|error| Error::unreadable(common_dir.display(), error))?;
-        let (merge_bases, recent_diffs, sync_note) = Default::default();
         Ok(Self(Arc::new(Inner {
             common_dir,
             main,
             here,
             config,
             gix,
-            merge_bases,
-            recent_diffs,
-            sync_note,
+            merge_bases: Mutex::default(),
+            recent_diffs: Mutex::default(),
+            sync_note: OnceLock::new(),
         })))
     }
 
@@ -176,6 +194,39 @@ impl Repository {
     }
 }
 
+/// Where to run `git config`: in the main checkout, if it can be found without the config.
+fn config_directory<'a>(common_dir: &'a Path, here: Option<&'a Checkout>) -> &'a Path {
+    match here {
+        Some(here) if here.git_dir == common_dir => &here.work_tree,
+        _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).unwrap_or(common_dir),
+    }
+}
+
 fn is_true(value: &[u8]) -> bool {
     !matches!(value.to_ascii_lowercase().as_slice(), b"" | b"0" | b"false" | b"no" | b"off")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reopening_sees_new_config_and_keeps_the_rest() {
+        let folder = tempfile::tempdir().unwrap();
+        let git = |command| Git::new(folder.path(), command).run().unwrap();
+        git("init --quiet");
+        let original = Repository::discover(folder.path()).unwrap().unwrap();
+        original.note_syncs_in(folder.path().join("note"));
+        git("config remote.added.url ../elsewhere");
+        git("config hook.added.event reference-transaction");
+
+        let reopened = original.reopen().unwrap();
+
+        assert_eq!(original.config("remote.added.url"), None);
+        assert_eq!(reopened.config("remote.added.url"), Some(&b"../elsewhere"[..]));
+        assert_eq!(reopened.main_checkout(), original.main_checkout());
+        assert_eq!(reopened.current_checkout(), original.current_checkout());
+        assert_eq!(reopened.sync_note().get(), Some(&folder.path().join("note")));
+        assert!(crate::hooks::settings_that_run_none().contains(&"hook.added.enabled=false".to_owned()));
+    }
 }
