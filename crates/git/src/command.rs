@@ -6,8 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
+use crate::semaphore::{Permit, Semaphore};
 use crate::{Error, Oid, Result};
 
 /// Variables that point git at a repository. A hook has them set; no child of ours may inherit them.
@@ -50,6 +53,37 @@ const ONLY_READ: &[&str] = &[
 /// git maps a large file to compare it, and dies of SIGBUS if someone shortens the file just then.
 const TRIES_AFTER_SIGBUS: usize = 50;
 
+/// Bounds how many git processes run at once. No thread asks for a permit while it holds one, so
+/// this cannot deadlock.
+static PERMITS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new((4 * strawpot_fs::cores()).max(8)));
+
+/// Lives as long as one git process. Dropping it logs the run and returns the permit.
+struct RunGuard {
+    /// Only the subcommand's name: arguments may hold secrets.
+    name: String,
+    started: Instant,
+    permit: Option<Permit<'static>>,
+}
+
+impl Drop for RunGuard {
+    fn drop(&mut self) {
+        let waited = self.permit.as_ref().and_then(|permit| permit.waited).map(tracing::field::debug);
+        tracing::debug!(took = ?self.started.elapsed(), waited, "git {}", self.name);
+    }
+}
+
+/// A git process that has been started, and not yet waited for.
+pub(crate) struct Running {
+    pub(crate) child: Child,
+    guard: RunGuard,
+}
+
+impl Running {
+    pub(crate) fn wait(self) -> Result<Output> {
+        self.child.wait_with_output().map_err(Error::NotInstalled)
+    }
+}
+
 /// One invocation. By default it runs no hook, and syncs the objects and refs that it writes.
 pub(crate) struct Git {
     command: Command,
@@ -57,8 +91,9 @@ pub(crate) struct Git {
     arguments: Vec<std::ffi::OsString>,
     input: Option<Vec<u8>>,
     stdout: Option<std::fs::File>,
-    as_user: bool,
+    disables_hooks: bool,
     may_prompt: bool,
+    needs_permit: bool,
 }
 
 impl Git {
@@ -76,8 +111,9 @@ impl Git {
             arguments: Vec::new(),
             input: None,
             stdout: None,
-            as_user: false,
+            disables_hooks: true,
             may_prompt: false,
+            needs_permit: true,
         }
     }
 
@@ -113,28 +149,49 @@ impl Git {
         self.input(to_records(paths))
     }
 
-    /// Lets the repository's hooks run.
-    pub(crate) fn with_hooks(mut self) -> Self {
-        self.as_user = true;
+    /// Lets the repository's hooks run, for however long they take.
+    pub(crate) fn with_hooks(self) -> Self {
+        self.with_hook_settings().without_permit()
+    }
+
+    /// Leaves out the settings that disable hooks, which `git config` would report in place of the user's.
+    pub(crate) fn with_hook_settings(mut self) -> Self {
+        self.disables_hooks = false;
         self
     }
 
-    /// Stays in the terminal's foreground, where a passphrase can be asked for.
+    /// Keeps git in the terminal's foreground, where it can ask for a passphrase.
     pub(crate) fn may_prompt(mut self) -> Self {
         self.may_prompt = std::io::stdin().is_terminal();
+        // Even without a terminal, a dialog or a hardware key can wait for a person.
+        self.without_permit()
+    }
+
+    /// Exempts a command from the limit on git processes, because it may wait on something else for long.
+    pub(crate) fn without_permit(mut self) -> Self {
+        self.needs_permit = false;
         self
+    }
+
+    /// The subcommand without its options, such as `status`.
+    fn name(&self) -> &str {
+        self.subcommand.first().map_or("", String::as_str)
     }
 
     fn only_reads(&self) -> bool {
-        ONLY_READ.contains(&self.subcommand.first().map_or("", String::as_str))
+        ONLY_READ.contains(&self.name())
     }
 
-    pub(crate) fn spawn(&mut self, stdin: Stdio) -> Result<Child> {
+    /// Starts git. A caller that runs another git before this one ends must use [`Self::without_permit`].
+    pub(crate) fn spawn(&mut self, stdin: Stdio) -> Result<Running> {
+        let permit = self.needs_permit.then(|| PERMITS.acquire());
+        let guard = RunGuard { name: self.name().to_owned(), started: Instant::now(), permit };
+        tracing::trace!("starting git {}", guard.name);
         if !self.only_reads() {
             strawpot_fs::kill_point("git");
         }
         let command = &mut self.command;
-        if !self.as_user {
+        if self.disables_hooks {
             for setting in crate::hooks::settings_that_run_none() {
                 command.arg("-c").arg(setting);
             }
@@ -144,23 +201,25 @@ impl Git {
             // Its own group, so that a Ctrl-C meant for us cannot cut a write short.
             command.process_group(0).env("GIT_TERMINAL_PROMPT", "0");
         }
-        tracing::debug!("git {}", self.subcommand.join(" "));
         command.args(&self.subcommand).args(&self.arguments);
         command
             .stdin(stdin)
             .stdout(self.stdout.take().map_or_else(Stdio::piped, Stdio::from))
             .stderr(Stdio::piped());
-        command.spawn().map_err(|error| match command.get_current_dir() {
+        let child = command.spawn().map_err(|error| match command.get_current_dir() {
             Some(directory) if !directory.is_dir() => Error::unreadable(directory.display(), error),
             _ => Error::NotInstalled(error),
-        })
+        })?;
+        Ok(Running { child, guard })
     }
 
     /// Runs it and returns the output whatever its exit code.
     pub(crate) fn output(&mut self) -> Result<Output> {
         let input = self.input.take();
         let may_repeat = self.only_reads() && input.is_none() && self.stdout.is_none();
-        let mut child = self.spawn(if input.is_some() { Stdio::piped() } else { Stdio::null() })?;
+        let stdin = if input.is_some() { Stdio::piped() } else { Stdio::null() };
+        // The guard also covers the retries below.
+        let Running { mut child, guard: _guard } = self.spawn(stdin)?;
         let stdin = child.stdin.take();
         let mut output = std::thread::scope(|scope| {
             if let Some((mut stdin, input)) = stdin.zip(input) {
@@ -196,7 +255,7 @@ impl Git {
 
     /// For input too large to hold in memory.
     pub(crate) fn run_on(mut self, input: std::fs::File) -> Result<()> {
-        let output = self.spawn(input.into())?.wait_with_output().map_err(Error::NotInstalled)?;
+        let output = self.spawn(input.into())?.wait()?;
         if output.status.success() { Ok(()) } else { Err(self.failure(&output)) }
     }
 
@@ -204,6 +263,28 @@ impl Git {
     pub(crate) fn run_into(mut self, output: std::fs::File) -> Result<()> {
         self.stdout = Some(output);
         self.run().map(drop)
+    }
+
+    /// For a step of a fetch, which is stopped once `limit` has passed.
+    pub(crate) fn run_fetch_step(self, limit: Duration) -> Result<Vec<u8>> {
+        let mut git = self.without_permit();
+        let mut running = git.spawn(Stdio::null())?;
+        let child = &mut running.child;
+        let deadline = Instant::now() + limit;
+        while child.try_wait().map_err(Error::NotInstalled)?.is_none() {
+            if Instant::now() > deadline {
+                // The whole group, transport included; on SIGTERM git removes its locks.
+                let group = rustix::process::Pid::from_child(child);
+                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
+                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::CONT);
+                let _ = child.wait();
+                let message = format!("no answer in {} s", limit.as_secs());
+                return Err(Error::Failed { command: "fetch".to_owned(), message });
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let output = running.wait()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(git.failure(&output)) }
     }
 
     pub(crate) fn run_oid(self) -> Result<Oid> {
@@ -224,7 +305,7 @@ impl Git {
         let stderr = String::from_utf8_lossy(output.stderr.trim_ascii());
         let message =
             if stderr.is_empty() { output.status.to_string() } else { without_credentials(&stderr) };
-        Error::Failed { command: self.subcommand.first().cloned().unwrap_or_default(), message }
+        Error::Failed { command: self.name().to_owned(), message }
     }
 }
 

@@ -21,8 +21,7 @@ pub(crate) struct Config {
 impl Config {
     /// `top` is the main checkout, which a condition may ask for, or else `common_dir`.
     pub(crate) fn read(common_dir: &Path, top: &Path) -> Result<Self> {
-        // With hooks, or our own setting that turns them off would hide the user's.
-        let git = Git::new(top, "config --list -z --show-origin").with_hooks();
+        let git = Git::new(top, "config --list -z --show-origin").with_hook_settings();
         let listing = git.env("GIT_DIR", common_dir).run()?;
         let (mut config, mut records, mut offered) = (Self::default(), records(&listing), None);
         while let Some((origin, record)) = records.next().zip(records.next()) {
@@ -85,7 +84,7 @@ impl Repository {
             return Some(to_path(value));
         }
         // git keeps adding forms that it expands, such as `%(prefix)/` and `:(optional)`.
-        let expanded = self.git("config --type=path --get").with_hooks().arg(key).run_optional();
+        let expanded = self.git("config --type=path --get").with_hook_settings().arg(key).run_optional();
         expanded.ok().flatten().map(|line| line_to_path(&line))
     }
 

@@ -37,6 +37,7 @@ mod refs;
 mod remote;
 mod repository;
 mod reuse;
+mod semaphore;
 mod snapshot;
 mod stash;
 mod status;

@@ -1,13 +1,13 @@
 //! Reading refs, and moving them only from their expected value.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use strawpot_fs::kill_point;
 
-use crate::command::Git;
+use crate::command::{Git, Running};
 use crate::{Checkout, Error, Oid, Repository, Result};
 
 /// How long another process may hold one of git's locks before we give up.
@@ -57,7 +57,7 @@ impl RefUpdate {
 /// Updates whose locks are held. Dropping it, or dying, makes git release them unchanged.
 pub(crate) struct PreparedRefs {
     git: Git,
-    child: Option<Child>,
+    running: Option<Running>,
     repository: Repository,
     names: Vec<String>,
 }
@@ -71,11 +71,11 @@ impl PreparedRefs {
     }
 
     fn finish(&mut self, last_words: &[u8]) -> Result<()> {
-        let Some(mut child) = self.child.take() else { return Ok(()) };
-        if let Some(mut stdin) = child.stdin.take() {
+        let Some(mut running) = self.running.take() else { return Ok(()) };
+        if let Some(mut stdin) = running.child.stdin.take() {
             let _ = stdin.write_all(last_words);
         }
-        let output = child.wait_with_output().map_err(Error::NotInstalled)?;
+        let output = running.wait()?;
         if output.status.success() { Ok(()) } else { Err(self.git.failure(&output)) }
     }
 }
@@ -191,20 +191,22 @@ impl Repository {
         script.push_str("prepare\0");
 
         let subcommand = "update-ref -z --stdin -m";
-        let mut git =
-            checkout.map_or_else(|| self.git(subcommand), |checkout| checkout.git(subcommand)).arg(reason);
+        let git = checkout.map_or_else(|| self.git(subcommand), |checkout| checkout.git(subcommand));
+        // The caller may run other git commands while this one holds the locks, so a permit could deadlock.
+        let mut git = git.arg(reason).without_permit();
         if self.uses_reftable() {
             // All writers share one lock, for which git would wait only a tenth of a second.
             git = git.config(format!("reftable.lockTimeout={}", LOCK_PATIENCE.as_millis()));
         }
-        let mut child = git.spawn(Stdio::piped())?;
+        let mut running = git.spawn(Stdio::piped())?;
+        let child = &mut running.child;
         let sent = child.stdin.as_mut().is_some_and(|stdin| stdin.write_all(script.as_bytes()).is_ok());
         let replies = child.stdout.as_mut().filter(|_| sent).map(BufReader::new);
         let ready = replies.is_some_and(|replies| {
             replies.lines().map_while(std::io::Result::ok).any(|line| line == "prepare: ok")
         });
         let names = updates.iter().map(|update| update.name.clone()).collect();
-        let mut prepared = PreparedRefs { git, child: Some(child), repository: self.clone(), names };
+        let mut prepared = PreparedRefs { git, running: Some(running), repository: self.clone(), names };
         if ready {
             return Ok(prepared);
         }

@@ -1,11 +1,9 @@
 //! Talking to remotes.
 
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 
-use crate::command::Git;
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
 const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
@@ -73,7 +71,7 @@ impl Repository {
     /// Updates the remote-tracking branches, and returns the remote's present default branch if it
     /// tells. Each step is given up after `limit`.
     pub fn fetch(&self, remote: &str, limit: Duration) -> Result<Option<String>> {
-        let heads = run_within(self.git("ls-remote --symref --").arg(remote).arg("HEAD"), limit)?;
+        let heads = self.git("ls-remote --symref --").arg(remote).arg("HEAD").run_fetch_step(limit)?;
         let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
         let branch = values.next().and_then(|value| value.strip_prefix(b"ref: refs/heads/")?.to_str().ok());
         let fetched = self.fetch_refs(remote, None, limit);
@@ -91,30 +89,11 @@ impl Repository {
     fn fetch_refs(&self, remote: &str, refspec: Option<&str>, limit: Duration) -> Result<()> {
         let options =
             "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
-        let fetch = || run_within(self.git(options).arg(remote).args(refspec), limit).map(drop);
+        let fetch = || self.git(options).arg(remote).args(refspec).run_fetch_step(limit).map(drop);
         match fetch() {
             // Another fetch, such as an editor's, has moved the same branch.
             Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => fetch(),
             fetched => fetched,
         }
     }
-}
-
-fn run_within(mut git: Git, limit: Duration) -> Result<Vec<u8>> {
-    let mut child = git.spawn(Stdio::null())?;
-    let deadline = Instant::now() + limit;
-    while child.try_wait().map_err(Error::NotInstalled)?.is_none() {
-        if Instant::now() > deadline {
-            // The whole group, transport included; on SIGTERM git removes its locks.
-            let group = rustix::process::Pid::from_child(&child);
-            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
-            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::CONT);
-            let _ = child.wait();
-            let message = format!("no answer in {} s", limit.as_secs());
-            return Err(Error::Failed { command: "fetch".to_owned(), message });
-        }
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    let output = child.wait_with_output().map_err(Error::NotInstalled)?;
-    if output.status.success() { Ok(output.stdout) } else { Err(git.failure(&output)) }
 }
