@@ -19,7 +19,9 @@ pub(crate) fn on_threads<T: Sync, R: Send>(
     work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
     let (next, results) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
+    let span = tracing::Span::current();
     let take_items = || {
+        let _entered = span.enter();
         while let Some((index, item)) = next.lock().ok().and_then(|mut next| next.next()) {
             let result = work(item);
             let _ = results.lock().map(|mut results| results.push((index, result)));
