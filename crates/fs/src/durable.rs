@@ -10,7 +10,7 @@ use crate::parallel::on_threads;
 use crate::system::{WriteBack, has_one_journal, write_back};
 use crate::{Context, Result, kill_point, walk};
 
-/// They mostly wait for the disk.
+/// How many threads sync at once. They mostly wait for the disk, so the number of cores does not matter.
 const THREADS: usize = 8;
 
 /// Creates `path` and its missing parents, readable by their owner alone.
@@ -18,6 +18,7 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
 }
 
+/// A file's content; `None` if the file, or a folder above it, is missing.
 pub fn read_if_exists(path: &Path) -> Result<Option<Vec<u8>>> {
     optional(fs::read(path)).doing("read", path)
 }
@@ -41,6 +42,7 @@ pub fn write_synced(path: &Path, content: &[u8]) -> Result<()> {
     path.parent().map_or(Ok(()), sync)
 }
 
+/// Moves a file or folder, replacing any file at `to`. Nothing is synced.
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
     kill_point("rename");
     fs::rename(from, to).doing("move a file to", to)
@@ -77,7 +79,7 @@ pub fn sync_in_bulk(folder: &Path, paths: &[PathBuf]) -> Result<()> {
     tempfile::tempfile_in(folder).and_then(|new| new.sync_all()).doing("sync", folder)
 }
 
-/// The same, for all that lies at and below `paths`.
+/// Like [`sync_in_bulk`], for everything at and below `paths`.
 pub fn sync_trees(folder: &Path, paths: &[PathBuf]) -> Result<()> {
     let mut found = Vec::new();
     for path in paths {
@@ -90,7 +92,7 @@ pub fn sync_trees(folder: &Path, paths: &[PathBuf]) -> Result<()> {
 }
 
 fn each_that_is_left(paths: &[PathBuf], work: impl Fn(&File) -> io::Result<()> + Sync) -> Result<()> {
-    // It may be something else by now, and opening a pipe would wait.
+    // A path may have become a pipe by now, and opening a pipe would block.
     let open = |path| OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
     let threads = THREADS.min(paths.len().div_ceil(THREADS));
     let results = on_threads(threads, paths, |path| {

@@ -1,6 +1,9 @@
+//! I/O errors that name their action and path.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// The result of a file operation, whose error names the path.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// An I/O error that knows what was being done, and to which path.
@@ -8,8 +11,11 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[error("Cannot {action} {}: {cause}", path.display())]
 #[non_exhaustive]
 pub struct Error {
+    /// What was attempted, worded to follow "Cannot", such as "create a folder in".
     pub action: &'static str,
+    /// The file or folder that the action was applied to.
     pub path: PathBuf,
+    /// The error that the system reported.
     pub cause: io::Error,
 }
 
@@ -24,7 +30,9 @@ fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
+/// Turns a bare I/O error into an [`Error`].
 pub trait Context<T> {
+    /// Records that the error came from doing `action`, a verb such as "read", to `path`.
     fn doing(self, action: &'static str, path: &Path) -> Result<T>;
 }
 

@@ -3,6 +3,8 @@
 //! This crate is internal to strawpot: the others ask for its exact version, and only [`Error`],
 //! which they pass on, stays compatible.
 
+#![warn(missing_docs)]
+
 mod copy;
 mod damage;
 mod durable;

@@ -1,3 +1,5 @@
+//! Locks between processes, held on a file.
+
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -41,7 +43,7 @@ impl FileLock {
         }
     }
 
-    /// Leaves the file behind on release, as a mark that there is unfinished business.
+    /// Sets whether the file stays behind on release, to tell the next process that work is unfinished.
     pub fn keep_file(&mut self, keep: bool) {
         self.keep_file = keep;
     }

@@ -1,3 +1,5 @@
+//! Telling mounts apart.
+
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -11,7 +13,7 @@ pub fn same_mount(one: &Path, other: &Path) -> Result<bool> {
     Ok(mount(one)? == mount(other)?)
 }
 
-/// The device, and where the kernel tells it the mount: a bind mount keeps its source's device.
+/// The folder's device and, where the kernel reports one, its mount id: a bind mount keeps its device.
 pub(crate) fn mount_of(folder: impl AsFd) -> io::Result<(i128, u64)> {
     let device = i128::from(rustix::fs::fstat(&folder)?.st_dev);
     #[cfg(target_os = "linux")]

@@ -1,7 +1,9 @@
+//! Spreading blocking work over threads.
+
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
-/// How many we may use. Asked once, since the answer is read from several files.
+/// How many cores this process may use. Cached, since the answer is read from several files.
 pub fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     *CORES
@@ -12,7 +14,7 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
     on_threads(cores() + 1, items, work)
 }
 
-/// The caller's thread is one of them, and does the share of any that cannot be started.
+/// Uses at most `most` threads. The caller's is one of them, so the work gets done even if none can start.
 pub(crate) fn on_threads<T: Sync, R: Send>(
     most: usize,
     items: &[T],

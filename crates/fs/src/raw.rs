@@ -30,10 +30,12 @@ impl Stored {
     }
 }
 
+/// Writes a string if `value` is UTF-8, and hex otherwise.
 pub fn serialize<S: Serializer>(value: &impl AsRef<OsStr>, serializer: S) -> Result<S::Ok, S::Error> {
     Stored::new(value.as_ref()).serialize(serializer)
 }
 
+/// Reads either form that [`serialize`] writes.
 pub fn deserialize<'de, D: Deserializer<'de>, T: From<OsString>>(deserializer: D) -> Result<T, D::Error> {
     Stored::deserialize(deserializer)?.restore()
 }
@@ -42,10 +44,12 @@ pub fn deserialize<'de, D: Deserializer<'de>, T: From<OsString>>(deserializer: D
 pub mod list {
     use super::{Deserialize, Deserializer, OsStr, OsString, Serializer, Stored};
 
+    /// Writes a sequence, choosing a string or hex for each value separately.
     pub fn serialize<S: Serializer>(values: &[impl AsRef<OsStr>], serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(values.iter().map(|value| Stored::new(value.as_ref())))
     }
 
+    /// Reads a sequence in which strings and hex may be mixed.
     pub fn deserialize<'de, D: Deserializer<'de>, T: From<OsString>>(
         deserializer: D,
     ) -> Result<Vec<T>, D::Error> {

@@ -14,6 +14,6 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     if !(found.is_file() || (found.file_type().is_char_device() && is_null())) {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
     }
-    // It may have been replaced since.
+    // The file may have been replaced since the check.
     File::options().read(true).custom_flags(O_NONBLOCK | O_NOCTTY).open(path)
 }

@@ -24,7 +24,7 @@ pub fn remove_within(owned: &Path, path: &Path) -> Result<()> {
     optional(remove(owned, path, &mut { usize::MAX })).map(drop).doing("delete", path)
 }
 
-/// The same, but it gives up, and returns false, after deleting `most` files.
+/// Like [`remove_within`], but gives up and returns false after deleting `most` files.
 pub fn remove_if_small(owned: &Path, path: &Path, mut most: usize) -> Result<bool> {
     match optional(remove(owned, path, &mut most)) {
         Err(_) if most == 0 => Ok(false),

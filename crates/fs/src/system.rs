@@ -4,18 +4,19 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// `path` with the user's home folder in place of a leading `~`. `None` if it has none, or there is no home.
+/// `path` with the home folder in place of a leading `~`. `None` without a `~`, or without a home.
 pub fn in_home(path: &Path) -> Option<PathBuf> {
     let rest = path.strip_prefix("~").ok()?;
     Some(Path::new(&std::env::var_os("HOME")?).join(rest))
 }
 
-/// It differs after each start of the machine. Empty where that cannot be known.
+/// A value that differs after each start of the machine. Empty where that cannot be known.
 #[cfg(target_os = "linux")]
 pub fn boot_id() -> Vec<u8> {
     std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
+/// A value that differs after each start of the machine. Empty where that cannot be known.
 #[cfg(not(target_os = "linux"))]
 pub fn boot_id() -> Vec<u8> {
     static ID: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
@@ -33,6 +34,7 @@ pub fn keeps_folder_times(folder: &Path) -> bool {
     rustix::fs::statfs(folder).is_ok_and(|found| EXT4_XFS_BTRFS_TMPFS.contains(&(found.f_type as u32)))
 }
 
+/// Whether a folder's ctime is known to move whenever its names change, which is only so on Linux.
 #[cfg(not(target_os = "linux"))]
 pub fn keeps_folder_times(_folder: &Path) -> bool {
     false

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use crate::error::optional;
 use crate::{Context, Result};
 
+/// The metadata of `path` itself, even if it is a symbolic link; `None` if nothing is there.
 pub fn lstat(path: &Path) -> Result<Option<Metadata>> {
     optional(fs::symlink_metadata(path)).doing("inspect", path)
 }

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+/// A file that is open for writing, and who has it open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Writer {
+    /// The path as it was given to [`find_writer`].
     pub file: PathBuf,
-    /// Its name and id, if we may see them.
+    /// The process's name and id, if we may see them.
     pub process: Option<(String, u32)>,
 }
 
@@ -49,7 +51,7 @@ mod linux {
     /// The libc crate lacks it for glibc.
     const F_SETSIG: libc::c_int = 10;
 
-    /// The kernel grants one only if nobody has the file open for writing, which spares a search.
+    /// The kernel grants a read lease only if nobody has the file open for writing, which spares a search.
     pub(super) fn try_read_lease(file: &Path) -> io::Result<()> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let opened = rustix::fs::open(file, flags, Mode::empty())?;
