@@ -20,7 +20,8 @@ pub(crate) fn on_threads<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
-    let (next, results) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
+    let next = Mutex::new(items.iter().enumerate());
+    let results = Mutex::new(Vec::new());
     let span = tracing::Span::current();
     let take_items = || {
         let _entered = span.enter();

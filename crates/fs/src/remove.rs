@@ -109,7 +109,8 @@ mod tests {
     #[test]
     fn only_what_is_strictly_inside_is_deleted() {
         let dir = tempfile::tempdir().unwrap();
-        let (owned, precious) = (dir.path().join("owned"), dir.path().join("precious"));
+        let owned = dir.path().join("owned");
+        let precious = dir.path().join("precious");
         fs::create_dir_all(owned.join("env/locked")).unwrap();
         fs::create_dir_all(precious.join("deep")).unwrap();
         fs::write(owned.join("env/locked/file"), "").unwrap();

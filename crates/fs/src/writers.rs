@@ -22,7 +22,8 @@ pub fn find_writer<'a>(_files: impl IntoIterator<Item = &'a Path>) -> Option<Wri
 pub fn find_writer<'a>(files: impl IntoIterator<Item = &'a Path>) -> Option<Writer> {
     use std::os::unix::fs::MetadataExt;
 
-    let (mut doubtful, mut certain) = (std::collections::BTreeMap::new(), None);
+    let mut doubtful = std::collections::BTreeMap::new();
+    let mut certain = None;
     for file in files {
         let Some(found) = file.symlink_metadata().ok().filter(|found| found.is_file()) else { continue };
         let Err(refusal) = linux::try_read_lease(file) else { continue };

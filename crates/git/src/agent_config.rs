@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use crate::Repository;
 use crate::config::setting;
 
-const FOR_EVERY_AGENT: &[(&str, &str)] = &[
+const FIXED_SETTINGS: &[(&str, &str)] = &[
     // Without these, a power cut leaves a branch that names empty objects.
     ("core.fsync", "loose-object,reference,index"),
     ("core.fsyncMethod", "batch"),
@@ -20,7 +20,7 @@ const FOR_EVERY_AGENT: &[(&str, &str)] = &[
     ("reftable.lockTimeout", "5000"),
 ];
 /// How the keys begin that say who commits, what and how. Others can hold secrets, and are not copied.
-const OF_COMMITTING: &[&str] = &[
+const COMMIT_KEY_PREFIXES: &[&str] = &[
     "author.",
     "commit.",
     "committer.",
@@ -35,17 +35,18 @@ const OF_COMMITTING: &[&str] = &[
     "user.",
 ];
 /// These describe one checkout, and no other.
-const OF_A_CHECKOUT: &[&str] = &["core.bare", "core.sparse", "core.worktree"];
+const CHECKOUT_KEY_PREFIXES: &[&str] = &["core.bare", "core.sparse", "core.worktree"];
 
 impl Repository {
     /// As lines of a config file. Keys and programs are only of use `on_this_host`.
     pub(crate) fn agent_settings(&self, on_this_host: bool) -> Vec<u8> {
-        let fixed = FOR_EVERY_AGENT.iter().map(|(key, value)| (*key, value.as_bytes()));
+        let fixed = FIXED_SETTINGS.iter().map(|(key, value)| (*key, value.as_bytes()));
         let is_among = |starts: &[&str], key: &str| starts.iter().any(|start| key.starts_with(start));
-        let is_wanted =
-            |key: &&str| on_this_host && is_among(OF_COMMITTING, key) && !is_among(OF_A_CHECKOUT, key);
+        let is_wanted = |key: &&str| {
+            on_this_host && is_among(COMMIT_KEY_PREFIXES, key) && !is_among(CHECKOUT_KEY_PREFIXES, key)
+        };
         let placed =
-            self.keys_set_by_place().filter(is_wanted).filter_map(|key| Some((key, self.config(key)?)));
+            self.location_dependent_keys().filter(is_wanted).filter_map(|key| Some((key, self.config(key)?)));
         placed.chain(fixed).flat_map(|(key, value)| setting(key, value)).collect()
     }
 

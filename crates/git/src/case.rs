@@ -12,7 +12,7 @@ fn folded(path: &Path) -> Vec<u8> {
 }
 
 /// A session can lie on another disk than the project, whose `core.ignorecase` it has all the same.
-pub(crate) fn tells_case_apart(work_tree: &Path) -> bool {
+pub(crate) fn is_case_sensitive(work_tree: &Path) -> bool {
     work_tree.join(".git").exists() && !work_tree.join(".GIT").exists()
 }
 

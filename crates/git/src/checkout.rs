@@ -79,7 +79,7 @@ impl Repository {
     /// The branch that HEAD names in `git_dir`; `None` if it is detached.
     pub fn head_branch(&self, git_dir: &Path) -> Result<Option<String>> {
         let target = if !self.has_plain_refs() {
-            self.ask_in(git_dir, "symbolic-ref --quiet HEAD")?
+            self.query_git_dir(git_dir, "symbolic-ref --quiet HEAD")?
         } else {
             read_if_exists(&git_dir.join("HEAD"))?
                 .and_then(|head| head.strip_prefix(b"ref:").map(<[u8]>::to_vec))
@@ -92,7 +92,7 @@ impl Repository {
     pub fn head_commit(&self, git_dir: &Path) -> Result<Option<Oid>> {
         if !self.has_plain_refs() {
             return self
-                .ask_in(git_dir, "rev-parse --quiet --verify HEAD")?
+                .query_git_dir(git_dir, "rev-parse --quiet --verify HEAD")?
                 .map(|id| Oid::parse(&id))
                 .transpose();
         }
@@ -103,7 +103,7 @@ impl Repository {
     }
 
     /// Asks git about the refs that belong to `git_dir` alone. A worktree that has just gone has none.
-    pub(crate) fn ask_in(&self, git_dir: &Path, command: &str) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn query_git_dir(&self, git_dir: &Path, command: &str) -> Result<Option<Vec<u8>>> {
         match self.git(command).env("GIT_DIR", git_dir).run_optional() {
             Err(_) if !git_dir.join("HEAD").exists() => Ok(None),
             answer => answer,
@@ -143,7 +143,7 @@ impl Repository {
             for (name, operation) in
                 [("CHERRY_PICK_HEAD", Operation::CherryPick), ("REVERT_HEAD", Operation::Revert)]
             {
-                if self.ask_in(git_dir, &format!("rev-parse --quiet --verify {name}"))?.is_some() {
+                if self.query_git_dir(git_dir, &format!("rev-parse --quiet --verify {name}"))?.is_some() {
                     return Ok(Some(operation));
                 }
             }

@@ -35,7 +35,7 @@ const PATHSPEC_VARIABLES: &[&str] =
     &["GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS"];
 
 /// Subcommands that write nothing of ours, so that a crash before one is a crash before the next write.
-const ONLY_READ: &[&str] = &[
+const READ_ONLY_SUBCOMMANDS: &[&str] = &[
     "--version",
     "check-attr",
     "check-ignore",
@@ -179,7 +179,7 @@ impl Git {
     }
 
     fn only_reads(&self) -> bool {
-        ONLY_READ.contains(&self.name())
+        READ_ONLY_SUBCOMMANDS.contains(&self.name())
     }
 
     /// Starts git. A caller that runs another git before this one ends must use [`Self::without_permit`].
@@ -192,7 +192,7 @@ impl Git {
         }
         let command = &mut self.command;
         if self.disables_hooks {
-            for setting in crate::hooks::settings_that_run_none() {
+            for setting in crate::hooks::disabling_settings() {
                 command.arg("-c").arg(setting);
             }
         }

@@ -138,7 +138,7 @@ impl Repository {
 
     /// For each base, ours and theirs, all trees: two commits to merge. `--merge-base` needs git 2.40, and
     /// two children of one root say the same to 2.38. The same trees give the same commits.
-    pub(crate) fn as_commits(&self, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Oid)>> {
+    pub(crate) fn wrap_in_commits(&self, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Oid)>> {
         let mut missing = BTreeMap::new();
         let mut scaffold = |tree: Oid, parent: Option<Oid>| {
             let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();

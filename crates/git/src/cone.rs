@@ -8,8 +8,8 @@ use bstr::ByteSlice;
 use crate::command::to_path;
 use crate::{Checkout, Result};
 
-pub(crate) const FULL: &[&str] = &["core.sparseCheckout=false", "core.untrackedCache=false"];
-pub(crate) const SPARSE: &[&str] = &[
+pub(crate) const FULL_CHECKOUT: &[&str] = &["core.sparseCheckout=false", "core.untrackedCache=false"];
+pub(crate) const SPARSE_CHECKOUT: &[&str] = &[
     "core.sparseCheckout=true",
     "core.sparseCheckoutCone=true",
     "index.sparse=true",

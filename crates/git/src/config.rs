@@ -15,7 +15,7 @@ pub(crate) struct Config {
     /// The files of the `includeIf` sections whose condition holds.
     pub(crate) conditional: Vec<PathBuf>,
     /// The keys whose value comes from one of those, or from the checkout's own `config.worktree`.
-    pub(crate) set_by_place: BTreeSet<String>,
+    pub(crate) location_dependent: BTreeSet<String>,
 }
 
 impl Config {
@@ -23,7 +23,9 @@ impl Config {
     pub(crate) fn read(common_dir: &Path, top: &Path) -> Result<Self> {
         let git = Git::new(top, "config --list -z --show-origin").with_hook_settings();
         let listing = git.env("GIT_DIR", common_dir).run()?;
-        let (mut config, mut records, mut offered) = (Self::default(), records(&listing), None);
+        let mut config = Self::default();
+        let mut records = records(&listing);
+        let mut offered = None;
         while let Some((origin, record)) = records.next().zip(records.next()) {
             let (key, value) = record.split_once_str("\n").unwrap_or((record, b"true"));
             let key = key.to_str_lossy().into_owned();
@@ -37,9 +39,9 @@ impl Config {
             let includes = key.starts_with("includeif.") || (is_conditional && key == "include.path");
             offered = includes.then(|| (origin, to_path(value)));
             if is_conditional || file.ends_with("config.worktree") {
-                config.set_by_place.insert(key.clone());
+                config.location_dependent.insert(key.clone());
             } else {
-                config.set_by_place.remove(&key);
+                config.location_dependent.remove(&key);
             }
             config.values.insert(key, value.to_vec());
         }

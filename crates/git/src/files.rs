@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context, remove_within, rename};
 
 use crate::command::Git;
-use crate::cone::{FULL, SPARSE, cone_patterns};
+use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT, cone_patterns};
 use crate::index::ScratchIndex;
 use crate::{Checkout, Oid, Repository, Result, Wear};
 
@@ -34,7 +34,7 @@ impl Repository {
                 Some(from) => index.git("read-tree -m -u --no-recurse-submodules")?.oid(from),
                 None => index.git("read-tree --reset -u --no-recurse-submodules")?,
             };
-            self.in_parallel(read).oid(commit).run().map(drop)
+            self.with_checkout_workers(read).oid(commit).run().map(drop)
         })
     }
 
@@ -57,12 +57,12 @@ impl Repository {
             }
         }
         let checkout = Checkout { work_tree: files.work_tree.to_owned(), git_dir };
-        let settings = if files.cone.is_empty() { FULL } else { SPARSE };
+        let settings = if files.cone.is_empty() { FULL_CHECKOUT } else { SPARSE_CHECKOUT };
         let file = files.index_dir.join("index");
         let result = ScratchIndex::copy_of(&file, self, &checkout, &checkout.git_dir).and_then(|index| {
             let index = index.with_settings(settings);
             work(&index)?;
-            Ok(rename(&index.written()?, &file)?)
+            Ok(rename(&index.flush()?, &file)?)
         });
         remove_within(files.index_dir, &checkout.git_dir)?;
         result
@@ -76,7 +76,7 @@ impl Repository {
     }
 
     /// One checkout worker for each core, unless the user has chosen a number.
-    pub(crate) fn in_parallel(&self, git: Git) -> Git {
+    pub(crate) fn with_checkout_workers(&self, git: Git) -> Git {
         if self.config("checkout.workers").is_some() { git } else { git.config("checkout.workers=0") }
     }
 }

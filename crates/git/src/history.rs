@@ -85,7 +85,7 @@ impl Repository {
         let output = self
             .git_with_attributes("diff-tree -r -z -M --numstat")
             // It would read the whole index, only for attributes that are on disk too.
-            .env("GIT_INDEX_FILE", self.own_dir().join("no-index"))
+            .env("GIT_INDEX_FILE", self.strawpot_dir().join("no-index"))
             .oid(before)
             .oid(after)
             .arg("--")

@@ -25,7 +25,7 @@ pub(crate) fn note_configured<'a>(keys: impl Iterator<Item = &'a str>) {
     CONFIGURED.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
 }
 
-pub(crate) fn settings_that_run_none() -> Vec<String> {
+pub(crate) fn disabling_settings() -> Vec<String> {
     let configured = CONFIGURED.lock().unwrap_or_else(PoisonError::into_inner);
     let names = OUR_EVENTS.iter().copied().chain(configured.iter().map(String::as_str));
     let disabled = names.map(|name| format!("hook.{name}.enabled=false"));

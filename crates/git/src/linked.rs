@@ -46,7 +46,7 @@ impl LinkedWorktree {
     /// `name` is its folder under `.git/worktrees`, and must never be used twice.
     pub fn new(repository: &Repository, name: &str, path: &Path) -> Self {
         let git_dir = repository.common_dir().join("worktrees").join(name);
-        let draft = repository.own_dir().join(format!("{name}.draft"));
+        let draft = repository.strawpot_dir().join(format!("{name}.draft"));
         Self {
             repository: repository.clone(),
             checkout: Checkout { work_tree: path.to_owned(), git_dir },
@@ -75,7 +75,7 @@ impl LinkedWorktree {
         }
         // git removes the `worktrees` folder whenever it is empty.
         repository.retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))?;
-        sync_place(self.git_dir())
+        sync_git_dir_path(self.git_dir())
     }
 
     /// Makes the folder and its git directory name each other again, after either was moved.
@@ -96,7 +96,7 @@ impl LinkedWorktree {
             .checkout
             .git("read-tree --reset -u --no-recurse-submodules HEAD")
             .config("core.splitIndex=false");
-        self.repository.in_parallel(git).config("core.ignoreStat=false").run()?;
+        self.repository.with_checkout_workers(git).config("core.ignoreStat=false").run()?;
         let written =
             ["index", "config.worktree", "info/sparse-checkout"].map(|name| self.git_dir().join(name));
         Ok(sync_all(&written)?)
@@ -104,30 +104,30 @@ impl LinkedWorktree {
 
     /// Takes a copy of the index in `index_dir`, which describes files that are already there.
     pub fn take_index(&self, index_dir: &Path) -> Result<()> {
-        crate::index::Marks::copy(index_dir, self.git_dir());
+        crate::index::FolderMarks::copy(index_dir, self.git_dir());
         crate::index::install_index(&self.repository, &index_dir.join("index"), self.git_dir())
     }
 
     pub fn unregister(&self) -> Result<()> {
-        let own_dir = self.repository.own_dir();
-        remove_within(&own_dir, &self.draft)?;
+        let strawpot_dir = self.repository.strawpot_dir();
+        remove_within(&strawpot_dir, &self.draft)?;
         if self.git_dir().exists() {
             self.repository.retry_if_parent_vanishes(&self.draft, || rename(self.git_dir(), &self.draft))?;
-            remove_within(&own_dir, &self.draft)?;
+            remove_within(&strawpot_dir, &self.draft)?;
         }
         self.repository.remove_refs_of(&self.draft)?;
         self.repository.remove_refs_of(self.git_dir())?;
         WorktreeConfig::release(&self.repository)?;
         // Each goes only if it is empty.
         let _ = fs::remove_dir(self.repository.common_dir().join("worktrees"));
-        let _ = fs::remove_dir(own_dir);
+        let _ = fs::remove_dir(strawpot_dir);
         Ok(())
     }
 }
 
 impl Repository {
     /// strawpot's folder in the git directory. It exists only while something is in it.
-    pub(crate) fn own_dir(&self) -> PathBuf {
+    pub(crate) fn strawpot_dir(&self) -> PathBuf {
         self.common_dir().join("strawpot")
     }
 
@@ -157,7 +157,7 @@ impl Repository {
         let mut paths =
             BTreeSet::from_iter([children(git_dir)?, own_refs, vec![git_dir.to_owned()]].concat());
         paths.retain(|path| !path.is_symlink());
-        self.share(&paths);
+        self.make_shared(&paths);
         self.sync_reftables(&[git_dir.to_owned()])?;
         Ok(sync_all(&[Vec::from_iter(paths), others.to_vec()].concat())?)
     }
@@ -171,7 +171,7 @@ impl Repository {
         loop {
             // If the parent cannot be made, the action reports why.
             let _ = path.parent().map(fs::create_dir);
-            self.share(path.parent());
+            self.make_shared(path.parent());
             match action() {
                 Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound && tries < 20 => tries += 1,
                 result => return Ok(result?),
@@ -197,7 +197,7 @@ impl Repository {
             head: self.head_commit(git_dir)?,
             branch: self.head_branch(git_dir)?,
             paused: self.paused_operation(git_dir)?,
-            left_behind: log.departures().filter(|id| self.has_object(*id)).collect(),
+            left_behind: log.detached_commits_left().filter(|id| self.has_object(*id)).collect(),
             worktrees: Vec::new(),
             made_here: log.made_here().collect(),
             visited: log.visited().collect(),
@@ -220,7 +220,7 @@ impl Repository {
 
 /// Syncs a git directory's list of names, and the way to it from the common one. The record, which is
 /// synced anyway, may be on another disk.
-pub(crate) fn sync_place(git_dir: &Path) -> Result<()> {
+pub(crate) fn sync_git_dir_path(git_dir: &Path) -> Result<()> {
     Ok(sync_all(&Vec::from_iter(git_dir.ancestors().take(3).map(Path::to_owned)))?)
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use crate::merge::{MERGE_TREE, run_marked};
+use crate::merge::{MERGE_TREE, run_merge_tree};
 use crate::{Entry, Oid, Repository, Result};
 
 /// Larger files are not read into memory to look for markers.
@@ -23,10 +23,10 @@ impl Repository {
     /// Merges two trees from the tree `base`, or without one, two commits from their merge base.
     pub fn merge_marked(&self, base: Option<Oid>, ours: Oid, theirs: Oid) -> Result<Marked> {
         let (ours, theirs) = match base {
-            Some(base) => self.as_commits(&[[base, ours, theirs]])?[0],
+            Some(base) => self.wrap_in_commits(&[[base, ours, theirs]])?[0],
             None => (ours, theirs),
         };
-        Ok(run_marked(self.git_with_attributes(MERGE_TREE), ours, theirs)?.0)
+        Ok(run_merge_tree(self.git_with_attributes(MERGE_TREE), ours, theirs)?.0)
     }
 
     /// The merged tree, with each conflicting path as the tree `answer` has it.
@@ -64,7 +64,8 @@ impl Repository {
     /// The files that differ between the commits `from` and `to`, and have a marker from
     /// [`Self::merge_marked`] in `to`. Its label is a commit of this repository, so no example passes for one.
     pub fn files_with_our_markers(&self, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
-        let (tree, mut found) = (self.tree_of(to)?, Vec::new());
+        let tree = self.tree_of(to)?;
+        let mut found = Vec::new();
         for change in self.diff_trees(self.tree_of(from)?, tree)? {
             let is_ours = |line: &[u8]| {
                 let label =

@@ -52,13 +52,13 @@ impl Repository {
         if theirs == base {
             return Ok(Merged::Clean(ours));
         }
-        let (ours, theirs) = self.as_commits(&[[base, ours, theirs]])?[0];
+        let (ours, theirs) = self.wrap_in_commits(&[[base, ours, theirs]])?[0];
         run_merge(git, ours, theirs)
     }
 
     /// Many merges of trees, each given as base, ours and theirs, in one git process.
     pub fn merge_many(&self, merges: &[[Oid; 3]]) -> Result<Vec<Merged>> {
-        let pairs = self.as_commits(merges)?;
+        let pairs = self.wrap_in_commits(merges)?;
         let input =
             pairs.iter().flat_map(|(ours, theirs)| format!("{ours} {theirs}\n").into_bytes()).collect();
         let git = || self.git_with_attributes(MERGE_TREE);
@@ -86,7 +86,7 @@ impl Repository {
 }
 
 fn run_merge(git: Git, ours: Oid, theirs: Oid) -> Result<Merged> {
-    let (marked, clean) = run_marked(git, ours, theirs)?;
+    let (marked, clean) = run_merge_tree(git, ours, theirs)?;
     Ok(if clean {
         Merged::Clean(marked.tree)
     } else {
@@ -95,7 +95,7 @@ fn run_merge(git: Git, ours: Oid, theirs: Oid) -> Result<Merged> {
 }
 
 /// Also tells whether it was clean: a conflict need not lie in any one path.
-pub(crate) fn run_marked(git: Git, ours: Oid, theirs: Oid) -> Result<(Marked, bool)> {
+pub(crate) fn run_merge_tree(git: Git, ours: Oid, theirs: Oid) -> Result<(Marked, bool)> {
     let mut git = git.oid(ours).oid(theirs);
     let output = git.output()?;
     let mut records = records(&output.stdout);

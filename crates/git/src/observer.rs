@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context, lstat_within, remove_within, rename};
 
 use crate::command::to_records;
-use crate::cone::{FULL, SPARSE};
-use crate::index::{Index, Marks, ScratchIndex, copy_index, install_index};
+use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT};
+use crate::index::{FolderMarks, Index, ScratchIndex, copy_index, install_index};
 use crate::{Checkout, Oid, Repository, Result};
 
 /// Lists the paths that [`Observer::apply`] changed. If the agent takes such a change back, the file
@@ -25,7 +25,7 @@ pub struct Observer {
 impl Observer {
     /// `name` must never be used twice.
     pub fn new(repository: &Repository, name: &str) -> Self {
-        Self { repository: repository.clone(), git_dir: repository.own_dir().join(name) }
+        Self { repository: repository.clone(), git_dir: repository.strawpot_dir().join(name) }
     }
 
     pub fn exists(&self) -> bool {
@@ -45,16 +45,17 @@ impl Observer {
                 strawpot_fs::write_synced(&self.cone_file(), &std::fs::read(&cone).doing("read", &cone)?)?;
             }
             copy_index(&source.join("index"), &draft)?;
-            Marks::copy(source, &self.git_dir);
+            FolderMarks::copy(source, &self.git_dir);
         } else {
-            let git = self.repository.git("read-tree").config("core.splitIndex=false").config(FULL[0]);
+            let git =
+                self.repository.git("read-tree").config("core.splitIndex=false").config(FULL_CHECKOUT[0]);
             git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
         }
         let settings = self.git_dir.join(AGENT_CONFIG);
         std::fs::write(&settings, self.repository.agent_settings(true)).doing("write", &settings)?;
         self.repository.finish_git_dir(&self.git_dir, &[])?;
         rename(&draft, &self.git_dir.join("index"))?;
-        crate::linked::sync_place(&self.git_dir)
+        crate::linked::sync_git_dir_path(&self.git_dir)
     }
 
     /// The variable that an agent's git needs in a linked worktree.
@@ -69,10 +70,10 @@ impl Observer {
     }
 
     pub fn remove(&self) -> Result<()> {
-        let own_dir = self.repository.own_dir();
+        let strawpot_dir = self.repository.strawpot_dir();
         self.repository.remove_refs_of(&self.git_dir)?;
-        remove_within(&own_dir, &self.git_dir)?;
-        let _ = std::fs::remove_dir(own_dir);
+        remove_within(&strawpot_dir, &self.git_dir)?;
+        let _ = std::fs::remove_dir(strawpot_dir);
         Ok(())
     }
 
@@ -85,7 +86,7 @@ impl Observer {
     }
 
     pub(crate) fn scratch_index(&self, work_tree: &Path, scratch: &Path) -> Result<ScratchIndex> {
-        let settings = if self.cone_file().exists() { SPARSE } else { FULL };
+        let settings = if self.cone_file().exists() { SPARSE_CHECKOUT } else { FULL_CHECKOUT };
         Ok(ScratchIndex::copy(&self.repository, &self.checkout(work_tree), scratch)?.with_settings(settings))
     }
 
@@ -96,7 +97,7 @@ impl Observer {
         let paths = self.repository.changed_paths(from, to)?;
         strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &to_records(paths))?;
         // From here on these are the files as they were handed over, force-added ones included.
-        install_index(&self.repository, &index.written()?, &self.git_dir)
+        install_index(&self.repository, &index.flush()?, &self.git_dir)
     }
 
     /// Has `git diff` under the agent's `git_dir` show `new_files` too, which it would call untracked.
@@ -110,7 +111,7 @@ impl Observer {
         if new_files.is_empty() {
             return Ok(());
         }
-        let settings = if self.cone_file().exists() { SPARSE } else { FULL };
+        let settings = if self.cone_file().exists() { SPARSE_CHECKOUT } else { FULL_CHECKOUT };
         let index = ScratchIndex::copy_of(
             &git_dir.join("index"),
             &self.repository,
@@ -120,7 +121,7 @@ impl Observer {
         let index = index.with_settings(settings);
         let add = index.git("add --intent-to-add --force --pathspec-from-file=- --pathspec-file-nul")?;
         add.env("GIT_LITERAL_PATHSPECS", "1").input_paths(new_files).run()?;
-        install_index(&self.repository, &index.written()?, git_dir)
+        install_index(&self.repository, &index.flush()?, git_dir)
     }
 
     /// Gives the present time to the files that differ from `source`'s, or are newer there.
@@ -129,8 +130,9 @@ impl Observer {
     /// take its outputs for up to date with them.
     pub fn outdate_caches(&self, work_tree: &Path, source: &Checkout) -> Result<()> {
         let read = |git_dir: &Path| Index::read(&self.repository, &git_dir.join("index"));
-        let (ours, theirs) = (read(&self.git_dir)?, read(&source.git_dir)?);
-        for path in ours.behind(&theirs).chain(crate::status::uncommitted(source, &[])?) {
+        let ours = read(&self.git_dir)?;
+        let theirs = read(&source.git_dir)?;
+        for path in ours.outdated_by(&theirs).chain(crate::status::uncommitted(source, &[])?) {
             if lstat_within(work_tree, &path)?.is_some_and(|found| found.is_file()) {
                 let file = work_tree.join(path);
                 std::fs::File::open(&file)

@@ -21,19 +21,19 @@ fn shared_mode(setting: &str, mode: u32, is_folder: bool) -> Option<u32> {
 
 impl Repository {
     /// Shares `folder`, the files at its top and all folders below.
-    pub(crate) fn share_all(&self, folder: &Path) {
+    pub(crate) fn make_all_shared(&self, folder: &Path) {
         if self.config("core.sharedrepository").is_some() {
             let _ = strawpot_fs::walk(folder, |path, found| {
                 // A file with several names is the user's, under one of ours.
                 let is_ours = found.is_dir() || (path.parent() == Some(folder) && found.nlink() == 1);
-                self.share(is_ours.then_some(path));
+                self.make_shared(is_ours.then_some(path));
                 Ok(true)
             });
         }
     }
 
     /// It fails only for what another user made, and has shared already.
-    pub(crate) fn share(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+    pub(crate) fn make_shared(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         let Some(setting) = self.config("core.sharedrepository") else { return };
         for path in paths {
             if let Ok(found) = fs::symlink_metadata(&path)

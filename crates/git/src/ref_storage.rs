@@ -98,7 +98,8 @@ impl Repository {
     /// Clears what a killed git left on a ref, or on the refs below it. Only for refs that no one else writes.
     #[doc(hidden)]
     pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
-        let (top, path) = (self.refs_dir(), self.refs_dir().join(name));
+        let top = self.refs_dir();
+        let path = self.refs_dir().join(name);
         // A reftable's lock is everyone's. A live git has it open, which only Linux can tell.
         let shared = cfg!(target_os = "linux").then(|| top.join("reftable/tables.list.lock"));
         clear_stale_locks(
@@ -120,7 +121,7 @@ impl Repository {
         let folder = self.refs_dir_of(git_dir);
         let innermost = folder.join(if self.uses_reftable() { "reftable" } else { "" });
         fs::create_dir_all(&innermost).doing("create", &innermost)?;
-        self.share([folder.parent().unwrap_or(&folder), &folder, &innermost]);
+        self.make_shared([folder.parent().unwrap_or(&folder), &folder, &innermost]);
         Ok(folder)
     }
 }
@@ -136,7 +137,7 @@ pub(crate) fn clear_stale_locks(owner: &Path, locks: impl IntoIterator<Item = Pa
     let stamp = |lock: &Path| lock.symlink_metadata().ok().map(|found| (found.ino(), changed_at(&found)));
     let locks = Vec::from_iter(locks.into_iter().filter_map(|lock| Some((stamp(&lock)?, lock))));
     let is_there = |(seen, lock): &&(_, PathBuf)| stamp(lock) == Some(*seen);
-    if !happens_soon(|| !locks.iter().any(|lock| is_there(&lock))) {
+    if !wait_briefly_for(|| !locks.iter().any(|lock| is_there(&lock))) {
         for (_, lock) in
             locks.iter().filter(|(_, lock)| find_writer([lock.as_path()]).is_none()).filter(is_there)
         {
@@ -147,7 +148,7 @@ pub(crate) fn clear_stale_locks(owner: &Path, locks: impl IntoIterator<Item = Pa
 }
 
 /// Waits as long as it takes a git that outlived the process that started it to let go of its locks.
-pub(crate) fn happens_soon(has_happened: impl Fn() -> bool) -> bool {
+pub(crate) fn wait_briefly_for(has_happened: impl Fn() -> bool) -> bool {
     let deadline = Instant::now() + Duration::from_secs(1);
     while !has_happened() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(5));

@@ -8,8 +8,8 @@ use strawpot_fs::read_if_exists;
 use crate::{Oid, Repository, Result, branch_ref};
 
 /// How a reflog's message begins, or what it holds, when git has made the commit.
-const MAKING: &[&str] = &["commit", "cherry-pick", "revert", "am:", "strawpot: land"];
-const REMAKING: &[&str] =
+const COMMIT_PREFIXES: &[&str] = &["commit", "cherry-pick", "revert", "am:", "strawpot: land"];
+const COMMIT_PHRASES: &[&str] =
     &["(pick)", "(continue)", "(edit)", "(reword)", "(squash)", "(fixup)", "Merge made by"];
 
 /// Each value that a ref has had, with git's word for why.
@@ -35,7 +35,7 @@ impl Reflog {
     }
 
     /// The detached commits that this HEAD has been moved away from.
-    pub(crate) fn departures(&self) -> impl Iterator<Item = Oid> {
+    pub(crate) fn detached_commits_left(&self) -> impl Iterator<Item = Oid> {
         self.switches().filter_map(|(from, _)| Oid::parse(from).ok())
     }
 
@@ -47,8 +47,8 @@ impl Reflog {
     pub(crate) fn made_here(&self) -> impl Iterator<Item = Oid> {
         let is_made = |message: &[u8]| {
             !message.ends_with(b": fast-forward")
-                && (MAKING.iter().any(|start| message.starts_with_str(start))
-                    || REMAKING.iter().any(|word| message.contains_str(word)))
+                && (COMMIT_PREFIXES.iter().any(|start| message.starts_with_str(start))
+                    || COMMIT_PHRASES.iter().any(|word| message.contains_str(word)))
         };
         self.0.iter().filter(move |(_, message)| is_made(message)).map(|(id, _)| *id)
     }
@@ -65,7 +65,7 @@ impl Repository {
         // No ref's name has a space.
         let command =
             format!("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs {name} --");
-        let listing = self.ask_in(git_dir, &command)?.unwrap_or_default();
+        let listing = self.query_git_dir(git_dir, &command)?.unwrap_or_default();
         let entries = listing.lines().rev().filter_map(|line| line.split_once_str("\t"));
         entries
             .map(|(id, message)| Ok((Oid::parse(id)?, message.to_vec())))

@@ -11,7 +11,7 @@ use crate::command::{Git, Running};
 use crate::{Checkout, Error, Oid, Repository, Result};
 
 /// How long another process may hold one of git's locks before we give up.
-pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
@@ -70,10 +70,10 @@ impl PreparedRefs {
         self.repository.sync_refs(self.names.iter().map(String::as_str))
     }
 
-    fn finish(&mut self, last_words: &[u8]) -> Result<()> {
+    fn finish(&mut self, final_input: &[u8]) -> Result<()> {
         let Some(mut running) = self.running.take() else { return Ok(()) };
         if let Some(mut stdin) = running.child.stdin.take() {
-            let _ = stdin.write_all(last_words);
+            let _ = stdin.write_all(final_input);
         }
         let output = running.wait()?;
         if output.status.success() { Ok(()) } else { Err(self.git.failure(&output)) }
@@ -149,7 +149,7 @@ impl Repository {
         if updates.iter().any(|update| update.new.is_some()) {
             self.sync_objects()?;
         }
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
             let error = match self.try_prepare_refs(checkout, updates, reason) {
                 Ok(prepared) => return Ok(prepared),
@@ -196,7 +196,7 @@ impl Repository {
         let mut git = git.arg(reason).without_permit();
         if self.uses_reftable() {
             // All writers share one lock, for which git would wait only a tenth of a second.
-            git = git.config(format!("reftable.lockTimeout={}", LOCK_PATIENCE.as_millis()));
+            git = git.config(format!("reftable.lockTimeout={}", LOCK_TIMEOUT.as_millis()));
         }
         let mut running = git.spawn(Stdio::piped())?;
         let child = &mut running.child;

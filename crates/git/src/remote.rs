@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
-const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
+const USUAL_DEFAULT_BRANCHES: [&str; 2] = ["main", "master"];
 
 #[doc(hidden)]
 impl Repository {
@@ -44,7 +44,8 @@ impl Repository {
             self.config(&format!("branch.{branch}.merge"))
                 .is_some_and(|merge| merge != branch_ref(branch).as_bytes())
         };
-        let branches = current.filter(follows_another).into_iter().chain(USUAL_DEFAULTS).chain(current);
+        let branches =
+            current.filter(follows_another).into_iter().chain(USUAL_DEFAULT_BRANCHES).chain(current);
         let mut names = branches
             .filter_map(remote_of)
             .chain(self.config("checkout.defaultremote").and_then(|name| name.to_str().ok()));
@@ -59,7 +60,8 @@ impl Repository {
         let prefix = format!("refs/remotes/{remote}/");
         let head =
             self.git("symbolic-ref --quiet").arg(format!("{prefix}HEAD")).run_optional()?.unwrap_or_default();
-        for branch in head.trim_ascii().to_str_lossy().strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULTS)
+        for branch in
+            head.trim_ascii().to_str_lossy().strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULT_BRANCHES)
         {
             if self.read_ref(&format!("{prefix}{branch}"))?.is_some() {
                 return Ok(Some(branch.to_owned()));

@@ -37,12 +37,12 @@ impl Repository {
     pub fn discover(directory: &Path) -> Result<Option<Self>> {
         std::thread::scope(|scope| {
             let recent = scope.spawn(require_recent_git);
-            let found = Self::ask_git_for(directory);
+            let found = Self::find_with_git(directory);
             recent.join().unwrap_or(Ok(())).and(found)
         })
     }
 
-    fn ask_git_for(directory: &Path) -> Result<Option<Self>> {
+    fn find_with_git(directory: &Path) -> Result<Option<Self>> {
         let mut probe = Git::new(directory, "rev-parse --is-inside-work-tree --show-cdup --absolute-git-dir");
         let output = probe.output()?;
         if !output.status.success() {
@@ -140,8 +140,8 @@ impl Repository {
     }
 
     /// The keys that may have another value, or none, in a session's folder.
-    pub(crate) fn keys_set_by_place(&self) -> impl Iterator<Item = &str> {
-        self.0.config.set_by_place.iter().map(String::as_str)
+    pub(crate) fn location_dependent_keys(&self) -> impl Iterator<Item = &str> {
+        self.0.config.location_dependent.iter().map(String::as_str)
     }
 
     pub(crate) fn config_keys(&self) -> impl Iterator<Item = &str> {
@@ -177,7 +177,7 @@ impl Repository {
         self.0.gix.objects.object_hash()
     }
 
-    pub(crate) fn null(&self) -> Oid {
+    pub(crate) fn null_id(&self) -> Oid {
         Oid(self.hash_kind().null())
     }
 
@@ -227,6 +227,6 @@ mod tests {
         assert_eq!(reopened.main_checkout(), original.main_checkout());
         assert_eq!(reopened.current_checkout(), original.current_checkout());
         assert_eq!(reopened.sync_note().get(), Some(&folder.path().join("note")));
-        assert!(crate::hooks::settings_that_run_none().contains(&"hook.added.enabled=false".to_owned()));
+        assert!(crate::hooks::disabling_settings().contains(&"hook.added.enabled=false".to_owned()));
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context, lstat, lstat_within, read_if_exists, remove_within, same_mount};
 
 use crate::command::to_path;
-use crate::index::{Index, Marks, Scan};
+use crate::index::{FolderMarks, Index, Scan};
 use crate::{Error, Files, Oid, Repository, Result};
 
 /// What a used checkout has that a fresh one would not, and the other way round.
@@ -23,26 +23,26 @@ pub struct Wear {
 }
 
 /// What git would give a folder that it makes here.
-struct Fresh {
+struct NewFolder {
     folder: Metadata,
-    attributes: usize,
+    xattr_list_size: usize,
 }
 
-fn attributes_of(folder: &Path) -> usize {
+fn xattr_list_size(folder: &Path) -> usize {
     rustix::fs::llistxattr(folder, &mut [0_u8; 0][..]).unwrap_or(0)
 }
 
-impl Fresh {
+impl NewFolder {
     fn probe(beside: &Path) -> Result<Self> {
         let probe = beside.join("probe");
         remove_within(beside, &probe)?;
         let folder = fs::create_dir(&probe).and_then(|()| fs::metadata(&probe)).doing("create", &probe)?;
-        Ok(Self { folder, attributes: attributes_of(&probe) })
+        Ok(Self { folder, xattr_list_size: xattr_list_size(&probe) })
     }
 
     fn is_like(&self, folder: &Path, found: &Metadata) -> bool {
         let traits = |folder: &Metadata| (folder.mode(), folder.uid(), folder.gid());
-        traits(found) == traits(&self.folder) && attributes_of(folder) == self.attributes
+        traits(found) == traits(&self.folder) && xattr_list_size(folder) == self.xattr_list_size
     }
 }
 
@@ -68,8 +68,8 @@ impl Repository {
     /// Compares the files with their index. `thorough` also checks every tracked file to the
     /// nanosecond, where git would look at seconds and at one bit of the mode.
     pub fn wear(&self, files: Files<'_>, thorough: bool) -> Result<Wear> {
-        let (index, fresh) =
-            (Index::read(self, &files.index_dir.join("index"))?, Fresh::probe(files.index_dir)?);
+        let index = Index::read(self, &files.index_dir.join("index"))?;
+        let fresh = NewFolder::probe(files.index_dir)?;
         let top = fs::symlink_metadata(files.work_tree).doing("inspect", files.work_tree)?;
         if !fresh.is_like(files.work_tree, &top) {
             return Err(Error::unreadable(files.work_tree.display(), "its mode or owner was changed"));
@@ -78,7 +78,7 @@ impl Repository {
             Ok(false) => Err(Error::unreadable(folder.display(), "it is a mount point")),
             _ => Ok(fresh.is_like(folder, found)),
         };
-        let marks = Marks::read(files.index_dir).unwrap_or_default();
+        let marks = FolderMarks::read(files.index_dir).unwrap_or_default();
         let scan = Scan {
             index: &index,
             work_tree: files.work_tree,
@@ -103,7 +103,11 @@ impl Repository {
     /// Notes the folders of a checkout that nobody has touched yet. Those that then stay as they are
     /// need not be listed again, by [`Self::wear`] or by capture.
     pub fn mark_folders(&self, files: Files<'_>) -> Result<()> {
-        Marks::write(&Index::read(self, &files.index_dir.join("index"))?, files.work_tree, files.index_dir)
+        FolderMarks::write(
+            &Index::read(self, &files.index_dir.join("index"))?,
+            files.work_tree,
+            files.index_dir,
+        )
     }
 
     /// Whether a checkout of `from` can become one of `to` by changing only the files that differ.

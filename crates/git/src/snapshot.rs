@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{lstat, lstat_within};
 
-use crate::case::tells_case_apart;
+use crate::case::is_case_sensitive;
 use crate::command::{records, to_path};
-use crate::index::{Index, Marks, Scan, ScratchIndex, install_index};
+use crate::index::{FolderMarks, Index, Scan, ScratchIndex, install_index};
 use crate::observer::APPLIED;
 use crate::submodule::SubmoduleState;
 use crate::{Entry, EntryKind, Observer, Oid, Repository, Result};
 
 /// git tries every pathspec on every file, so past this many a full scan is quicker.
-const MOST_PATHSPECS: usize = 500;
+const MAX_PATHSPECS: usize = 500;
 
 pub struct SnapshotRequest<'a> {
     pub work_tree: &'a Path,
@@ -80,32 +80,35 @@ impl Snapshot {
 
     /// Makes the index in `git_dir` match the tree, for after its branch has moved to that tree.
     pub fn install_index(&self, repository: &Repository, git_dir: &Path) -> Result<()> {
-        install_index(repository, &self.index.written()?, git_dir)
+        install_index(repository, &self.index.flush()?, git_dir)
     }
 }
 
 impl Observer {
     /// What `git add --all` would record in the environment, without running git there.
     pub fn snapshot(&self, request: &SnapshotRequest<'_>) -> Result<Snapshot> {
-        let (repository, work_tree) = (&self.repository, request.work_tree);
+        let repository = &self.repository;
+        let work_tree = request.work_tree;
         let agent_index =
             request.agent_git_dir.map(|git_dir| git_dir.join("index")).filter(|path| path.is_file());
-        let (index, agents) = std::thread::scope(|scope| {
-            let agents = scope.spawn(|| agent_index.and_then(|path| Index::read(repository, &path).ok()));
-            (self.scratch_index(work_tree, request.scratch), agents.join())
+        let (index, agent_entries) = std::thread::scope(|scope| {
+            let agent_entries =
+                scope.spawn(|| agent_index.and_then(|path| Index::read(repository, &path).ok()));
+            (self.scratch_index(work_tree, request.scratch), agent_entries.join())
         });
-        let (mut index, agents) = (index?, agents.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        index.spare_rereading()?;
+        let mut index = index?;
+        let agent_entries = agent_entries.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        index.avoid_racy_rereads()?;
         let original = &*index.original;
-        let tracked = agents.as_ref().unwrap_or(original);
+        let tracked = agent_entries.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
         let applied = strawpot_fs::read_if_exists(&self.git_dir.join(APPLIED))?.unwrap_or_default();
-        let told = request
+        let reported = request
             .touched
             .map(|paths| paths.iter().cloned().chain(records(&applied).map(to_path)).collect());
-        let touched = told.or_else(|| self.scan(original, work_tree));
-        let touched = touched.as_deref().filter(|paths| paths.len() <= MOST_PATHSPECS);
+        let touched = reported.or_else(|| self.scan(original, work_tree));
+        let touched = touched.as_deref().filter(|paths| paths.len() <= MAX_PATHSPECS);
         let status = index.status_of(touched)?;
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.
@@ -174,11 +177,12 @@ impl Observer {
         tracked: &Index,
         changed: &mut BTreeSet<PathBuf>,
     ) -> Result<()> {
-        let (repository, original) = (&self.repository, &*index.original);
+        let repository = &self.repository;
+        let original = &*index.original;
         // A rename that changes only case leaves the old name on disk too.
         let mut old_names =
             repository.same_on_disk(files_only_in(original, tracked), files_only_in(tracked, original));
-        if !old_names.is_empty() && tells_case_apart(index.work_tree()) {
+        if !old_names.is_empty() && is_case_sensitive(index.work_tree()) {
             old_names.clear();
         }
         changed.retain(|path| !old_names.contains_key(path));
@@ -201,14 +205,15 @@ impl Observer {
 
     /// Where the files may have changed. `None` if only git can tell.
     fn scan(&self, index: &Index, work_tree: &Path) -> Option<Vec<PathBuf>> {
-        let marks = Marks::read(&self.git_dir).filter(|_| !self.repository.config_flag("core.ignorecase"))?;
+        let marks =
+            FolderMarks::read(&self.git_dir).filter(|_| !self.repository.config_flag("core.ignorecase"))?;
         differences(index, work_tree, &marks).ok()
     }
 
     /// The topmost paths that are not as they were checked out. It runs no git, and reads no file of theirs.
     pub fn touched(&self, work_tree: &Path) -> Result<Vec<PathBuf>> {
         let index = Index::read(&self.repository, &self.git_dir.join("index"))?;
-        differences(&index, work_tree, &Marks::read(&self.git_dir).unwrap_or_default())
+        differences(&index, work_tree, &FolderMarks::read(&self.git_dir).unwrap_or_default())
     }
 
     /// Where git is told not to trust the disk's executable bits, the agent's index has the true ones.
@@ -241,7 +246,8 @@ impl Observer {
         if candidates.is_empty() {
             return Ok(candidates);
         }
-        let (repository, checkout) = (&self.repository, self.checkout(work_tree));
+        let repository = &self.repository;
+        let checkout = self.checkout(work_tree);
         let first_tree = checkout.git("rev-parse HEAD^{tree}").run_oid()?;
         let mut forgotten = Vec::new();
         for path in repository.ignored_among(&checkout, &candidates)? {
@@ -263,7 +269,8 @@ impl Observer {
     ) -> Result<Oid> {
         let [original, tracked] = indexes;
         let tree = index.write_tree()?;
-        let (mut restored, mut skipped) = (Vec::new(), Vec::new());
+        let mut restored = Vec::new();
+        let mut skipped = Vec::new();
         for change in self.repository.diff_trees(head_tree, tree)? {
             let path = change.path;
             let unseen = (tracked.skips(&path) || original.skips(&path))
@@ -313,7 +320,7 @@ impl Observer {
     }
 }
 
-fn differences(index: &Index, work_tree: &Path, marks: &Marks) -> Result<Vec<PathBuf>> {
+fn differences(index: &Index, work_tree: &Path, marks: &FolderMarks) -> Result<Vec<PathBuf>> {
     let scan = Scan { index, work_tree, marks, checks_files: true, accepts: &|_, _| Ok(true) };
     Ok(scan.differences()?.into_iter().filter(|path| path != Path::new(".git")).collect())
 }

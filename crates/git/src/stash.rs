@@ -34,7 +34,8 @@ impl Repository {
             return Ok(Vec::new());
         }
         // An entry that was popped is in no reflog, but its commit is still there.
-        let (gix, present) = (self.gix(), self.stash_list()?);
+        let gix = self.gix();
+        let present = self.stash_list()?;
         let recent = self.loose_objects_since(time)?.into_iter().map(|(id, _)| id);
         let mut found = Vec::new();
         for id in std::collections::BTreeSet::from_iter(recent.chain(listed.iter().copied())) {
@@ -63,7 +64,8 @@ impl Repository {
 
     /// What an entry changes, its untracked files included.
     pub fn stashed_changes(&self, entry: Oid) -> Result<Vec<Change>> {
-        let (commit, nothing) = (self.read_commit(entry)?, Oid(self.hash_kind().empty_tree()));
+        let commit = self.read_commit(entry)?;
+        let nothing = Oid(self.hash_kind().empty_tree());
         let mut changes = Vec::new();
         if let Some(base) = commit.parents.first() {
             changes.extend(self.diff_trees(self.tree_of(*base)?, commit.tree)?);

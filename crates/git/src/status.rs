@@ -33,7 +33,8 @@ impl ScratchIndex {
         if within.is_some_and(<[_]>::is_empty) {
             return Ok(Status::default());
         }
-        let git = self.reading(STATUS, within)?.args(["--untracked-files=all", "--ignored=matching", "--"]);
+        let git =
+            self.git_read_only(STATUS, within)?.args(["--untracked-files=all", "--ignored=matching", "--"]);
         let git = git.args(within.unwrap_or_default()).env("GIT_LITERAL_PATHSPECS", "1");
         let output = git.env("GIT_OPTIONAL_LOCKS", "0").checked()?;
         let mut status = Status::default();
@@ -99,7 +100,8 @@ impl Repository {
         working_tree: Oid,
         scratch: &Path,
     ) -> Result<Vec<PathBuf>> {
-        let mut flagged: Vec<_> = Index::read(self, &checkout.git_dir.join("index"))?.unwatched().collect();
+        let mut flagged: Vec<_> =
+            Index::read(self, &checkout.git_dir.join("index"))?.hidden_from_status().collect();
         // Outside a sparse cone there are many, and none is on disk.
         flagged.retain(|(path, entry)| entry.kind.is_regular() && checkout.work_tree.join(path).is_file());
         flagged.retain(|(path, entry)| self.entry_at(working_tree, path).is_ok_and(|it| it == Some(*entry)));

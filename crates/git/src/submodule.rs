@@ -31,7 +31,8 @@ impl Repository {
             else {
                 continue;
             };
-            let (from, to) = (source.join(&path), work_tree.join(&path));
+            let from = source.join(&path);
+            let to = work_tree.join(&path);
             // Outside a sparse cone it has no folder.
             if !lstat_within(work_tree, &path)?.is_some_and(|found| found.is_dir()) {
                 continue;
@@ -77,12 +78,12 @@ impl Repository {
         Ok(())
     }
 
-    /// What became of the gitlink at `path`, which `was` checked out and is now `recorded` in the index.
+    /// What became of the gitlink at `path`, which `checked_out` checked out and is now `recorded` in the index.
     pub(crate) fn inspect_submodule(
         &self,
         work_tree: &Path,
         path: &Path,
-        was: Option<Oid>,
+        checked_out: Option<Oid>,
         recorded: Oid,
         scratch: &Path,
         ignored: &mut Vec<PathBuf>,
@@ -90,12 +91,12 @@ impl Repository {
         match lstat_within(work_tree, path)? {
             Some(found) if found.is_dir() => {}
             // It was only ever added to the index.
-            None if was.is_none() => return Ok(SubmoduleState::At(recorded)),
+            None if checked_out.is_none() => return Ok(SubmoduleState::At(recorded)),
             _ => return Ok(SubmoduleState::Removed),
         }
         let folder = work_tree.join(path);
         let declared =
-            was.is_some() || declared_submodules(work_tree)?.iter().any(|declared| declared == path);
+            checked_out.is_some() || declared_submodules(work_tree)?.iter().any(|declared| declared == path);
         let Some(git_dir) = git_dir_of(&folder)? else {
             let is_empty = children(&folder)?.is_empty();
             return Ok(if is_empty { SubmoduleState::At(recorded) } else { SubmoduleState::HoldsWork });
@@ -106,12 +107,12 @@ impl Repository {
         };
         let checkout = Checkout { work_tree: folder, git_dir: quarantine.git_dir().to_owned() };
         let mut ignored_inside = Vec::new();
-        let settled = quarantine.unpublished(was)?.is_empty()
+        let is_clean = quarantine.unpublished(checked_out)?.is_empty()
             && self.matches_head(&checkout, &git_dir, scratch, &mut ignored_inside)?;
         ignored.extend(ignored_inside.iter().map(|inner| path.join(inner)));
-        Ok(match settled {
+        Ok(match is_clean {
             // Moving the gitlink without `git submodule update` leaves the old commit checked out.
-            true if Some(head) == was => SubmoduleState::At(recorded),
+            true if Some(head) == checked_out => SubmoduleState::At(recorded),
             true => SubmoduleState::At(head),
             false => SubmoduleState::HoldsWork,
         })
@@ -128,7 +129,7 @@ impl Repository {
         let theirs = untrusted_git_dir.join("index");
         // Their index only lends its cached file data, for the entries that HEAD agrees with.
         let borrowed = theirs.is_file()
-            && copy_index(&theirs, &index.file()?).is_ok()
+            && copy_index(&theirs, &index.flush_for_editing()?).is_ok()
             && index.git("read-tree --reset HEAD")?.run().is_ok();
         if !borrowed {
             index.git("read-tree HEAD")?.run()?;

@@ -14,16 +14,17 @@ const KNOWN: &str = "branches commondir config config.worktree description gitdi
     shallow worktrees";
 /// What some tools keep there only for their own speed.
 const CACHES: &str = "cursor filter-repo gitk.cache gk opencode subtree-cache";
-const KNOWN_STARTS: &[&str] = &[".", "fsmonitor", "gc.", "index.", "next-index-", "sharedindex.", "strawpot"];
-const KNOWN_ENDS: &[&str] = &[".lock", ".new", ".pid", ".diff", "~"];
+const KNOWN_PREFIXES: &[&str] =
+    &[".", "fsmonitor", "gc.", "index.", "next-index-", "sharedindex.", "strawpot"];
+const KNOWN_SUFFIXES: &[&str] = &[".lock", ".new", ".pid", ".diff", "~"];
 
 fn is_known(name: &[u8]) -> bool {
     // Such as HEAD, MERGE_MSG and BISECT_LOG.
     let is_state = name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
     is_state
         || KNOWN.split(' ').chain(CACHES.split(' ')).any(|known| known.as_bytes() == name)
-        || KNOWN_STARTS.iter().any(|start| name.starts_with_str(start))
-        || KNOWN_ENDS.iter().any(|end| name.ends_with_str(end))
+        || KNOWN_PREFIXES.iter().any(|start| name.starts_with_str(start))
+        || KNOWN_SUFFIXES.iter().any(|end| name.ends_with_str(end))
 }
 
 fn unknown_names(git_dir: &Path) -> Result<Vec<PathBuf>> {

@@ -161,7 +161,8 @@ impl Repository {
                 continue;
             }
             let list = |tree: Option<Oid>| tree.map_or(Ok(BTreeMap::new()), |tree| self.list_tree(tree));
-            let (before, after) = (list(before)?, list(after)?);
+            let before = list(before)?;
+            let after = list(after)?;
             for name in before.keys().chain(after.keys().filter(|name| !before.contains_key(*name))) {
                 let sides = [before.get(name).copied(), after.get(name).copied()];
                 if sides[0] == sides[1] {
@@ -192,7 +193,8 @@ impl Repository {
             return Ok(tree);
         }
         let failed = |error: &dyn std::error::Error| Error::unreadable(format!("tree {tree}"), error);
-        let (data, gix) = (self.read_object(tree, "tree")?, self.gix());
+        let data = self.read_object(tree, "tree")?;
+        let gix = self.gix();
         let root = gix::objs::TreeRef::from_bytes(&data, self.hash_kind()).map_err(|error| failed(&error))?;
         let mut editor = gix::objs::tree::Editor::new(root.into(), &gix.objects, self.hash_kind());
         // Removals first, so that a file can take the place of a folder.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use strawpot_fs::{FileLock, children, read_if_exists, remove_within, sync, write_synced};
 
 use crate::config::entries_of;
-use crate::refs::LOCK_PATIENCE;
+use crate::refs::LOCK_TIMEOUT;
 use crate::{Checkout, Repository, Result};
 
 const EXTENSION: &str = "extensions.worktreeconfig";
@@ -21,15 +21,15 @@ pub(crate) struct WorktreeConfig<'a> {
 }
 
 /// It exists while the extension is there only for us, and holds the format's version from before.
-fn mark(repository: &Repository) -> PathBuf {
-    repository.own_dir().join("added-worktree-config")
+fn marker_file(repository: &Repository) -> PathBuf {
+    repository.strawpot_dir().join("added-worktree-config")
 }
 
 impl<'a> WorktreeConfig<'a> {
     pub(crate) fn lock(repository: &'a Repository) -> Result<Self> {
-        let file = repository.own_dir().join("worktree-config.owner");
+        let file = repository.strawpot_dir().join("worktree-config.owner");
         let lock = repository.retry_if_parent_vanishes(&file, || FileLock::acquire(&file))?;
-        repository.share([file]);
+        repository.make_shared([file]);
         Ok(Self { repository, _lock: lock })
     }
 
@@ -37,8 +37,8 @@ impl<'a> WorktreeConfig<'a> {
         let config = self.repository.own_config()?;
         let value = |wanted: &str| config.iter().rfind(|(key, _)| key == wanted).map(|(_, value)| &value[..]);
         if value(EXTENSION).is_none() {
-            write_synced(&mark(self.repository), value(VERSION).unwrap_or(b"0"))?;
-            self.repository.share([mark(self.repository)]);
+            write_synced(&marker_file(self.repository), value(VERSION).unwrap_or(b"0"))?;
+            self.repository.make_shared([marker_file(self.repository)]);
         }
         let set = "sparse-checkout set --cone --sparse-index --skip-checks --";
         self.edit(|| checkout.git(set).args(cone).run())
@@ -46,11 +46,11 @@ impl<'a> WorktreeConfig<'a> {
 
     /// Takes the extension out again if we added it, and no worktree has a config of its own any more.
     pub(crate) fn release(repository: &'a Repository) -> Result<()> {
-        if !mark(repository).exists() {
+        if !marker_file(repository).exists() {
             return Ok(());
         }
-        let alone = Self::lock(repository)?;
-        let Some(version) = read_if_exists(&mark(repository))? else { return Ok(()) };
+        let locked = Self::lock(repository)?;
+        let Some(version) = read_if_exists(&marker_file(repository))? else { return Ok(()) };
         let has_config =
             |git_dir: &PathBuf| git_dir.join("config.worktree").metadata().is_ok_and(|found| found.len() > 0);
         if children(&repository.common_dir().join("worktrees"))?.iter().any(has_config) {
@@ -61,16 +61,16 @@ impl<'a> WorktreeConfig<'a> {
         // Otherwise the user has come to rely on it.
         if moved.iter().all(|(key, _)| MOVED.contains(&key.as_str())) {
             for (key, value) in &moved {
-                alone.set(key, value)?;
+                locked.set(key, value)?;
             }
             // Exit code 5 means that it is gone already.
-            alone.edit(|| repository.git("config --local --unset-all").arg(EXTENSION).checked_unless(5))?;
+            locked.edit(|| repository.git("config --local --unset-all").arg(EXTENSION).checked_unless(5))?;
             remove_within(repository.common_dir(), &own)?;
             if !repository.own_config()?.iter().any(|(key, _)| key.starts_with("extensions.")) {
-                alone.set(VERSION, &version)?;
+                locked.set(VERSION, &version)?;
             }
         }
-        Ok(remove_within(&repository.own_dir(), &mark(repository))?)
+        Ok(remove_within(&repository.strawpot_dir(), &marker_file(repository))?)
     }
 
     fn set(&self, key: &str, value: &[u8]) -> Result<()> {
@@ -79,7 +79,7 @@ impl<'a> WorktreeConfig<'a> {
 
     /// Runs a git that rewrites the project's config, which it neither waits for nor syncs.
     fn edit<T>(&self, run: impl Fn() -> Result<T>) -> Result<()> {
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
             match run() {
                 Err(error) if error.to_string().contains("lock config") && Instant::now() < deadline => {

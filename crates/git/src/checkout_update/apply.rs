@@ -8,17 +8,17 @@ use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
 use super::change_detector::ChangeDetector;
 use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
-use super::journal::{Journal, Swap, Workspace, make_parents};
+use super::journal::{Journal, Swap, Updater, make_parents};
 use super::plan::{FileChange, Plan, plan};
 use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome};
 use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Time enough for an editor to finish saving.
-const WRITER_PATIENCE: Duration = Duration::from_secs(2);
+const WRITER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A checkout whose index is locked, so that nobody stages or commits there until this is dropped.
 pub struct Reservation {
-    workspace: Workspace,
+    updater: Updater,
     locked: bool,
     left: bool,
 }
@@ -27,7 +27,7 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         if !self.left {
             // What cannot be cleared now, the next command finds.
-            let _ = self.workspace.leave();
+            let _ = self.updater.release();
         }
     }
 }
@@ -35,17 +35,17 @@ impl Drop for Reservation {
 impl Reservation {
     fn apply(mut self, update: &CheckoutUpdate<'_>, left_alone: &mut LeftAlone) -> Result<UpdateOutcome> {
         if !self.locked {
-            return Ok(UpdateOutcome::Blocked(Obstacle::Locked(self.workspace.index_lock())));
+            return Ok(UpdateOutcome::Blocked(Obstacle::Locked(self.updater.index_lock())));
         }
-        let attempt = match self.workspace.attempt(update) {
+        let attempt = match self.updater.attempt(update) {
             // Some editors move a file away to save it.
-            Err(Error::File(error)) if error.is_absence() && self.workspace.is_users(&error.path) => {
+            Err(Error::File(error)) if error.is_absence() && self.updater.is_user_file(&error.path) => {
                 Ok(UpdateOutcome::Raced)
             }
             attempt => attempt,
         };
         self.left = true;
-        match self.workspace.leave() {
+        match self.updater.release() {
             Ok(Some(outcome)) if outcome.completed => Ok(UpdateOutcome::Done),
             // Once the ref has moved, what is left to tidy is no failure.
             Err(error) if !matches!(attempt, Ok(UpdateOutcome::Done)) => Err(error),
@@ -62,9 +62,9 @@ impl Repository {
     /// Taken before the change is worked out, it keeps a busy user from making that work stale.
     pub fn reserve(&self, checkout: &Checkout) -> Result<Reservation> {
         let mut reservation =
-            Reservation { workspace: Workspace::enter(self, checkout)?, locked: false, left: false };
-        reservation.workspace.create_folders()?;
-        reservation.locked = reservation.workspace.lock_index()?;
+            Reservation { updater: Updater::acquire(self, checkout)?, locked: false, left: false };
+        reservation.updater.create_folders()?;
+        reservation.locked = reservation.updater.lock_index()?;
         Ok(reservation)
     }
 
@@ -74,7 +74,7 @@ impl Repository {
         reserved: Option<Reservation>,
         left_alone: &mut LeftAlone,
     ) -> Result<UpdateOutcome> {
-        let reserved = reserved.filter(|reserved| Some(&reserved.workspace.checkout) == update.checkout);
+        let reserved = reserved.filter(|reserved| Some(&reserved.updater.checkout) == update.checkout);
         let attempt = match update.checkout {
             None => self
                 .ref_updates(update, None)
@@ -104,9 +104,10 @@ impl Repository {
     }
 }
 
-impl Workspace {
+impl Updater {
     fn attempt(&self, update: &CheckoutUpdate<'_>) -> Result<UpdateOutcome> {
-        let (repository, git_dir) = (&self.repository, &self.checkout.git_dir);
+        let repository = &self.repository;
+        let git_dir = &self.checkout.git_dir;
 
         if let Some(operation) = repository.paused_operation(git_dir)? {
             return Ok(UpdateOutcome::Blocked(Obstacle::Paused(operation)));
@@ -135,7 +136,7 @@ impl Workspace {
             Ok(plan) => plan,
             Err(obstacle) => return Ok(UpdateOutcome::Blocked(obstacle)),
         };
-        if let Some(writer) = self.lasting_writer(&plan) {
+        if let Some(writer) = self.wait_for_writers(&plan) {
             return Ok(UpdateOutcome::Blocked(Obstacle::OpenForWriting(writer)));
         }
         let updates = repository.ref_updates(update, Some(plan.trees))?;
@@ -146,7 +147,7 @@ impl Workspace {
             plan.index.clone(),
             plan.skipped.clone(),
         );
-        if !self.stage(&plan, &mut journal)? {
+        if !self.prepare_swaps(&plan, &mut journal)? {
             return Ok(UpdateOutcome::Raced);
         }
         self.write_journal(&journal)?;
@@ -171,13 +172,14 @@ impl Workspace {
         Ok(UpdateOutcome::Done)
     }
 
-    fn is_users(&self, path: &Path) -> bool {
-        let ours = [&self.checkout.git_dir, &self.shelf];
+    fn is_user_file(&self, path: &Path) -> bool {
+        let ours = [&self.checkout.git_dir, &self.swap_dir];
         path.starts_with(&self.checkout.work_tree) && !ours.iter().any(|folder| path.starts_with(folder))
     }
 
-    fn lasting_writer(&self, plan: &Plan) -> Option<Writer> {
-        let (root, deadline) = (&self.checkout.work_tree, Instant::now() + WRITER_PATIENCE);
+    fn wait_for_writers(&self, plan: &Plan) -> Option<Writer> {
+        let root = &self.checkout.work_tree;
+        let deadline = Instant::now() + WRITER_TIMEOUT;
         let replaced = plan.files.iter().filter(|file| file.seen.is_some());
         let files: Vec<_> = replaced.map(|file| root.join(&file.change.path)).collect();
         loop {
@@ -197,30 +199,32 @@ impl Workspace {
             return Ok(true);
         }
         for (backup, before) in backups {
-            if self.shelved_version(&backup)? != before {
+            if self.version_in_swap_dir(&backup)? != before {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    pub(super) fn shelved_version(&self, file: &Path) -> Result<Option<Version>> {
-        self.repository.version_of(&self.shelf, file.strip_prefix(&self.shelf).unwrap_or(file))
+    pub(super) fn version_in_swap_dir(&self, file: &Path) -> Result<Option<Version>> {
+        self.repository.version_of(&self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
     }
 
-    pub(super) fn staged(&self, path: &Path) -> PathBuf {
-        self.shelf.join("after").join(path)
+    pub(super) fn new_file(&self, path: &Path) -> PathBuf {
+        self.swap_dir.join("after").join(path)
     }
 
-    /// Journals the new files on the shelf, and links the old ones there. Returns false on a race.
-    fn stage(&self, plan: &Plan, journal: &mut Journal) -> Result<bool> {
-        let (repository, root) = (&self.repository, &self.checkout.work_tree);
+    /// Journals the new files in the swap folder, and links the old ones there. Returns false on a race.
+    fn prepare_swaps(&self, plan: &Plan, journal: &mut Journal) -> Result<bool> {
+        let repository = &self.repository;
+        let root = &self.checkout.work_tree;
         let (written, deleted): (Vec<&FileChange>, Vec<_>) =
             plan.files.iter().partition(|file| file.change.after.is_some());
-        let mut to_sync = BTreeSet::from([self.shelf.clone()]);
+        let mut to_sync = BTreeSet::from([self.swap_dir.clone()]);
         let mut new_folders = BTreeSet::new();
         for (number, FileChange { change, seen }) in deleted.into_iter().chain(written).enumerate() {
-            let (file, staged) = (root.join(&change.path), self.staged(&change.path));
+            let file = root.join(&change.path);
+            let new_file = self.new_file(&change.path);
             if !plan.respelled.contains_key(&change.path)
                 && repository.version_of(root, &change.path)? != *seen
             {
@@ -230,16 +234,16 @@ impl Workspace {
                 link_or_copy(&file, &self.backup(number))?;
                 inherit_permissions(
                     &file,
-                    &staged,
+                    &new_file,
                     change.before.map(|entry| entry.kind) != change.after.map(|entry| entry.kind),
                 )?;
             }
-            let after = change.after.map(|_| self.shelved_version(&staged)).transpose()?.flatten();
+            let after = change.after.map(|_| self.version_in_swap_dir(&new_file)).transpose()?.flatten();
             if after.is_some() != change.after.is_some() {
-                return Err(Error::unreadable(staged.display(), "git did not write it"));
+                return Err(Error::unreadable(new_file.display(), "git did not write it"));
             }
             if after.is_some_and(|version| version.0.kind != crate::EntryKind::Symlink) {
-                to_sync.insert(staged);
+                to_sync.insert(new_file);
             }
             for folder in change.path.ancestors().skip(1) {
                 if !lstat_within(root, folder)?.is_some_and(|found| found.is_dir()) {
@@ -275,16 +279,17 @@ impl Workspace {
     /// An editor can save between the check and the swap, so what was swapped out is checked again.
     fn swap_file(&self, number: usize, swap: &Swap) -> Result<bool> {
         let root = &self.checkout.work_tree;
-        let (file, staged) = (root.join(&swap.path), self.staged(&swap.path));
-        let is_expected = |moved: &Path| self.shelved_version(moved).map(|found| found == swap.before);
+        let file = root.join(&swap.path);
+        let new_file = self.new_file(&swap.path);
+        let is_expected = |moved: &Path| self.version_in_swap_dir(moved).map(|found| found == swap.before);
         match (swap.before, swap.after) {
             (None, _) => {
                 make_parents(root, &swap.path)?;
                 let emptied = lstat_within(root, &swap.path)?.is_none() || remove_empty_tree(&file).is_ok();
-                Ok(emptied && move_if_free(&staged, &file)?)
+                Ok(emptied && move_if_free(&new_file, &file)?)
             }
             (Some(_), None) => {
-                let removed = self.shelf.join(format!("removed-{number}"));
+                let removed = self.swap_dir.join(format!("removed-{number}"));
                 rename(&file, &removed)?;
                 let expected = is_expected(&removed)?;
                 if !expected {
@@ -293,7 +298,7 @@ impl Workspace {
                 Ok(expected)
             }
             (Some(_), Some(_)) => {
-                let swapped_out = if exchange(&staged, &file)? { staged } else { self.backup(number) };
+                let swapped_out = if exchange(&new_file, &file)? { new_file } else { self.backup(number) };
                 let expected = is_expected(&swapped_out)?;
                 if !expected {
                     // The roll-back then restores their newest version.

@@ -44,7 +44,7 @@ impl<'a> ChangeDetector<'a> {
     }
 
     /// Waits until any further write to `paths` is sure to show.
-    pub(super) fn let_the_clock_move(&self, paths: &[PathBuf]) {
+    pub(super) fn wait_for_clock_tick(&self, paths: &[PathBuf]) {
         let latest = paths.iter().filter_map(|path| Some((*self.stamps.get(path)?)?.changed)).max();
         let left = latest.and_then(|latest| (latest + CLOCK_TICK).duration_since(SystemTime::now()).ok());
         // The limit is for a file server whose clock is ahead.

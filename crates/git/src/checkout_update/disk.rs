@@ -70,8 +70,8 @@ pub(super) fn move_if_free(from: &Path, to: &Path) -> Result<bool> {
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
         Ok(()) => Ok(true),
         Err(Errno::EXIST) => Ok(false),
-        Err(errno) if unsupported(errno) && strawpot_fs::lstat(to)?.is_some() => Ok(false),
-        Err(errno) if unsupported(errno) => Ok(rename(from, to).map(|()| true)?),
+        Err(errno) if is_unsupported(errno) && strawpot_fs::lstat(to)?.is_some() => Ok(false),
+        Err(errno) if is_unsupported(errno) => Ok(rename(from, to).map(|()| true)?),
         Err(errno) => Ok(Err(errno).doing("create", to)?),
     }
 }
@@ -82,12 +82,12 @@ pub(super) fn exchange(new: &Path, current: &Path) -> Result<bool> {
     kill_point("swap");
     match renameat_with(CWD, new, CWD, current, RenameFlags::EXCHANGE) {
         Ok(()) => Ok(true),
-        Err(errno) if unsupported(errno) => Ok(rename(new, current).map(|()| false)?),
+        Err(errno) if is_unsupported(errno) => Ok(rename(new, current).map(|()| false)?),
         Err(errno) => Ok(Err(errno).doing("replace", current)?),
     }
 }
 
-fn unsupported(errno: Errno) -> bool {
+fn is_unsupported(errno: Errno) -> bool {
     [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP].contains(&errno)
 }
 

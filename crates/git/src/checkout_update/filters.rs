@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::lstat_within;
 
 use super::Obstacle;
-use super::journal::Workspace;
+use super::journal::Updater;
 use super::plan::{FileChange, Plan};
 use crate::index::ScratchIndex;
 use crate::{Entry, EntryKind, Oid, Result};
 
 const ATTRIBUTES: &str = ".gitattributes";
 
-impl Workspace {
-    /// Puts them on the shelf. The checkout is only read.
+impl Updater {
+    /// Puts them in the swap folder. The checkout is only read.
     pub(super) fn write_new_files(&self, plan: &Plan) -> Result<Option<Obstacle>> {
         let new = plan.files.iter().filter_map(|file| Some((file.change.path.as_path(), file.change.after?)));
-        self.check_out_into(&self.staged(Path::new("")), new, self.new_attributes(plan)?)?;
+        self.check_out_into(&self.new_file(Path::new("")), new, self.new_attributes(plan)?)?;
         let lost = self.keep_what_filters_strip(plan)?;
         Ok((!lost.is_empty()).then_some(Obstacle::Edits(lost)))
     }
@@ -62,7 +62,8 @@ impl Workspace {
     /// A clean filter hides part of a file from git, such as a notebook's output or a local password.
     /// This merges those parts into the new files, and returns the paths where that cannot be done.
     fn keep_what_filters_strip(&self, plan: &Plan) -> Result<Vec<PathBuf>> {
-        let (root, smudged) = (&self.checkout.work_tree, self.shelf.join("smudged"));
+        let root = &self.checkout.work_tree;
+        let smudged = self.swap_dir.join("smudged");
         let filtered = self.filtered_files(plan)?;
         let old = filtered.iter().filter_map(|file| Some((file.change.path.as_path(), file.change.before?)));
         self.check_out_into(&smudged, old, None)?;
@@ -72,7 +73,7 @@ impl Workspace {
             if recreated.map(|version| version.0.id) == seen.map(|version| version.0.id) {
                 continue;
             }
-            let sides = [self.staged(&change.path), smudged.join(&change.path), root.join(&change.path)];
+            let sides = [self.new_file(&change.path), smudged.join(&change.path), root.join(&change.path)];
             let mut merge = self.checkout.git("merge-file -q --").args(sides);
             if !is_regular(change.after) || !merge.output()?.status.success() {
                 lost.push(change.path.clone());

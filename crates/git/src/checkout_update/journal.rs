@@ -12,8 +12,8 @@ use strawpot_fs::{
 use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree};
 use super::{LeftAlone, Recovered};
 use crate::index::{Index, ScratchIndex};
-use crate::ref_storage::happens_soon;
-use crate::refs::LOCK_PATIENCE;
+use crate::ref_storage::wait_briefly_for;
+use crate::refs::LOCK_TIMEOUT;
 use crate::{Change, Checkout, Error, Oid, Repository, Result};
 
 const FORMAT: u32 = 1;
@@ -60,12 +60,12 @@ impl Journal {
 }
 
 /// The right to update one checkout, and the folders for doing so.
-pub(super) struct Workspace {
+pub(super) struct Updater {
     pub(super) repository: Repository,
     pub(super) checkout: Checkout,
     pub(super) folder: PathBuf,
     /// Holds file versions. It is on the checkout's mount, so that they can be renamed into place.
-    pub(super) shelf: PathBuf,
+    pub(super) swap_dir: PathBuf,
     owner: FileLock,
 }
 
@@ -73,40 +73,40 @@ fn owner_file(checkout: &Checkout) -> PathBuf {
     checkout.git_dir.join(FOLDER).with_extension("owner")
 }
 
-impl Workspace {
+impl Updater {
     fn new(repository: &Repository, checkout: &Checkout, mut owner: FileLock) -> Result<Self> {
         owner.keep_file(true);
-        repository.share([owner_file(checkout)]);
+        repository.make_shared([owner_file(checkout)]);
         let folder = checkout.git_dir.join(FOLDER);
         let near = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
-        let shelf = if near { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
-        Ok(Self { repository: repository.clone(), checkout: checkout.clone(), folder, shelf, owner })
+        let swap_dir = if near { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
+        Ok(Self { repository: repository.clone(), checkout: checkout.clone(), folder, swap_dir, owner })
     }
 
     /// Waits for any other update, and first settles one that crashed.
-    pub(super) fn enter(repository: &Repository, checkout: &Checkout) -> Result<Self> {
-        let workspace = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
-        if workspace.folder.exists() {
-            workspace.settle()?;
-            workspace.clear()?;
+    pub(super) fn acquire(repository: &Repository, checkout: &Checkout) -> Result<Self> {
+        let updater = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
+        if updater.folder.exists() {
+            updater.finish_or_roll_back()?;
+            updater.clear()?;
         }
-        Ok(workspace)
+        Ok(updater)
     }
 
     pub(super) fn create_folders(&self) -> Result<()> {
         kill_point("mkdir");
         fs::create_dir(&self.folder).doing("create", &self.folder)?;
-        self.repository.share([&self.folder]);
-        if self.shelf != self.folder {
-            fs::create_dir(&self.shelf).doing("create", &self.shelf)?;
-            fs::write(self.shelf.join(".gitignore"), "*\n").doing("write in", &self.shelf)?;
+        self.repository.make_shared([&self.folder]);
+        if self.swap_dir != self.folder {
+            fs::create_dir(&self.swap_dir).doing("create", &self.swap_dir)?;
+            fs::write(self.swap_dir.join(".gitignore"), "*\n").doing("write in", &self.swap_dir)?;
         }
         Ok(())
     }
 
     /// Finishes or rolls back whatever the journal describes, and releases everything.
-    pub(super) fn leave(&mut self) -> Result<Option<Recovered>> {
-        let outcome = self.settle()?;
+    pub(super) fn release(&mut self) -> Result<Option<Recovered>> {
+        let outcome = self.finish_or_roll_back()?;
         self.clear()?;
         self.owner.keep_file(false);
         Ok(outcome)
@@ -130,9 +130,9 @@ impl Workspace {
         // Written first and then moved, so that the lock never exists without its mark.
         let draft = self.folder.join("mark");
         fs::write(&draft, LOCK_MARK).doing("write", &draft)?;
-        self.repository.share([&draft]);
+        self.repository.make_shared([&draft]);
         strawpot_fs::sync_all(&[draft.clone(), self.checkout.git_dir.clone()])?;
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         // A link, because not every filesystem can rename without replacing.
         while fs::hard_link(&draft, self.index_lock()).is_err() && !move_if_free(&draft, &self.index_lock())?
         {
@@ -145,7 +145,7 @@ impl Workspace {
     }
 
     pub(super) fn backup(&self, number: usize) -> PathBuf {
-        self.shelf.join(format!("before-{number}"))
+        self.swap_dir.join(format!("before-{number}"))
     }
 
     fn journal_file(&self) -> PathBuf {
@@ -157,7 +157,7 @@ impl Workspace {
             serde_json::to_vec(journal).map_err(|error| Error::unreadable("the landing journal", error))?;
         write_synced(&self.journal_file(), &text)?;
         // After a crash, any user of the repository may have to roll it back.
-        self.repository.share_all(&self.folder);
+        self.repository.make_all_shared(&self.folder);
         Ok(())
     }
 
@@ -171,7 +171,7 @@ impl Workspace {
         }
     }
 
-    fn settle(&self) -> Result<Option<Recovered>> {
+    fn finish_or_roll_back(&self) -> Result<Option<Recovered>> {
         let Some(journal) = self.read_journal()? else { return Ok(None) };
         self.clear_ref_lock(&journal)?;
         let tip = self.repository.read_ref(&journal.deciding_ref)?;
@@ -196,15 +196,15 @@ impl Workspace {
 
     /// A lock that holds our commit's id is ours, and so is the empty one that git takes on HEAD with it.
     fn clear_ref_lock(&self, journal: &Journal) -> Result<()> {
-        let (refs_dir, own_refs) =
-            (self.repository.refs_dir(), self.repository.refs_dir_of(&self.checkout.git_dir));
+        let refs_dir = self.repository.refs_dir();
+        let own_refs = self.repository.refs_dir_of(&self.checkout.git_dir);
         let lock = refs_dir.join(&journal.deciding_ref).with_added_extension("lock");
         let is_ours = || {
             Ok::<_, Error>(
                 read_if_exists(&lock)?.is_some_and(|text| Oid::parse(&text).ok() == Some(journal.commit)),
             )
         };
-        if is_ours()? && !happens_soon(|| !lock.exists()) && is_ours()? {
+        if is_ours()? && !wait_briefly_for(|| !lock.exists()) && is_ours()? {
             let head_lock = own_refs.join("HEAD.lock");
             if journal.deciding_ref.starts_with("refs/heads/")
                 && lstat(&head_lock)?.is_some_and(|found| found.len() == 0)
@@ -220,30 +220,31 @@ impl Workspace {
         if !self.lock_index()? {
             return Err(Error::Locked { path: self.index_lock() });
         }
-        let (repository, root) = (&self.repository, &self.checkout.work_tree);
+        let repository = &self.repository;
+        let root = &self.checkout.work_tree;
         // Someone who removed our lock by hand may have committed what they found.
         let head = repository
             .head_commit(&self.checkout.git_dir)?
             .map(|head| repository.tree_of(head))
             .transpose()?;
-        let mut adopted = Vec::new();
+        let mut already_committed = Vec::new();
         for change in &journal.index {
             let committed = head.map(|tree| repository.entry_at(tree, &change.path)).transpose()?.flatten();
             if change.after.is_some() && committed == change.after {
-                adopted.push(&change.path);
+                already_committed.push(&change.path);
             }
         }
-        self.restore_index(journal, &adopted)?;
+        self.restore_index(journal, &already_committed)?;
 
         let mut left_alone = Vec::new();
         let mut restored = Vec::new();
         for (number, swap) in journal.files.iter().enumerate().rev() {
-            // Its new version never left the shelf, so whatever is in the checkout is not our doing.
-            if swap.after.is_some() && self.shelved_version(&self.staged(&swap.path))? == swap.after {
+            // Its new version never left the swap folder, so whatever is in the checkout is not our doing.
+            if swap.after.is_some() && self.version_in_swap_dir(&self.new_file(&swap.path))? == swap.after {
                 continue;
             }
             let now = repository.version_of(root, &swap.path)?;
-            if now == swap.before || adopted.contains(&&swap.path) {
+            if now == swap.before || already_committed.contains(&&swap.path) {
                 continue;
             }
             if now == swap.after && self.restore_file(number, swap).is_ok() {
@@ -283,34 +284,37 @@ impl Workspace {
         if lstat(&self.backup(number))?.is_some() && lstat(&copy)?.is_none() {
             fs::create_dir_all(copy.parent().unwrap_or(&folder)).doing("create", &folder)?;
             strawpot_fs::copy_file(&self.backup(number), &copy)?;
-            self.repository.share_all(&rescued);
+            self.repository.make_all_shared(&rescued);
             strawpot_fs::sync_trees(&rescued, std::slice::from_ref(&folder))?;
         }
         Ok(lstat(&copy)?.map(|_| copy))
     }
 
-    fn restore_index(&self, journal: &Journal, adopted: &[&PathBuf]) -> Result<()> {
+    fn restore_index(&self, journal: &Journal, already_committed: &[&PathBuf]) -> Result<()> {
         let file = self.checkout.git_dir.join("index");
         let current = Index::read(&self.repository, &file)?;
-        let applied = journal
-            .index
-            .iter()
-            .filter(|change| current.get(&change.path) == change.after && !adopted.contains(&&change.path));
+        let applied = journal.index.iter().filter(|change| {
+            current.get(&change.path) == change.after && !already_committed.contains(&&change.path)
+        });
         let applied: Vec<_> = applied.collect();
         if applied.is_empty() {
             return Ok(());
         }
         // The untouched index, if ours has not been changed since: that needs neither git nor free space.
-        let (original, ours) = (self.folder.join("index-before"), self.folder.join("index-after"));
-        if adopted.is_empty() && original.exists() && read_if_exists(&ours)? == read_if_exists(&file)? {
+        let original = self.folder.join("index-before");
+        let ours = self.folder.join("index-after");
+        if already_committed.is_empty()
+            && original.exists()
+            && read_if_exists(&ours)? == read_if_exists(&file)?
+        {
             return Ok(rename(&original, &file)?);
         }
-        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
+        let index = ScratchIndex::replacement(&self.repository, &self.checkout, &self.folder)?;
         index.set(applied.iter().map(|change| (change.path.as_path(), change.before)))?;
         let skipped =
             applied.iter().filter(|change| change.before.is_some() && journal.skipped.contains(&change.path));
         index.mark("--skip-worktree", &skipped.map(|change| change.path.clone()).collect::<Vec<_>>())?;
-        let restored = index.written()?;
+        let restored = index.flush()?;
         strawpot_fs::sync(&restored)?;
         Ok(rename(&restored, &file)?)
     }
@@ -319,8 +323,8 @@ impl Workspace {
         if self.holds_index_lock()? {
             remove_within(&self.checkout.git_dir, &self.index_lock())?;
         }
-        if self.shelf != self.folder {
-            remove_within(&self.checkout.work_tree, &self.shelf)?;
+        if self.swap_dir != self.folder {
+            remove_within(&self.checkout.work_tree, &self.swap_dir)?;
         }
         remove_within(&self.checkout.git_dir, &self.folder)?;
         // Or a power cut could bring the lock back, and shut the user's git out.
@@ -353,7 +357,7 @@ impl Repository {
             }
             let lock = if wait { Some(FileLock::acquire(&owner)?) } else { FileLock::try_acquire(&owner)? };
             if let Some(lock) = lock {
-                recovered.extend(Workspace::new(self, &checkout, lock)?.leave()?);
+                recovered.extend(Updater::new(self, &checkout, lock)?.release()?);
             }
         }
         Ok(recovered)

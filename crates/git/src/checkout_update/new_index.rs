@@ -5,7 +5,7 @@ use std::fs;
 use strawpot_fs::{Context, rename};
 
 use super::disk::link_or_copy;
-use super::journal::Workspace;
+use super::journal::Updater;
 use super::plan::{FileChange, Plan};
 use crate::command::Git;
 use crate::index::ScratchIndex;
@@ -14,7 +14,7 @@ use crate::{Change, Result};
 /// Past this many paths, refreshing the whole index is quicker than naming them.
 const FEW_PATHS: usize = 64;
 
-impl Workspace {
+impl Updater {
     /// Where the new files are just what is to be staged, one rewrite of the index can take both their
     /// ids and their file data from the disk. `None` if it turns out otherwise.
     fn index_from_files(&self, plan: &Plan) -> Result<Option<ScratchIndex>> {
@@ -28,14 +28,14 @@ impl Workspace {
         {
             return Ok(None);
         }
-        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
+        let index = ScratchIndex::replacement(&self.repository, &self.checkout, &self.folder)?;
         index.add(&plan.index.iter().map(|change| change.path.clone()).collect::<Vec<_>>())?;
         let now = index.current()?;
         Ok(plan.index.iter().all(|change| now.get(&change.path) == change.after).then_some(index))
     }
 
     fn index_from_entries(&self, plan: &Plan) -> Result<ScratchIndex> {
-        let index = ScratchIndex::successor(&self.repository, &self.checkout, &self.folder)?;
+        let index = ScratchIndex::replacement(&self.repository, &self.checkout, &self.folder)?;
         index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
         index.mark("--skip-worktree", &plan.skipped)?;
         // Fresh file data spares the user's next command from reading these files, and is only a cache.
@@ -60,7 +60,7 @@ impl Workspace {
         if fs::exists(&file).doing("inspect", &file)? {
             link_or_copy(&file, &self.folder.join("index-before"))?;
         }
-        let new = index.written()?;
+        let new = index.flush()?;
         link_or_copy(&new, &self.folder.join("index-after"))?;
         strawpot_fs::sync(&new)?;
         rename(&new, &file)?;

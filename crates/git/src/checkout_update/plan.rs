@@ -47,7 +47,8 @@ pub(super) fn plan(
         return Ok(Err(Obstacle::Unresolved));
     }
     let staged = copy.write_tree()?;
-    let (from, to) = (repository.tree_of(update.from)?, repository.tree_of(update.to)?);
+    let from = repository.tree_of(update.from)?;
+    let to = repository.tree_of(update.to)?;
     // A commit first goes through the index, and the files then follow the index.
     let (from, to) =
         match update.commit.then(|| repository.merge_around_edits(from, staged, to)).transpose()? {
@@ -59,7 +60,7 @@ pub(super) fn plan(
 
     let respelled = repository.respelled(&incoming);
 
-    let mut files = Files {
+    let mut files = WorkingTree {
         repository,
         root: &checkout.work_tree,
         index,
@@ -70,7 +71,7 @@ pub(super) fn plan(
         seen: respelled.keys().map(|path| (path.clone(), None)).collect(),
     };
     files.read(&incoming, detector)?;
-    let in_the_way = files.untracked_under(&incoming, update.commit);
+    let in_the_way = files.untracked_in_the_way(&incoming, update.commit);
     if !in_the_way.is_empty() {
         return Ok(Err(Obstacle::InTheWay(in_the_way)));
     }
@@ -128,7 +129,7 @@ fn is_submodule(entry: Option<Entry>) -> bool {
 }
 
 /// The checkout's files as a tree: the index, corrected from the disk for the paths that matter.
-struct Files<'a> {
+struct WorkingTree<'a> {
     repository: &'a Repository,
     root: &'a Path,
     index: &'a Index,
@@ -138,10 +139,11 @@ struct Files<'a> {
     seen: BTreeMap<PathBuf, Option<Version>>,
 }
 
-impl Files<'_> {
+impl WorkingTree<'_> {
     /// Reads the changed paths that were not read before. Returns whether that changed the tree.
     fn read(&mut self, changes: &[Change], detector: &mut ChangeDetector<'_>) -> Result<bool> {
-        let (mut resets, mut edited) = (Vec::new(), Vec::new());
+        let mut resets = Vec::new();
+        let mut edited = Vec::new();
         for Change { path, before, .. } in changes {
             if self.seen.contains_key(path) {
                 continue;
@@ -171,14 +173,14 @@ impl Files<'_> {
             return Ok(false);
         }
         self.copy.set(resets)?;
-        detector.let_the_clock_move(&edited);
+        detector.wait_for_clock_tick(&edited);
         self.copy.add(&edited)?;
         let tree = self.copy.write_tree()?;
         Ok(std::mem::replace(&mut self.tree, tree) != tree)
     }
 
     /// Untracked files where the change adds one. An uncommitted change accepts its own exact copy.
-    fn untracked_under(&self, incoming: &[Change], commit: bool) -> Vec<PathBuf> {
+    fn untracked_in_the_way(&self, incoming: &[Change], commit: bool) -> Vec<PathBuf> {
         let added = incoming.iter().filter(|change| change.before.is_none());
         let occupied = added.filter(|change| match self.seen.get(&change.path).copied().flatten() {
             Some(version) => {

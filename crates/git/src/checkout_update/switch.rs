@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use strawpot_fs::find_writer;
 
-use crate::refs::LOCK_PATIENCE;
+use crate::refs::LOCK_TIMEOUT;
 use crate::{Checkout, Repository, Result};
 
 /// From when git has read the branch until it has locked the index.
@@ -27,14 +27,14 @@ pub enum Switch {
 }
 
 /// A checkout that may be on its way to another branch.
-struct Suspect {
+struct Candidate {
     checkout: Checkout,
     /// `None` until its git has been seen to let go of the files.
-    cleared_at: Option<Instant>,
+    ruled_out_at: Option<Instant>,
 }
 
-impl Suspect {
-    fn is_cleared(&mut self) -> bool {
+impl Candidate {
+    fn is_ruled_out(&mut self) -> bool {
         let [lock, index] = ["index.lock", "index"].map(|name| self.checkout.git_dir.join(name));
         let age = |file: &Path| Some(file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default());
         // A switch writes into its lock last. That of `commit -a` is full while its message is written.
@@ -42,11 +42,11 @@ impl Suspect {
             lock.metadata().is_ok_and(|found| found.len() == 0)
                 && (age(&lock).is_some_and(|age| age < STALE_LOCK) || find_writer([&*lock]).is_some())
         };
-        if self.cleared_at.is_none() && !is_writing_files() {
+        if self.ruled_out_at.is_none() && !is_writing_files() {
             let latest = age(&lock).into_iter().chain(age(&index)).min().unwrap_or(AFTER_THE_LOCK);
-            self.cleared_at = Some(Instant::now() + AFTER_THE_LOCK.saturating_sub(latest));
+            self.ruled_out_at = Some(Instant::now() + AFTER_THE_LOCK.saturating_sub(latest));
         }
-        self.cleared_at.is_some_and(|time| time <= Instant::now())
+        self.ruled_out_at.is_some_and(|time| time <= Instant::now())
     }
 }
 
@@ -55,21 +55,22 @@ impl Repository {
     /// Waits for any switch to `branch` that is under way, except in the checkouts below `except`.
     pub fn await_switch(&self, branch: &str, except: &Path) -> Result<Option<Switch>> {
         let checkouts = self.checkouts()?.into_iter().filter(|found| !found.work_tree.starts_with(except));
-        let mut suspects: Vec<_> = checkouts.map(|checkout| Suspect { checkout, cleared_at: None }).collect();
-        let has_arrived = |suspect: &&Suspect| {
-            self.head_branch(&suspect.checkout.git_dir).is_ok_and(|on| on.as_deref() == Some(branch))
+        let mut candidates: Vec<_> =
+            checkouts.map(|checkout| Candidate { checkout, ruled_out_at: None }).collect();
+        let has_arrived = |candidate: &&Candidate| {
+            self.head_branch(&candidate.checkout.git_dir).is_ok_and(|on| on.as_deref() == Some(branch))
         };
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
-            if let Some(arrived) = suspects.iter().find(has_arrived) {
+            if let Some(arrived) = candidates.iter().find(has_arrived) {
                 return Ok(Some(Switch::Arrived(arrived.checkout.clone())));
             }
-            suspects.retain_mut(|suspect| !suspect.is_cleared());
-            match suspects.iter().find(|suspect| suspect.cleared_at.is_none()) {
+            candidates.retain_mut(|candidate| !candidate.is_ruled_out());
+            match candidates.iter().find(|candidate| candidate.ruled_out_at.is_none()) {
                 Some(busy) if Instant::now() > deadline => {
                     return Ok(Some(Switch::Undecided(busy.checkout.clone())));
                 }
-                None if suspects.is_empty() => return Ok(None),
+                None if candidates.is_empty() => return Ok(None),
                 _ => std::thread::sleep(Duration::from_millis(5)),
             }
         }

@@ -20,14 +20,14 @@ use crate::command::{records, to_path};
 const FILE: &str = "strawpot-folders";
 
 #[derive(Default)]
-pub(crate) struct Marks(HashSet<Vec<u8>>);
+pub(crate) struct FolderMarks(HashSet<Vec<u8>>);
 
 fn mark(folder: &[u8], found: &Metadata) -> Vec<u8> {
     [format!("{} {} {}.{} ", found.dev(), found.ino(), found.ctime(), found.ctime_nsec()).as_bytes(), folder]
         .concat()
 }
 
-impl Marks {
+impl FolderMarks {
     /// For a checkout that is just as `index` says.
     pub(crate) fn write(index: &Index, work_tree: &Path, index_dir: &Path) -> Result<()> {
         if !keeps_folder_times(work_tree) {
@@ -66,7 +66,7 @@ impl Marks {
         let _ = fs::copy(from_index_dir.join(FILE), to_index_dir.join(FILE));
     }
 
-    pub(super) fn vouch_for(&self, folder: &[u8], found: &Metadata) -> bool {
+    pub(super) fn is_unchanged(&self, folder: &[u8], found: &Metadata) -> bool {
         self.0.contains(&mark(folder, found))
     }
 }

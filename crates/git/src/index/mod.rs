@@ -24,7 +24,7 @@ use bstr::{BStr, ByteSlice};
 use gix::index::entry::{Flags, Mode};
 use strawpot_fs::Context;
 
-pub(crate) use self::marks::Marks;
+pub(crate) use self::marks::FolderMarks;
 pub(crate) use self::scan::Scan;
 pub(crate) use self::scratch::ScratchIndex;
 use crate::command::to_path;
@@ -34,7 +34,7 @@ use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
 #[derive(Clone)]
 pub(crate) struct Index(gix::index::State);
 
-pub(crate) struct AsRead {
+pub(crate) struct CachedStat {
     pub(crate) entry: Entry,
     /// Its low 32 bits.
     pub(crate) size: u32,
@@ -55,7 +55,7 @@ impl Index {
 
     /// Whether writing it again would lose nothing of the file of `size` bytes that it came from: no
     /// compressed or folded paths, no conflict, and no extension but the cache of trees.
-    fn is_plain(&self, size: u64) -> bool {
+    fn round_trips(&self, size: u64) -> bool {
         const HEADER: usize = 12;
         const FILE_DATA_AND_FLAGS: usize = 42;
         let hash = self.0.object_hash().len_in_bytes();
@@ -76,23 +76,23 @@ impl Index {
     fn write(&self, path: &Path) -> Result<()> {
         let write = || {
             let hashed = gix::hash::io::Write::new(File::create(path)?, self.0.object_hash());
-            let (mut out, mut options) =
-                (BufWriter::with_capacity(1 << 16, hashed), gix::index::write::Options::default());
-            options.extensions = gix::index::write::Extensions::Given {
+            let mut out = BufWriter::with_capacity(1 << 16, hashed);
+            let extensions = gix::index::write::Extensions::Given {
                 tree_cache: true,
                 untracked_cache: false,
                 end_of_index_entry: false,
             };
+            let options = gix::index::write::Options { extensions, ..Default::default() };
             self.0.write_to(&mut out, options).map_err(std::io::Error::other)?;
             let gix::hash::io::Write { hash, inner: mut file } =
                 out.into_inner().map_err(std::io::IntoInnerError::into_error)?;
             file.write_all(hash.try_finalize().map_err(std::io::Error::other)?.as_slice())?;
-            file.set_modified(self.written())
+            file.set_modified(self.timestamp())
         };
         Ok(write().doing("write", path)?)
     }
 
-    fn written(&self) -> SystemTime {
+    fn timestamp(&self) -> SystemTime {
         let time = self.0.timestamp();
         SystemTime::UNIX_EPOCH
             + Duration::new(time.unix_seconds().try_into().unwrap_or(0), time.nanoseconds())
@@ -100,11 +100,11 @@ impl Index {
 
     /// Every path, in git's order. A folder outside a sparse cone is one entry, ending in a slash.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&BStr, Entry)> {
-        self.0.entries().iter().map(|entry| (entry.path(&self.0), describe(entry)))
+        self.0.entries().iter().map(|entry| (entry.path(&self.0), to_entry(entry)))
     }
 
     pub(crate) fn get(&self, path: &Path) -> Option<Entry> {
-        self.find(path.as_os_str().as_bytes()).map(describe)
+        self.find(path.as_os_str().as_bytes()).map(to_entry)
     }
 
     fn search(&self, path: &[u8]) -> std::result::Result<usize, usize> {
@@ -144,7 +144,8 @@ impl Index {
     /// Every folder above these entries, but for the top one.
     pub(crate) fn folders(&self, positions: Range<usize>) -> BTreeSet<&[u8]> {
         let parent = |path| <[u8]>::rsplit_once_str(path, "/").map_or(&b""[..], |(folder, _)| folder);
-        let (mut folders, mut previous) = (BTreeSet::new(), &b""[..]);
+        let mut folders = BTreeSet::new();
+        let mut previous = &b""[..];
         for mut folder in self.paths(positions).map(parent) {
             if folder != std::mem::replace(&mut previous, folder) {
                 while !folder.is_empty() && folders.insert(folder) {
@@ -155,13 +156,13 @@ impl Index {
         folders
     }
 
-    fn written_at(&self) -> (i64, i64) {
+    fn timestamp_parts(&self) -> (i64, i64) {
         (self.0.timestamp().unix_seconds(), self.0.timestamp().nanoseconds().into())
     }
 
     /// The files that a build made in the checkout of `other` could take for older than they are:
     /// those that differ there, or were written there later than here.
-    pub(crate) fn behind<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn outdated_by<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = PathBuf> {
         self.0.entries().iter().filter_map(|ours| {
             let path = ours.path(&self.0);
             let is_current =
@@ -171,11 +172,11 @@ impl Index {
     }
 
     /// What git noted when it last read or wrote the file.
-    pub(crate) fn as_read(&self, path: &Path) -> Option<AsRead> {
+    pub(crate) fn cached_stat(&self, path: &Path) -> Option<CachedStat> {
         let entry = self.find(path.as_os_str().as_bytes())?;
         let changed = Duration::new(entry.stat.ctime.secs.into(), entry.stat.ctime.nsecs.min(999_999_999));
-        Some(AsRead {
-            entry: describe(entry),
+        Some(CachedStat {
+            entry: to_entry(entry),
             size: entry.stat.size,
             changed_at: SystemTime::UNIX_EPOCH + changed,
         })
@@ -187,7 +188,7 @@ impl Index {
 
     /// Whether git was told not to expect `path` on disk.
     pub(crate) fn skips(&self, path: &Path) -> bool {
-        self.has_flag(path, Flags::SKIP_WORKTREE) || self.folds(path)
+        self.has_flag(path, Flags::SKIP_WORKTREE) || self.is_in_sparse_folder(path)
     }
 
     pub(crate) fn assumes_unchanged(&self, path: &Path) -> bool {
@@ -195,14 +196,14 @@ impl Index {
     }
 
     /// The files whose edits `git status` does not show.
-    pub(crate) fn unwatched(&self) -> impl Iterator<Item = (PathBuf, Entry)> {
+    pub(crate) fn hidden_from_status(&self) -> impl Iterator<Item = (PathBuf, Entry)> {
         let flagged =
             |entry: &&gix::index::Entry| entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
-        self.0.entries().iter().filter(flagged).map(|entry| (to_path(entry.path(&self.0)), describe(entry)))
+        self.0.entries().iter().filter(flagged).map(|entry| (to_path(entry.path(&self.0)), to_entry(entry)))
     }
 
     /// Whether `path` is, or lies in, a folder that a sparse index holds as one entry.
-    fn folds(&self, path: &Path) -> bool {
+    fn is_in_sparse_folder(&self, path: &Path) -> bool {
         path.ancestors().any(|folder| self.find(&[folder.as_os_str().as_bytes(), b"/"].concat()).is_some())
     }
 
@@ -218,24 +219,26 @@ impl Index {
 }
 
 /// A file's ctime, mtime, inode and size, of which an index keeps the low 32 bits.
-struct Stamp([u32; 6]);
+struct StatData([u32; 6]);
 
-impl From<&Metadata> for Stamp {
+impl From<&Metadata> for StatData {
     fn from(found: &Metadata) -> Self {
         let [a, b, c, d] = [found.ctime(), found.ctime_nsec(), found.mtime(), found.mtime_nsec()];
         Self([a as u32, b as u32, c as u32, d as u32, found.ino() as u32, found.len() as u32])
     }
 }
 
-impl From<&rustix::fs::Stat> for Stamp {
+impl From<&rustix::fs::Stat> for StatData {
     fn from(found: &rustix::fs::Stat) -> Self {
-        let (changed, modified) = (found.st_ctime as u32, found.st_mtime as u32);
-        let (a, b) = (found.st_ctime_nsec as u32, found.st_mtime_nsec as u32);
+        let changed = found.st_ctime as u32;
+        let modified = found.st_mtime as u32;
+        let a = found.st_ctime_nsec as u32;
+        let b = found.st_mtime_nsec as u32;
         Self([changed, a, modified, b, found.st_ino as u32, found.st_size as u32])
     }
 }
 
-impl Stamp {
+impl StatData {
     /// Whether it is the very file that git wrote for `entry`. Any change to its bytes, mode, owner,
     /// links or attributes moves its ctime, which no process can set. A change within the clock's
     /// tick would not, so the file must date from `before` anyone else could write to it.
@@ -246,7 +249,7 @@ impl Stamp {
     }
 }
 
-fn describe(entry: &gix::index::Entry) -> Entry {
+fn to_entry(entry: &gix::index::Entry) -> Entry {
     let kind = match entry.mode {
         Mode::FILE_EXECUTABLE => EntryKind::Executable,
         Mode::SYMLINK => EntryKind::Symlink,
@@ -272,7 +275,7 @@ pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path
     if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
         file.set_modified(now - Duration::from_secs(1)).doing("set the time of", &draft)?;
     }
-    repository.share([&draft]);
+    repository.make_shared([&draft]);
     strawpot_fs::sync(&draft)?;
     strawpot_fs::rename(&draft, &git_dir.join("index"))?;
     Ok(strawpot_fs::sync(git_dir)?)

@@ -52,7 +52,7 @@ impl Index {
                 let path = entry.path(&one.0).as_bytes();
                 let content = |entry: &gix::index::Entry| (entry.id, entry.mode, entry.flags);
                 if other.find(path).map(content) != Some(content(entry)) {
-                    self.forget_trees_above(path);
+                    self.invalidate_trees_above(path);
                 }
             }
         }

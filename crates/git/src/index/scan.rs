@@ -10,14 +10,14 @@ use gix::index::entry::Mode;
 use rustix::fs::{AtFlags, OFlags, statat};
 use strawpot_fs::{Context, in_parallel};
 
-use super::{Index, Marks, Stamp};
+use super::{FolderMarks, Index, StatData};
 use crate::Result;
 use crate::command::to_path;
 
 pub(crate) struct Scan<'a> {
     pub(crate) index: &'a Index,
     pub(crate) work_tree: &'a Path,
-    pub(crate) marks: &'a Marks,
+    pub(crate) marks: &'a FolderMarks,
     /// Without this, a tracked file only has to be there.
     pub(crate) checks_files: bool,
     /// Asked about each folder that may have changed. One that it refuses is reported whole.
@@ -36,9 +36,10 @@ struct Found<'a> {
 impl<'a> Scan<'a> {
     /// The topmost paths that are untracked, missing, or touched in any way. It follows no link.
     pub(crate) fn differences(&self) -> Result<Vec<PathBuf>> {
-        let (mut differences, mut level) = (Vec::new(), vec![(&b""[..], 0..self.index.len())]);
+        let mut differences = Vec::new();
+        let mut level = vec![(&b""[..], 0..self.index.len())];
         while !level.is_empty() {
-            for found in in_parallel(&std::mem::take(&mut level), |folder| self.look_into(folder)) {
+            for found in in_parallel(&std::mem::take(&mut level), |folder| self.scan_folder(folder)) {
                 let found = found?;
                 level.extend(found.folders);
                 differences.extend(found.differences);
@@ -49,7 +50,7 @@ impl<'a> Scan<'a> {
         Ok(differences)
     }
 
-    fn look_into(&self, (folder, below): &Folder<'a>) -> Result<Found<'a>> {
+    fn scan_folder(&self, (folder, below): &Folder<'a>) -> Result<Found<'a>> {
         let here: PathBuf = self.work_tree.join(to_path(folder)).components().collect();
         let whole = || Found { folders: Vec::new(), differences: vec![to_path(folder)] };
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -58,13 +59,16 @@ impl<'a> Scan<'a> {
             opened => File::from(opened.doing("list", &here)?),
         };
         let metadata = opened.metadata().doing("inspect", &here)?;
-        let is_marked = self.marks.vouch_for(folder, &metadata);
+        let is_marked = self.marks.is_unchanged(folder, &metadata);
         if !is_marked && !folder.is_empty() && !(self.accepts)(&here, &metadata)? {
             return Ok(whole());
         }
 
-        let (state, start) = (&self.index.0, if folder.is_empty() { 0 } else { folder.len() + 1 });
-        let (mut found, mut tracked, mut position) = (Found::default(), Vec::new(), below.start);
+        let state = &self.index.0;
+        let start = if folder.is_empty() { 0 } else { folder.len() + 1 };
+        let mut found = Found::default();
+        let mut tracked = Vec::new();
+        let mut position = below.start;
         while let Some(entry) = state.entries()[..below.end].get(position) {
             let path = entry.path(state).as_bytes();
             if let Some((name, _)) = path[start..].split_once_str("/") {
@@ -78,7 +82,9 @@ impl<'a> Scan<'a> {
             }
             let is_untouched = || {
                 let stat = statat(&opened, &path[start..], AtFlags::SYMLINK_NOFOLLOW);
-                stat.is_ok_and(|stat| Stamp::from(&stat).is_as_recorded(entry, self.index.written_at()))
+                stat.is_ok_and(|stat| {
+                    StatData::from(&stat).is_as_recorded(entry, self.index.timestamp_parts())
+                })
             };
             if entry.mode == Mode::COMMIT || (self.checks_files && !is_untouched()) {
                 found.differences.push(to_path(path));
@@ -90,8 +96,8 @@ impl<'a> Scan<'a> {
             tracked.sort_unstable();
             for child in fs::read_dir(&here).doing("list", &here)? {
                 let child = child.doing("list", &here)?;
-                let (name, is_folder) =
-                    (child.file_name(), child.file_type().doing("inspect", &here)?.is_dir());
+                let name = child.file_name();
+                let is_folder = child.file_type().doing("inspect", &here)?.is_dir();
                 if tracked.binary_search(&(name.as_bytes(), is_folder)).is_err() {
                     found.differences.push(to_path(folder).join(name));
                 }

@@ -14,43 +14,43 @@ use gix::odb::pack::data::entry::Header;
 use strawpot_fs::Context;
 
 use super::partial_index::PartialIndex;
-use super::{Index, Stamp, copy_opened};
-use crate::case::tells_case_apart;
+use super::{Index, StatData, copy_opened};
+use crate::case::is_case_sensitive;
 use crate::command::{Git, to_path};
 use crate::{Checkout, Entry, Error, Oid, Repository, Result};
 
 /// Whatever the user's config says, a scratch index stands alone and takes any file.
 const SETTINGS: &[&str] = &["core.ignoreStat=false", "core.safecrlf=false", "core.splitIndex=false"];
 /// With these, it notices every change.
-const WATCHFUL: &[&str] = &["core.checkStat=default", "core.trustctime=true"];
+const STRICT_STAT_SETTINGS: &[&str] = &["core.checkStat=default", "core.trustctime=true"];
 
 pub(crate) struct ScratchIndex {
     repository: Repository,
     checkout: Checkout,
     settings: &'static [&'static str],
-    watchful: &'static [&'static str],
+    stat_settings: &'static [&'static str],
     /// The entries as they were when the copy was made.
     pub(crate) original: Arc<Index>,
     /// The file that they came from, as it was then.
     source: Option<Metadata>,
-    place: RefCell<Place>,
+    storage: RefCell<Storage>,
     folder: tempfile::TempDir,
 }
 
 /// Where the entries are, as they are now.
-enum Place {
+enum Storage {
     /// git gets partial indexes.
-    Memory { index: Arc<Index>, file: Written },
+    Memory { index: Arc<Index>, file: FileState },
     /// git gets the whole file.
     File,
 }
 
 /// What it takes to have a file of an index that is in memory.
-enum Written {
+enum FileState {
     /// Nothing was edited, so a copy of this will do.
-    Elsewhere(File),
-    Yes,
-    No,
+    CopyOf(File),
+    Current,
+    Stale,
 }
 
 impl ScratchIndex {
@@ -60,10 +60,10 @@ impl ScratchIndex {
             repository: repository.clone(),
             checkout: checkout.clone(),
             settings: &[],
-            watchful: WATCHFUL,
+            stat_settings: STRICT_STAT_SETTINGS,
             original: Arc::new(Index::read(repository, &folder.path().join("index"))?),
             source: None,
-            place: RefCell::new(Place::File),
+            storage: RefCell::new(Storage::File),
             folder,
         })
     }
@@ -74,8 +74,8 @@ impl ScratchIndex {
 
     /// A copy that is to take the original's place. git marks the entries that the user's own git
     /// would take for unchanged, so it must compare files as that one does.
-    pub(crate) fn successor(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
-        Ok(Self { watchful: &[], ..Self::copy(repository, checkout, scratch)? })
+    pub(crate) fn replacement(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
+        Ok(Self { stat_settings: &[], ..Self::copy(repository, checkout, scratch)? })
     }
 
     pub(crate) fn copy_of(
@@ -93,9 +93,9 @@ impl ScratchIndex {
         // From the source, beside which a split index has its other half.
         index.original = Arc::new(Index::read(repository, source)?);
         // Where case is ignored, any entry may decide how a new path is spelled.
-        if !repository.config_flag("core.ignorecase") && index.original.is_plain(found.len()) {
-            index.place =
-                Place::Memory { index: index.original.clone(), file: Written::Elsewhere(file) }.into();
+        if !repository.config_flag("core.ignorecase") && index.original.round_trips(found.len()) {
+            index.storage =
+                Storage::Memory { index: index.original.clone(), file: FileState::CopyOf(file) }.into();
         } else {
             copy_opened(&file, &index.path())?;
         }
@@ -120,37 +120,38 @@ impl ScratchIndex {
     }
 
     /// A place for a file that goes when this index does.
-    pub(super) fn own_file(&self, name: &str) -> PathBuf {
+    pub(super) fn temp_file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
     fn path(&self) -> PathBuf {
-        self.own_file("index")
+        self.temp_file("index")
     }
 
     fn partial_index_path(&self) -> PathBuf {
-        self.own_file("excerpt")
+        self.temp_file("excerpt")
     }
 
     /// The entries as they are now.
     pub(crate) fn current(&self) -> Result<Arc<Index>> {
-        match &*self.place.borrow() {
-            Place::Memory { index, .. } => Ok(index.clone()),
-            Place::File => Index::read(&self.repository, &self.path()).map(Arc::new),
+        match &*self.storage.borrow() {
+            Storage::Memory { index, .. } => Ok(index.clone()),
+            Storage::File => Index::read(&self.repository, &self.path()).map(Arc::new),
         }
     }
 
     /// A file with the entries as they are now, to be read or moved.
-    pub(crate) fn written(&self) -> Result<PathBuf> {
-        let (path, repository) = (self.path(), &self.repository);
-        if let Place::Memory { index, file } = &mut *self.place.borrow_mut() {
+    pub(crate) fn flush(&self) -> Result<PathBuf> {
+        let path = self.path();
+        let repository = &self.repository;
+        if let Storage::Memory { index, file } = &mut *self.storage.borrow_mut() {
             match file {
-                Written::Yes => return Ok(path),
-                Written::Elsewhere(source) => {
+                FileState::Current => return Ok(path),
+                FileState::CopyOf(source) => {
                     copy_opened(source, &path)?;
-                    set_time(&path, index.written())?;
+                    set_time(&path, index.timestamp())?;
                 }
-                Written::No => {
+                FileState::Stale => {
                     // With a stale cache, whoever reads it next would have to compare trees.
                     if index.caches_trees() && index.cached_tree(repository).is_none() {
                         Arc::make_mut(index)
@@ -162,21 +163,21 @@ impl ScratchIndex {
             if let Some(source) = &self.source {
                 fs::set_permissions(&path, source.permissions()).doing("set the mode of", &path)?;
             }
-            *file = Written::Yes;
+            *file = FileState::Current;
         }
         Ok(path)
     }
 
     /// The same file, for someone else to change.
-    pub(crate) fn file(&self) -> Result<PathBuf> {
-        self.written().inspect(|_| *self.place.borrow_mut() = Place::File)
+    pub(crate) fn flush_for_editing(&self) -> Result<PathBuf> {
+        self.flush().inspect(|_| *self.storage.borrow_mut() = Storage::File)
     }
 
     /// git compares times in seconds, so each command reads every file that dates from the index's own
     /// second. If nanoseconds show that none of those has changed unnoticeably, this spares it that.
     ///
     /// Only for an index that was in place before anyone else could write to the files.
-    pub(crate) fn spare_rereading(&mut self) -> Result<()> {
+    pub(crate) fn avoid_racy_rereads(&mut self) -> Result<()> {
         let (index, Some(placed)) = (&self.original.0, &self.source) else { return Ok(()) };
         let second = placed.mtime() as u32;
         for entry in index.entries().iter().filter(|entry| entry.stat.mtime.secs >= second) {
@@ -185,14 +186,16 @@ impl ScratchIndex {
                 let is_plainly_changed =
                     (found.mtime() as u32, found.len() as u32) != (entry.stat.mtime.secs, entry.stat.size);
                 is_plainly_changed
-                    || Stamp::from(&found).is_as_recorded(entry, (placed.ctime(), placed.ctime_nsec()))
+                    || StatData::from(&found).is_as_recorded(entry, (placed.ctime(), placed.ctime_nsec()))
             };
             if entry.stat.mtime.secs > second || !found.map_or(true, is_decided) {
                 return Ok(());
             }
         }
         let later = SystemTime::UNIX_EPOCH + Duration::from_secs(u64::from(second) + 1);
-        let Place::Memory { index, .. } = self.place.get_mut() else { return set_time(&self.path(), later) };
+        let Storage::Memory { index, .. } = self.storage.get_mut() else {
+            return set_time(&self.path(), later);
+        };
         Arc::make_mut(index).0.set_timestamp(later.into());
         Ok(())
     }
@@ -205,18 +208,19 @@ impl ScratchIndex {
         // Only a git of ours that a signal has ended can have left it.
         let _ = fs::remove_file(file.with_extension("lock"));
         let mut git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
-        let (common_dir, conditional) = (self.repository.common_dir(), self.repository.conditional_config());
-        let is_ours = !git_dir.starts_with(common_dir) || git_dir.starts_with(self.repository.own_dir());
+        let common_dir = self.repository.common_dir();
+        let conditional = self.repository.conditional_config();
+        let is_ours = !git_dir.starts_with(common_dir) || git_dir.starts_with(self.repository.strawpot_dir());
         if is_ours && !conditional.is_empty() {
             // An `includeIf` may not match here. The repository's own file comes last, as it does for git.
             for file in conditional.iter().chain([&common_dir.join("config")]) {
                 git = git.config(OsString::from_iter(["include.path=".as_ref(), file.as_os_str()]));
             }
         }
-        if is_ours && self.repository.config_flag("core.ignorecase") && tells_case_apart(self.work_tree()) {
+        if is_ours && self.repository.config_flag("core.ignorecase") && is_case_sensitive(self.work_tree()) {
             git = git.config("core.ignorecase=false");
         }
-        SETTINGS.iter().chain(self.watchful).chain(self.settings).fold(git, Git::config)
+        SETTINGS.iter().chain(self.stat_settings).chain(self.settings).fold(git, Git::config)
     }
 
     fn git_on_partial_index(&self, git_dir: &Path, partial: &PartialIndex, subcommand: &str) -> Result<Git> {
@@ -226,32 +230,32 @@ impl ScratchIndex {
 
     /// For a command that needs only the settings.
     pub(super) fn git_without_entries(&self, subcommand: &str) -> Git {
-        self.git_on(&self.own_file("none"), subcommand)
+        self.git_on(&self.temp_file("none"), subcommand)
     }
 
     /// For a command that may change any entry.
     pub(crate) fn git(&self, subcommand: &str) -> Result<Git> {
-        Ok(self.git_on(&self.file()?, subcommand))
+        Ok(self.git_on(&self.flush_for_editing()?, subcommand))
     }
 
     /// For a command that changes no entry; with `within`, it looks only at and below those paths.
-    pub(crate) fn reading(&self, subcommand: &str, within: Option<&[PathBuf]>) -> Result<Git> {
+    pub(crate) fn git_read_only(&self, subcommand: &str, within: Option<&[PathBuf]>) -> Result<Git> {
         let partial = within.zip(self.in_memory());
         let Some(partial) =
             partial.map(|(paths, index)| index.partial_index(paths.iter().map(PathBuf::as_path)))
         else {
-            return Ok(self.git_on(&self.written()?, subcommand));
+            return Ok(self.git_on(&self.flush()?, subcommand));
         };
         // With a HEAD, git would go through all of its trees to compare them with the partial index.
-        let headless = self.own_file("headless");
+        let headless = self.temp_file("headless");
         self.repository.make_headless_git_dir(&headless)?;
         self.git_on_partial_index(&headless, &partial, subcommand)
     }
 
     fn in_memory(&self) -> Option<RefMut<'_, Arc<Index>>> {
-        RefMut::filter_map(self.place.borrow_mut(), |place| match place {
-            Place::Memory { index, .. } => Some(index),
-            Place::File => None,
+        RefMut::filter_map(self.storage.borrow_mut(), |storage| match storage {
+            Storage::Memory { index, .. } => Some(index),
+            Storage::File => None,
         })
         .ok()
     }
@@ -263,17 +267,17 @@ impl ScratchIndex {
         paths: impl IntoIterator<Item = &'a Path>,
         run: impl FnOnce(Git) -> Result<T>,
     ) -> Result<T> {
-        let Place::Memory { index, file } = &mut *self.place.borrow_mut() else {
+        let Storage::Memory { index, file } = &mut *self.storage.borrow_mut() else {
             let git = self.git_on(&self.path(), subcommand);
             // `update-index` on a path inside a sparse index's folder entry can leave that path in the
             // tree twice (seen with git 2.47), so for those the index is expanded.
-            let is_folded = paths.into_iter().any(|path| self.original.folds(path));
+            let is_folded = paths.into_iter().any(|path| self.original.is_in_sparse_folder(path));
             return run(if is_folded { git.config("index.sparse=false") } else { git });
         };
         let partial = index.partial_index(paths);
         let result = run(self.git_on_partial_index(&self.checkout.git_dir, &partial, subcommand)?)?;
         Arc::make_mut(index).put_back(&partial, &Index::read(&self.repository, &self.partial_index_path())?);
-        *file = Written::No;
+        *file = FileState::Stale;
         Ok(result)
     }
 
@@ -282,9 +286,10 @@ impl ScratchIndex {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        let (subcommand, listed) = (format!("{subcommand} -z --stdin"), paths.iter().map(PathBuf::as_path));
+        let subcommand = format!("{subcommand} -z --stdin");
+        let listed = paths.iter().map(PathBuf::as_path);
         self.edit(&subcommand, listed, |git| {
-            Ok(self.repository.in_parallel(git).input_paths(paths).checked()?.stderr)
+            Ok(self.repository.with_checkout_workers(git).input_paths(paths).checked()?.stderr)
         })
     }
 
@@ -299,7 +304,7 @@ impl ScratchIndex {
         let mut script = Vec::new();
         for (path, entry) in &entries {
             let (mode, id) =
-                entry.map_or(("0", self.repository.null()), |entry| (entry.kind.mode(), entry.id));
+                entry.map_or(("0", self.repository.null_id()), |entry| (entry.kind.mode(), entry.id));
             script.extend([format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
         }
         let paths = entries.iter().map(|(path, _)| *path);

@@ -23,7 +23,9 @@ enum Found {
 impl ScratchIndex {
     /// Makes the entries for `paths` match the disk. Returns those that it cannot record.
     pub(crate) fn stage_from_disk(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
-        let (mut present, mut gone, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+        let mut present = Vec::new();
+        let mut gone = Vec::new();
+        let mut unreadable = Vec::new();
         for path in paths {
             match find(self.work_tree(), &path) {
                 Found::File(_) | Found::Link => present.push(path),
@@ -42,8 +44,8 @@ impl ScratchIndex {
     /// which. Halving the list finds that one, and a copy of it holds still.
     pub(crate) fn add(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let in_place = || {
-            let complaints = self.edit_listed("update-index --add --remove --replace", paths)?;
-            Ok(refused_paths(&complaints).collect())
+            let stderr = self.edit_listed("update-index --add --remove --replace", paths)?;
+            Ok(refused_paths(&stderr).collect())
         };
         match (in_place(), paths) {
             (Err(failure @ Error::Failed { .. }), [path]) => {
@@ -60,7 +62,8 @@ impl ScratchIndex {
     fn add_from_copy(&self, path: &Path) -> Result<Vec<PathBuf>> {
         let entry = match find(self.work_tree(), path) {
             Found::File(file) => {
-                let (found, copy) = (file.metadata().doing("inspect", path)?, self.own_file("copy"));
+                let found = file.metadata().doing("inspect", path)?;
+                let copy = self.temp_file("copy");
                 File::create(&copy)
                     .and_then(|mut created| io::copy(&mut file.take(found.len()), &mut created))
                     .doing("copy", path)?;

@@ -13,11 +13,12 @@ use crate::command::to_path;
 use crate::{Error, Result};
 
 /// git reads every file that dates from its index's own second. Past this many, waiting is quicker.
-const MOST_REREAD: usize = 5000;
+const MAX_REREAD: usize = 5000;
 
 impl ScratchIndex {
     pub(crate) fn touch_files(&self) -> Result<()> {
-        let (mut index, work_tree) = (Arc::unwrap_or_clone(self.current()?), self.work_tree());
+        let mut index = Arc::unwrap_or_clone(self.current()?);
+        let work_tree = self.work_tree();
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         let touch = |entry: &gix::index::Entry| {
             if entry.mode == Mode::COMMIT {
@@ -33,13 +34,13 @@ impl ScratchIndex {
         let stats = in_parallel(&batches, |batch| batch.iter().map(touch).collect::<Result<Vec<_>>>());
         let stats = stats.into_iter().collect::<Result<Vec<_>>>()?.concat();
         index.0.entries_mut().iter_mut().zip(stats).for_each(|(entry, stat)| entry.stat = stat);
-        if index.len() > MOST_REREAD {
+        if index.len() > MAX_REREAD {
             let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             std::thread::sleep(
                 Duration::from_secs(1) - Duration::from_nanos(since_1970.subsec_nanos().into()),
             );
         }
         index.0.set_timestamp(SystemTime::now().into());
-        index.write(&self.file()?)
+        index.write(&self.flush_for_editing()?)
     }
 }

@@ -6,12 +6,13 @@ use bstr::ByteSlice;
 use gix::index::entry::Flags;
 use gix::index::extension::Tree;
 
-use super::{Index, describe};
+use super::{Index, to_entry};
 use crate::{EntryKind, Oid, Repository, Result};
 
 impl Index {
-    pub(super) fn forget_trees_above(&mut self, path: &[u8]) {
-        let (mut node, mut names) = (self.0.tree_mut(), path.split_str("/"));
+    pub(super) fn invalidate_trees_above(&mut self, path: &[u8]) {
+        let mut node = self.0.tree_mut();
+        let mut names = path.split_str("/");
         while let Some(folder) = node {
             folder.num_entries = None;
             node =
@@ -38,8 +39,8 @@ impl Index {
         is_stored: &mut dyn FnMut(Oid, Vec<u8>) -> bool,
     ) -> Result<Oid> {
         let mut root = self.0.tree_mut().map_or_else(
-            || unknown(repository, b""),
-            |root| std::mem::replace(root, unknown(repository, b"")),
+            || unhashed(repository, b""),
+            |root| std::mem::replace(root, unhashed(repository, b"")),
         );
         Hasher { objects: repository.gix(), repository, state: &self.0, is_stored }.folder(
             &mut root,
@@ -52,8 +53,8 @@ impl Index {
     }
 }
 
-fn unknown(repository: &Repository, name: &[u8]) -> Tree {
-    Tree { name: name.into(), id: repository.null().0, num_entries: None, children: Vec::new() }
+fn unhashed(repository: &Repository, name: &[u8]) -> Tree {
+    Tree { name: name.into(), id: repository.null_id().0, num_entries: None, children: Vec::new() }
 }
 
 struct Hasher<'a> {
@@ -72,7 +73,9 @@ impl Hasher<'_> {
         }
         let mut known: HashMap<_, _> =
             node.children.drain(..).map(|child| (child.name.clone(), child)).collect();
-        let (mut listing, mut is_whole, mut rest) = (Vec::new(), true, entries);
+        let mut listing = Vec::new();
+        let mut is_whole = true;
+        let mut rest = entries;
         // An index is sorted as trees are.
         let mut list = |kind: EntryKind, name: &[u8], id: gix::ObjectId| {
             listing.extend([kind.mode().as_bytes(), b" ", name, b"\0", id.as_bytes()].concat());
@@ -83,7 +86,7 @@ impl Hasher<'_> {
             if let Some((name, _)) = path[depth..].split_once_str("/") {
                 let folder = &path[..=depth + name.len()];
                 taken = rest.iter().take_while(|entry| entry.path(self.state).starts_with(folder)).count();
-                let mut child = known.remove(name).unwrap_or_else(|| unknown(self.repository, name));
+                let mut child = known.remove(name).unwrap_or_else(|| unhashed(self.repository, name));
                 self.folder(&mut child, &rest[..taken], folder.len())?;
                 if !child.id.is_empty_tree() {
                     list(EntryKind::Folder, name, child.id);
@@ -93,7 +96,7 @@ impl Hasher<'_> {
             } else if first.flags.contains(Flags::INTENT_TO_ADD) {
                 is_whole = false;
             } else {
-                list(describe(first).kind, &path[depth..], first.id);
+                list(to_entry(first).kind, &path[depth..], first.id);
             }
             rest = &rest[taken..];
         }

@@ -36,7 +36,7 @@ fn is_untouched(work_tree: &Path, path: &Path, time: SystemTime) -> bool {
 }
 
 /// What can be told about one file without asking git.
-struct Judge<'a> {
+struct DamageCheck<'a> {
     observer: &'a Observer,
     work_tree: &'a Path,
     known: LastKnown,
@@ -44,9 +44,9 @@ struct Judge<'a> {
     staged: Option<&'a Index>,
 }
 
-impl Judge<'_> {
+impl DamageCheck<'_> {
     /// The entry that the file at `path` must be made from again, if it is damaged.
-    fn sound_version(&self, path: &Path, known: Option<Entry>) -> Result<Option<Entry>> {
+    fn entry_to_restore(&self, path: &Path, known: Option<Entry>) -> Result<Option<Entry>> {
         let repository = &self.observer.repository;
         let found = match lstat_within(self.work_tree, path) {
             Ok(Some(found)) => found,
@@ -55,7 +55,7 @@ impl Judge<'_> {
                     !self.checked_out.skips(path) && !self.staged.is_some_and(|index| index.skips(path));
                 let is_lost_since = |time| is_expected && is_untouched(self.work_tree, path, time);
                 // Deleting it would have left its folder newer than the file was when git read it.
-                let staged = self.staged.and_then(|index| index.as_read(path)).filter(|read| {
+                let staged = self.staged.and_then(|index| index.cached_stat(path)).filter(|read| {
                     read.changed_at > self.known.at
                         && is_lost_since(read.changed_at - Duration::from_nanos(1))
                         && repository.has_object(read.entry.id)
@@ -73,24 +73,24 @@ impl Judge<'_> {
             return Ok(None);
         }
         // The agent's git may have read it later than we did.
-        let staged = self.staged.and_then(|index| index.as_read(path));
+        let staged = self.staged.and_then(|index| index.cached_stat(path));
         let staged = staged.filter(|read| changed_at(&found) <= read.changed_at).map(|read| read.entry);
         let Some(entry) = known.filter(|_| changed_at(&found) <= self.known.at).or(staged) else {
             return Ok(None);
         };
-        let is_whole = (!is_holed && self.has_noted_size(path, entry, &found))
+        let is_whole = (!is_holed && self.has_cached_size(path, entry, &found))
             || repository.holds_exactly(self.work_tree, path, entry).unwrap_or(true);
         Ok(Some(entry)
             .filter(|entry| !is_whole && entry.kind.is_regular() && repository.has_object(entry.id)))
     }
 
     /// For a file that filters have changed, and that therefore cannot be compared with its blob.
-    fn has_noted_size(&self, path: &Path, entry: Entry, found: &Metadata) -> bool {
+    fn has_cached_size(&self, path: &Path, entry: Entry, found: &Metadata) -> bool {
         // git notes a size of 0 for any file that it wants to read again.
         let notes = [Some(self.checked_out), self.staged]
             .into_iter()
             .flatten()
-            .filter_map(|index| index.as_read(path));
+            .filter_map(|index| index.cached_stat(path));
         found.len() > 0
             && notes.into_iter().any(|read| read.entry == entry && read.size == found.len() as u32)
     }
@@ -109,7 +109,8 @@ impl Observer {
         request: &SnapshotRequest<'_>,
         known: LastKnown,
     ) -> Result<Vec<(PathBuf, Entry)>> {
-        let (index, staged) = (self.scratch_index(request.work_tree, request.scratch)?, self.staged(request));
+        let index = self.scratch_index(request.work_tree, request.scratch)?;
+        let staged = self.staged(request);
         let mut files: BTreeMap<_, _> =
             staged.iter().flat_map(Index::entries).map(|(path, _)| (to_path(path), None)).collect();
         files.extend(index.original.entries().map(|(path, entry)| (to_path(path), Some(entry))));
@@ -125,7 +126,7 @@ impl Observer {
                 && entry.is_none_or(|entry| !matches!(entry.kind, EntryKind::Folder | EntryKind::Submodule))
         });
 
-        let judge = Judge {
+        let check = DamageCheck {
             observer: self,
             work_tree: request.work_tree,
             known,
@@ -133,7 +134,7 @@ impl Observer {
             staged: staged.as_ref(),
         };
         let files = Vec::from_iter(files);
-        let verdicts = in_parallel(&files, |(path, known)| judge.sound_version(path, *known));
+        let verdicts = in_parallel(&files, |(path, known)| check.entry_to_restore(path, *known));
         let mut damaged = Vec::new();
         for ((path, _), verdict) in files.into_iter().zip(verdicts) {
             damaged.extend(verdict?.map(|entry| (path, entry)));
@@ -143,7 +144,8 @@ impl Observer {
 
     /// Writes these files anew, and syncs them.
     pub fn restore(&self, request: &SnapshotRequest<'_>, files: &[(PathBuf, Entry)]) -> Result<()> {
-        let (work_tree, index) = (request.work_tree, self.scratch_index(request.work_tree, request.scratch)?);
+        let work_tree = request.work_tree;
+        let index = self.scratch_index(request.work_tree, request.scratch)?;
         let paths: Vec<_> = files.iter().map(|(path, _)| path.clone()).collect();
         for path in &paths {
             if lstat_within(work_tree, path)?.is_some_and(|found| !found.is_dir()) {
@@ -164,13 +166,16 @@ impl Observer {
         found: Oid,
         were_damaged: bool,
     ) -> Result<Vec<Change>> {
-        let (repository, work_tree) = (&self.repository, request.work_tree);
-        let (head, staged) = (repository.tree_of(request.head)?, self.staged(request));
-        let (mut doubtful, mut added) = (Vec::new(), Vec::new());
+        let repository = &self.repository;
+        let work_tree = request.work_tree;
+        let head = repository.tree_of(request.head)?;
+        let staged = self.staged(request);
+        let mut doubtful = Vec::new();
+        let mut added = Vec::new();
         // A file can also have fallen back to what was known, after a later version was committed.
         let mut fallen_back = BTreeSet::new();
         for change in repository.diff_trees(head, found)? {
-            let read = staged.as_ref().and_then(|index| index.as_read(&change.path));
+            let read = staged.as_ref().and_then(|index| index.cached_stat(&change.path));
             let read = read.filter(|read| Some(read.entry) != change.after && read.changed_at > known.at);
             let file = lstat_within(work_tree, &change.path)?.filter(Metadata::is_file);
             if read.zip(file).is_some_and(|(read, file)| changed_at(&file) < read.changed_at) {
@@ -216,7 +221,8 @@ impl Observer {
     }
 
     fn keeps_no_line(&self, path: &Path, [before, after]: [Oid; 2]) -> Result<bool> {
-        let (before, after) = (self.repository.text_at(before, path)?, self.repository.text_at(after, path)?);
+        let before = self.repository.text_at(before, path)?;
+        let after = self.repository.text_at(after, path)?;
         let lines: BTreeSet<_> = before.lines().filter(|line| !line.is_empty()).collect();
         Ok(!lines.is_empty() && !after.lines().any(|line| lines.contains(line)))
     }

@@ -11,11 +11,12 @@ use crate::{EntryKind, Expect, Observer, Oid, RefUpdate, Repository, Result, Sna
 
 #[doc(hidden)]
 impl Repository {
-    /// Whether all of `commit` can be read, given that all of `sound` can.
-    fn is_whole(&self, commit: Oid, sound: Oid) -> Result<bool> {
+    /// Whether all of `commit` can be read, given that all of `known_good` can.
+    fn is_complete(&self, commit: Oid, known_good: Oid) -> Result<bool> {
         let git = self.git("rev-list --quiet --objects --missing=allow-promisor");
-        let is_whole = commit == sound || git.oid(commit).arg(format!("^{sound}")).output()?.status.success();
-        Ok(is_whole && self.has_object(commit))
+        let is_complete =
+            commit == known_good || git.oid(commit).arg(format!("^{known_good}")).output()?.status.success();
+        Ok(is_complete && self.has_object(commit))
     }
 
     /// No process from before the machine stopped holds a lock in a session's git directory.
@@ -25,12 +26,12 @@ impl Repository {
         clear_stale_locks(git_dir, locks_in(git_dir)?)
     }
 
-    /// Puts a linked worktree's `branch`, or its HEAD, back at the commit `sound` if what it names is
+    /// Puts a linked worktree's `branch`, or its HEAD, back at the commit `known_good` if what it names is
     /// lost. Returns whether it had to.
-    pub fn mend_linked(&self, git_dir: &Path, branch: &str, sound: Oid) -> Result<bool> {
+    pub fn mend_linked(&self, git_dir: &Path, branch: &str, known_good: Oid) -> Result<bool> {
         let name = branch_ref(branch);
         let is_lost = |tip: Result<Option<Oid>>| match tip {
-            Ok(Some(tip)) => Ok(!self.is_whole(tip, sound)?),
+            Ok(Some(tip)) => Ok(!self.is_complete(tip, known_good)?),
             Ok(None) => Ok(false),
             Err(_) if self.has_plain_refs() => Ok(true),
             Err(error) => Err(error),
@@ -40,7 +41,7 @@ impl Repository {
             if self.read_ref(&name).is_err() {
                 remove_within(self.common_dir(), &self.common_dir().join(&name))?;
             }
-            self.update_refs(&[RefUpdate::set(&name, sound, Expect::Anything)], "strawpot: mend")?;
+            self.update_refs(&[RefUpdate::set(&name, known_good, Expect::Anything)], "strawpot: mend")?;
         }
         let is_blank = self.head_branch(git_dir)?.is_none() && self.head_commit(git_dir)?.is_none();
         let head_is_lost = is_blank || is_lost(self.head_commit(git_dir))?;
@@ -50,7 +51,7 @@ impl Repository {
             write_synced(&self.refs_dir_of(git_dir).join("HEAD"), format!("ref: {name}\n").as_bytes())?;
         }
         let has_lost =
-            |log: crate::reflog::Reflog| log.values().any(|id| id != self.null() && !self.has_object(id));
+            |log: crate::reflog::Reflog| log.values().any(|id| id != self.null_id() && !self.has_object(id));
         if branch_is_lost
             || head_is_lost
             || has_lost(self.reflog(git_dir, "HEAD")?)
@@ -88,6 +89,6 @@ impl Observer {
         let index = self.scratch_index(request.work_tree, request.scratch)?;
         let changes = repository.diff_trees(index.write_tree()?, repository.tree_of(request.head)?)?;
         index.set(changes.iter().map(|change| (change.path.as_path(), change.after)))?;
-        install_index(repository, &index.written()?, git_dir)
+        install_index(repository, &index.flush()?, git_dir)
     }
 }

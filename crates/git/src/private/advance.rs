@@ -10,7 +10,7 @@ use super::PrivateRepository;
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
 /// Makes a new file below a folder that an agent has had, never through one of its links.
-fn replace(root: &Path, path: &Path) -> Result<File> {
+fn create_replacing(root: &Path, path: &Path) -> Result<File> {
     if lstat_within(root, path)?.is_some() {
         remove_within(root, &root.join(path))?;
     }
@@ -33,7 +33,8 @@ impl Repository {
             git.run_into(File::create(&pack).doing("create", &pack)?)?;
             self.git("index-pack").arg(&pack).run()?;
             for extension in ["pack", "idx"] {
-                let mut copy = replace(git_dir, format!("objects/pack/pack-{tip}.{extension}").as_ref())?;
+                let mut copy =
+                    create_replacing(git_dir, format!("objects/pack/pack-{tip}.{extension}").as_ref())?;
                 fs::File::open(pack.with_extension(extension))
                     .and_then(|mut file| std::io::copy(&mut file, &mut copy))
                     .and_then(|_| copy.sync_data())
@@ -42,7 +43,7 @@ impl Repository {
         }
         let refs = branches.iter().map(|(branch, commit)| (branch_ref(branch), format!("{commit}\n")));
         for (name, content) in refs.chain([("HEAD".to_owned(), format!("ref: {}\n", branch_ref(own)))]) {
-            let mut file = replace(git_dir, name.as_ref())?;
+            let mut file = create_replacing(git_dir, name.as_ref())?;
             file.write_all(content.as_bytes()).and_then(|()| file.sync_data()).doing("write in", git_dir)?;
         }
         Ok(())
@@ -66,11 +67,12 @@ impl PrivateRepository {
 
     /// Replaces the first line that begins with `start`, if there is one.
     fn replace_line(&self, name: &str, start: &[u8], line: &[u8]) -> Result<()> {
-        let text = super::import::read(&self.git_dir, name)?;
+        let text = super::import::read_untrusted(&self.git_dir, name)?;
         let mut lines: Vec<_> = text.split_inclusive(|byte| *byte == b'\n').collect();
         let Some(old) = lines.iter_mut().find(|old| old.starts_with(start)) else { return Ok(()) };
         *old = line;
-        let (mut draft, file) = (replace(&self.git_dir, "strawpot-draft".as_ref())?, self.git_dir.join(name));
+        let mut draft = create_replacing(&self.git_dir, "strawpot-draft".as_ref())?;
+        let file = self.git_dir.join(name);
         draft.write_all(&lines.concat()).and_then(|()| draft.sync_data()).doing("write", &file)?;
         Ok(strawpot_fs::rename(&self.git_dir.join("strawpot-draft"), &file)?)
     }

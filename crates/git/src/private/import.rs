@@ -22,8 +22,9 @@ const LARGEST_FILE: u64 = 256 << 20;
 const UNPACK_LIMIT: u32 = 100;
 
 /// A regular file below `git_dir`. A link could lead to the host's files, and a pipe would hang us.
-pub(super) fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
-    let (file, mut content) = (git_dir.join(&name), Vec::new());
+pub(super) fn read_untrusted(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
+    let file = git_dir.join(&name);
+    let mut content = Vec::new();
     if lstat_within(git_dir, name.as_ref())?.is_some_and(|found| found.is_file()) {
         match fs::File::open(&file).and_then(|opened| opened.take(LARGEST_FILE).read_to_end(&mut content)) {
             // A running agent's git has just removed it.
@@ -37,7 +38,8 @@ pub(super) fn read(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
 /// The refs below `folder`, which ends in a slash, by the rest of their names.
 fn refs_in(git_dir: &Path, folder: &str) -> Result<BTreeMap<Vec<u8>, Oid>> {
     let mut found = BTreeMap::new();
-    let (top, mut loose) = (Path::new(folder.trim_end_matches('/')), Vec::new());
+    let top = Path::new(folder.trim_end_matches('/'));
+    let mut loose = Vec::new();
     if lstat_within(git_dir, top)?.is_some() {
         walk(&git_dir.join(top), |file, metadata| {
             let is_ref = metadata.is_file() && file.extension().is_none_or(|extension| extension != "lock");
@@ -47,10 +49,12 @@ fn refs_in(git_dir: &Path, folder: &str) -> Result<BTreeMap<Vec<u8>, Oid>> {
     }
     for file in loose {
         let name = file.as_os_str().as_encoded_bytes().strip_prefix(folder.as_bytes()).unwrap_or_default();
-        found.extend(Oid::parse(&read(git_dir, &file)?).ok().map(|id| (name.to_vec(), id)));
+        found.extend(Oid::parse(&read_untrusted(git_dir, &file)?).ok().map(|id| (name.to_vec(), id)));
     }
     // Last, as in git: a ref that is being packed is here before its own file goes.
-    for (id, name) in read(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" ")) {
+    for (id, name) in
+        read_untrusted(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" "))
+    {
         if let Some((name, id)) = name.strip_prefix(folder.as_bytes()).zip(Oid::parse(id).ok()) {
             found.entry(name.to_vec()).or_insert(id);
         }
@@ -76,18 +80,19 @@ impl Repository {
         if git_dir.join("reftable").exists() {
             return Err(Error::unreadable("the session's refs", "they were moved to a reftable"));
         }
-        let (refs, head_text) = (refs_in(git_dir, "refs/")?, read(git_dir, "HEAD")?);
+        let refs = refs_in(git_dir, "refs/")?;
+        let head_text = read_untrusted(git_dir, "HEAD")?;
         let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
         let head = branch.map_or_else(
             || Oid::parse(&head_text).ok(),
             |branch| refs.get(&[b"heads/", branch].concat()).copied(),
         );
         let at_start: BTreeSet<_> =
-            read(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
+            read_untrusted(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
 
-        let log = Reflog::from_file(&read(git_dir, "logs/HEAD")?);
-        let mut others: BTreeSet<_> = log.departures().collect();
-        others.extend(Reflog::from_file(&read(git_dir, "logs/refs/stash")?).values());
+        let log = Reflog::from_file(&read_untrusted(git_dir, "logs/HEAD")?);
+        let mut others: BTreeSet<_> = log.detached_commits_left().collect();
+        others.extend(Reflog::from_file(&read_untrusted(git_dir, "logs/refs/stash")?).values());
         // Tags, notes and the stash, and whatever other tools keep under refs of their own.
         let is_a_copy = |name: &[u8]| {
             ["remotes/", "prefetch/", "bisect/"].iter().any(|start| name.starts_with_str(start))
@@ -95,9 +100,10 @@ impl Repository {
         others.extend(refs.iter().filter(|(name, _)| !is_a_copy(name)).map(|(_, id)| *id));
         let mut worktrees = Vec::new();
         for added in added_worktrees(git_dir)? {
-            others.extend(Oid::parse(&read(git_dir, added.join("HEAD"))?));
-            worktrees
-                .extend(line_to_path(&read(git_dir, added.join("gitdir"))?).parent().map(Path::to_owned));
+            others.extend(Oid::parse(&read_untrusted(git_dir, added.join("HEAD"))?));
+            worktrees.extend(
+                line_to_path(&read_untrusted(git_dir, added.join("gitdir"))?).parent().map(Path::to_owned),
+            );
         }
         others.retain(|id| !at_start.contains(id) && Some(*id) != head);
 
@@ -135,7 +141,8 @@ impl Repository {
         scratch: &Path,
     ) -> Result<Vec<Oid>> {
         let quarantine = Quarantine::of_objects(self, git_dir, scratch)?;
-        let (here, alternates) = (quarantine.git_dir(), self.alternates_line());
+        let here = quarantine.git_dir();
+        let alternates = self.alternates_line();
         fs::write(here.join("objects/info/alternates"), alternates).doing("write in", here)?;
         let peeled = wanted.iter().flat_map(|id| format!("{id}^{{commit}}\n").into_bytes()).collect();
         let kinds = quarantine.git("cat-file --batch-check").input(peeled).run()?;

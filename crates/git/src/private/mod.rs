@@ -21,7 +21,7 @@ use crate::{Authorship, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 /// Lists where the branches and tags were, so that import can tell which the agent moved.
 const START_FILE: &str = "strawpot-start";
 /// The most commits that one pin holds. Local branches come first.
-const MOST_PINNED: usize = 1000;
+const MAX_PINNED: usize = 1000;
 
 /// Stands in for a hook that is a link. A copy would not find what lies beside the original, and
 /// through a link the agent could overwrite it.
@@ -75,13 +75,16 @@ impl PrivateRepository {
     /// Makes the git directory, with the project's branches and tags, and HEAD on `branch` or else
     /// detached at `commit`. The index and the files come from [`Repository::check_out`].
     pub fn create(&self, branch: Option<&str>, commit: Oid, sparse: bool, sharing: Sharing) -> Result<()> {
-        let (repository, common_dir) = (&self.repository, self.repository.common_dir());
+        let repository = &self.repository;
+        let common_dir = self.repository.common_dir();
         let format =
             "for-each-ref --format=%(objectname)%20%(refname)%20%(symref) refs/heads refs/remotes refs/tags";
         let listing = repository.git(format).run()?;
         let own = branch.map(branch_ref);
         let mut files: Vec<(PathBuf, Vec<u8>)> = Vec::new();
-        let (mut packed, mut tips, mut tags) = (Vec::new(), vec![commit], Vec::new());
+        let mut packed = Vec::new();
+        let mut tips = vec![commit];
+        let mut tags = Vec::new();
         for line in listing.lines() {
             let [id, name, target] = line.split_str(" ").collect::<Vec<_>>()[..] else { continue };
             if name.starts_with(b"refs/heads/strawpot/")
@@ -158,8 +161,8 @@ impl PrivateRepository {
             [_] if first_is_on_a_branch => return Ok(()),
             [only] => *only,
             [first, ..] => {
-                let (tree, parents) =
-                    (self.repository.tree_of(*first)?, &tips[..tips.len().min(MOST_PINNED)]);
+                let tree = self.repository.tree_of(*first)?;
+                let parents = &tips[..tips.len().min(MAX_PINNED)];
                 self.repository.commit(
                     tree,
                     parents,
@@ -242,7 +245,8 @@ fn lines_of(ids: &[Oid]) -> Vec<u8> {
 impl Repository {
     /// The folders that hold the repository's objects: its own, and those that it borrows from.
     pub fn object_dirs(&self) -> Result<Vec<PathBuf>> {
-        let (mut found, mut pending) = (Vec::new(), vec![self.common_dir().join("objects")]);
+        let mut found = Vec::new();
+        let mut pending = vec![self.common_dir().join("objects")];
         while let Some(folder) = pending.pop() {
             let is_known = |real: PathBuf| {
                 found.iter().any(|known: &PathBuf| known.canonicalize().is_ok_and(|known| known == real))
