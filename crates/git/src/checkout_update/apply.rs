@@ -1,4 +1,4 @@
-//! Performing an update: stage, journal, swap, and move the ref last.
+//! Performing a checkout update: write the new files aside, journal them, swap them in, and move the ref last.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
 use super::change_detector::ChangeDetector;
-use super::disk::{Version, exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
+use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
 use super::journal::{Journal, Swap, Updater, make_parents};
-use super::plan::{FileChange, Plan, plan};
+use super::plan::{FileChange, Plan, Planned, plan};
 use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome};
 use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
@@ -19,14 +19,14 @@ const WRITER_TIMEOUT: Duration = Duration::from_secs(2);
 /// A checkout whose index is locked, so that nobody stages or commits there until this is dropped.
 pub struct Reservation {
     updater: Updater,
-    locked: bool,
-    left: bool,
+    has_index_lock: bool,
+    released: bool,
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if !self.left {
-            // What cannot be cleared now, the next command finds.
+        if !self.released {
+            // If this fails, the next command's recovery cleans up.
             let _ = self.updater.release();
         }
     }
@@ -34,7 +34,7 @@ impl Drop for Reservation {
 
 impl Reservation {
     fn apply(mut self, update: &CheckoutUpdate<'_>, left_alone: &mut LeftAlone) -> Result<UpdateOutcome> {
-        if !self.locked {
+        if !self.has_index_lock {
             return Ok(UpdateOutcome::Blocked(Obstacle::Locked(self.updater.index_lock())));
         }
         let attempt = match self.updater.attempt(update) {
@@ -44,30 +44,36 @@ impl Reservation {
             }
             attempt => attempt,
         };
-        self.left = true;
+        self.released = true;
         match self.updater.release() {
             Ok(Some(outcome)) if outcome.completed => Ok(UpdateOutcome::Done),
-            // Once the ref has moved, what is left to tidy is no failure.
-            Err(error) if !matches!(attempt, Ok(UpdateOutcome::Done)) => Err(error),
-            left => {
-                left_alone.extend(left.into_iter().flatten().flat_map(|outcome| outcome.left_alone));
+            Ok(Some(rolled_back)) => {
+                left_alone.extend(rolled_back.left_alone);
                 attempt
             }
+            Ok(None) => attempt,
+            // Once the ref has moved, a failure to clean up does not fail the update.
+            Err(_) if matches!(attempt, Ok(UpdateOutcome::Done)) => attempt,
+            Err(error) => Err(error),
         }
     }
 }
 
 #[doc(hidden)]
 impl Repository {
-    /// Taken before the change is worked out, it keeps a busy user from making that work stale.
+    /// Locks the checkout's index ahead of an update, so that a busy user cannot make the update stale
+    /// while the caller works it out.
     pub fn reserve(&self, checkout: &Checkout) -> Result<Reservation> {
-        let mut reservation =
-            Reservation { updater: Updater::acquire(self, checkout)?, locked: false, left: false };
+        let updater = Updater::acquire(self, checkout)?;
+        let mut reservation = Reservation { updater, has_index_lock: false, released: false };
         reservation.updater.create_folders()?;
-        reservation.locked = reservation.updater.lock_index()?;
+        reservation.has_index_lock = reservation.updater.lock_index()?;
         Ok(reservation)
     }
 
+    /// Applies `update` whole or not at all, under `reserved` if that is for the same checkout.
+    ///
+    /// Files that a roll-back could not restore are added to `left_alone`, even if an error is returned.
     pub fn update_checkout(
         &self,
         update: &CheckoutUpdate<'_>,
@@ -80,7 +86,13 @@ impl Repository {
                 .ref_updates(update, None)
                 .and_then(|refs| self.update_refs(&refs, update.reason))
                 .map(|()| UpdateOutcome::Done),
-            Some(checkout) => reserved.map_or_else(|| self.reserve(checkout), Ok)?.apply(update, left_alone),
+            Some(checkout) => {
+                let reservation = match reserved {
+                    Some(reservation) => reservation,
+                    None => self.reserve(checkout)?,
+                };
+                reservation.apply(update, left_alone)
+            }
         };
         match attempt {
             Err(Error::RefMoved { .. }) => Ok(UpdateOutcome::Raced),
@@ -88,7 +100,9 @@ impl Repository {
         }
     }
 
-    /// The deciding update comes first. `files` are the trees around an uncommitted change.
+    /// The branch's move, if there is one, and the receipt. The first decides whether the update happened.
+    ///
+    /// `files` are the trees of the checkout's files before and after, which an uncommitted change records.
     fn ref_updates(&self, update: &CheckoutUpdate<'_>, files: Option<[Oid; 2]>) -> Result<Vec<RefUpdate>> {
         let (before, after) = match files.filter(|_| !update.commit) {
             Some([before, after]) => {
@@ -97,14 +111,20 @@ impl Repository {
             None => (update.from, self.tree_of(update.to)?),
         };
         let receipt = self.commit(after, &[before], update.reason, Authorship::Safekeeping)?;
-        let moved = update.branch.filter(|_| update.commit && update.tip != update.to);
-        let branch =
-            moved.map(|branch| RefUpdate::set(branch_ref(branch), update.to, Expect::At(update.tip)));
-        Ok(branch.into_iter().chain([RefUpdate::set(update.receipt, receipt, Expect::Absent)]).collect())
+        let mut updates = Vec::new();
+        if let Some(branch) = update.branch
+            && update.commit
+            && update.tip != update.to
+        {
+            updates.push(RefUpdate::set(branch_ref(branch), update.to, Expect::At(update.tip)));
+        }
+        updates.push(RefUpdate::set(update.receipt, receipt, Expect::Absent));
+        Ok(updates)
     }
 }
 
 impl Updater {
+    /// One try at the update. Unless it returns `Done`, releasing the updater rolls back what it did.
     fn attempt(&self, update: &CheckoutUpdate<'_>) -> Result<UpdateOutcome> {
         let repository = &self.repository;
         let git_dir = &self.checkout.git_dir;
@@ -112,23 +132,17 @@ impl Updater {
         if let Some(operation) = repository.paused_operation(git_dir)? {
             return Ok(UpdateOutcome::Blocked(Obstacle::Paused(operation)));
         }
-        let in_place = || {
+        let head_is_unmoved = || {
             let branch = repository.head_branch(git_dir)?;
             let on_branch = update.branch.is_none_or(|wanted| branch.as_deref() == Some(wanted));
             Ok::<_, Error>(on_branch && repository.head_commit(git_dir)? == Some(update.tip))
         };
-        if !in_place()? {
+        if !head_is_unmoved()? {
             return Ok(UpdateOutcome::Raced);
         }
         let mut detector = ChangeDetector::new(&self.checkout.work_tree);
-        let planned =
-            plan(repository, &self.checkout, update, &mut detector, &self.folder).and_then(|planned| {
-                Ok(match planned {
-                    Ok(plan) => self.write_new_files(&plan)?.map_or(Ok(plan), Err),
-                    blocked => blocked,
-                })
-            });
-        // Whatever came of reading half a file, a conflict or an error too, counts for nothing.
+        let planned = self.plan_and_write_new_files(update, &mut detector);
+        // A half-written file can cause a false conflict or error, so this check comes first.
         if detector.saw_a_change() {
             return Ok(UpdateOutcome::Raced);
         }
@@ -152,19 +166,19 @@ impl Updater {
         }
         self.write_journal(&journal)?;
 
-        // With the branch and HEAD locked, no commit can slip in and record half of the change. A reftable
-        // has one lock for all refs, which would stop all other work, so there the index's lock must do.
+        // With the branch and HEAD locked, no commit can slip in and record half of the change. A
+        // reftable has one lock for all refs, which would stop all other work, so it is taken last.
         let lock_refs = || repository.prepare_refs(Some(&self.checkout), &updates, update.reason);
-        let locked = (!repository.uses_reftable()).then(lock_refs).transpose()?;
-        if !in_place()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
+        let locked_refs = if repository.uses_reftable() { None } else { Some(lock_refs()?) };
+        if !head_is_unmoved()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
             return Ok(UpdateOutcome::Raced);
         }
         for submodule in &plan.submodules {
             make_parents(&self.checkout.work_tree, &submodule.join(".git"))?;
         }
         self.replace_index(&plan)?;
-        let refs = locked.map_or_else(lock_refs, Ok)?;
-        if repository.uses_reftable() && !in_place()? {
+        let refs = locked_refs.map_or_else(lock_refs, Ok)?;
+        if repository.uses_reftable() && !head_is_unmoved()? {
             return Ok(UpdateOutcome::Raced);
         }
         refs.commit()?;
@@ -172,11 +186,27 @@ impl Updater {
         Ok(UpdateOutcome::Done)
     }
 
+    fn plan_and_write_new_files(
+        &self,
+        update: &CheckoutUpdate<'_>,
+        detector: &mut ChangeDetector<'_>,
+    ) -> Result<Planned> {
+        let plan = match plan(&self.repository, &self.checkout, update, detector, &self.folder)? {
+            Ok(plan) => plan,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        Ok(match self.write_new_files(&plan)? {
+            Some(obstacle) => Err(obstacle),
+            None => Ok(plan),
+        })
+    }
+
     fn is_user_file(&self, path: &Path) -> bool {
         let ours = [&self.checkout.git_dir, &self.swap_dir];
         path.starts_with(&self.checkout.work_tree) && !ours.iter().any(|folder| path.starts_with(folder))
     }
 
+    /// Waits until no file to be replaced is open for writing. Returns a writer that outlasts the wait.
     fn wait_for_writers(&self, plan: &Plan) -> Option<Writer> {
         let root = &self.checkout.work_tree;
         let deadline = Instant::now() + WRITER_TIMEOUT;
@@ -191,7 +221,7 @@ impl Updater {
         }
     }
 
-    /// Whoever opened a file just before its swap has the backup, and would write on there.
+    /// A process that opened a file just before its swap now has the backup open, and its writes would be lost.
     fn is_writing_to_backups(&self, journal: &Journal) -> Result<bool> {
         let swaps = journal.files.iter().enumerate().filter(|(_, swap)| swap.before.is_some());
         let backups: Vec<_> = swaps.map(|(number, swap)| (self.backup(number), swap.before)).collect();
@@ -206,15 +236,7 @@ impl Updater {
         Ok(false)
     }
 
-    pub(super) fn version_in_swap_dir(&self, file: &Path) -> Result<Option<Version>> {
-        self.repository.version_of(&self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
-    }
-
-    pub(super) fn new_file(&self, path: &Path) -> PathBuf {
-        self.swap_dir.join("after").join(path)
-    }
-
-    /// Journals the new files in the swap folder, and links the old ones there. Returns false on a race.
+    /// Lists the swaps in `journal`, backs up the old files and syncs the new ones. Returns false on a race.
     fn prepare_swaps(&self, plan: &Plan, journal: &mut Journal) -> Result<bool> {
         let repository = &self.repository;
         let root = &self.checkout.work_tree;
@@ -232,13 +254,14 @@ impl Updater {
             }
             if seen.is_some() {
                 link_or_copy(&file, &self.backup(number))?;
-                inherit_permissions(
-                    &file,
-                    &new_file,
-                    change.before.map(|entry| entry.kind) != change.after.map(|entry| entry.kind),
-                )?;
+                let kind_changes =
+                    change.before.map(|entry| entry.kind) != change.after.map(|entry| entry.kind);
+                inherit_permissions(&file, &new_file, kind_changes)?;
             }
-            let after = change.after.map(|_| self.version_in_swap_dir(&new_file)).transpose()?.flatten();
+            let after = match change.after {
+                Some(_) => self.version_in_swap_dir(&new_file)?,
+                None => None,
+            };
             if after.is_some() != change.after.is_some() {
                 return Err(Error::unreadable(new_file.display(), "git did not write it"));
             }
@@ -285,8 +308,8 @@ impl Updater {
         match (swap.before, swap.after) {
             (None, _) => {
                 make_parents(root, &swap.path)?;
-                let emptied = lstat_within(root, &swap.path)?.is_none() || remove_empty_tree(&file).is_ok();
-                Ok(emptied && move_if_free(&new_file, &file)?)
+                let is_free = lstat_within(root, &swap.path)?.is_none() || remove_empty_tree(&file).is_ok();
+                Ok(is_free && move_if_free(&new_file, &file)?)
             }
             (Some(_), None) => {
                 let removed = self.swap_dir.join(format!("removed-{number}"));
@@ -301,7 +324,7 @@ impl Updater {
                 let swapped_out = if exchange(&new_file, &file)? { new_file } else { self.backup(number) };
                 let expected = is_expected(&swapped_out)?;
                 if !expected {
-                    // The roll-back then restores their newest version.
+                    // The roll-back then restores what the user has just saved.
                     rename(&swapped_out, &self.backup(number))?;
                 }
                 Ok(expected)

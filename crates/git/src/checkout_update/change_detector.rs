@@ -1,4 +1,4 @@
-//! Proof that files held still while they were read more than once.
+//! Detecting that a file changed while it was being read more than once.
 //!
 //! Comparing content before and after is not enough: an editor that saves the same text again
 //! shows whoever reads in between half a file.
@@ -12,7 +12,7 @@ use strawpot_fs::{changed_at, lstat_within};
 
 use crate::Result;
 
-/// Two writes that are closer than this may get the same time.
+/// Two writes that are closer than this may get the same ctime.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +22,7 @@ struct Stamp {
     changed: SystemTime,
 }
 
+/// Remembers each watched file's inode, size and ctime.
 pub(super) struct ChangeDetector<'a> {
     root: &'a Path,
     stamps: BTreeMap<PathBuf, Option<Stamp>>,
@@ -37,18 +38,19 @@ impl<'a> ChangeDetector<'a> {
         Ok(file.map(|found| Stamp { inode: found.ino(), size: found.len(), changed: changed_at(&found) }))
     }
 
-    /// To be called before the first read.
+    /// Starts watching `path`. Call this before the file is first read.
     pub(super) fn watch(&mut self, path: &Path) -> Result<()> {
         self.stamps.insert(path.to_owned(), self.stamp(path)?);
         Ok(())
     }
 
-    /// Waits until any further write to `paths` is sure to show.
+    /// Waits until any further write to `paths` is sure to change their ctime.
     pub(super) fn wait_for_clock_tick(&self, paths: &[PathBuf]) {
         let latest = paths.iter().filter_map(|path| Some((*self.stamps.get(path)?)?.changed)).max();
-        let left = latest.and_then(|latest| (latest + CLOCK_TICK).duration_since(SystemTime::now()).ok());
+        let remaining =
+            latest.and_then(|latest| (latest + CLOCK_TICK).duration_since(SystemTime::now()).ok());
         // The limit is for a file server whose clock is ahead.
-        std::thread::sleep(left.unwrap_or_default().min(Duration::from_secs(2)));
+        std::thread::sleep(remaining.unwrap_or_default().min(Duration::from_secs(2)));
     }
 
     pub(super) fn saw_a_change(&self) -> bool {

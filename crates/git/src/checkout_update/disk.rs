@@ -35,27 +35,25 @@ impl Repository {
     fn read_version(&self, root: &Path, path: &Path) -> Result<Option<Version>> {
         let Some(found) = lstat_within(root, path)?.filter(|found| !found.is_dir()) else { return Ok(None) };
         let file = root.join(path);
-        let hasher = |size| {
+        let blob_hasher = |size| {
             let mut hasher = gix::hash::hasher(self.hash_kind());
             hasher.update(&gix::objs::encode::loose_header(gix::objs::Kind::Blob, size));
             hasher
         };
         let (kind, hasher) = if found.is_symlink() {
             let target = fs::read_link(&file).doing("read", &file)?;
-            let mut hasher = hasher(target.as_os_str().len() as u64);
+            let mut hasher = blob_hasher(target.as_os_str().len() as u64);
             hasher.update(target.as_os_str().as_bytes());
             (EntryKind::Symlink, hasher)
         } else if found.is_file() {
-            let mut hasher = hasher(found.len());
+            let mut hasher = blob_hasher(found.len());
             let mut source = fs::File::open(&file).doing("read", &file)?;
             let mut buffer = [0; 1 << 16];
             while let count @ 1.. = source.read(&mut buffer).doing("read", &file)? {
                 hasher.update(&buffer[..count]);
             }
-            (
-                if found.permissions().mode() & 0o100 == 0 { EntryKind::File } else { EntryKind::Executable },
-                hasher,
-            )
+            let is_executable = found.permissions().mode() & 0o100 != 0;
+            (if is_executable { EntryKind::Executable } else { EntryKind::File }, hasher)
         } else {
             return Err(Error::unreadable(file.display(), "it is not a regular file"));
         };
@@ -76,8 +74,8 @@ pub(super) fn move_if_free(from: &Path, to: &Path) -> Result<bool> {
     }
 }
 
-/// Puts `new` in the place of `current`. Returns true if the old file is now at `new`, where it
-/// can be checked; where the filesystem cannot exchange, it is gone.
+/// Puts `new` in the place of `current`. Returns true if the old file is now at `new`, where it can
+/// be checked, and false if the filesystem cannot exchange files and the old one was overwritten.
 pub(super) fn exchange(new: &Path, current: &Path) -> Result<bool> {
     kill_point("swap");
     match renameat_with(CWD, new, CWD, current, RenameFlags::EXCHANGE) {
@@ -91,7 +89,7 @@ fn is_unsupported(errno: Errno) -> bool {
     [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP].contains(&errno)
 }
 
-/// A second name for a file, or a copy where links are not to be had.
+/// Hard-links a file, or copies it where the filesystem has no hard links.
 pub(super) fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
     if fs::hard_link(from, to).is_err() {
         strawpot_fs::copy_file(from, to)?;
@@ -99,7 +97,7 @@ pub(super) fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Gives a file's replacement its permissions, but for a change to the executable bit.
+/// Gives `new` the permissions of `old`. With `follow_executable_bit`, `new` decides the executable bits.
 pub(super) fn inherit_permissions(old: &Path, new: &Path, follow_executable_bit: bool) -> Result<()> {
     let mode = |path: &Path| {
         fs::symlink_metadata(path).map(|found| found.is_file().then(|| found.permissions().mode() & 0o777))
@@ -124,7 +122,7 @@ pub(super) fn remove_empty_tree(folder: &Path) -> io::Result<()> {
     fs::remove_dir(folder)
 }
 
-/// Removes the parents of `path` that are now empty, as git would, but not the one we stand in.
+/// Removes the parents of `path` that are now empty, as git would, but not the current directory.
 pub(super) fn prune_parents(root: &Path, path: &Path) {
     let current = std::env::current_dir().unwrap_or_default();
     for folder in path.ancestors().skip(1).take_while(|folder| !folder.as_os_str().is_empty()) {

@@ -14,7 +14,7 @@ use crate::{Entry, EntryKind, Oid, Result};
 const ATTRIBUTES: &str = ".gitattributes";
 
 impl Updater {
-    /// Puts them in the swap folder. The checkout is only read.
+    /// Writes the new files into the swap folder. The checkout is only read.
     pub(super) fn write_new_files(&self, plan: &Plan) -> Result<Option<Obstacle>> {
         let new = plan.files.iter().filter_map(|file| Some((file.change.path.as_path(), file.change.after?)));
         self.check_out_into(&self.new_file(Path::new("")), new, self.new_attributes(plan)?)?;
@@ -22,7 +22,7 @@ impl Updater {
         Ok((!lost.is_empty()).then_some(Obstacle::Edits(lost)))
     }
 
-    /// If the update changes any `.gitattributes`: a tree with all that will then be on disk above its files.
+    /// If the update changes a `.gitattributes`: a tree with every one that will apply to the new files.
     fn new_attributes(&self, plan: &Plan) -> Result<Option<Oid>> {
         let paths = || plan.files.iter().map(|file| file.change.path.as_path());
         if !paths().any(|path| path.ends_with(ATTRIBUTES)) {
@@ -33,9 +33,8 @@ impl Updater {
         for file in BTreeSet::from_iter(above).iter().filter(|file| paths().all(|path| path != *file)) {
             if lstat_within(&self.checkout.work_tree, file)?.is_some_and(|found| found.is_file()) {
                 let id = self.checkout.git("hash-object -w --no-filters --").arg(file).run_oid()?;
-                tree = self
-                    .repository
-                    .tree_with(tree, [(&**file, Some(Entry { kind: EntryKind::File, id }))])?;
+                let entry = Entry { kind: EntryKind::File, id };
+                tree = self.repository.tree_with(tree, [(file.as_path(), Some(entry))])?;
             }
         }
         Ok(Some(tree))
@@ -54,9 +53,12 @@ impl Updater {
         let index = ScratchIndex::empty(&self.repository, &self.checkout, &self.folder)?
             .with_settings(&["core.sparseCheckout=false"]);
         index.set(files)?;
-        let git = index.git("checkout-index --all --prefix")?.arg(folder.join(""));
-        // Before 2.41, git passes over this and takes the attributes that are on disk.
-        attributes.iter().fold(git, |git, tree| git.env("GIT_ATTR_SOURCE", tree.to_string())).run().map(drop)
+        let mut git = index.git("checkout-index --all --prefix")?.arg(folder.join(""));
+        if let Some(tree) = attributes {
+            // Before 2.41, git ignores this variable and uses the attributes that are on disk.
+            git = git.env("GIT_ATTR_SOURCE", tree.to_string());
+        }
+        git.run().map(drop)
     }
 
     /// A clean filter hides part of a file from git, such as a notebook's output or a local password.
@@ -90,10 +92,10 @@ impl Updater {
             let seen = file.seen.map(|version| version.0);
             is_regular(seen) && is_regular(file.change.before) && seen != file.change.before
         };
-        let suspects: Vec<_> = plan.files.iter().filter(differs).collect();
-        let paths: Vec<_> = suspects.iter().map(|file| file.change.path.as_path()).collect();
+        let candidates: Vec<_> = plan.files.iter().filter(differs).collect();
+        let paths: Vec<_> = candidates.iter().map(|file| file.change.path.as_path()).collect();
         let answers = self.repository.are_filtered(&self.checkout, &paths, &filters)?;
-        Ok(suspects
+        Ok(candidates
             .into_iter()
             .zip(answers)
             .filter_map(|(file, is_filtered)| is_filtered.then_some(file))

@@ -18,25 +18,30 @@ use crate::{Change, Checkout, Error, Oid, Repository, Result};
 
 const FORMAT: u32 = 1;
 const FOLDER: &str = "strawpot-landing";
-/// What our `index.lock` holds. git's own never does, which is how we know one is ours.
+/// The content of an `index.lock` that we took, which tells it from one of git's.
 const LOCK_MARK: &[u8] =
     b"strawpot is landing a session here; any strawpot command clears this after a crash\n";
 
+/// Written before the first file is swapped. Its field names are part of the format on disk.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Journal {
     format: u32,
     /// The update happened if, and only if, this ref has this commit.
     deciding_ref: String,
     commit: Oid,
-    /// Deletions first. A file's place in this list names its staged versions.
+    /// Deletions first. A swap's position in this list numbers its backup.
     pub(super) files: Vec<Swap>,
+    /// The changes to the checkout's index.
     index: Vec<Change>,
+    /// The index entries that are marked skip-worktree.
     #[serde(with = "strawpot_fs::raw::list")]
     skipped: Vec<PathBuf>,
+    /// The folders that the update creates, and a roll-back removes.
     #[serde(with = "strawpot_fs::raw::list")]
     pub(super) new_folders: Vec<PathBuf>,
 }
 
+/// One file to create, replace or delete.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Swap {
     #[serde(with = "strawpot_fs::raw")]
@@ -59,16 +64,18 @@ impl Journal {
     }
 }
 
-/// The right to update one checkout, and the folders for doing so.
+/// The exclusive right to update one checkout, and the folders for doing so.
 pub(super) struct Updater {
     pub(super) repository: Repository,
     pub(super) checkout: Checkout,
+    /// Holds the journal and scratch indexes, in the checkout's git directory.
     pub(super) folder: PathBuf,
-    /// Holds file versions. It is on the checkout's mount, so that they can be renamed into place.
+    /// Holds new files and backups. It is on the checkout's mount, so that they can be renamed into place.
     pub(super) swap_dir: PathBuf,
     owner: FileLock,
 }
 
+/// The lock file of whoever updates `checkout`. It stays behind after a crash.
 fn owner_file(checkout: &Checkout) -> PathBuf {
     checkout.git_dir.join(FOLDER).with_extension("owner")
 }
@@ -78,12 +85,13 @@ impl Updater {
         owner.keep_file(true);
         repository.make_shared([owner_file(checkout)]);
         let folder = checkout.git_dir.join(FOLDER);
-        let near = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
-        let swap_dir = if near { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
+        let is_same_mount = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
+        let swap_dir =
+            if is_same_mount { folder.clone() } else { checkout.work_tree.join(format!(".{FOLDER}")) };
         Ok(Self { repository: repository.clone(), checkout: checkout.clone(), folder, swap_dir, owner })
     }
 
-    /// Waits for any other update, and first settles one that crashed.
+    /// Waits for any other update of `checkout`, and recovers from one that crashed.
     pub(super) fn acquire(repository: &Repository, checkout: &Checkout) -> Result<Self> {
         let updater = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
         if updater.folder.exists() {
@@ -122,7 +130,7 @@ impl Updater {
         Ok(same_size && read_if_exists(&lock)?.as_deref() == Some(LOCK_MARK))
     }
 
-    /// Returns false if someone else keeps holding it.
+    /// Takes `index.lock`. Returns false if another process holds it for too long.
     pub(super) fn lock_index(&self) -> Result<bool> {
         if self.holds_index_lock()? {
             return Ok(true);
@@ -133,7 +141,7 @@ impl Updater {
         self.repository.make_shared([&draft]);
         strawpot_fs::sync_all(&[draft.clone(), self.checkout.git_dir.clone()])?;
         let deadline = Instant::now() + LOCK_TIMEOUT;
-        // A link, because not every filesystem can rename without replacing.
+        // A hard link is tried first, because not every filesystem can rename without replacing.
         while fs::hard_link(&draft, self.index_lock()).is_err() && !move_if_free(&draft, &self.index_lock())?
         {
             if Instant::now() > deadline {
@@ -144,6 +152,16 @@ impl Updater {
         Ok(true)
     }
 
+    /// Where the new version of `path` waits to be swapped in.
+    pub(super) fn new_file(&self, path: &Path) -> PathBuf {
+        self.swap_dir.join("after").join(path)
+    }
+
+    pub(super) fn version_in_swap_dir(&self, file: &Path) -> Result<Option<Version>> {
+        self.repository.version_of(&self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
+    }
+
+    /// Where the old file of the swap with this `number` is kept.
     pub(super) fn backup(&self, number: usize) -> PathBuf {
         self.swap_dir.join(format!("before-{number}"))
     }
@@ -156,7 +174,7 @@ impl Updater {
         let text =
             serde_json::to_vec(journal).map_err(|error| Error::unreadable("the landing journal", error))?;
         write_synced(&self.journal_file(), &text)?;
-        // After a crash, any user of the repository may have to roll it back.
+        // After a crash, any user of the repository may have to roll the update back.
         self.repository.make_all_shared(&self.folder);
         Ok(())
     }
@@ -171,6 +189,7 @@ impl Updater {
         }
     }
 
+    /// Asks the deciding ref whether the update happened, and makes the files agree. `None` without a journal.
     fn finish_or_roll_back(&self) -> Result<Option<Recovered>> {
         let Some(journal) = self.read_journal()? else { return Ok(None) };
         self.clear_ref_lock(&journal)?;
@@ -188,21 +207,22 @@ impl Updater {
         } else {
             outcome.left_alone = self.roll_back(&journal)?;
         }
-        // Gone for good before the backups go, or a second crash would find it without them.
+        // The journal must be gone for good before the backups go, or a second crash would find it without them.
         remove_within(&self.folder, &self.journal_file())?;
         strawpot_fs::sync(&self.folder)?;
         Ok(Some(outcome))
     }
 
+    /// Removes the ref lock of a killed `git update-ref`.
+    ///
     /// A lock that holds our commit's id is ours, and so is the empty one that git takes on HEAD with it.
     fn clear_ref_lock(&self, journal: &Journal) -> Result<()> {
         let refs_dir = self.repository.refs_dir();
         let own_refs = self.repository.refs_dir_of(&self.checkout.git_dir);
         let lock = refs_dir.join(&journal.deciding_ref).with_added_extension("lock");
         let is_ours = || {
-            Ok::<_, Error>(
-                read_if_exists(&lock)?.is_some_and(|text| Oid::parse(&text).ok() == Some(journal.commit)),
-            )
+            let content = read_if_exists(&lock)?;
+            Ok::<_, Error>(content.is_some_and(|text| Oid::parse(&text).ok() == Some(journal.commit)))
         };
         if is_ours()? && !wait_briefly_for(|| !lock.exists()) && is_ours()? {
             let head_lock = own_refs.join("HEAD.lock");
@@ -239,7 +259,7 @@ impl Updater {
         let mut left_alone = Vec::new();
         let mut restored = Vec::new();
         for (number, swap) in journal.files.iter().enumerate().rev() {
-            // Its new version never left the swap folder, so whatever is in the checkout is not our doing.
+            // The new file was never swapped in, so whatever is in the checkout is not our doing.
             if swap.after.is_some() && self.version_in_swap_dir(&self.new_file(&swap.path))? == swap.after {
                 continue;
             }
@@ -276,7 +296,7 @@ impl Updater {
         Ok(rename(&self.backup(number), &file)?)
     }
 
-    /// Keeps the earlier version of a file that cannot be put back.
+    /// Copies out the backup of a file that cannot be put back. Returns the copy's path, if there is one.
     fn rescue(&self, number: usize, swap: &Swap, commit: Oid) -> Result<Option<PathBuf>> {
         let rescued = self.checkout.git_dir.join("strawpot-rescued");
         let folder = rescued.join(commit.short());
@@ -300,7 +320,7 @@ impl Updater {
         if applied.is_empty() {
             return Ok(());
         }
-        // The untouched index, if ours has not been changed since: that needs neither git nor free space.
+        // If nobody has changed our index, the original goes back: that needs neither git nor free space.
         let original = self.folder.join("index-before");
         let ours = self.folder.join("index-after");
         if already_committed.is_empty()
@@ -319,6 +339,7 @@ impl Updater {
         Ok(rename(&restored, &file)?)
     }
 
+    /// Removes our `index.lock` and our folders.
     fn clear(&self) -> Result<()> {
         if self.holds_index_lock()? {
             remove_within(&self.checkout.git_dir, &self.index_lock())?;
@@ -327,7 +348,7 @@ impl Updater {
             remove_within(&self.checkout.work_tree, &self.swap_dir)?;
         }
         remove_within(&self.checkout.git_dir, &self.folder)?;
-        // Or a power cut could bring the lock back, and shut the user's git out.
+        // Without this sync, a power cut could bring the lock back and shut the user's git out.
         Ok(strawpot_fs::sync(&self.checkout.git_dir)?)
     }
 }
@@ -346,8 +367,8 @@ pub(super) fn make_parents(root: &Path, path: &Path) -> Result<()> {
 
 #[doc(hidden)]
 impl Repository {
-    /// Finishes or rolls back every update whose process died. Live ones are left to their owners,
-    /// or with `wait`, waited for.
+    /// Finishes or rolls back every checkout update whose process died. An update that is still
+    /// running is skipped or, with `wait`, waited for.
     pub fn recover_checkout_updates(&self, wait: bool) -> Result<Vec<Recovered>> {
         let mut recovered = Vec::new();
         for checkout in self.checkouts()? {

@@ -15,16 +15,16 @@ use crate::{Change, Result};
 const FEW_PATHS: usize = 64;
 
 impl Updater {
-    /// Where the new files are just what is to be staged, one rewrite of the index can take both their
-    /// ids and their file data from the disk. `None` if it turns out otherwise.
+    /// The quick way, for when the new files are exactly what is to be staged: one rewrite of the index
+    /// takes both their ids and their stat data from the disk. `None` if that does not apply.
     fn index_from_files(&self, plan: &Plan) -> Result<Option<ScratchIndex>> {
-        let is_plain = |(staged, file): (&Change, &FileChange)| {
+        let is_plain_edit = |(staged, file): (&Change, &FileChange)| {
             staged.before.is_some() && staged.after.is_some() && *staged == file.change
         };
         let has_flags = !plan.skipped.is_empty() || !plan.assumed_unchanged.is_empty();
         if has_flags
             || plan.index.len() != plan.files.len()
-            || !plan.index.iter().zip(&plan.files).all(is_plain)
+            || !plan.index.iter().zip(&plan.files).all(is_plain_edit)
         {
             return Ok(None);
         }
@@ -34,11 +34,12 @@ impl Updater {
         Ok(plan.index.iter().all(|change| now.get(&change.path) == change.after).then_some(index))
     }
 
+    /// The general way: sets the planned entries, and then their flags and stat data.
     fn index_from_entries(&self, plan: &Plan) -> Result<ScratchIndex> {
         let index = ScratchIndex::replacement(&self.repository, &self.checkout, &self.folder)?;
         index.set(plan.index.iter().map(|change| (change.path.as_path(), change.after)))?;
         index.mark("--skip-worktree", &plan.skipped)?;
-        // Fresh file data spares the user's next command from reading these files, and is only a cache.
+        // Fresh stat data spares the user's next command from reading these files. It is only a cache.
         let written: Vec<_> =
             plan.index.iter().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
         if written.len() > FEW_PATHS || !plan.skipped.is_empty() {
@@ -51,11 +52,15 @@ impl Updater {
         Ok(index)
     }
 
+    /// Swaps the new index in, and keeps both versions for a roll-back.
     pub(super) fn replace_index(&self, plan: &Plan) -> Result<()> {
         if plan.index.is_empty() {
             return Ok(());
         }
-        let index = self.index_from_files(plan)?.map_or_else(|| self.index_from_entries(plan), Ok)?;
+        let index = match self.index_from_files(plan)? {
+            Some(index) => index,
+            None => self.index_from_entries(plan)?,
+        };
         let file = self.checkout.git_dir.join("index");
         if fs::exists(&file).doing("inspect", &file)? {
             link_or_copy(&file, &self.folder.join("index-before"))?;

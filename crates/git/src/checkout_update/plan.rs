@@ -18,12 +18,15 @@ pub(super) struct FileChange {
 }
 
 pub(super) struct Plan {
+    /// The changes to the checkout's index; none for an uncommitted change.
     pub(super) index: Vec<Change>,
     /// Index entries that must stay marked as outside the user's sparse checkout.
     pub(super) skipped: Vec<PathBuf>,
+    /// Index entries that must stay marked assume-unchanged.
     pub(super) assumed_unchanged: Vec<PathBuf>,
+    /// The changes to the files on disk.
     pub(super) files: Vec<FileChange>,
-    /// New paths that are only another spelling of one that goes.
+    /// New paths that differ only in case from a deleted one, each with that one.
     pub(super) respelled: BTreeMap<PathBuf, PathBuf>,
     /// Submodules that need an empty folder, as after a clone.
     pub(super) submodules: Vec<PathBuf>,
@@ -33,7 +36,7 @@ pub(super) struct Plan {
 
 pub(super) type Planned = std::result::Result<Plan, Obstacle>;
 
-/// The caller holds the checkout's `index.lock`.
+/// Merges the change with the checkout's index and files. The caller holds its `index.lock`.
 pub(super) fn plan(
     repository: &Repository,
     checkout: &Checkout,
@@ -50,12 +53,14 @@ pub(super) fn plan(
     let from = repository.tree_of(update.from)?;
     let to = repository.tree_of(update.to)?;
     // A commit first goes through the index, and the files then follow the index.
-    let (from, to) =
-        match update.commit.then(|| repository.merge_around_edits(from, staged, to)).transpose()? {
-            Some(Merged::Clean(merged)) => (staged, merged),
-            Some(Merged::Conflict(paths)) => return Ok(Err(Obstacle::Edits(paths))),
-            None => (from, to),
-        };
+    let (from, to) = if update.commit {
+        match repository.merge_around_edits(from, staged, to)? {
+            Merged::Clean(merged) => (staged, merged),
+            Merged::Conflict(paths) => return Ok(Err(Obstacle::Edits(paths))),
+        }
+    } else {
+        (from, to)
+    };
     let incoming = repository.diff_trees(from, to)?;
 
     let respelled = repository.respelled(&incoming);
@@ -67,7 +72,7 @@ pub(super) fn plan(
         copy: &copy,
         staged,
         tree: staged,
-        // The disk would answer for them with the file that goes.
+        // Reading a respelled path would find the file under its old spelling.
         seen: respelled.keys().map(|path| (path.clone(), None)).collect(),
     };
     files.read(&incoming, detector)?;
@@ -107,16 +112,17 @@ pub(super) fn plan(
     };
     for mut change in changes {
         let seen = files.seen.get(&change.path).copied().flatten();
-        let hidden = seen.is_none() && skips(&change);
-        let submodule = is_submodule(change.before) || is_submodule(change.after);
-        if !update.commit && (submodule || (hidden && change.after.is_none())) {
+        let is_skipped = seen.is_none() && skips(&change);
+        let involves_submodule = is_submodule(change.before) || is_submodule(change.after);
+        if !update.commit && (involves_submodule || (is_skipped && change.after.is_none())) {
             return Ok(Err(Obstacle::NeedsCommit(change.path)));
         }
-        if is_submodule(change.after) && !hidden {
+        if is_submodule(change.after) && !is_skipped {
             plan.submodules.push(change.path.clone());
         }
         change.after = change.after.filter(|entry| entry.kind != EntryKind::Submodule);
-        if !(hidden && update.commit) && (seen.is_some() || change.after.is_some()) {
+        let stays_off_disk = is_skipped && update.commit;
+        if !stays_off_disk && (seen.is_some() || change.after.is_some()) {
             plan.files.push(FileChange { change, seen });
         }
     }
@@ -134,8 +140,11 @@ struct WorkingTree<'a> {
     root: &'a Path,
     index: &'a Index,
     copy: &'a ScratchIndex,
+    /// The tree of the checkout's index.
     staged: Oid,
+    /// `staged`, with the paths in `seen` as they are on disk.
     tree: Oid,
+    /// The paths that have been read, and what was there.
     seen: BTreeMap<PathBuf, Option<Version>>,
 }
 
@@ -155,11 +164,11 @@ impl WorkingTree<'_> {
             match version {
                 _ if version.map(|version| version.0) == entry => {}
                 None if is_submodule(entry) => {}
-                // An entry that git does not expect on disk stands for its file, unless the change brings that back.
+                // A skip-worktree entry stands in for its missing file, unless the change adds that file.
                 None if self.index.skips(path) && (before.is_some() || entry.is_none()) => {}
                 None => resets.push((path.as_path(), None)),
                 Some(_) => {
-                    // Without its flags, an entry cannot hide an edit behind assume-unchanged.
+                    // Setting the entry again clears assume-unchanged, which could hide an edit.
                     let staged = self
                         .repository
                         .entry_at(self.staged, path)?
@@ -176,10 +185,12 @@ impl WorkingTree<'_> {
         detector.wait_for_clock_tick(&edited);
         self.copy.add(&edited)?;
         let tree = self.copy.write_tree()?;
-        Ok(std::mem::replace(&mut self.tree, tree) != tree)
+        let has_changed = tree != self.tree;
+        self.tree = tree;
+        Ok(has_changed)
     }
 
-    /// Untracked files where the change adds one. An uncommitted change accepts its own exact copy.
+    /// Untracked files where the change adds one. For an uncommitted change, an identical file is no obstacle.
     fn untracked_in_the_way(&self, incoming: &[Change], commit: bool) -> Vec<PathBuf> {
         let added = incoming.iter().filter(|change| change.before.is_none());
         let occupied = added.filter(|change| match self.seen.get(&change.path).copied().flatten() {
@@ -200,8 +211,8 @@ fn obstructions(root: &Path, Plan { files, respelled, .. }: &Plan) -> Result<Vec
         .map(|file| file.change.path.as_path())
         .collect();
     let mut found = BTreeSet::new();
-    for file in files.iter().filter(|file| file.seen.is_none() && !respelled.contains_key(&file.change.path))
-    {
+    let is_new = |file: &&FileChange| file.seen.is_none() && !respelled.contains_key(&file.change.path);
+    for file in files.iter().filter(is_new) {
         for folder in file.change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
             if lstat_within(root, folder)?.is_some_and(|found| !found.is_dir()) && !leaving.contains(folder) {
                 found.insert(folder.to_owned());

@@ -1,8 +1,8 @@
 //! A `git switch` that is under way while its branch moves.
 //!
-//! It checks out the commit that it read at its start, and then puts HEAD on the branch. The index
-//! then seems to take the new commit back. No lock that we could hold covers all of that time, so
-//! one is waited for before the branch moves, and looked for again afterwards.
+//! git checks out the commit that it read at its start, and then puts HEAD on the branch. The index
+//! then seems to revert the new commit. No lock that we could hold covers all of that time, so we
+//! wait for any switch before the branch moves, and look for one again afterwards.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -12,24 +12,25 @@ use strawpot_fs::find_writer;
 use crate::refs::LOCK_TIMEOUT;
 use crate::{Checkout, Repository, Result};
 
-/// From when git has read the branch until it has locked the index.
+/// The time that git may take from reading the branch to locking the index.
 const BEFORE_THE_LOCK: Duration = Duration::from_millis(50);
-/// An older lock that nobody is known to have open is a crashed git's.
+/// A lock older than this, which nobody is known to have open, was left by a crashed git.
 const STALE_LOCK: Duration = Duration::from_secs(20);
-/// From when it starts to write the index until it has moved HEAD.
+/// The time that git may take from starting to write the index to moving HEAD.
 const AFTER_THE_LOCK: Duration = Duration::from_millis(500);
 
+/// What came of waiting for a `git switch` to a branch.
 pub enum Switch {
     /// This checkout is on the branch now.
     Arrived(Checkout),
-    /// A git is still at work in this one, and may be switching.
+    /// git is still at work in this checkout, and may be switching.
     Undecided(Checkout),
 }
 
 /// A checkout that may be on its way to another branch.
 struct Candidate {
     checkout: Checkout,
-    /// `None` until its git has been seen to let go of the files.
+    /// When a switch would have moved HEAD at the latest. `None` while git is still writing files.
     ruled_out_at: Option<Instant>,
 }
 
@@ -37,7 +38,7 @@ impl Candidate {
     fn is_ruled_out(&mut self) -> bool {
         let [lock, index] = ["index.lock", "index"].map(|name| self.checkout.git_dir.join(name));
         let age = |file: &Path| Some(file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default());
-        // A switch writes into its lock last. That of `commit -a` is full while its message is written.
+        // A switch's lock stays empty until its end. `commit -a` fills its lock before the editor opens.
         let is_writing_files = || {
             lock.metadata().is_ok_and(|found| found.len() == 0)
                 && (age(&lock).is_some_and(|age| age < STALE_LOCK) || find_writer([&*lock]).is_some())
@@ -76,7 +77,7 @@ impl Repository {
         }
     }
 
-    /// The same for one that has read `branch` in the instant before it moved.
+    /// Like [`Self::await_switch`], for a switch that read `branch` in the instant before it moved.
     pub fn await_late_switch(&self, branch: &str, except: &Path) -> Result<Option<Switch>> {
         std::thread::sleep(BEFORE_THE_LOCK);
         self.await_switch(branch, except)
