@@ -1,4 +1,4 @@
-//! The inode and ctime of each tracked folder, from when it held nothing but its tracked files.
+//! Folder marks: each tracked folder's inode and ctime, from when it held only its tracked files.
 //!
 //! Adding, removing or renaming a name moves its folder's ctime, which no process can set. So a folder
 //! that still has its mark need not be listed.
@@ -16,19 +16,19 @@ use super::Index;
 use crate::Result;
 use crate::command::{records, to_path};
 
-/// It lies beside the index.
+/// The name of the file of marks, which lies beside the index.
 const FILE: &str = "strawpot-folders";
 
 #[derive(Default)]
 pub(crate) struct FolderMarks(HashSet<Vec<u8>>);
 
 fn mark(folder: &[u8], found: &Metadata) -> Vec<u8> {
-    [format!("{} {} {}.{} ", found.dev(), found.ino(), found.ctime(), found.ctime_nsec()).as_bytes(), folder]
-        .concat()
+    let stat = format!("{} {} {}.{} ", found.dev(), found.ino(), found.ctime(), found.ctime_nsec());
+    [stat.as_bytes(), folder].concat()
 }
 
 impl FolderMarks {
-    /// For a checkout that is just as `index` says.
+    /// Records the marks of a checkout that is exactly as `index` says.
     pub(crate) fn write(index: &Index, work_tree: &Path, index_dir: &Path) -> Result<()> {
         if !keeps_folder_times(work_tree) {
             return Ok(());
@@ -53,12 +53,13 @@ impl FolderMarks {
         Ok(write().doing("write", &path)?)
     }
 
-    /// `None` without marks from this boot: a power cut can part a folder's names from its time.
+    /// `None` without marks from this boot: after a power cut, a folder's ctime may not match its content.
     pub(crate) fn read(index_dir: &Path) -> Option<Self> {
         let text = fs::read(index_dir.join(FILE)).ok()?;
-        let whole =
-            text.strip_prefix(&boot_id()[..])?.rsplit_once_str("\0").map_or(&b""[..], |(whole, _)| whole);
-        Some(Self(records(whole).map(<[u8]>::to_vec).collect()))
+        let marks = text.strip_prefix(&boot_id()[..])?;
+        // A last record without its terminator was cut short.
+        let complete = marks.rsplit_once_str("\0").map_or(&b""[..], |(complete, _)| complete);
+        Some(Self(records(complete).map(<[u8]>::to_vec).collect()))
     }
 
     /// Marks only save time, so it does not matter if this fails.

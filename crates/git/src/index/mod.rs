@@ -1,7 +1,7 @@
 //! Index files: read as data, and edited only as private copies.
 //!
-//! git rewrites a whole index for any change, which takes 0.1 s with 80,000 files. So it gets a
-//! [`partial_index`] with the entries that matter, and we put its answer back.
+//! git rewrites a whole index for any change, which takes 0.1 s with 80,000 files. So git gets a
+//! [`partial_index`] with the entries that matter, and we merge the result back.
 
 mod marks;
 mod partial_index;
@@ -34,9 +34,10 @@ use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
 #[derive(Clone)]
 pub(crate) struct Index(gix::index::State);
 
+/// An entry, with what git noted about its file when it last read or wrote that file.
 pub(crate) struct CachedStat {
     pub(crate) entry: Entry,
-    /// Its low 32 bits.
+    /// The low 32 bits of the file's size.
     pub(crate) size: u32,
     pub(crate) changed_at: SystemTime,
 }
@@ -53,8 +54,8 @@ impl Index {
         file.map(|file| Self(file.into_parts().0)).map_err(|error| Error::unreadable(path.display(), error))
     }
 
-    /// Whether writing it again would lose nothing of the file of `size` bytes that it came from: no
-    /// compressed or folded paths, no conflict, and no extension but the cache of trees.
+    /// Whether writing this index would lose nothing of the `size`-byte file that it came from. That
+    /// rules out compressed paths, sparse folders, conflicts, and any extension but the cache tree.
     fn round_trips(&self, size: u64) -> bool {
         const HEADER: usize = 12;
         const FILE_DATA_AND_FLAGS: usize = 42;
@@ -63,16 +64,18 @@ impl Index {
             let more_flags = if entry.flags.contains(Flags::EXTENDED) { 2 } else { 0 };
             (FILE_DATA_AND_FLAGS + hash + more_flags + entry.path(&self.0).len() + 1).next_multiple_of(8)
         };
-        let mut trees = Vec::new();
-        self.0.version() != gix::index::Version::V4
-            && !self.0.is_sparse()
-            && !self.has_conflicts()
-            && self.0.tree().is_none_or(|cache| cache.write_to(&mut trees).is_ok())
-            && (HEADER + self.0.entries().iter().map(size_of).sum::<usize>() + trees.len() + hash) as u64
-                == size
+        if self.0.version() == gix::index::Version::V4 || self.0.is_sparse() || self.has_conflicts() {
+            return false;
+        }
+        let mut cache_tree = Vec::new();
+        if self.0.tree().is_some_and(|cache| cache.write_to(&mut cache_tree).is_err()) {
+            return false;
+        }
+        let entries: usize = self.0.entries().iter().map(size_of).sum();
+        (HEADER + entries + cache_tree.len() + hash) as u64 == size
     }
 
-    /// The file keeps the index's time, by which git tells which entries to doubt.
+    /// The file gets the index's timestamp, from which git tells which entries are racily clean.
     fn write(&self, path: &Path) -> Result<()> {
         let write = || {
             let hashed = gix::hash::io::Write::new(File::create(path)?, self.0.object_hash());
@@ -122,9 +125,9 @@ impl Index {
     /// The positions of the paths that start with `folder`, which is empty or ends in a slash.
     pub(crate) fn below(&self, folder: &[u8]) -> Range<usize> {
         let (Ok(first) | Err(first)) = self.search(folder);
-        first
-            ..first
-                + self.0.entries()[first..].partition_point(|entry| entry.path(&self.0).starts_with(folder))
+        let count =
+            self.0.entries()[first..].partition_point(|entry| entry.path(&self.0).starts_with(folder));
+        first..first + count
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -141,27 +144,30 @@ impl Index {
         self.0.entries()[positions].iter().map(|entry| entry.path(&self.0).as_bytes())
     }
 
-    /// Every folder above these entries, but for the top one.
+    /// Every folder above these entries, except the top one.
     pub(crate) fn folders(&self, positions: Range<usize>) -> BTreeSet<&[u8]> {
         let parent = |path| <[u8]>::rsplit_once_str(path, "/").map_or(&b""[..], |(folder, _)| folder);
         let mut folders = BTreeSet::new();
         let mut previous = &b""[..];
         for mut folder in self.paths(positions).map(parent) {
-            if folder != std::mem::replace(&mut previous, folder) {
-                while !folder.is_empty() && folders.insert(folder) {
-                    folder = parent(folder);
-                }
+            if folder == previous {
+                continue;
+            }
+            previous = folder;
+            while !folder.is_empty() && folders.insert(folder) {
+                folder = parent(folder);
             }
         }
         folders
     }
 
+    /// The timestamp in seconds and nanoseconds.
     fn timestamp_parts(&self) -> (i64, i64) {
         (self.0.timestamp().unix_seconds(), self.0.timestamp().nanoseconds().into())
     }
 
-    /// The files that a build made in the checkout of `other` could take for older than they are:
-    /// those that differ there, or were written there later than here.
+    /// The files that differ in `other`'s checkout, or are newer there. A build cache from that
+    /// checkout could wrongly take its outputs for up to date with them.
     pub(crate) fn outdated_by<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = PathBuf> {
         self.0.entries().iter().filter_map(|ours| {
             let path = ours.path(&self.0);
@@ -171,7 +177,6 @@ impl Index {
         })
     }
 
-    /// What git noted when it last read or wrote the file.
     pub(crate) fn cached_stat(&self, path: &Path) -> Option<CachedStat> {
         let entry = self.find(path.as_os_str().as_bytes())?;
         let changed = Duration::new(entry.stat.ctime.secs.into(), entry.stat.ctime.nsecs.min(999_999_999));
@@ -223,25 +228,36 @@ struct StatData([u32; 6]);
 
 impl From<&Metadata> for StatData {
     fn from(found: &Metadata) -> Self {
-        let [a, b, c, d] = [found.ctime(), found.ctime_nsec(), found.mtime(), found.mtime_nsec()];
-        Self([a as u32, b as u32, c as u32, d as u32, found.ino() as u32, found.len() as u32])
+        Self([
+            found.ctime() as u32,
+            found.ctime_nsec() as u32,
+            found.mtime() as u32,
+            found.mtime_nsec() as u32,
+            found.ino() as u32,
+            found.len() as u32,
+        ])
     }
 }
 
 impl From<&rustix::fs::Stat> for StatData {
     fn from(found: &rustix::fs::Stat) -> Self {
-        let changed = found.st_ctime as u32;
-        let modified = found.st_mtime as u32;
-        let a = found.st_ctime_nsec as u32;
-        let b = found.st_mtime_nsec as u32;
-        Self([changed, a, modified, b, found.st_ino as u32, found.st_size as u32])
+        Self([
+            found.st_ctime as u32,
+            found.st_ctime_nsec as u32,
+            found.st_mtime as u32,
+            found.st_mtime_nsec as u32,
+            found.st_ino as u32,
+            found.st_size as u32,
+        ])
     }
 }
 
 impl StatData {
-    /// Whether it is the very file that git wrote for `entry`. Any change to its bytes, mode, owner,
-    /// links or attributes moves its ctime, which no process can set. A change within the clock's
-    /// tick would not, so the file must date from `before` anyone else could write to it.
+    /// Whether this is the very file that git wrote for `entry`.
+    ///
+    /// Any change to a file's bytes, mode, owner, links or attributes moves its ctime, which no process
+    /// can set. A change within one clock tick would not, so the file must date from `before` anyone
+    /// else could write to it.
     fn is_as_recorded(&self, entry: &gix::index::Entry, before: (i64, i64)) -> bool {
         let gix::index::entry::Stat { ctime, mtime, ino, size, .. } = entry.stat;
         self.0 == [ctime.secs, ctime.nsecs, mtime.secs, mtime.nsecs, ino, size]
@@ -260,16 +276,17 @@ fn to_entry(entry: &gix::index::Entry) -> Entry {
     Entry { kind, id: Oid(entry.id) }
 }
 
+/// Copies an index file together with its mtime, which git needs to find racily clean entries.
 pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
     copy_opened(&File::open(from).doing("read", from)?, to)
 }
 
-/// Replaces the index in `git_dir` with a copy, which is on the disk before it has the name.
+/// Replaces the index in `git_dir` with a copy of `from`, which is synced before it is renamed into place.
 pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path) -> Result<()> {
     let draft = git_dir.join("index.strawpot");
     strawpot_fs::remove_within(git_dir, &draft)?;
     copy_index(from, &draft)?;
-    // Its date may have been put forward, and would hide the next edit from git.
+    // `avoid_racy_rereads` may have dated the index in the future, which would hide the next edit from git.
     let now = SystemTime::now();
     let file = File::open(&draft).doing("read", &draft)?;
     if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
@@ -281,7 +298,7 @@ pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path
     Ok(strawpot_fs::sync(git_dir)?)
 }
 
-/// Through one descriptor, content and time belong together even if git replaces the file.
+/// Content and mtime come from one descriptor, so they belong together even if git replaces the file.
 fn copy_opened(mut source: &File, to: &Path) -> Result<()> {
     let mut copy = || {
         let mut copy = File::create(to)?;

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 
 use super::Index;
 
+/// Some of an index's entries, and where they came from.
 pub(super) struct PartialIndex {
     pub(super) index: Index,
     /// For each position in the whole index, whether that entry is here.
@@ -17,7 +18,7 @@ pub(super) struct PartialIndex {
 impl Index {
     /// The entries at and below `paths`, and those that decide what git does with them.
     pub(super) fn partial_index<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> PartialIndex {
-        // When git writes an index, it checks the files that could have changed within the last one's second.
+        // When git writes an index, it checks the "racily clean" files: those from the old index's second.
         let second = self.0.timestamp().unix_seconds();
         let is_always_needed = |entry: &gix::index::Entry| {
             let path = entry.path(&self.0);
@@ -34,7 +35,9 @@ impl Index {
             for step in path.ancestors().take_while(|step| seen.insert(step.to_path_buf())) {
                 // A file that is in the way, or one that shows the folder to be tracked.
                 let file = self.position(step.as_os_str().as_bytes());
-                file.into_iter().chain(inside(step).next()).for_each(|position| taken[position] = true);
+                for position in file.into_iter().chain(inside(step).next()) {
+                    taken[position] = true;
+                }
             }
         }
         let mut index = Self(gix::index::State::new(self.0.object_hash()));
@@ -45,9 +48,9 @@ impl Index {
         PartialIndex { index, taken }
     }
 
-    /// Replaces the entries of `partial` with those that git has made of them.
-    pub(super) fn put_back(&mut self, partial: &PartialIndex, answer: &Self) {
-        for (one, other) in [(&partial.index, answer), (answer, &partial.index)] {
+    /// Replaces the entries of `partial` with `edited`, which is what git has made of them.
+    pub(super) fn put_back(&mut self, partial: &PartialIndex, edited: &Self) {
+        for (one, other) in [(&partial.index, edited), (edited, &partial.index)] {
             for entry in one.0.entries() {
                 let path = entry.path(&one.0).as_bytes();
                 let content = |entry: &gix::index::Entry| (entry.id, entry.mode, entry.flags);
@@ -57,9 +60,11 @@ impl Index {
             }
         }
         self.0.remove_entries(|position, _, _| partial.taken[position]);
-        answer.0.entries().iter().for_each(|entry| self.push(entry, answer));
+        for entry in edited.0.entries() {
+            self.push(entry, edited);
+        }
         self.0.sort_entries();
-        self.0.set_timestamp(answer.0.timestamp());
+        self.0.set_timestamp(edited.0.timestamp());
     }
 
     fn push(&mut self, entry: &gix::index::Entry, source: &Self) {

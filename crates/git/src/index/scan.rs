@@ -18,9 +18,9 @@ pub(crate) struct Scan<'a> {
     pub(crate) index: &'a Index,
     pub(crate) work_tree: &'a Path,
     pub(crate) marks: &'a FolderMarks,
-    /// Without this, a tracked file only has to be there.
+    /// Whether to compare each tracked file's stat data. If not, the file only has to exist.
     pub(crate) checks_files: bool,
-    /// Asked about each folder that may have changed. One that it refuses is reported whole.
+    /// Asked about each folder that may have changed. A refused folder is reported whole.
     pub(crate) accepts: &'a (dyn Fn(&Path, &Metadata) -> Result<bool> + Sync),
 }
 
@@ -34,7 +34,7 @@ struct Found<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// The topmost paths that are untracked, missing, or touched in any way. It follows no link.
+    /// The topmost paths that are untracked, missing, or touched in any way. No link is followed.
     pub(crate) fn differences(&self) -> Result<Vec<PathBuf>> {
         let mut differences = Vec::new();
         let mut level = vec![(&b""[..], 0..self.index.len())];
@@ -50,6 +50,7 @@ impl<'a> Scan<'a> {
         Ok(differences)
     }
 
+    /// Compares one folder's own names with the index, and returns its tracked subfolders for later.
     fn scan_folder(&self, (folder, below): &Folder<'a>) -> Result<Found<'a>> {
         let here: PathBuf = self.work_tree.join(to_path(folder)).components().collect();
         let whole = || Found { folders: Vec::new(), differences: vec![to_path(folder)] };
@@ -65,8 +66,10 @@ impl<'a> Scan<'a> {
         }
 
         let state = &self.index.0;
+        // Where a child's name starts in its path.
         let start = if folder.is_empty() { 0 } else { folder.len() + 1 };
         let mut found = Found::default();
+        // Each tracked child's name, and whether it is a folder.
         let mut tracked = Vec::new();
         let mut position = below.start;
         while let Some(entry) = state.entries()[..below.end].get(position) {

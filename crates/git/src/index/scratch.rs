@@ -21,9 +21,10 @@ use crate::{Checkout, Entry, Error, Oid, Repository, Result};
 
 /// Whatever the user's config says, a scratch index stands alone and takes any file.
 const SETTINGS: &[&str] = &["core.ignoreStat=false", "core.safecrlf=false", "core.splitIndex=false"];
-/// With these, it notices every change.
+/// With these, git compares all of a file's stat data, and so notices every change.
 const STRICT_STAT_SETTINGS: &[&str] = &["core.checkStat=default", "core.trustctime=true"];
 
+/// A temporary index, empty or a copy, that git commands can edit freely.
 pub(crate) struct ScratchIndex {
     repository: Repository,
     checkout: Checkout,
@@ -31,13 +32,13 @@ pub(crate) struct ScratchIndex {
     stat_settings: &'static [&'static str],
     /// The entries as they were when the copy was made.
     pub(crate) original: Arc<Index>,
-    /// The file that they came from, as it was then.
+    /// The metadata of the file that they were copied from, as it was then.
     source: Option<Metadata>,
     storage: RefCell<Storage>,
     folder: tempfile::TempDir,
 }
 
-/// Where the entries are, as they are now.
+/// Where the current entries are kept.
 enum Storage {
     /// git gets partial indexes.
     Memory { index: Arc<Index>, file: FileState },
@@ -45,9 +46,9 @@ enum Storage {
     File,
 }
 
-/// What it takes to have a file of an index that is in memory.
+/// How the scratch index's own file relates to the entries in memory.
 enum FileState {
-    /// Nothing was edited, so a copy of this will do.
+    /// Not written yet. Nothing was edited, so a copy of this file will do.
     CopyOf(File),
     Current,
     Stale,
@@ -72,8 +73,8 @@ impl ScratchIndex {
         Self::copy_of(&checkout.git_dir.join("index"), repository, checkout, scratch)
     }
 
-    /// A copy that is to take the original's place. git marks the entries that the user's own git
-    /// would take for unchanged, so it must compare files as that one does.
+    /// A copy that will replace the checkout's index. It compares files as the user's own git does, so
+    /// that git marks the entries which the user's git would wrongly take for unchanged.
     pub(crate) fn replacement(repository: &Repository, checkout: &Checkout, scratch: &Path) -> Result<Self> {
         Ok(Self { stat_settings: &[], ..Self::copy(repository, checkout, scratch)? })
     }
@@ -90,12 +91,14 @@ impl ScratchIndex {
         }
         let file = File::open(source).doing("read", source)?;
         let found = file.metadata().doing("inspect", source)?;
-        // From the source, beside which a split index has its other half.
+        // Read at its own path, because a split index has its other half beside it.
         index.original = Arc::new(Index::read(repository, source)?);
         // Where case is ignored, any entry may decide how a new path is spelled.
         if !repository.config_flag("core.ignorecase") && index.original.round_trips(found.len()) {
-            index.storage =
-                Storage::Memory { index: index.original.clone(), file: FileState::CopyOf(file) }.into();
+            index.storage = RefCell::new(Storage::Memory {
+                index: index.original.clone(),
+                file: FileState::CopyOf(file),
+            });
         } else {
             copy_opened(&file, &index.path())?;
         }
@@ -119,7 +122,7 @@ impl ScratchIndex {
         &self.repository
     }
 
-    /// A place for a file that goes when this index does.
+    /// A path for a file that is deleted together with this index.
     pub(super) fn temp_file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -140,7 +143,7 @@ impl ScratchIndex {
         }
     }
 
-    /// A file with the entries as they are now, to be read or moved.
+    /// Brings the index's file up to date, and returns its path. The file may be read or moved.
     pub(crate) fn flush(&self) -> Result<PathBuf> {
         let path = self.path();
         let repository = &self.repository;
@@ -152,7 +155,7 @@ impl ScratchIndex {
                     set_time(&path, index.timestamp())?;
                 }
                 FileState::Stale => {
-                    // With a stale cache, whoever reads it next would have to compare trees.
+                    // With a stale cache tree, the next reader would have to compare trees.
                     if index.caches_trees() && index.cached_tree(repository).is_none() {
                         Arc::make_mut(index)
                             .hash_trees(repository, &mut |id, _| repository.has_object(id))?;
@@ -168,27 +171,30 @@ impl ScratchIndex {
         Ok(path)
     }
 
-    /// The same file, for someone else to change.
+    /// Like [`Self::flush`], for a caller that changes the file. From then on, the file alone counts.
     pub(crate) fn flush_for_editing(&self) -> Result<PathBuf> {
-        self.flush().inspect(|_| *self.storage.borrow_mut() = Storage::File)
+        let file = self.flush()?;
+        *self.storage.borrow_mut() = Storage::File;
+        Ok(file)
     }
 
     /// git compares times in seconds, so each command reads every file that dates from the index's own
-    /// second. If nanoseconds show that none of those has changed unnoticeably, this spares it that.
+    /// second. If nanoseconds show that no change hides in those files, this dates the index a second later.
     ///
     /// Only for an index that was in place before anyone else could write to the files.
     pub(crate) fn avoid_racy_rereads(&mut self) -> Result<()> {
-        let (index, Some(placed)) = (&self.original.0, &self.source) else { return Ok(()) };
-        let second = placed.mtime() as u32;
+        let Some(source) = &self.source else { return Ok(()) };
+        let index = &self.original.0;
+        let second = source.mtime() as u32;
         for entry in index.entries().iter().filter(|entry| entry.stat.mtime.secs >= second) {
             let found = fs::symlink_metadata(self.work_tree().join(to_path(entry.path(index))));
-            let is_decided = |found: Metadata| {
+            let is_unambiguous = |found: Metadata| {
                 let is_plainly_changed =
                     (found.mtime() as u32, found.len() as u32) != (entry.stat.mtime.secs, entry.stat.size);
                 is_plainly_changed
-                    || StatData::from(&found).is_as_recorded(entry, (placed.ctime(), placed.ctime_nsec()))
+                    || StatData::from(&found).is_as_recorded(entry, (source.ctime(), source.ctime_nsec()))
             };
-            if entry.stat.mtime.secs > second || !found.map_or(true, is_decided) {
+            if entry.stat.mtime.secs > second || !found.map_or(true, is_unambiguous) {
                 return Ok(());
             }
         }
@@ -205,7 +211,7 @@ impl ScratchIndex {
     }
 
     fn git_in(&self, git_dir: &Path, file: &Path, subcommand: &str) -> Git {
-        // Only a git of ours that a signal has ended can have left it.
+        // Such a lock can only be left from one of our own git commands that a signal ended.
         let _ = fs::remove_file(file.with_extension("lock"));
         let mut git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
         let common_dir = self.repository.common_dir();
@@ -240,12 +246,11 @@ impl ScratchIndex {
 
     /// For a command that changes no entry; with `within`, it looks only at and below those paths.
     pub(crate) fn git_read_only(&self, subcommand: &str, within: Option<&[PathBuf]>) -> Result<Git> {
-        let partial = within.zip(self.in_memory());
-        let Some(partial) =
-            partial.map(|(paths, index)| index.partial_index(paths.iter().map(PathBuf::as_path)))
-        else {
-            return Ok(self.git_on(&self.flush()?, subcommand));
+        let partial = match (within, self.in_memory()) {
+            (Some(paths), Some(index)) => Some(index.partial_index(paths.iter().map(PathBuf::as_path))),
+            _ => None,
         };
+        let Some(partial) = partial else { return Ok(self.git_on(&self.flush()?, subcommand)) };
         // With a HEAD, git would go through all of its trees to compare them with the partial index.
         let headless = self.temp_file("headless");
         self.repository.make_headless_git_dir(&headless)?;
@@ -260,7 +265,7 @@ impl ScratchIndex {
         .ok()
     }
 
-    /// Lends `run` a command that changes the entries of `paths`, and no others.
+    /// Passes `run` a command that may change the entries of `paths`, and no others.
     pub(crate) fn edit<'a, T>(
         &self,
         subcommand: &str,
@@ -271,8 +276,8 @@ impl ScratchIndex {
             let git = self.git_on(&self.path(), subcommand);
             // `update-index` on a path inside a sparse index's folder entry can leave that path in the
             // tree twice (seen with git 2.47), so for those the index is expanded.
-            let is_folded = paths.into_iter().any(|path| self.original.is_in_sparse_folder(path));
-            return run(if is_folded { git.config("index.sparse=false") } else { git });
+            let must_expand = paths.into_iter().any(|path| self.original.is_in_sparse_folder(path));
+            return run(if must_expand { git.config("index.sparse=false") } else { git });
         };
         let partial = index.partial_index(paths);
         let result = run(self.git_on_partial_index(&self.checkout.git_dir, &partial, subcommand)?)?;
@@ -281,7 +286,7 @@ impl ScratchIndex {
         Ok(result)
     }
 
-    /// Like [`Self::edit`], for a command that reads `paths` on its input. Returns what it complains of.
+    /// Like [`Self::edit`], for a command that reads `paths` on its input. Returns git's stderr.
     pub(crate) fn edit_listed(&self, subcommand: &str, paths: &[PathBuf]) -> Result<Vec<u8>> {
         if paths.is_empty() {
             return Ok(Vec::new());
@@ -293,7 +298,7 @@ impl ScratchIndex {
         })
     }
 
-    /// Sets or removes entries, which also clears their flags and cached file data.
+    /// Sets or removes entries, which also clears their flags and stat data.
     pub(crate) fn set<'a>(&self, entries: impl IntoIterator<Item = (&'a Path, Option<Entry>)>) -> Result<()> {
         let mut entries: Vec<_> = entries.into_iter().collect();
         if entries.is_empty() {
@@ -309,7 +314,10 @@ impl ScratchIndex {
         }
         let paths = entries.iter().map(|(path, _)| *path);
         let output = self.edit("update-index -z --index-info", paths, |git| git.input(script).checked())?;
-        refused_paths(&output.stderr).next().map_or(Ok(()), |path| Err(Error::UnsafePath { path }))
+        match refused_paths(&output.stderr).next() {
+            Some(path) => Err(Error::UnsafePath { path }),
+            None => Ok(()),
+        }
     }
 
     /// Applies an option of `update-index`, such as `--skip-worktree`, to existing entries.
@@ -345,6 +353,7 @@ fn set_time(file: &Path, time: SystemTime) -> Result<()> {
     Ok(File::open(file).and_then(|opened| opened.set_modified(time)).doing("set the time of", file)?)
 }
 
+/// The paths that `git update-index` says it has left out.
 pub(super) fn refused_paths(stderr: &[u8]) -> impl Iterator<Item = PathBuf> {
     stderr.lines().filter_map(|line| line.strip_prefix(b"Ignoring path ")).map(to_path)
 }

@@ -15,13 +15,13 @@ use crate::{Entry, EntryKind, Error, Result};
 enum Found {
     File(File),
     Link,
-    /// Or something that git does not record, such as a folder.
+    /// The path is missing, or is something that git does not record, such as a folder.
     Nothing,
     Unreadable,
 }
 
 impl ScratchIndex {
-    /// Makes the entries for `paths` match the disk. Returns those that it cannot record.
+    /// Makes the entries for `paths` match the disk. Returns the paths that could not be recorded.
     pub(crate) fn stage_from_disk(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
         let mut present = Vec::new();
         let mut gone = Vec::new();
@@ -40,8 +40,8 @@ impl ScratchIndex {
 
     /// Records files as they are on disk, through the repository's filters. Returns those git refuses.
     ///
-    /// git gives up on all of them if one shrinks or goes while it reads, and cannot always say
-    /// which. Halving the list finds that one, and a copy of it holds still.
+    /// git gives up on all of them if one shrinks or vanishes while it is read, and cannot always say
+    /// which. Halving the list finds that file, which is then recorded from a copy that holds still.
     pub(crate) fn add(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let in_place = || {
             let stderr = self.edit_listed("update-index --add --remove --replace", paths)?;
@@ -93,7 +93,7 @@ fn find(work_tree: &Path, path: &Path) -> Found {
         Ok(_) => return Found::Nothing,
         Err(_) => return Found::Unreadable,
     }
-    // It may be something else by now, and opening a pipe would wait.
+    // The file may have become a pipe by now, and opening a pipe would block.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     match rustix::fs::open(work_tree.join(path), flags, Mode::empty()).map(File::from) {
         Ok(file) if file.metadata().is_ok_and(|found| !found.is_file()) => Found::Nothing,

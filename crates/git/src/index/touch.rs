@@ -12,10 +12,11 @@ use super::ScratchIndex;
 use crate::command::to_path;
 use crate::{Error, Result};
 
-/// git reads every file that dates from its index's own second. Past this many, waiting is quicker.
+/// git reads every file that dates from its index's own second. Past this many, it is quicker to wait.
 const MAX_REREAD: usize = 5000;
 
 impl ScratchIndex {
+    /// Sets every file's mtime to now, and records the new stat data.
     pub(crate) fn touch_files(&self) -> Result<()> {
         let mut index = Arc::unwrap_or_clone(self.current()?);
         let work_tree = self.work_tree();
@@ -33,12 +34,13 @@ impl ScratchIndex {
         let batches = Vec::from_iter(index.0.entries().chunks(256));
         let stats = in_parallel(&batches, |batch| batch.iter().map(touch).collect::<Result<Vec<_>>>());
         let stats = stats.into_iter().collect::<Result<Vec<_>>>()?.concat();
-        index.0.entries_mut().iter_mut().zip(stats).for_each(|(entry, stat)| entry.stat = stat);
+        for (entry, stat) in index.0.entries_mut().iter_mut().zip(stats) {
+            entry.stat = stat;
+        }
         if index.len() > MAX_REREAD {
             let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            std::thread::sleep(
-                Duration::from_secs(1) - Duration::from_nanos(since_1970.subsec_nanos().into()),
-            );
+            let into_second = Duration::from_nanos(since_1970.subsec_nanos().into());
+            std::thread::sleep(Duration::from_secs(1) - into_second);
         }
         index.0.set_timestamp(SystemTime::now().into());
         index.write(&self.flush_for_editing()?)

@@ -1,4 +1,4 @@
-//! An index's cache of trees, with which only the folders that changed are hashed again.
+//! An index's cache tree, with which only the folders that changed are hashed again.
 
 use std::collections::HashMap;
 
@@ -20,35 +20,34 @@ impl Index {
         }
     }
 
-    /// Whether it has a cache of trees, however stale. gix cannot give it one.
+    /// Whether the index has a cache tree, however stale. gix cannot add one.
     pub(super) fn caches_trees(&self) -> bool {
         self.0.tree().is_some()
     }
 
-    /// The tree, if the cache knows it.
+    /// The id of the root tree, if the cache knows it and the repository has it.
     pub(super) fn cached_tree(&self, repository: &Repository) -> Option<Oid> {
         let root = self.0.tree().filter(|root| root.num_entries == self.0.entries().len().try_into().ok())?;
         Some(Oid(root.id)).filter(|id| repository.has_object(*id))
     }
 
-    /// Brings the cache up to date, and returns the tree. `is_stored` gets each one that had to be
-    /// hashed, and says whether the cache may count on the repository having it.
+    /// Brings the cache up to date, and returns the root tree. `is_stored` gets each tree that had to
+    /// be hashed, and says whether the cache may count on the repository having that tree.
     pub(super) fn hash_trees(
         &mut self,
         repository: &Repository,
         is_stored: &mut dyn FnMut(Oid, Vec<u8>) -> bool,
     ) -> Result<Oid> {
-        let mut root = self.0.tree_mut().map_or_else(
-            || unhashed(repository, b""),
-            |root| std::mem::replace(root, unhashed(repository, b"")),
-        );
-        Hasher { objects: repository.gix(), repository, state: &self.0, is_stored }.folder(
-            &mut root,
-            self.0.entries(),
-            0,
-        )?;
+        let mut root = unhashed(repository, b"");
+        if let Some(cache) = self.0.tree_mut() {
+            std::mem::swap(cache, &mut root);
+        }
+        let mut hasher = Hasher { objects: repository.gix(), repository, state: &self.0, is_stored };
+        hasher.hash_folder(&mut root, self.0.entries(), 0)?;
         let id = Oid(root.id);
-        self.0.tree_mut().into_iter().zip([root]).for_each(|(cache, root)| *cache = root);
+        if let Some(cache) = self.0.tree_mut() {
+            *cache = root;
+        }
         Ok(id)
     }
 }
@@ -65,8 +64,13 @@ struct Hasher<'a> {
 }
 
 impl Hasher<'_> {
-    /// `entries` are all that lie below the folder, whose path takes their first `depth` bytes.
-    fn folder(&mut self, node: &mut Tree, entries: &[gix::index::Entry], depth: usize) -> Result<()> {
+    /// `entries` are all that lie below the folder, whose path takes their first `prefix_len` bytes.
+    fn hash_folder(
+        &mut self,
+        node: &mut Tree,
+        entries: &[gix::index::Entry],
+        prefix_len: usize,
+    ) -> Result<()> {
         let count = u32::try_from(entries.len()).ok();
         if node.num_entries == count && self.objects.has_object(node.id) {
             return Ok(());
@@ -74,35 +78,35 @@ impl Hasher<'_> {
         let mut known: HashMap<_, _> =
             node.children.drain(..).map(|child| (child.name.clone(), child)).collect();
         let mut listing = Vec::new();
-        let mut is_whole = true;
+        let mut is_cacheable = true;
         let mut rest = entries;
-        // An index is sorted as trees are.
+        // An index is sorted as trees are, so the listing needs no sorting.
         let mut list = |kind: EntryKind, name: &[u8], id: gix::ObjectId| {
             listing.extend([kind.mode().as_bytes(), b" ", name, b"\0", id.as_bytes()].concat());
         };
         while let Some(first) = rest.first() {
             let path = first.path(self.state).as_bytes();
             let mut taken = 1;
-            if let Some((name, _)) = path[depth..].split_once_str("/") {
-                let folder = &path[..=depth + name.len()];
+            if let Some((name, _)) = path[prefix_len..].split_once_str("/") {
+                let folder = &path[..=prefix_len + name.len()];
                 taken = rest.iter().take_while(|entry| entry.path(self.state).starts_with(folder)).count();
                 let mut child = known.remove(name).unwrap_or_else(|| unhashed(self.repository, name));
-                self.folder(&mut child, &rest[..taken], folder.len())?;
+                self.hash_folder(&mut child, &rest[..taken], folder.len())?;
                 if !child.id.is_empty_tree() {
                     list(EntryKind::Folder, name, child.id);
                 }
-                is_whole &= child.num_entries.is_some();
+                is_cacheable &= child.num_entries.is_some();
                 node.children.push(child);
             } else if first.flags.contains(Flags::INTENT_TO_ADD) {
-                is_whole = false;
+                is_cacheable = false;
             } else {
-                list(to_entry(first).kind, &path[depth..], first.id);
+                list(to_entry(first).kind, &path[prefix_len..], first.id);
             }
             rest = &rest[taken..];
         }
         node.id = self.repository.hash_object(gix::objs::Kind::Tree, &listing)?.0;
-        is_whole &= (self.is_stored)(Oid(node.id), listing);
-        node.num_entries = count.filter(|_| is_whole);
+        is_cacheable &= (self.is_stored)(Oid(node.id), listing);
+        node.num_entries = count.filter(|_| is_cacheable);
         Ok(())
     }
 }
