@@ -1,23 +1,36 @@
 //! Writing a commit's files into a folder that is no worktree of the repository.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context, remove_within, rename};
+use strawpot_fs::{Context, lstat_within, remove_within, rename};
 
 use crate::command::Git;
 use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT, cone_patterns};
 use crate::index::ScratchIndex;
-use crate::{Checkout, Oid, Repository, Result, Wear};
+use crate::{Checkout, Oid, Repository, Result};
 
 /// A folder of files, and a folder of ours with the `index` that describes them.
 #[derive(Clone, Copy, Debug)]
 pub struct Files<'a> {
+    /// The folder that holds the files.
     pub work_tree: &'a Path,
+    /// The folder that holds their `index`, and temporary files.
     pub index_dir: &'a Path,
     /// The folders of a sparse cone; empty for the whole tree.
     pub cone: &'a [PathBuf],
+}
+
+/// What a used checkout has that a fresh one would not, and the other way round.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Wear {
+    /// Files and folders to delete: those that are not tracked, and those that were touched in any way.
+    pub foreign: Vec<PathBuf>,
+    /// The tracked files that are then missing.
+    pub(crate) missing: Vec<PathBuf>,
 }
 
 impl Repository {
@@ -38,12 +51,39 @@ impl Repository {
         })
     }
 
+    /// Turns a checkout of `from`, whose foreign files are gone, into one of `to`. Each is a commit or a tree.
+    pub fn refresh(&self, files: Files<'_>, wear: Wear, from: Oid, to: Oid) -> Result<()> {
+        let changes = self.diff_trees(self.as_tree(from)?, self.as_tree(to)?)?;
+        let mut to_write: HashSet<_> = wear.missing.into_iter().collect();
+        for change in &changes {
+            if change.after.is_none() {
+                to_write.remove(&change.path);
+            } else {
+                to_write.insert(change.path.clone());
+            }
+            if change.before.is_some() && lstat_within(files.work_tree, &change.path)?.is_some() {
+                remove_within(files.work_tree, &files.work_tree.join(&change.path))?;
+            }
+        }
+        for change in changes.iter().filter(|change| change.after.is_none()) {
+            for folder in change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+                let _ = fs::remove_dir(files.work_tree.join(folder));
+            }
+        }
+        let mut to_write = Vec::from_iter(to_write);
+        to_write.sort();
+        self.with_files(files, |index| {
+            index.set(changes.iter().map(|change| (change.path.as_path(), change.after)))?;
+            index.edit_listed("checkout-index --index", &to_write).map(drop)
+        })
+    }
+
     /// Gives every file the present time, as a fresh checkout has it. They must be as their index says.
     pub fn touch_files(&self, files: Files<'_>) -> Result<()> {
         self.with_files(files, ScratchIndex::touch_files)
     }
 
-    /// Lends `work` the index of `files`, under the repository's config and no other.
+    /// Lets `work` edit the index of `files`, under the repository's config and no other.
     pub(crate) fn with_files(
         &self,
         files: Files<'_>,

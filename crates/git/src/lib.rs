@@ -50,14 +50,13 @@ pub use checkout::{Checkout, Operation};
 pub use command::{REPOSITORY_VARIABLES, version};
 pub use cone::in_cone;
 pub use error::{Error, Result};
-pub use files::Files;
+pub use files::{Files, Wear};
 pub use history::FileStat;
 pub use linked::LinkedWorktree;
 pub use oid::Oid;
 pub use private::{PrivateRepository, Sharing};
 pub use refs::{branch_ref, is_valid_branch_name};
 pub use repository::Repository;
-pub use reuse::Wear;
 pub use tree::{Change, Entry, EntryKind};
 
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! The git directory through which an environment's files are looked at, and which its agent never has.
+//! The observer: a git directory for looking at an environment's files, which the agent never gets.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,8 @@ use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT};
 use crate::index::{FolderMarks, Index, ScratchIndex, copy_index, install_index};
 use crate::{Checkout, Oid, Repository, Result};
 
-/// Lists the paths that [`Observer::apply`] changed. If the agent takes such a change back, the file
-/// is as it was created, and a strategy has no reason to call it touched.
+/// The file that lists the paths which [`Observer::apply`] changed. If the agent reverts such a change,
+/// the path is as the strategy created it, and the strategy has no reason to report it as touched.
 pub(crate) const APPLIED: &str = "applied";
 const AGENT_CONFIG: &str = "agent-config";
 
@@ -23,17 +23,18 @@ pub struct Observer {
 }
 
 impl Observer {
-    /// `name` must never be used twice.
+    /// Names an observer without creating it. `name` must never be used twice.
     pub fn new(repository: &Repository, name: &str) -> Self {
         Self { repository: repository.clone(), git_dir: repository.strawpot_dir().join(name) }
     }
 
+    /// Whether [`Self::start`] has run to its end.
     pub fn exists(&self) -> bool {
         self.git_dir.join("index").exists()
     }
 
-    /// Starts watching a checkout of `commit`. The git directory of a checkout that no agent has
-    /// touched yet lends its index, which saves reading every file later.
+    /// Starts watching a checkout of `commit`. If no agent has touched the checkout yet, the index in
+    /// `untouched_git_dir` is copied, which saves reading every file later.
     pub fn start(&self, commit: Oid, untouched_git_dir: Option<&Path>) -> Result<()> {
         self.remove()?;
         self.repository.make_git_dir(&self.git_dir, None, commit)?;
@@ -47,8 +48,11 @@ impl Observer {
             copy_index(&source.join("index"), &draft)?;
             FolderMarks::copy(source, &self.git_dir);
         } else {
-            let git =
-                self.repository.git("read-tree").config("core.splitIndex=false").config(FULL_CHECKOUT[0]);
+            let git = self
+                .repository
+                .git("read-tree")
+                .config("core.splitIndex=false")
+                .config("core.sparseCheckout=false");
             git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
         }
         let settings = self.git_dir.join(AGENT_CONFIG);
@@ -58,9 +62,9 @@ impl Observer {
         crate::linked::sync_git_dir_path(&self.git_dir)
     }
 
-    /// The variable that an agent's git needs in a linked worktree.
+    /// The environment variable, as name and value, that gives an agent's git its settings in a linked worktree.
     pub fn variable_for_agent(&self) -> (OsString, OsString) {
-        // Not `GIT_CONFIG_KEY_0` and its kin: some agents hide any variable with KEY in its name from
+        // Not `GIT_CONFIG_KEY_0` and the like: some agents hide any variable with KEY in its name from
         // their commands, and git then refuses to run.
         const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
         let mut settings = std::env::var_os(SETTINGS).unwrap_or_default();
@@ -69,6 +73,7 @@ impl Observer {
         (SETTINGS.into(), settings)
     }
 
+    /// Deletes the observer's git directory, if there is one. The environment's files stay.
     pub fn remove(&self) -> Result<()> {
         let strawpot_dir = self.repository.strawpot_dir();
         self.repository.remove_refs_of(&self.git_dir)?;
@@ -96,11 +101,11 @@ impl Observer {
         index.switch(from, to)?;
         let paths = self.repository.changed_paths(from, to)?;
         strawpot_fs::write_synced(&self.git_dir.join(APPLIED), &to_records(paths))?;
-        // From here on these are the files as they were handed over, force-added ones included.
+        // From now on, snapshots compare against these files, force-added ones included.
         install_index(&self.repository, &index.flush()?, &self.git_dir)
     }
 
-    /// Has `git diff` under the agent's `git_dir` show `new_files` too, which it would call untracked.
+    /// FolderMarks `new_files` as intent-to-add in the agent's `git_dir`, so that `git diff` there shows them.
     pub fn show_as_added(
         &self,
         work_tree: &Path,

@@ -27,7 +27,7 @@ impl Quarantine {
         Ok(Self { folder })
     }
 
-    /// Only the object files themselves: no ref, no link, and no list of other folders to read.
+    /// Links only the object files of `untrusted`: none of its refs, symbolic links or alternates.
     pub(crate) fn of_objects(repository: &Repository, untrusted: &Path, scratch: &Path) -> Result<Self> {
         let quarantine = Self::empty(repository, false, scratch)?;
         let here = quarantine.git_dir();
@@ -55,6 +55,7 @@ impl Quarantine {
         Ok(quarantine)
     }
 
+    /// Links the objects, refs and reflogs of `untrusted`, and copies its HEAD.
     pub(crate) fn open(repository: &Repository, untrusted: &Path, scratch: &Path) -> Result<Self> {
         let quarantine = Self::empty(repository, untrusted.join("reftable").is_dir(), scratch)?;
         let here = quarantine.git_dir();

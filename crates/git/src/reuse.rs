@@ -1,28 +1,17 @@
-//! Using a finished checkout's files again, judged by an index that its agent never had.
+//! Reusing a finished checkout's files, which are compared with an index that its agent never had.
 
-use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use strawpot_fs::{Context, lstat, lstat_within, read_if_exists, remove_within, same_mount};
+use strawpot_fs::{Context, lstat, read_if_exists, remove_within, same_mount};
 
 use crate::command::to_path;
 use crate::index::{FolderMarks, Index, Scan};
-use crate::{Error, Files, Oid, Repository, Result};
+use crate::{Error, Files, Oid, Repository, Result, Wear};
 
-/// What a used checkout has that a fresh one would not, and the other way round.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Wear {
-    /// Files and folders to delete: those that are not tracked, and those that were touched in any way.
-    pub foreign: Vec<PathBuf>,
-    /// The tracked files that are then missing.
-    missing: Vec<PathBuf>,
-}
-
-/// What git would give a folder that it makes here.
+/// The mode, owner and extended attributes that a folder gets when it is created here.
 struct NewFolder {
     folder: Metadata,
     xattr_list_size: usize,
@@ -47,8 +36,8 @@ impl NewFolder {
 }
 
 impl Repository {
-    /// All that decides a file's bytes and mode at checkout, beside the commit. Files that were
-    /// checked out under another answer are not what a fresh checkout would be.
+    /// A fingerprint of everything but the commit that decides a file's bytes and mode at checkout.
+    /// Files that were checked out under another fingerprint may differ from a fresh checkout's.
     pub fn checkout_settings(&self) -> Result<Vec<u8>> {
         let matters =
             |key: &&str| key.starts_with("filter.") || key.starts_with("lfs.") || key.starts_with("core.");
@@ -100,8 +89,8 @@ impl Repository {
         Ok(wear)
     }
 
-    /// Notes the folders of a checkout that nobody has touched yet. Those that then stay as they are
-    /// need not be listed again, by [`Self::wear`] or by capture.
+    /// Records the state of each folder in a checkout that nobody has touched yet. [`Self::wear`] and
+    /// snapshots need not list a folder that then stays unchanged.
     pub fn mark_folders(&self, files: Files<'_>) -> Result<()> {
         FolderMarks::write(
             &Index::read(self, &files.index_dir.join("index"))?,
@@ -114,32 +103,5 @@ impl Repository {
     pub fn can_advance(&self, from: Oid, to: Oid) -> Result<bool> {
         let changes = self.diff_trees(self.tree_of(from)?, self.tree_of(to)?)?;
         Ok(!changes.iter().any(|change| change.path.ends_with(".gitattributes")))
-    }
-
-    /// Turns a checkout of `from`, whose foreign files are gone, into one of `to`. Each is a commit or a tree.
-    pub fn refresh(&self, files: Files<'_>, wear: Wear, from: Oid, to: Oid) -> Result<()> {
-        let changes = self.diff_trees(self.as_tree(from)?, self.as_tree(to)?)?;
-        let mut to_write: HashSet<_> = wear.missing.into_iter().collect();
-        for change in &changes {
-            if change.after.is_none() {
-                to_write.remove(&change.path);
-            } else {
-                to_write.insert(change.path.clone());
-            }
-            if change.before.is_some() && lstat_within(files.work_tree, &change.path)?.is_some() {
-                remove_within(files.work_tree, &files.work_tree.join(&change.path))?;
-            }
-        }
-        for change in changes.iter().filter(|change| change.after.is_none()) {
-            for folder in change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
-                let _ = fs::remove_dir(files.work_tree.join(folder));
-            }
-        }
-        let mut to_write = Vec::from_iter(to_write);
-        to_write.sort();
-        self.with_files(files, |index| {
-            index.set(changes.iter().map(|change| (change.path.as_path(), change.after)))?;
-            index.edit_listed("checkout-index --index", &to_write).map(drop)
-        })
     }
 }

@@ -17,7 +17,9 @@ use crate::{Entry, EntryKind, Observer, Oid, Repository, Result};
 /// git tries every pathspec on every file, so past this many a full scan is quicker.
 const MAX_PATHSPECS: usize = 500;
 
+/// Which environment to take a snapshot of, and what is known about it.
 pub struct SnapshotRequest<'a> {
+    /// The environment's top folder.
     pub work_tree: &'a Path,
     /// The commit that the environment's HEAD is at.
     pub head: Oid,
@@ -25,13 +27,15 @@ pub struct SnapshotRequest<'a> {
     pub agent_git_dir: Option<&'a Path>,
     /// Paths that stay as `head` has them, whatever is on disk.
     pub excluded: &'a [PathBuf],
-    /// If it is known: nothing has changed on disk but at and below these paths.
+    /// If given, nothing has changed on disk except at and below these paths.
     pub touched: Option<&'a [PathBuf]>,
+    /// A folder for temporary files.
     pub scratch: &'a Path,
 }
 
+/// An environment's files as a tree, and what that tree could not hold.
 pub struct Snapshot {
-    /// The files, less what has been left out.
+    /// The files, less what [`Self::leave_out`] has left out.
     pub tree: Oid,
     /// The files as they are.
     pub on_disk: Oid,
@@ -39,6 +43,7 @@ pub struct Snapshot {
     pub ignored: Vec<PathBuf>,
     /// Repositories inside the environment that hold something the tree cannot.
     pub nested_repositories: Vec<PathBuf>,
+    /// Paths that could not be read, or that git refuses to record.
     pub unreadable: Vec<PathBuf>,
     /// Whether the agent's index has unresolved conflicts.
     pub conflicted: bool,
@@ -92,19 +97,20 @@ impl Observer {
         let agent_index =
             request.agent_git_dir.map(|git_dir| git_dir.join("index")).filter(|path| path.is_file());
         let (index, agent_entries) = std::thread::scope(|scope| {
-            let agent_entries =
-                scope.spawn(|| agent_index.and_then(|path| Index::read(repository, &path).ok()));
-            (self.scratch_index(work_tree, request.scratch), agent_entries.join())
+            let reader = scope.spawn(|| agent_index.and_then(|path| Index::read(repository, &path).ok()));
+            (self.scratch_index(work_tree, request.scratch), reader.join())
         });
         let mut index = index?;
         let agent_entries = agent_entries.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         index.avoid_racy_rereads()?;
         let original = &*index.original;
+        // The agent's index tells what is tracked now; ours tells what was checked out.
         let tracked = agent_entries.as_ref().unwrap_or(original);
         let is_excluded = |path: &Path| request.excluded.iter().any(|excluded| path.starts_with(excluded));
 
         let applied = strawpot_fs::read_if_exists(&self.git_dir.join(APPLIED))?.unwrap_or_default();
         let reported = request
+            // The strategy may know what was touched. Otherwise a scan finds out, or else git does.
             .touched
             .map(|paths| paths.iter().cloned().chain(records(&applied).map(to_path)).collect());
         let touched = reported.or_else(|| self.scan(original, work_tree));
@@ -126,6 +132,7 @@ impl Observer {
         let mut nested_repositories = status.repositories;
         nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[original, tracked], touched));
         nested_repositories.retain(|path| !is_excluded(path) && !submodules.contains_key(path));
+        // The agent may have replaced the link to its git directory with a repository of its own.
         let top = work_tree.join(".git");
         if request.agent_git_dir.is_some_and(|git_dir| git_dir != top)
             && lstat(&top)?.is_some_and(|found| found.is_dir())
@@ -134,16 +141,15 @@ impl Observer {
         }
         let mut corrections = BTreeMap::new();
         for (path, state) in submodules {
-            match state {
-                SubmoduleState::At(id) => {
-                    corrections.insert(path, Some(Entry { kind: EntryKind::Submodule, id }))
-                }
-                SubmoduleState::Removed => corrections.insert(path, None),
+            let entry = match state {
+                SubmoduleState::At(id) => Some(Entry { kind: EntryKind::Submodule, id }),
+                SubmoduleState::Removed => None,
                 SubmoduleState::HoldsWork => {
                     nested_repositories.push(path);
                     continue;
                 }
             };
+            corrections.insert(path, entry);
         }
         corrections.retain(|path, entry| {
             original.get(path) != *entry && (entry.is_some() || !is_file(work_tree, path))
@@ -188,7 +194,8 @@ impl Observer {
         changed.retain(|path| !old_names.contains_key(path));
         index.set(old_names.keys().map(|path| (path.as_path(), None)))?;
 
-        // `git add --renormalize` changes no file, and what git makes of a file's line ends depends on its entry.
+        // `git add --renormalize` changes entries but no file, and how git converts a file's line
+        // endings depends on its entry.
         let mut restaged = Vec::from_iter(files_that_differ(original, tracked));
         let mut paths = restaged.iter().map(|(path, _)| path).chain(changed.iter());
         let has_new_rules = paths.any(|path| path.ends_with(".gitattributes"));
@@ -210,7 +217,7 @@ impl Observer {
         differences(index, work_tree, &marks).ok()
     }
 
-    /// The topmost paths that are not as they were checked out. It runs no git, and reads no file of theirs.
+    /// The topmost paths that are not as they were checked out. No git runs, and none of the files is read.
     pub fn touched(&self, work_tree: &Path) -> Result<Vec<PathBuf>> {
         let index = Index::read(&self.repository, &self.git_dir.join("index"))?;
         differences(&index, work_tree, &FolderMarks::read(&self.git_dir).unwrap_or_default())
@@ -224,9 +231,10 @@ impl Observer {
         let now = index.current()?;
         let mut corrected = Vec::new();
         for (path, theirs) in tracked.entries().map(|(path, entry)| (to_path(path), entry)) {
-            if let Some(ours) = now
-                .get(&path)
-                .filter(|ours| ours.kind != theirs.kind && ours.kind.is_regular() && theirs.kind.is_regular())
+            if let Some(ours) = now.get(&path)
+                && ours.kind != theirs.kind
+                && ours.kind.is_regular()
+                && theirs.kind.is_regular()
             {
                 corrected.push((path, Entry { kind: theirs.kind, ..ours }));
             }
@@ -251,7 +259,7 @@ impl Observer {
         let first_tree = checkout.git("rev-parse HEAD^{tree}").run_oid()?;
         let mut forgotten = Vec::new();
         for path in repository.ignored_among(&checkout, &candidates)? {
-            // One that came as an uncommitted change was never in the agent's index to begin with.
+            // A file that arrived as an uncommitted change was never in the agent's index to begin with.
             if repository.entry_at(head_tree, &path)?.or(repository.entry_at(first_tree, &path)?).is_some() {
                 forgotten.push(path);
             }
@@ -301,14 +309,14 @@ impl Observer {
         let mut states = BTreeMap::new();
         for (path, commit) in recorded {
             if !tracked.skips(&path) {
-                let was = original
+                let checked_out = original
                     .get(&path)
                     .filter(|entry| entry.kind == EntryKind::Submodule)
                     .map(|entry| entry.id);
                 let state = self.repository.inspect_submodule(
                     request.work_tree,
                     &path,
-                    was,
+                    checked_out,
                     commit,
                     request.scratch,
                     ignored,
@@ -340,7 +348,7 @@ fn files_only_in<'a>(one: &'a Index, other: &'a Index) -> impl Iterator<Item = P
     })
 }
 
-/// The regular files that both list, each with the entry of `other` where that is another.
+/// The regular files that both indexes list with different content, each with its entry in `other`.
 fn files_that_differ<'a>(one: &'a Index, other: &'a Index) -> impl Iterator<Item = (PathBuf, Entry)> {
     let mut others = other.entries().peekable();
     one.entries().filter_map(move |(path, ours)| {

@@ -12,6 +12,7 @@ const STASH: &str = "refs/stash";
 /// One entry of the stash, present or past.
 #[derive(Clone, Debug)]
 pub struct Stashed {
+    /// The entry's commit, which outlives its place in the stash.
     pub commit: Oid,
     /// The branch that it was made on.
     pub branch: String,
@@ -21,13 +22,14 @@ pub struct Stashed {
 
 #[doc(hidden)]
 impl Repository {
+    /// The commits in the stash, oldest first.
     pub fn stash_list(&self) -> Result<Vec<Oid>> {
         self.former_values(STASH)
     }
 
-    /// The entries that were `listed` at `time`, and all that were made since. Nothing, if nobody has used the stash.
+    /// The entries that were `listed` at `time`, and all made since. Empty if nobody has used the stash since.
     pub fn stashed_since(&self, time: SystemTime, listed: &[Oid]) -> Result<Vec<Stashed>> {
-        // Its lock is a file directly in that folder.
+        // Any use of the stash creates a lock file directly in `refs`, which moves that folder's ctime.
         let is_unused =
             lstat(&self.refs_dir().join("refs"))?.is_some_and(|folder| changed_at(&folder) < time);
         if is_unused && !self.uses_reftable() {
@@ -51,27 +53,26 @@ impl Repository {
         Ok(found)
     }
 
+    /// The branch that a stash commit was made on; `None` if `id` is not a stash commit.
     fn stashed_on(&self, id: Oid) -> Result<Option<String>> {
-        let Some(index) =
-            self.read_commit(id)?.parents.get(1).copied().filter(|index| self.has_object(*index))
-        else {
-            return Ok(None);
-        };
+        // A stash commit's second parent records the index, with the message "index on BRANCH: ...".
+        let second_parent = self.read_commit(id)?.parents.get(1).copied();
+        let Some(index) = second_parent.filter(|index| self.has_object(*index)) else { return Ok(None) };
         let message = self.read_commit(index)?.message;
         let branch = message.strip_prefix(b"index on ").and_then(|rest| rest.split_once_str(":"));
         Ok(branch.map(|(branch, _)| branch.to_str_lossy().into_owned()))
     }
 
-    /// What an entry changes, its untracked files included.
+    /// What a stash entry changes, its untracked files included.
     pub fn stashed_changes(&self, entry: Oid) -> Result<Vec<Change>> {
         let commit = self.read_commit(entry)?;
-        let nothing = Oid(self.hash_kind().empty_tree());
+        let empty_tree = Oid(self.hash_kind().empty_tree());
         let mut changes = Vec::new();
         if let Some(base) = commit.parents.first() {
             changes.extend(self.diff_trees(self.tree_of(*base)?, commit.tree)?);
         }
         if let Some(untracked) = commit.parents.get(2) {
-            changes.extend(self.diff_trees(nothing, self.tree_of(*untracked)?)?);
+            changes.extend(self.diff_trees(empty_tree, self.tree_of(*untracked)?)?);
         }
         Ok(changes)
     }

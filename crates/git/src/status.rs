@@ -19,6 +19,7 @@ pub(crate) struct Status {
     pub(crate) changed: Vec<PathBuf>,
     /// Ignored files, and folders that are ignored whole.
     pub(crate) ignored: Vec<PathBuf>,
+    /// Untracked folders that are repositories of their own.
     pub(crate) repositories: Vec<PathBuf>,
     pub(crate) unreadable: Vec<PathBuf>,
 }
@@ -28,7 +29,7 @@ impl ScratchIndex {
         self.status_of(None)
     }
 
-    /// With `within`, only at and below those paths.
+    /// How the files differ from this index; with `within`, only at and below those paths.
     pub(crate) fn status_of(&self, within: Option<&[PathBuf]>) -> Result<Status> {
         if within.is_some_and(<[_]>::is_empty) {
             return Ok(Status::default());
@@ -39,6 +40,8 @@ impl ScratchIndex {
         let output = git.env("GIT_OPTIONAL_LOCKS", "0").checked()?;
         let mut status = Status::default();
         for (code, path) in records(&output.stdout).filter_map(|record| record.split_at_checked(3)) {
+            // The second letter compares the file with the index. Only a nested repository or an
+            // ignored folder is listed with a slash.
             match (code[1], path.strip_suffix(b"/")) {
                 (b' ', _) => {}
                 (b'!', folder) => status.ignored.push(to_path(folder.unwrap_or(path))),
@@ -48,9 +51,8 @@ impl ScratchIndex {
         }
         for line in output.stderr.lines() {
             if let Some(rest) = line.strip_prefix(b"warning: could not open directory '") {
-                status
-                    .unreadable
-                    .push(to_path(rest.rsplit_once_str("/': ").map_or(rest, |(folder, _)| folder)));
+                let folder = rest.rsplit_once_str("/': ").map_or(rest, |(folder, _)| folder);
+                status.unreadable.push(to_path(folder));
             } else if let Some(path) =
                 line.strip_suffix(b": Permission denied").filter(|path| !path.starts_with(b"warning: "))
             {
@@ -104,7 +106,9 @@ impl Repository {
             Index::read(self, &checkout.git_dir.join("index"))?.hidden_from_status().collect();
         // Outside a sparse cone there are many, and none is on disk.
         flagged.retain(|(path, entry)| entry.kind.is_regular() && checkout.work_tree.join(path).is_file());
-        flagged.retain(|(path, entry)| self.entry_at(working_tree, path).is_ok_and(|it| it == Some(*entry)));
+        flagged.retain(|(path, entry)| {
+            self.entry_at(working_tree, path).is_ok_and(|found| found == Some(*entry))
+        });
         if flagged.is_empty() {
             return Ok(Vec::new());
         }
@@ -151,15 +155,17 @@ impl Repository {
         }
         found.sort();
         found.dedup_by(|inner, outer| inner.starts_with(outer));
+        // Collecting the components drops a folder's trailing slash.
         Ok(found.iter().map(|path| path.components().collect()).collect())
     }
 
-    /// The checkout's ignored files, and the folders that are ignored whole. It looks into none of those.
+    /// The checkout's ignored files, and the folders that are ignored whole, without their content.
     pub fn ignored_paths(&self, checkout: &Checkout) -> Result<Vec<PathBuf>> {
         let listing = checkout.git("ls-files -z --others --ignored --exclude-standard --directory").run()?;
         Ok(records(&listing).map(|path| to_path(path).components().collect()).collect())
     }
 
+    /// Those of `paths` that the checkout's ignore rules match, tracked or not.
     pub fn ignored_among(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         if paths.is_empty() {
             return Ok(Vec::new());
@@ -176,7 +182,7 @@ impl Repository {
 /// What `git status` lists in the user's own checkout, submodules included; with `within`, only there.
 pub(crate) fn uncommitted(checkout: &Checkout, within: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let git = checkout.git("status --porcelain -z --no-renames --untracked-files=normal --").args(within);
-    // It runs beside a session's start, which its twenty threads would crowd off a small machine.
+    // This runs while a session starts, and git's twenty threads would crowd that off a small machine.
     let git = if strawpot_fs::cores() <= 2 { git.config("core.preloadIndex=false") } else { git };
     let listing = git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1").run()?;
     Ok(records(&listing).filter_map(|record| record.get(3..)).map(to_path).collect())

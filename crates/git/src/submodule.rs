@@ -14,8 +14,9 @@ use crate::{Checkout, Oid, Repository, Result};
 pub(crate) enum SubmoduleState {
     /// This commit describes all that is there.
     At(Oid),
+    /// The submodule's folder is gone, or is no longer a folder.
     Removed,
-    /// It has changes or commits that exist nowhere else.
+    /// The submodule has changes or commits that exist nowhere else.
     HoldsWork,
 }
 
@@ -33,7 +34,7 @@ impl Repository {
             };
             let from = source.join(&path);
             let to = work_tree.join(&path);
-            // Outside a sparse cone it has no folder.
+            // A submodule outside a sparse cone has no folder.
             if !lstat_within(work_tree, &path)?.is_some_and(|found| found.is_dir()) {
                 continue;
             }
@@ -57,8 +58,8 @@ impl Repository {
     }
 
     fn clone_detached(&self, destination: &Path, commit: Oid) -> Result<()> {
-        // Its remote-tracking refs mark what the project already has. Through hard links, a sandboxed
-        // agent could overwrite the project's own objects.
+        // The clone's remote-tracking refs mark what the project already has. No hard links: through
+        // those, a sandboxed agent could overwrite the project's own objects.
         let clone = Git::new(destination, "clone --quiet --no-checkout --no-hardlinks --origin origin")
             .config("protocol.file.allow=always");
         let mut lfs_storage = std::ffi::OsString::from("lfs.storage=");
@@ -68,17 +69,17 @@ impl Repository {
         git("checkout --quiet --detach").oid(commit).run()?;
         if let Some(url) = self.config("remote.origin.url") {
             // The clone may go into a container, and a password must not.
-            let url = url
-                .to_str()
-                .ok()
-                .filter(|url| url.starts_with("http"))
-                .map_or_else(|| to_path(url), |url| without_credentials(url).into());
+            let url = match url.to_str() {
+                Ok(url) if url.starts_with("http") => without_credentials(url).into(),
+                _ => to_path(url),
+            };
             git("config remote.origin.url").arg(url).run()?;
         }
         Ok(())
     }
 
-    /// What became of the gitlink at `path`, which `checked_out` checked out and is now `recorded` in the index.
+    /// What became of the submodule at `path`. `checked_out` is its gitlink when the environment was
+    /// made, and `recorded` is its gitlink in the index now.
     pub(crate) fn inspect_submodule(
         &self,
         work_tree: &Path,
@@ -90,7 +91,7 @@ impl Repository {
     ) -> Result<SubmoduleState> {
         match lstat_within(work_tree, path)? {
             Some(found) if found.is_dir() => {}
-            // It was only ever added to the index.
+            // The gitlink was only ever added to the index.
             None if checked_out.is_none() => return Ok(SubmoduleState::At(recorded)),
             _ => return Ok(SubmoduleState::Removed),
         }
@@ -118,6 +119,7 @@ impl Repository {
         })
     }
 
+    /// Whether a submodule's files, and those of its own submodules, are exactly those of its HEAD.
     fn matches_head(
         &self,
         checkout: &Checkout,
@@ -127,7 +129,7 @@ impl Repository {
     ) -> Result<bool> {
         let index = ScratchIndex::empty(self, checkout, scratch)?;
         let theirs = untrusted_git_dir.join("index");
-        // Their index only lends its cached file data, for the entries that HEAD agrees with.
+        // Their index only lends its stat data, for the entries that HEAD agrees with.
         let borrowed = theirs.is_file()
             && copy_index(&theirs, &index.flush_for_editing()?).is_ok()
             && index.git("read-tree --reset HEAD")?.run().is_ok();

@@ -8,11 +8,11 @@ use strawpot_fs::{Context, changed_at, children, lstat, lstat_within, walk};
 
 use crate::{Repository, Result};
 
-/// git's own names. Capture reads all work that they hold.
+/// The names that git itself uses. Snapshots and imports read all the work that these hold.
 const KNOWN: &str = "branches commondir config config.worktree description gitdir hooks index info lfs locked logs \
     lost-found modules objects packed-refs rebase-apply rebase-merge refs reftable remotes rr-cache sequencer \
     shallow worktrees";
-/// What some tools keep there only for their own speed.
+/// The names under which some tools keep nothing but caches.
 const CACHES: &str = "cursor filter-repo gitk.cache gk opencode subtree-cache";
 const KNOWN_PREFIXES: &[&str] =
     &[".", "fsmonitor", "gc.", "index.", "next-index-", "sharedindex.", "strawpot"];
@@ -69,8 +69,8 @@ impl Repository {
         Ok(names)
     }
 
-    /// Filters look for those in whichever git directory they run under. `common_dir` is the way
-    /// from `git_dir` to the project's.
+    /// Links [`Self::filter_folders`] into `git_dir`, since a filter looks in whichever git directory it
+    /// runs under. `common_dir` is the path from `git_dir` to the project's git directory.
     pub(crate) fn link_filter_folders(&self, git_dir: &Path, common_dir: &Path) -> Result<()> {
         for name in self.filter_folders()? {
             let link = git_dir.join(&name);

@@ -1,4 +1,4 @@
-//! The files: which are surely damaged, and which are in doubt.
+//! An environment's files after a power cut: which are surely damaged, and which are in doubt.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{File, Metadata};
@@ -18,16 +18,18 @@ use crate::{Change, Entry, EntryKind, Observer, Oid, Result, SnapshotRequest};
 /// The files of an environment as they last were for certain.
 #[derive(Clone, Copy, Debug)]
 pub struct LastKnown {
+    /// The tree of the files.
     pub tree: Oid,
+    /// When the files were read.
     pub at: SystemTime,
 }
 
 /// Whether nobody has written to `path` after `time`, nor moved, made or deleted anything on the way to it.
 fn is_untouched(work_tree: &Path, path: &Path, time: SystemTime) -> bool {
     // Mounting the top folder changes its ctime.
-    let last_change = |part: &Path, found: Metadata| match part.as_os_str().is_empty() {
-        true => found.modified().unwrap_or(changed_at(&found)),
-        false => changed_at(&found),
+    let last_change = |part: &Path, found: Metadata| {
+        let is_top = part.as_os_str().is_empty();
+        if is_top { found.modified().unwrap_or(changed_at(&found)) } else { changed_at(&found) }
     };
     path.ancestors().all(|part| {
         lstat_within(work_tree, part)
@@ -35,34 +37,25 @@ fn is_untouched(work_tree: &Path, path: &Path, time: SystemTime) -> bool {
     })
 }
 
-/// What can be told about one file without asking git.
+/// Decides whether a file is damaged, without asking git.
 struct DamageCheck<'a> {
     observer: &'a Observer,
     work_tree: &'a Path,
     known: LastKnown,
+    /// The observer's index.
     checked_out: &'a Index,
+    /// The agent's index, if it can be read.
     staged: Option<&'a Index>,
 }
 
 impl DamageCheck<'_> {
-    /// The entry that the file at `path` must be made from again, if it is damaged.
+    /// The entry to restore the file at `path` from; `None` unless the file is surely damaged.
     fn entry_to_restore(&self, path: &Path, known: Option<Entry>) -> Result<Option<Entry>> {
         let repository = &self.observer.repository;
         let found = match lstat_within(self.work_tree, path) {
             Ok(Some(found)) => found,
-            Ok(None) => {
-                let is_expected =
-                    !self.checked_out.skips(path) && !self.staged.is_some_and(|index| index.skips(path));
-                let is_lost_since = |time| is_expected && is_untouched(self.work_tree, path, time);
-                // Deleting it would have left its folder newer than the file was when git read it.
-                let staged = self.staged.and_then(|index| index.cached_stat(path)).filter(|read| {
-                    read.changed_at > self.known.at
-                        && is_lost_since(read.changed_at - Duration::from_nanos(1))
-                        && repository.has_object(read.entry.id)
-                });
-                return Ok(staged.map(|read| read.entry).or(known.filter(|_| is_lost_since(self.known.at))));
-            }
-            // Capture reports it.
+            Ok(None) => return Ok(self.entry_of_lost_file(path, known)),
+            // The next snapshot reports the file as unreadable.
             Err(_) => return Ok(None),
         };
         if !found.is_file() {
@@ -78,32 +71,45 @@ impl DamageCheck<'_> {
         let Some(entry) = known.filter(|_| changed_at(&found) <= self.known.at).or(staged) else {
             return Ok(None);
         };
-        let is_whole = (!is_holed && self.has_cached_size(path, entry, &found))
+        let is_intact = (!is_holed && self.has_cached_size(path, entry, &found))
             || repository.holds_exactly(self.work_tree, path, entry).unwrap_or(true);
-        Ok(Some(entry)
-            .filter(|entry| !is_whole && entry.kind.is_regular() && repository.has_object(entry.id)))
+        let is_restorable = !is_intact && entry.kind.is_regular() && repository.has_object(entry.id);
+        Ok(is_restorable.then_some(entry))
     }
 
-    /// For a file that filters have changed, and that therefore cannot be compared with its blob.
+    /// The entry of a missing file that nobody has deleted.
+    fn entry_of_lost_file(&self, path: &Path, known: Option<Entry>) -> Option<Entry> {
+        let is_expected =
+            !self.checked_out.skips(path) && !self.staged.is_some_and(|index| index.skips(path));
+        let is_lost_since = |time| is_expected && is_untouched(self.work_tree, path, time);
+        // A deletion would have left the folder newer than the file was when git read it.
+        let staged = self.staged.and_then(|index| index.cached_stat(path)).filter(|read| {
+            read.changed_at > self.known.at
+                && is_lost_since(read.changed_at - Duration::from_nanos(1))
+                && self.observer.repository.has_object(read.entry.id)
+        });
+        staged.map(|read| read.entry).or(known.filter(|_| is_lost_since(self.known.at)))
+    }
+
+    /// Whether an index has this size for the file. A filtered file cannot be compared with its blob.
     fn has_cached_size(&self, path: &Path, entry: Entry, found: &Metadata) -> bool {
         // git notes a size of 0 for any file that it wants to read again.
-        let notes = [Some(self.checked_out), self.staged]
-            .into_iter()
-            .flatten()
-            .filter_map(|index| index.cached_stat(path));
-        found.len() > 0
-            && notes.into_iter().any(|read| read.entry == entry && read.size == found.len() as u32)
+        let indexes = [Some(self.checked_out), self.staged].into_iter().flatten();
+        let mut cached = indexes.filter_map(|index| index.cached_stat(path));
+        found.len() > 0 && cached.any(|read| read.entry == entry && read.size == found.len() as u32)
     }
 }
 
 impl Observer {
+    /// The agent's index, if it can be read.
     fn staged(&self, request: &SnapshotRequest<'_>) -> Option<Index> {
         let file = request.agent_git_dir?.join("index");
         Index::read(&self.repository, &file).ok().filter(|_| file.is_file())
     }
 
-    /// The files that are surely damaged, each with the entry that it should have. It runs no
-    /// `git status`, which an emptied `.gitignore` or `.gitattributes` would mislead.
+    /// The files that are surely damaged, each with the entry that it should have.
+    ///
+    /// No `git status` runs for this, since an emptied `.gitignore` or `.gitattributes` would mislead it.
     pub fn damaged_files(
         &self,
         request: &SnapshotRequest<'_>,
@@ -142,7 +148,7 @@ impl Observer {
         Ok(damaged)
     }
 
-    /// Writes these files anew, and syncs them.
+    /// Checks `files` out again from their entries, and syncs them.
     pub fn restore(&self, request: &SnapshotRequest<'_>, files: &[(PathBuf, Entry)]) -> Result<()> {
         let work_tree = request.work_tree;
         let index = self.scratch_index(request.work_tree, request.scratch)?;
@@ -157,8 +163,8 @@ impl Observer {
         Ok(sync_trees(work_tree, &paths.iter().map(|path| work_tree.join(path)).collect::<Vec<_>>())?)
     }
 
-    /// The changes from what was `known` to the tree `found` that may be damage and may be edits. If
-    /// other files `were_damaged`, a file may have been emptied before someone added to it.
+    /// The changes from what was `known` to the tree `found` that could be either damage or edits. If
+    /// other files `were_damaged`, a file may also have been emptied before someone appended to it.
     pub fn doubtful_changes(
         &self,
         request: &SnapshotRequest<'_>,
@@ -199,30 +205,31 @@ impl Observer {
             {
                 continue;
             }
+            let looks_damaged = |file: Metadata| {
+                looks_cut_short(&work_tree.join(path), &file)
+                    || (change.before.is_some() && file.is_file() && changed_at(&file) <= known.at)
+            };
+            let may_have_been_emptied = were_damaged && change.after.is_some();
             let is_doubtful = is_untouched(work_tree, path, known.at)
-                || lstat_within(work_tree, path)?.is_some_and(|file| {
-                    looks_cut_short(&work_tree.join(path), &file)
-                        || (change.before.is_some() && file.is_file() && changed_at(&file) <= known.at)
-                })
-                || (were_damaged
-                    && change.after.is_some()
-                    && self.keeps_no_line(path, [known.tree, found])?);
+                || lstat_within(work_tree, path)?.is_some_and(looks_damaged)
+                || (may_have_been_emptied && self.keeps_no_line(path, [known.tree, found])?);
             if is_doubtful {
                 doubtful.push(change);
             } else if change.before.is_none() {
                 added.push(change);
             }
         }
-        // They may be new only in that nothing ignores them any more.
+        // With a damaged `.gitignore`, the added files may be new only in that nothing ignores them any more.
         if doubtful.iter().any(|change| change.path.ends_with(".gitignore")) {
             doubtful.extend(added);
         }
         Ok(doubtful)
     }
 
-    fn keeps_no_line(&self, path: &Path, [before, after]: [Oid; 2]) -> Result<bool> {
-        let before = self.repository.text_at(before, path)?;
-        let after = self.repository.text_at(after, path)?;
+    /// Whether the file had text in `old_tree`, and has none of those lines in `new_tree`.
+    fn keeps_no_line(&self, path: &Path, [old_tree, new_tree]: [Oid; 2]) -> Result<bool> {
+        let before = self.repository.text_at(old_tree, path)?;
+        let after = self.repository.text_at(new_tree, path)?;
         let lines: BTreeSet<_> = before.lines().filter(|line| !line.is_empty()).collect();
         Ok(!lines.is_empty() && !after.lines().any(|line| lines.contains(line)))
     }

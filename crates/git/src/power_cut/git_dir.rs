@@ -1,4 +1,6 @@
-//! The session's git directory. An agent's git syncs what it writes, but the user's, run there, may not.
+//! A session's git directory after a power cut.
+//!
+//! An agent's git syncs what it writes, but the user's git, run in the session, may not.
 
 use std::path::Path;
 
@@ -7,6 +9,7 @@ use strawpot_fs::{remove_within, write_synced};
 use crate::command::Git;
 use crate::index::{Index, install_index};
 use crate::ref_storage::{clear_stale_locks, locks_in};
+use crate::reflog::Reflog;
 use crate::{EntryKind, Expect, Observer, Oid, RefUpdate, Repository, Result, SnapshotRequest, branch_ref};
 
 #[doc(hidden)]
@@ -19,7 +22,7 @@ impl Repository {
         Ok(is_complete && self.has_object(commit))
     }
 
-    /// No process from before the machine stopped holds a lock in a session's git directory.
+    /// Clears the locks in a session's git directory, which no process from before a restart can still hold.
     pub fn clear_locks_of(&self, git_dir: &Path) -> Result<()> {
         let own_refs = self.refs_dir_of(git_dir);
         clear_stale_locks(&own_refs, [locks_in(&own_refs)?, locks_in(&own_refs.join("reftable"))?].concat())?;
@@ -43,23 +46,23 @@ impl Repository {
             }
             self.update_refs(&[RefUpdate::set(&name, known_good, Expect::Anything)], "strawpot: mend")?;
         }
-        let is_blank = self.head_branch(git_dir)?.is_none() && self.head_commit(git_dir)?.is_none();
-        let head_is_lost = is_blank || is_lost(self.head_commit(git_dir))?;
+        let head_is_blank = self.head_branch(git_dir)?.is_none() && self.head_commit(git_dir)?.is_none();
+        let head_is_lost = head_is_blank || is_lost(self.head_commit(git_dir))?;
         if head_is_lost && self.uses_reftable() {
             self.return_to_branch(git_dir, branch)?;
         } else if head_is_lost {
             write_synced(&self.refs_dir_of(git_dir).join("HEAD"), format!("ref: {name}\n").as_bytes())?;
         }
-        let has_lost =
-            |log: crate::reflog::Reflog| log.values().any(|id| id != self.null_id() && !self.has_object(id));
+        let names_lost_commit =
+            |log: Reflog| log.values().any(|id| id != self.null_id() && !self.has_object(id));
         if branch_is_lost
             || head_is_lost
-            || has_lost(self.reflog(git_dir, "HEAD")?)
-            || has_lost(self.reflog(self.common_dir(), &name)?)
+            || names_lost_commit(self.reflog(git_dir, "HEAD")?)
+            || names_lost_commit(self.reflog(self.common_dir(), &name)?)
         {
             let git =
                 Git::new(git_dir, "reflog expire --stale-fix --expire=never --expire-unreachable=never");
-            // It only spares `git fsck` a complaint.
+            // This only spares `git fsck` a complaint, so its exit code does not matter.
             git.env("GIT_DIR", git_dir).args(["HEAD", &name]).output()?;
         }
         Ok(branch_is_lost || head_is_lost)
@@ -81,7 +84,8 @@ impl Observer {
 
     /// Gives the agent's git a new index with nothing staged, if its own is `stale` or cannot be read.
     pub fn mend_index(&self, request: &SnapshotRequest<'_>, stale: bool) -> Result<()> {
-        let (repository, Some(git_dir)) = (&self.repository, request.agent_git_dir) else { return Ok(()) };
+        let Some(git_dir) = request.agent_git_dir else { return Ok(()) };
+        let repository = &self.repository;
         let file = git_dir.join("index");
         if !git_dir.is_dir() || (!stale && file.is_file() && Index::read(repository, &file).is_ok()) {
             return Ok(());

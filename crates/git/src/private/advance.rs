@@ -9,7 +9,7 @@ use strawpot_fs::{Context, lstat_within, make_room, remove_within};
 use super::PrivateRepository;
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
-/// Makes a new file below a folder that an agent has had, never through one of its links.
+/// Creates a file in place of whatever is at `path`, never through a link that the agent left below `root`.
 fn create_replacing(root: &Path, path: &Path) -> Result<File> {
     if lstat_within(root, path)?.is_some() {
         remove_within(root, &root.join(path))?;
@@ -24,7 +24,8 @@ impl Repository {
     /// Sets `branches` in a private repository that has `base`, and puts HEAD on the first.
     #[doc(hidden)]
     pub fn advance_private(&self, git_dir: &Path, branches: &[(&str, Oid)], base: Oid) -> Result<()> {
-        let Some((own, tip)) = branches.first() else { return Ok(()) };
+        let Some((head_branch, tip)) = branches.first() else { return Ok(()) };
+        // A repository that borrows no objects needs its own copy of the new ones.
         if lstat_within(git_dir, "objects/info/alternates".as_ref())?.is_none() {
             let scratch = tempfile::tempdir().doing("create a folder in", &std::env::temp_dir())?;
             let pack = scratch.path().join("new.pack");
@@ -42,7 +43,8 @@ impl Repository {
             }
         }
         let refs = branches.iter().map(|(branch, commit)| (branch_ref(branch), format!("{commit}\n")));
-        for (name, content) in refs.chain([("HEAD".to_owned(), format!("ref: {}\n", branch_ref(own)))]) {
+        let head = ("HEAD".to_owned(), format!("ref: {}\n", branch_ref(head_branch)));
+        for (name, content) in refs.chain([head]) {
             let mut file = create_replacing(git_dir, name.as_ref())?;
             file.write_all(content.as_bytes()).and_then(|()| file.sync_data()).doing("write in", git_dir)?;
         }
@@ -51,7 +53,7 @@ impl Repository {
 }
 
 impl PrivateRepository {
-    /// Leads it to the objects and config of a project that has been moved.
+    /// Points the private repository at the project's objects and config again, after the project has moved.
     pub fn relocate(&self) -> Result<()> {
         let config = self.repository.common_dir().join("config");
         if self.repository.filter_folders()?.iter().any(|name| self.git_dir.join(name).is_symlink()) {

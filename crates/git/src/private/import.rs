@@ -1,5 +1,6 @@
-//! Bringing a private repository's commits home. Its refs are read as text, and its objects pass
-//! through a pack that the project checks like one from a stranger.
+//! Importing a private repository's commits into the project.
+//!
+//! Its refs are read as text, and its objects pass through a pack that is checked like a stranger's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -21,7 +22,8 @@ const LARGEST_FILE: u64 = 256 << 20;
 /// As in git: fewer objects than this are stored loose.
 const UNPACK_LIMIT: u32 = 100;
 
-/// A regular file below `git_dir`. A link could lead to the host's files, and a pipe would hang us.
+/// The content of a regular file below `git_dir`; empty for anything else. A link could lead to the
+/// host's files, and a pipe would hang us.
 pub(super) fn read_untrusted(git_dir: &Path, name: impl AsRef<Path>) -> Result<Vec<u8>> {
     let file = git_dir.join(&name);
     let mut content = Vec::new();
@@ -51,7 +53,7 @@ fn refs_in(git_dir: &Path, folder: &str) -> Result<BTreeMap<Vec<u8>, Oid>> {
         let name = file.as_os_str().as_encoded_bytes().strip_prefix(folder.as_bytes()).unwrap_or_default();
         found.extend(Oid::parse(&read_untrusted(git_dir, &file)?).ok().map(|id| (name.to_vec(), id)));
     }
-    // Last, as in git: a ref that is being packed is here before its own file goes.
+    // Packed refs are read last, as in git: a ref that is being packed is here before its own file goes.
     for (id, name) in
         read_untrusted(git_dir, "packed-refs")?.lines().filter_map(|line| line.split_once_str(" "))
     {
@@ -71,8 +73,8 @@ fn added_worktrees(git_dir: &Path) -> Result<Vec<PathBuf>> {
 
 #[doc(hidden)]
 impl Repository {
-    /// Where the private repository at `git_dir` stands. Afterwards this repository has every
-    /// commit that the answer names, though no ref on them.
+    /// Reads the state of the private repository at `git_dir`. Afterwards this repository has every
+    /// commit that the state names, though no ref on them.
     pub fn import_private(&self, git_dir: &Path, scratch: &Path) -> Result<WorkState> {
         if !strawpot_fs::lstat(git_dir)?.is_some_and(|found| found.is_dir()) {
             return Ok(WorkState::default());
@@ -83,10 +85,10 @@ impl Repository {
         let refs = refs_in(git_dir, "refs/")?;
         let head_text = read_untrusted(git_dir, "HEAD")?;
         let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
-        let head = branch.map_or_else(
-            || Oid::parse(&head_text).ok(),
-            |branch| refs.get(&[b"heads/", branch].concat()).copied(),
-        );
+        let head = match branch {
+            Some(branch) => refs.get(&[b"heads/", branch].concat()).copied(),
+            None => Oid::parse(&head_text).ok(),
+        };
         let at_start: BTreeSet<_> =
             read_untrusted(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
 
@@ -101,9 +103,8 @@ impl Repository {
         let mut worktrees = Vec::new();
         for added in added_worktrees(git_dir)? {
             others.extend(Oid::parse(&read_untrusted(git_dir, added.join("HEAD"))?));
-            worktrees.extend(
-                line_to_path(&read_untrusted(git_dir, added.join("gitdir"))?).parent().map(Path::to_owned),
-            );
+            let link = line_to_path(&read_untrusted(git_dir, added.join("gitdir"))?);
+            worktrees.extend(link.parent().map(Path::to_owned));
         }
         others.retain(|id| !at_start.contains(id) && Some(*id) != head);
 
@@ -132,7 +133,7 @@ impl Repository {
         })
     }
 
-    /// Returns the commits that `wanted` are, or are tags of.
+    /// Copies the history of `wanted`, down to `known`. Returns the commits that `wanted` are, or are tags of.
     fn import_commits(
         &self,
         git_dir: &Path,
@@ -160,6 +161,7 @@ impl Repository {
         let open = || fs::File::open(&pack).doing("read", &pack);
         let mut header = [0; 12];
         open()?.read_exact(&mut header).doing("read", &pack)?;
+        // A pack's header ends with its number of objects.
         let [.., a, b, c, d] = header;
         let receive = match u32::from_be_bytes([a, b, c, d]) {
             // `--strict` would also ask for the files that a partial clone is right to lack.

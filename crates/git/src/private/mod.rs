@@ -1,6 +1,6 @@
 //! Private repositories: a git directory that an agent may do anything to.
 //!
-//! Once an agent has had one, git never runs in it on this host. Its commits come home as data.
+//! Once an agent has had one, git never runs in it on this host. Its commits are imported as data.
 
 mod advance;
 mod import;
@@ -18,7 +18,7 @@ use crate::command::to_path;
 use crate::config::setting;
 use crate::{Authorship, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
-/// Lists where the branches and tags were, so that import can tell which the agent moved.
+/// The file that lists where the branches and tags were, so that an import can tell which the agent moved.
 const START_FILE: &str = "strawpot-start";
 /// The most commits that one pin holds. Local branches come first.
 const MAX_PINNED: usize = 1000;
@@ -51,19 +51,21 @@ pub enum Sharing {
     /// It borrows the objects, which must be readable at [`Repository::object_dirs`]. Of the
     /// config it gets only the identity and how files are treated: no remote, and so no credential.
     Objects,
-    /// The same, with its own copy of the branches' history in place of borrowed objects.
+    /// Like [`Self::Objects`], with its own copy of the branches' history in place of borrowed objects.
     Nothing,
 }
 
+/// A repository for one environment, with refs of its own, so that its agent cannot move the project's.
 #[derive(Clone, Debug)]
 pub struct PrivateRepository {
     repository: Repository,
     git_dir: PathBuf,
+    /// The project's ref that keeps the borrowed commits from `git gc`.
     pin: String,
 }
 
 impl PrivateRepository {
-    /// `name` must never be used for two at once.
+    /// Names a private repository without creating it. No two that exist at once may share a `name`.
     pub fn new(repository: &Repository, name: &str, git_dir: &Path) -> Self {
         Self {
             repository: repository.clone(),
@@ -80,7 +82,7 @@ impl PrivateRepository {
         let format =
             "for-each-ref --format=%(objectname)%20%(refname)%20%(symref) refs/heads refs/remotes refs/tags";
         let listing = repository.git(format).run()?;
-        let own = branch.map(branch_ref);
+        let own_ref = branch.map(branch_ref);
         let mut files: Vec<(PathBuf, Vec<u8>)> = Vec::new();
         let mut packed = Vec::new();
         let mut tips = vec![commit];
@@ -88,21 +90,22 @@ impl PrivateRepository {
         for line in listing.lines() {
             let [id, name, target] = line.split_str(" ").collect::<Vec<_>>()[..] else { continue };
             if name.starts_with(b"refs/heads/strawpot/")
-                || own.as_ref().is_some_and(|own| own.as_bytes() == name)
+                || own_ref.as_ref().is_some_and(|own_ref| own_ref.as_bytes() == name)
             {
                 continue;
             }
             if target.is_empty() {
                 packed.extend([id, b" ", name, b"\n"].concat());
-                if name.starts_with(b"refs/tags/") { &mut tags } else { &mut tips }.push(Oid::parse(id)?);
+                let list = if name.starts_with(b"refs/tags/") { &mut tags } else { &mut tips };
+                list.push(Oid::parse(id)?);
             } else {
                 files.push((to_path(name), [b"ref: ", target, b"\n"].concat()));
             }
         }
         let mut seen = BTreeSet::new();
         tips.retain(|tip| seen.insert(*tip));
-        let head = own.as_ref().map_or_else(|| format!("{commit}\n"), |own| format!("ref: {own}\n"));
-        files.extend(own.map(|own| (own.into(), format!("{commit}\n").into())));
+        let head = own_ref.as_ref().map_or_else(|| format!("{commit}\n"), |name| format!("ref: {name}\n"));
+        files.extend(own_ref.map(|name| (name.into(), format!("{commit}\n").into())));
         files.extend([
             ("HEAD".into(), head.into()),
             ("packed-refs".into(), packed),
@@ -113,9 +116,11 @@ impl PrivateRepository {
             files.extend(read_if_exists(&common_dir.join(name))?.map(|content| (name.into(), content)));
         }
         // Away from this host, git would not find the user's own ignore rules. Later lines win.
-        let users =
-            (sharing != Sharing::Host).then(|| fs::read(repository.users_file("excludesfile", "ignore")));
-        let rules = [users.and_then(std::io::Result::ok), read_if_exists(&common_dir.join("info/exclude"))?];
+        let user_rules = match sharing {
+            Sharing::Host => None,
+            _ => fs::read(repository.users_file("excludesfile", "ignore")).ok(),
+        };
+        let rules = [user_rules, read_if_exists(&common_dir.join("info/exclude"))?];
         files.push(("info/exclude".into(), rules.into_iter().flatten().collect::<Vec<_>>().join(&b'\n')));
         if sharing != Sharing::Nothing {
             files.push(("objects/info/alternates".into(), repository.alternates_line()));
@@ -143,7 +148,7 @@ impl PrivateRepository {
         }
     }
 
-    /// Lets go of what it borrowed. The caller deletes the git directory.
+    /// Lets `git gc` in the project have the borrowed commits again. The caller deletes the git directory.
     pub fn release(&self) -> Result<()> {
         self.repository.clear_ref_locks(&self.pin)?;
         match self.repository.read_ref(&self.pin)? {
@@ -209,15 +214,17 @@ impl PrivateRepository {
         let mut text = Vec::new();
         let mut set = |key: &str, value: &[u8]| text.extend(setting(key, value));
         if sharing == Sharing::Host {
-            // Their conditions may hold only at the project's path. The capital tells them from the
-            // line below, which changes when the project moves.
+            // These files' conditions may hold only at the project's path. The capital P tells them
+            // from the include below, which `relocate` rewrites when the project moves.
             for file in repository.conditional_config() {
                 set("include.Path", file.as_os_str().as_bytes());
             }
             set("include.path", repository.common_dir().join("config").as_os_str().as_bytes());
         }
         for key in PORTABLE_KEYS {
-            repository.config(key).into_iter().for_each(|value| set(key, value));
+            if let Some(value) = repository.config(key) {
+                set(key, value);
+            }
         }
         let is_sha1 = repository.hash_kind() == gix::hash::Kind::Sha1;
         set("core.repositoryFormatVersion", if is_sha1 { b"0" } else { b"1" });
@@ -232,7 +239,9 @@ impl PrivateRepository {
             set("sparse.expectFilesOutsideOfPatterns", b"true");
         }
         let fixed = [("core.bare", "false"), ("core.logAllRefUpdates", "true"), ("core.fsmonitor", "false")];
-        fixed.into_iter().for_each(|(key, value)| set(key, value.as_bytes()));
+        for (key, value) in fixed {
+            set(key, value.as_bytes());
+        }
         text.extend(repository.agent_settings(sharing == Sharing::Host));
         text
     }
@@ -265,6 +274,7 @@ impl Repository {
         [self.common_dir().join("objects").as_os_str().as_bytes(), b"\n"].concat()
     }
 
+    /// Whether this is a partial clone, which may lack objects.
     fn is_partial(&self) -> bool {
         self.config_keys().any(|key| key == "extensions.partialclone" || key.ends_with(".promisor"))
     }
