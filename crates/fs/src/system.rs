@@ -59,7 +59,7 @@ pub(crate) enum WriteBack {
     Finish,
 }
 
-/// Hands a file's data to the disk. Unlike a sync, it neither commits the journal nor empties the disk's cache.
+/// Hands a file's data to the disk. Unlike a sync, it flushes neither the journal nor the disk's cache.
 #[cfg(target_os = "linux")]
 pub(crate) fn write_back(file: &File, how_far: WriteBack) -> io::Result<()> {
     use nix::libc::{SYNC_FILE_RANGE_WAIT_AFTER, SYNC_FILE_RANGE_WAIT_BEFORE, SYNC_FILE_RANGE_WRITE};

@@ -25,7 +25,7 @@ pub fn lstat_within(root: &Path, relative: &Path) -> Result<Option<Metadata>> {
     lstat(&root.join(relative))
 }
 
-/// When the file or folder last changed in any way, at the latest: some filesystems count in steps of two seconds.
+/// The latest time at which the file can have last changed: some filesystems count in steps of two seconds.
 pub fn changed_at(found: &Metadata) -> SystemTime {
     let since_1970 = match (found.ctime().try_into().unwrap_or(0_u32), found.ctime_nsec() as u32) {
         (seconds, 0) => Duration::from_secs(u64::from(seconds) + 2),

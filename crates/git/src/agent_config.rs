@@ -13,13 +13,13 @@ const FIXED_SETTINGS: &[(&str, &str)] = &[
     // Without these, a power cut leaves a branch that names empty objects.
     ("core.fsync", "loose-object,reference,index"),
     ("core.fsyncMethod", "batch"),
-    // It would go on in the background, be stopped with the session, and leave its lock for good.
+    // Maintenance would run in the background, be stopped with the session, and leave its lock for good.
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
     // A reftable has one lock for all agents, and git would wait only a tenth of a second for it.
     ("reftable.lockTimeout", "5000"),
 ];
-/// How the keys begin that say who commits, what and how. Others can hold secrets, and are not copied.
+/// The keys that decide who commits, what and how. Other keys can hold secrets, and are not copied.
 const COMMIT_KEY_PREFIXES: &[&str] = &[
     "author.",
     "commit.",
@@ -34,28 +34,30 @@ const COMMIT_KEY_PREFIXES: &[&str] = &[
     "tag.",
     "user.",
 ];
-/// These describe one checkout, and no other.
+/// The keys that describe one checkout, and must not be copied to another.
 const CHECKOUT_KEY_PREFIXES: &[&str] = &["core.bare", "core.sparse", "core.worktree"];
 
 impl Repository {
-    /// As lines of a config file. Keys and programs are only of use `on_this_host`.
+    /// An agent's settings, as the text of a config file. The user's are only of use `on_this_host`.
     pub(crate) fn agent_settings(&self, on_this_host: bool) -> Vec<u8> {
         let fixed = FIXED_SETTINGS.iter().map(|(key, value)| (*key, value.as_bytes()));
-        let is_among = |starts: &[&str], key: &str| starts.iter().any(|start| key.starts_with(start));
+        let has_prefix = |prefixes: &[&str], key: &str| prefixes.iter().any(|prefix| key.starts_with(prefix));
         let is_wanted = |key: &&str| {
-            on_this_host && is_among(COMMIT_KEY_PREFIXES, key) && !is_among(CHECKOUT_KEY_PREFIXES, key)
+            on_this_host && has_prefix(COMMIT_KEY_PREFIXES, key) && !has_prefix(CHECKOUT_KEY_PREFIXES, key)
         };
-        let placed =
+        let copied =
             self.location_dependent_keys().filter(is_wanted).filter_map(|key| Some((key, self.config(key)?)));
-        placed.chain(fixed).flat_map(|(key, value)| setting(key, value)).collect()
+        copied.chain(fixed).flat_map(|(key, value)| setting(key, value)).collect()
     }
 
-    /// A setting, as `GIT_CONFIG_PARAMETERS` lists them, with which git reads `file` in the project's linked
-    /// worktrees. Those cannot have a config of their own, and no other repository must be affected.
+    /// An entry for `GIT_CONFIG_PARAMETERS` that makes git include `file` in the project's linked
+    /// worktrees. Those cannot have a config of their own, and no other repository may be affected.
     pub(crate) fn include_in_worktrees(&self, file: &Path) -> OsString {
         let mut key = b"includeIf.gitdir:".to_vec();
         for byte in self.common_dir().as_os_str().as_bytes() {
-            key.extend(b"*?[\\".contains(byte).then_some(b'\\'));
+            if b"*?[\\".contains(byte) {
+                key.push(b'\\');
+            }
             // A key cannot hold a newline, but a pattern can match one.
             key.push(if *byte == b'\n' { b'?' } else { *byte });
         }

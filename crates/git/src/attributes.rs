@@ -1,4 +1,4 @@
-//! What `.gitattributes` and the config make of a path.
+//! Which paths go through a filter, according to `.gitattributes` and the config.
 
 use std::path::Path;
 

@@ -11,13 +11,13 @@ fn folded(path: &Path) -> Vec<u8> {
     path.as_os_str().as_encoded_bytes().to_lowercase()
 }
 
-/// A session can lie on another disk than the project, whose `core.ignorecase` it has all the same.
+/// Asks the disk, since a session inherits the project's `core.ignorecase` even on another filesystem.
 pub(crate) fn is_case_sensitive(work_tree: &Path) -> bool {
     work_tree.join(".git").exists() && !work_tree.join(".GIT").exists()
 }
 
 impl Repository {
-    /// Those of `paths` that the disk takes for one of `others`, each with that one.
+    /// Those of `paths` that a case-insensitive disk takes for one of `others`, mapped to that one.
     pub(crate) fn same_on_disk(
         &self,
         paths: impl Iterator<Item = PathBuf>,
@@ -30,7 +30,7 @@ impl Repository {
         paths.filter_map(|path| others.get(&folded(&path)).map(|other| (path, other.clone()))).collect()
     }
 
-    /// The paths that `changes` add and that are only another spelling of one that they delete, each with that one.
+    /// The added paths that differ only in case from a deleted one, each with that one.
     #[doc(hidden)]
     pub fn respelled(&self, changes: &[Change]) -> BTreeMap<PathBuf, PathBuf> {
         let added = changes.iter().filter(|change| change.before.is_none()).map(|change| change.path.clone());
@@ -40,11 +40,12 @@ impl Repository {
     }
 }
 
-/// Gives the folders above the `respelled` files their new spelling. To git and the disk either will
-/// do, so a failure does not matter.
+/// Gives the folders above the `respelled` files their new spelling. git and the disk accept either
+/// spelling, so a failure does not matter.
 pub(crate) fn respell_folders(root: &Path, respelled: &BTreeMap<PathBuf, PathBuf>) {
     let pairs = respelled.iter().flat_map(|(new, old)| new.ancestors().zip(old.ancestors()).skip(1));
-    for (new, old) in BTreeMap::from_iter(pairs.filter(|(new, old)| new.file_name() != old.file_name())) {
+    let renamed: BTreeMap<_, _> = pairs.filter(|(new, old)| new.file_name() != old.file_name()).collect();
+    for (new, old) in renamed {
         let _ = std::fs::rename(root.join(old), root.join(new));
     }
 }

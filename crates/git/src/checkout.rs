@@ -13,7 +13,9 @@ use crate::{Error, Oid, Repository, Result, branch_ref};
 /// A working tree and its git directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkout {
+    /// The top folder of the files.
     pub work_tree: PathBuf,
+    /// The folder with this checkout's HEAD and index: `.git`, or one below `.git/worktrees`.
     pub git_dir: PathBuf,
 }
 
@@ -30,10 +32,15 @@ impl Checkout {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Operation {
+    /// A merge that is not committed yet.
     Merge,
+    /// A rebase, or a `git am`, that has stopped part way.
     Rebase,
+    /// A cherry-pick that has stopped, or any sequence of picks or reverts with steps left.
     CherryPick,
+    /// A revert that is not committed yet.
     Revert,
+    /// A bisection that has not been reset.
     Bisect,
 }
 
@@ -55,7 +62,7 @@ impl Repository {
         self.checkouts_where(|_| Ok(true))
     }
 
-    /// Those whose git directory is `wanted`, which is asked first because finding a folder is slow.
+    /// The checkouts whose git directory is `wanted`. That is asked first, because finding a folder is slow.
     fn checkouts_where(&self, wanted: impl Fn(&Path) -> Result<bool>) -> Result<Vec<Checkout>> {
         let mut checkouts = Vec::new();
         if let Some(main) = self.main_checkout()
@@ -112,22 +119,23 @@ impl Repository {
 
     /// The checkouts that are on `branch`, or will return to it after a rebase or bisect.
     pub fn checkouts_of(&self, branch: &str) -> Result<Vec<Checkout>> {
-        let hidden_main = self.main_checkout().is_none() && !self.config_flag("core.bare");
-        if hidden_main && self.head_branch(self.common_dir())?.as_deref() == Some(branch) {
+        let main_is_unknown = self.main_checkout().is_none() && !self.config_flag("core.bare");
+        if main_is_unknown && self.head_branch(self.common_dir())?.as_deref() == Some(branch) {
             return Err(Error::unreadable(
                 format!("the checkout of {branch}"),
                 "git does not record where it is; run strawpot there",
             ));
         }
         let full_name = branch_ref(branch);
-        let returns = [
+        // The files in which git notes the branch that it will return to.
+        let return_notes = [
             ("rebase-merge/head-name", &*full_name),
             ("rebase-apply/head-name", &*full_name),
             ("BISECT_START", branch),
         ];
         self.checkouts_where(|git_dir| {
             let mut holds = self.head_branch(git_dir)?.as_deref() == Some(branch);
-            for (file, name) in returns {
+            for (file, name) in return_notes {
                 holds |= read_if_exists(&git_dir.join(file))?
                     .is_some_and(|text| text.trim_ascii() == name.as_bytes());
             }
@@ -135,6 +143,7 @@ impl Repository {
         })
     }
 
+    /// What the checkout with this `git_dir` is in the middle of, if anything.
     pub fn paused_operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
         if let Some(operation) = paused_by_files(git_dir) {
             return Ok(Some(operation));
@@ -152,6 +161,7 @@ impl Repository {
     }
 }
 
+/// The operation that files in `git_dir` show to be paused. In a reftable, some of them are refs instead.
 pub(crate) fn paused_by_files(git_dir: &Path) -> Option<Operation> {
     let marks = [
         ("rebase-merge", Operation::Rebase),

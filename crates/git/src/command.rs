@@ -34,7 +34,7 @@ pub const REPOSITORY_VARIABLES: &[&str] = &[
 const PATHSPEC_VARIABLES: &[&str] =
     &["GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS"];
 
-/// Subcommands that write nothing of ours, so that a crash before one is a crash before the next write.
+/// Subcommands that get no kill point: a crash before one is the same as a crash before the next write.
 const READ_ONLY_SUBCOMMANDS: &[&str] = &[
     "--version",
     "check-attr",
@@ -84,7 +84,7 @@ impl Running {
     }
 }
 
-/// One invocation. By default it runs no hook, and syncs the objects and refs that it writes.
+/// One git command. By default it runs no hook, and syncs the objects and refs that it writes.
 pub(crate) struct Git {
     command: Command,
     subcommand: Vec<String>,
@@ -97,6 +97,7 @@ pub(crate) struct Git {
 }
 
 impl Git {
+    /// `subcommand` is split at spaces, so it may include options. Paths and the like go in [`Self::arg`].
     pub(crate) fn new(directory: &Path, subcommand: &str) -> Self {
         let mut command = Command::new("git");
         for variable in REPOSITORY_VARIABLES.iter().chain(PATHSPEC_VARIABLES) {
@@ -130,6 +131,7 @@ impl Git {
         self.arg(oid.to_string())
     }
 
+    /// Adds `-c setting`.
     pub(crate) fn config(mut self, setting: impl AsRef<OsStr>) -> Self {
         self.command.arg("-c").arg(setting);
         self
@@ -145,6 +147,7 @@ impl Git {
         self
     }
 
+    /// Sends `paths` to git's stdin, each ended by a NUL.
     pub(crate) fn input_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         self.input(to_records(paths))
     }
@@ -192,13 +195,13 @@ impl Git {
         }
         let command = &mut self.command;
         if self.disables_hooks {
-            for setting in crate::hooks::disabling_settings() {
+            for setting in crate::no_hooks::disabling_settings() {
                 command.arg("-c").arg(setting);
             }
         }
         command.args(["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch"]);
         if !self.may_prompt {
-            // Its own group, so that a Ctrl-C meant for us cannot cut a write short.
+            // A process group of its own, so that a Ctrl-C meant for us cannot cut a write short.
             command.process_group(0).env("GIT_TERMINAL_PROMPT", "0");
         }
         command.args(&self.subcommand).args(&self.arguments);
@@ -213,7 +216,7 @@ impl Git {
         Ok(Running { child, guard })
     }
 
-    /// Runs it and returns the output whatever its exit code.
+    /// Runs git and returns its output, whatever the exit code.
     pub(crate) fn output(&mut self) -> Result<Output> {
         let input = self.input.take();
         let may_repeat = self.only_reads() && input.is_none() && self.stdout.is_none();
@@ -237,6 +240,7 @@ impl Git {
         Ok(output)
     }
 
+    /// Runs git, and fails unless it succeeds.
     pub(crate) fn checked(mut self) -> Result<Output> {
         let output = self.output()?;
         if output.status.success() { Ok(output) } else { Err(self.failure(&output)) }
@@ -249,6 +253,7 @@ impl Git {
         if is_done { Ok(()) } else { Err(self.failure(&output)) }
     }
 
+    /// Like [`Self::checked`], returning only stdout.
     pub(crate) fn run(self) -> Result<Vec<u8>> {
         Ok(self.checked()?.stdout)
     }
@@ -340,7 +345,7 @@ pub(crate) fn to_path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-/// A path that git printed as a line of its own. It may hold newlines, but for the last.
+/// A path that git printed as a line of its own. Only the last newline is dropped: a path may hold others.
 pub(crate) fn line_to_path(line: &[u8]) -> PathBuf {
     to_path(line.strip_suffix(b"\n").unwrap_or(line))
 }

@@ -13,17 +13,21 @@ use crate::{Error, Oid, Repository, Result};
 const STAND_IN_NAME: &str = "strawpot";
 const STAND_IN_EMAIL: &str = "strawpot@localhost";
 
+/// A commit object, parsed as far as is needed to make it again.
 #[derive(Clone, Debug)]
 pub struct Commit {
+    /// The commit's top tree.
     pub tree: Oid,
+    /// In git's order: the first is the commit that this one was made on.
     pub parents: Vec<Oid>,
+    /// The whole message, in the commit's own encoding.
     pub message: Vec<u8>,
     author: Vec<u8>,
     encoding: Option<Vec<u8>>,
 }
 
 impl Commit {
-    /// Whether it was made where git knew no identity.
+    /// Whether strawpot named itself as the author, because git knew no identity.
     pub fn has_stand_in_author(&self) -> bool {
         self.author.contains_str(format!("<{STAND_IN_EMAIL}>"))
     }
@@ -45,6 +49,7 @@ pub enum Authorship {
 }
 
 impl Repository {
+    /// Fails if `id` is missing, or is not a commit.
     #[doc(hidden)]
     pub fn read_commit(&self, id: Oid) -> Result<Commit> {
         let data = self.read_object(id, "commit")?;
@@ -60,15 +65,18 @@ impl Repository {
         })
     }
 
+    /// The top tree of `commit`. Fails if the commit is missing.
     pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
         Ok(self.read_commit(commit)?.tree)
     }
 
+    /// Whether the user has set `commit.gpgsign`.
     #[doc(hidden)]
     pub fn signs_commits(&self) -> bool {
         self.config_flag("commit.gpgsign")
     }
 
+    /// Writes a commit object. No ref moves.
     #[doc(hidden)]
     pub fn commit(&self, tree: Oid, parents: &[Oid], message: &str, authorship: Authorship) -> Result<Oid> {
         let message = format!("{}\n", message.trim_end()).replace('\0', "");
@@ -98,6 +106,7 @@ impl Repository {
         })
     }
 
+    /// Runs `git commit-tree`, to which `describe` adds the message. Without an identity, a stand-in is used.
     fn commit_tree(
         &self,
         tree: Oid,
@@ -106,9 +115,10 @@ impl Repository {
         describe: impl Fn(Git) -> Git,
     ) -> Result<Oid> {
         let command = || {
-            let git = parents
-                .iter()
-                .fold(self.git("commit-tree").oid(tree), |git, parent| git.arg("-p").oid(*parent));
+            let mut git = self.git("commit-tree").oid(tree);
+            for parent in parents {
+                git = git.arg("-p").oid(*parent);
+            }
             // commit-tree does not read commit.gpgsign.
             if authorship == Authorship::User && self.signs_commits() {
                 git.arg("-S").may_prompt()
@@ -120,14 +130,16 @@ impl Repository {
             Ok(commit) => return Ok(commit),
             Err(error) => error,
         };
-        let insists = authorship == Authorship::User && self.config_flag("user.useconfigonly");
-        if insists || self.has_identity()? {
+        let forbids_stand_in = authorship == Authorship::User && self.config_flag("user.useconfigonly");
+        if forbids_stand_in || self.has_identity()? {
             return Err(error);
         }
-        let stand_in = ["AUTHOR", "COMMITTER"].iter().fold(command(), |git, role| {
-            git.env(&format!("GIT_{role}_NAME"), STAND_IN_NAME)
-                .env(&format!("GIT_{role}_EMAIL"), STAND_IN_EMAIL)
-        });
+        let mut stand_in = command();
+        for role in ["AUTHOR", "COMMITTER"] {
+            stand_in = stand_in
+                .env(&format!("GIT_{role}_NAME"), STAND_IN_NAME)
+                .env(&format!("GIT_{role}_EMAIL"), STAND_IN_EMAIL);
+        }
         describe(stand_in).run_oid()
     }
 
@@ -136,11 +148,13 @@ impl Repository {
         Ok(knows("GIT_AUTHOR_IDENT")? && knows("GIT_COMMITTER_IDENT")?)
     }
 
-    /// For each base, ours and theirs, all trees: two commits to merge. `--merge-base` needs git 2.40, and
-    /// two children of one root say the same to 2.38. The same trees give the same commits.
+    /// Turns each `[base, ours, theirs]` of trees into two commits whose common parent has `base`.
+    ///
+    /// `merge-tree --merge-base` needs git 2.40, whereas this works with 2.38. The same trees always
+    /// give the same commits.
     pub(crate) fn wrap_in_commits(&self, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Oid)>> {
         let mut missing = BTreeMap::new();
-        let mut scaffold = |tree: Oid, parent: Option<Oid>| {
+        let mut wrap = |tree: Oid, parent: Option<Oid>| {
             let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
             let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
             let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
@@ -152,8 +166,8 @@ impl Repository {
         };
         let mut pairs = Vec::new();
         for [base, ours, theirs] in merges {
-            let root = Some(scaffold(*base, None)?);
-            pairs.push((scaffold(*ours, root)?, scaffold(*theirs, root)?));
+            let root = Some(wrap(*base, None)?);
+            pairs.push((wrap(*ours, root)?, wrap(*theirs, root)?));
         }
         self.store_objects(Header::Commit, &Vec::from_iter(missing.into_values()))?;
         Ok(pairs)

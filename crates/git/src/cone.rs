@@ -8,7 +8,9 @@ use bstr::ByteSlice;
 use crate::command::to_path;
 use crate::{Checkout, Result};
 
+/// The settings for a checkout of the whole tree, whatever the user's own checkout is.
 pub(crate) const FULL_CHECKOUT: &[&str] = &["core.sparseCheckout=false", "core.untrackedCache=false"];
+/// The settings for a checkout of a cone, with a sparse index.
 pub(crate) const SPARSE_CHECKOUT: &[&str] = &[
     "core.sparseCheckout=true",
     "core.sparseCheckoutCone=true",
@@ -26,7 +28,9 @@ pub(crate) fn cone_patterns(cone: &[PathBuf]) -> Vec<u8> {
     let escaped = |folder: &Path| {
         let mut text = b"/".to_vec();
         for byte in folder.as_os_str().as_encoded_bytes() {
-            text.extend(b"*?[\\".contains(byte).then_some(b'\\'));
+            if b"*?[\\".contains(byte) {
+                text.push(b'\\');
+            }
             text.push(*byte);
         }
         text
@@ -39,6 +43,8 @@ pub(crate) fn cone_patterns(cone: &[PathBuf]) -> Vec<u8> {
     patterns
 }
 
+/// Whether a sparse checkout of `cone` has `file`.
+///
 /// Cone mode takes the named folders whole, and the files that lie directly in their parents.
 /// An empty `cone` stands for the whole tree.
 pub fn in_cone(cone: &[PathBuf], file: &Path) -> bool {
@@ -47,7 +53,7 @@ pub fn in_cone(cone: &[PathBuf], file: &Path) -> bool {
 }
 
 impl Checkout {
-    /// The folders of its cone; empty if it has none, or its patterns are not a cone's.
+    /// The folders of the checkout's cone; empty if it is not sparse, or not in cone mode.
     pub(crate) fn cone(&self) -> Result<Vec<PathBuf>> {
         if !self.git_dir.join("info/sparse-checkout").exists() {
             return Ok(Vec::new());
@@ -58,7 +64,8 @@ impl Checkout {
         if mode != b"true\n" || !listing.status.success() || listing.stdout.contains(&b'"') {
             return Ok(Vec::new());
         }
-        // No tree has a `.git`, so that entry keeps a cone of top-level files only from being empty.
+        // An empty list would mean the whole tree, so a cone of only top-level files needs some entry.
+        // No tree has a `.git`.
         Ok(listing.stdout.lines().map(to_path).chain([".git".into()]).collect())
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use crate::command::{Git, line_to_path, records, to_path};
-use crate::{Repository, Result};
+use crate::Result;
+use crate::command::{Git, records, to_path};
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -14,30 +14,35 @@ pub(crate) struct Config {
     pub(crate) values: BTreeMap<String, Vec<u8>>,
     /// The files of the `includeIf` sections whose condition holds.
     pub(crate) conditional: Vec<PathBuf>,
-    /// The keys whose value comes from one of those, or from the checkout's own `config.worktree`.
+    /// The keys whose value comes from one of those files, or from the checkout's own `config.worktree`.
     pub(crate) location_dependent: BTreeSet<String>,
 }
 
 impl Config {
-    /// `top` is the main checkout, which a condition may ask for, or else `common_dir`.
+    /// Runs `git config` in `top`: the main checkout, which an `includeIf` may ask for, or else `common_dir`.
     pub(crate) fn read(common_dir: &Path, top: &Path) -> Result<Self> {
         let git = Git::new(top, "config --list -z --show-origin").with_hook_settings();
         let listing = git.env("GIT_DIR", common_dir).run()?;
         let mut config = Self::default();
         let mut records = records(&listing);
-        let mut offered = None;
+        // The origin and value of the previous line, if that was a conditional include.
+        let mut pending_include = None;
         while let Some((origin, record)) = records.next().zip(records.next()) {
             let (key, value) = record.split_once_str("\n").unwrap_or((record, b"true"));
             let key = key.to_str_lossy().into_owned();
             let file = origin.strip_prefix(b"file:").map(|file| top.join(to_path(file))).unwrap_or_default();
             // An included file's settings are listed right after the line that names it.
-            let is_offered = offered.is_some_and(|(by, path): (_, PathBuf)| {
-                by != origin && path.file_name() == file.file_name() && file != common_dir.join("config")
+            let starts_included_file = pending_include.is_some_and(|(includer, path): (_, PathBuf)| {
+                includer != origin
+                    && path.file_name() == file.file_name()
+                    && file != common_dir.join("config")
             });
-            config.conditional.extend(is_offered.then(|| file.clone()));
+            if starts_included_file {
+                config.conditional.push(file.clone());
+            }
             let is_conditional = config.conditional.contains(&file);
             let includes = key.starts_with("includeif.") || (is_conditional && key == "include.path");
-            offered = includes.then(|| (origin, to_path(value)));
+            pending_include = includes.then(|| (origin, to_path(value)));
             if is_conditional || file.ends_with("config.worktree") {
                 config.location_dependent.insert(key.clone());
             } else {
@@ -45,7 +50,7 @@ impl Config {
             }
             config.values.insert(key, value.to_vec());
         }
-        crate::hooks::note_configured(config.values.keys().map(String::as_str));
+        crate::no_hooks::note_configured(config.values.keys().map(String::as_str));
         Ok(config)
     }
 }
@@ -69,40 +74,11 @@ pub(crate) fn setting(key: &str, value: &[u8]) -> Vec<u8> {
     [header, line(name, value)].concat()
 }
 
-/// One of those lines, below its section's header.
+/// The line that sets `name`, for use below its section's header.
 pub(crate) fn line(name: &str, value: &[u8]) -> Vec<u8> {
     [format!("\t{name} = ").as_bytes(), &quoted(value), b"\n"].concat()
 }
 
 fn quoted(text: &[u8]) -> Vec<u8> {
     [b"\"", &text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n")[..], b"\""].concat()
-}
-
-impl Repository {
-    /// A config value that is a path. `None` also for an optional one that does not exist.
-    pub(crate) fn config_path(&self, key: &str) -> Option<PathBuf> {
-        let value = self.config(key)?;
-        if !matches!(value.first(), Some(b'~' | b'%' | b':')) {
-            return Some(to_path(value));
-        }
-        // git keeps adding forms that it expands, such as `%(prefix)/` and `:(optional)`.
-        let expanded = self.git("config --type=path --get").with_hook_settings().arg(key).run_optional();
-        expanded.ok().flatten().map(|line| line_to_path(&line))
-    }
-
-    /// The file that `core.<key>` names, or else the one called `default` in the user's folder for git.
-    pub(crate) fn users_file(&self, key: &str, default: &str) -> PathBuf {
-        if let Some(configured) = self.config_path(&format!("core.{key}")) {
-            return self.root().join(configured);
-        }
-        let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-        let folder = chosen.map(PathBuf::from).or_else(|| strawpot_fs::in_home("~/.config".as_ref()));
-        folder.unwrap_or_default().join("git").join(default)
-    }
-
-    /// The keys and values of the repository's own config file, as it is now.
-    #[doc(hidden)]
-    pub fn own_config(&self) -> Result<Vec<(String, Vec<u8>)>> {
-        entries_of(&self.common_dir().join("config"))
-    }
 }

@@ -51,7 +51,8 @@ impl Repository {
         })
     }
 
-    /// Turns a checkout of `from`, whose foreign files are gone, into one of `to`. Each is a commit or a tree.
+    /// Turns a checkout of `from`, whose [`Wear::foreign`] files are gone, into one of `to`.
+    /// Each is a commit or a tree.
     pub fn refresh(&self, files: Files<'_>, wear: Wear, from: Oid, to: Oid) -> Result<()> {
         let changes = self.diff_trees(self.as_tree(from)?, self.as_tree(to)?)?;
         let mut to_write: HashSet<_> = wear.missing.into_iter().collect();

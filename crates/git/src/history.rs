@@ -13,22 +13,25 @@ const MERGE_BASES_KEPT: usize = 256;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FileStat {
+    /// The file's path after the change, or before it if the file was deleted.
     pub path: PathBuf,
+    /// The earlier path, if git sees the change as a rename.
     pub renamed_from: Option<PathBuf>,
     /// Lines added and removed; `None` for a binary file.
     pub lines: Option<(u64, u64)>,
 }
 
 impl Repository {
+    /// The best common ancestor of two commits; `None` if their histories are unrelated.
     pub fn merge_base(&self, one: Oid, other: Oid) -> Result<Option<Oid>> {
         if one == other {
             return Ok(Some(one));
         }
         // A landing asks about one pair several times, and each walk passes all that has landed since.
         let pair = [one.min(other), one.max(other)];
-        let known = self.merge_bases().get(&pair).copied();
-        if let Some(base) = known.or_else(|| Some(Oid(self.gix().merge_base(one.0, other.0).ok()??.detach())))
-        {
+        let cached = self.merge_bases().get(&pair).copied();
+        let ask_gix = || Some(Oid(self.gix().merge_base(one.0, other.0).ok()??.detach()));
+        if let Some(base) = cached.or_else(ask_gix) {
             let mut known = self.merge_bases();
             if known.len() == MERGE_BASES_KEPT {
                 known.clear();
@@ -77,14 +80,16 @@ impl Repository {
         Ok(self.git("rev-list -1").oid(commit).args(["--not", "--remotes", "--tags", "--"]).run()?.is_empty())
     }
 
+    /// The diff between two commits or trees, with renames and binary files, as `git apply` takes it.
     pub fn patch(&self, before: Oid, after: Oid) -> Result<Vec<u8>> {
         self.git_with_attributes("diff-tree -r -p -M --binary").oid(before).oid(after).arg("--").run()
     }
 
+    /// The lines added and removed in each file that differs between two commits or trees.
     pub fn diffstat(&self, before: Oid, after: Oid) -> Result<Vec<FileStat>> {
         let output = self
             .git_with_attributes("diff-tree -r -z -M --numstat")
-            // It would read the whole index, only for attributes that are on disk too.
+            // git would read the whole index, only for attributes that are on disk too.
             .env("GIT_INDEX_FILE", self.strawpot_dir().join("no-index"))
             .oid(before)
             .oid(after)
@@ -96,6 +101,7 @@ impl Repository {
             let mut fields = record.splitn_str(3, "\t");
             let mut count = || fields.next()?.to_str().ok()?.parse::<u64>().ok();
             let lines = count().zip(count());
+            // For a rename the path field is empty, and the two paths follow as records.
             let (renamed_from, path) = match fields.next() {
                 Some(path) if !path.is_empty() => (None, to_path(path)),
                 _ => (records.next().map(to_path), records.next().map(to_path).unwrap_or_default()),

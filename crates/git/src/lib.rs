@@ -6,6 +6,8 @@
 //! What is documented here serves isolation strategies, and stays compatible. Hidden items are the
 //! inner workings of `strawpot-orchestrator`, which asks for this crate's exact version.
 
+#![warn(missing_docs)]
+
 mod agent_config;
 mod attributes;
 mod case;
@@ -24,6 +26,7 @@ mod linked;
 mod loose;
 mod markers;
 mod merge;
+mod no_hooks;
 mod objects;
 mod observer;
 mod oid;
@@ -64,8 +67,7 @@ pub use self::{
     checkout_update::{CheckoutUpdate, LeftAlone, Obstacle, Recovered, Reservation, Switch, UpdateOutcome},
     commit::{Authorship, Commit},
     linked::WorkState,
-    markers::Marked,
-    merge::Merged,
+    merge::{Marked, Merged},
     observer::Observer,
     power_cut::LastKnown,
     refs::{Expect, RefUpdate},

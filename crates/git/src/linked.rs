@@ -15,12 +15,15 @@ use crate::tool_data::unknown_data;
 use crate::worktree_config::WorktreeConfig;
 use crate::{Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref};
 
-/// Where an environment's git stands, read as data.
+/// The state of an environment's git directory, read as data.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct WorkState {
+    /// The commit that HEAD is at; `None` on a branch with no commit yet.
     pub head: Option<Oid>,
+    /// The branch that HEAD names; `None` if it is detached.
     pub branch: Option<String>,
+    /// What the agent has left unfinished.
     pub paused: Option<Operation>,
     /// Commits that HEAD has been moved away from, or that only this environment's refs hold.
     pub left_behind: Vec<Oid>,
@@ -28,7 +31,7 @@ pub struct WorkState {
     pub worktrees: Vec<PathBuf>,
     /// The commits that were made in the environment, as far as its reflog tells.
     pub made_here: BTreeSet<Oid>,
-    /// The branches that it has switched to.
+    /// The branches that HEAD has been switched to.
     pub visited: BTreeSet<String>,
     /// What other tools have stored in its git directory, and when they last did.
     pub tool_data: Vec<(PathBuf, std::time::SystemTime)>,
@@ -39,11 +42,13 @@ pub struct WorkState {
 pub struct LinkedWorktree {
     repository: Repository,
     checkout: Checkout,
+    /// Where the git directory is put together, and taken apart, out of git's sight.
     draft: PathBuf,
 }
 
 impl LinkedWorktree {
-    /// `name` is its folder under `.git/worktrees`, and must never be used twice.
+    /// Names a worktree at `path` without creating it. `name` is its folder under `.git/worktrees`, and
+    /// must never be used twice.
     pub fn new(repository: &Repository, name: &str, path: &Path) -> Self {
         let git_dir = repository.common_dir().join("worktrees").join(name);
         let draft = repository.strawpot_dir().join(format!("{name}.draft"));
@@ -54,12 +59,13 @@ impl LinkedWorktree {
         }
     }
 
+    /// The worktree's folder under `.git/worktrees`, which exists only while it is registered.
     pub fn git_dir(&self) -> &Path {
         &self.checkout.git_dir
     }
 
-    /// Makes the folder, new or not, a worktree on `branch`, or detached at `commit`. It is locked, so
-    /// that `git worktree prune` spares it when its folder is out of sight.
+    /// Makes the folder, new or not, a worktree on `branch`, or detached at `commit`. The worktree is
+    /// locked, so that `git worktree prune` spares it when its folder is out of sight.
     pub fn register(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
         fs::create_dir_all(&self.checkout.work_tree).doing("create", &self.checkout.work_tree)?;
         self.repository.make_git_dir(&self.draft, branch, commit)?;
@@ -108,6 +114,7 @@ impl LinkedWorktree {
         crate::index::install_index(&self.repository, &index_dir.join("index"), self.git_dir())
     }
 
+    /// Makes git forget the worktree, if it is registered. Its files and its branch stay.
     pub fn unregister(&self) -> Result<()> {
         let strawpot_dir = self.repository.strawpot_dir();
         remove_within(&strawpot_dir, &self.draft)?;
@@ -118,7 +125,7 @@ impl LinkedWorktree {
         self.repository.remove_refs_of(&self.draft)?;
         self.repository.remove_refs_of(self.git_dir())?;
         WorktreeConfig::release(&self.repository)?;
-        // Each goes only if it is empty.
+        // These folders go only if they are empty.
         let _ = fs::remove_dir(self.repository.common_dir().join("worktrees"));
         let _ = fs::remove_dir(strawpot_dir);
         Ok(())
@@ -151,7 +158,7 @@ impl Repository {
         git.env("GIT_DIR", git_dir).run().map(drop)
     }
 
-    /// Shares a new git directory as git would, and syncs it together with `others`.
+    /// Gives a new git directory the permissions that git would, and syncs it together with `others`.
     pub(crate) fn finish_git_dir(&self, git_dir: &Path, others: &[PathBuf]) -> Result<()> {
         let own_refs = children(&self.refs_dir_of(git_dir))?;
         let mut paths =
@@ -162,6 +169,7 @@ impl Repository {
         Ok(sync_all(&[Vec::from_iter(paths), others.to_vec()].concat())?)
     }
 
+    /// Creates the parent of `path` and runs `action`, again if another process removes the empty parent.
     pub(crate) fn retry_if_parent_vanishes<T>(
         &self,
         path: &Path,
@@ -189,7 +197,7 @@ impl Repository {
         Ok(())
     }
 
-    /// Where the linked worktree with this `git_dir` stands.
+    /// Reads the state of the linked worktree with this `git_dir`.
     #[doc(hidden)]
     pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
         let log = self.reflog(git_dir, "HEAD")?;
@@ -218,8 +226,8 @@ impl Repository {
     }
 }
 
-/// Syncs a git directory's list of names, and the way to it from the common one. The record, which is
-/// synced anyway, may be on another disk.
+/// Syncs a git directory, and the folders above it up to the common one. Syncing the session's record
+/// does not do that, since the record may be on another disk.
 pub(crate) fn sync_git_dir_path(git_dir: &Path) -> Result<()> {
     Ok(sync_all(&Vec::from_iter(git_dir.ancestors().take(3).map(Path::to_owned)))?)
 }

@@ -1,7 +1,7 @@
 //! Loose objects, which git does not sync unless it is told to.
 //!
-//! Whoever wrote one, a ref of ours must not name it before it is on the disk. And one that a power
-//! cut has emptied must go, because git never writes an object whose file is there.
+//! Whoever wrote an object, no ref of ours may name it before it is on the disk. And an object that a
+//! power cut has emptied must be removed, because git never rewrites one whose file exists.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -32,7 +32,8 @@ impl Repository {
             .filter(|time| *time <= SystemTime::now())
     }
 
-    /// In place and at one length, since many processes do this at once. A note that is lost only makes more work.
+    /// Overwrites the note in place and at a fixed length, since many processes do this at once. A lost
+    /// note only makes more work.
     fn note_synced_until(&self, time: SystemTime) {
         let Some(note) = self.sync_note().get() else { return };
         let nanoseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
@@ -43,7 +44,7 @@ impl Repository {
 
 #[doc(hidden)]
 impl Repository {
-    /// Names a file, outside the repository, that spares syncing the same objects again.
+    /// Names a file, outside the repository, that records when objects were last synced, to save work.
     pub fn note_syncs_in(&self, file: PathBuf) {
         let _ = self.sync_note().set(file);
     }
@@ -65,7 +66,7 @@ impl Repository {
         Ok(files)
     }
 
-    /// The same for the content that Git LFS and git-annex keep beside the objects, with its folders.
+    /// The content that Git LFS and git-annex have stored since `time`, with its folders.
     fn stored_files_since(&self, time: SystemTime) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         for store in STORES.map(|name| self.common_dir().join(name)) {
@@ -88,9 +89,11 @@ impl Repository {
         Ok(self.object_files_since(time - CLOCK_TICK)?.into_iter().filter_map(identify).collect())
     }
 
+    /// Syncs every object that may not be on the disk yet, whoever wrote it.
     pub(crate) fn sync_objects(&self) -> Result<()> {
         let now = SystemTime::now();
-        let since = self.synced_until().into_iter().fold(now - WRITTEN_BACK_AFTER, SystemTime::max);
+        let written_back = now - WRITTEN_BACK_AFTER;
+        let since = self.synced_until().map_or(written_back, |synced| synced.max(written_back));
         let files = [self.object_files_since(since)?, self.stored_files_since(since)?].concat();
         sync_in_bulk(&self.common_dir().join("objects"), &files)?;
         self.note_synced_until(now - CLOCK_TICK);
@@ -104,7 +107,7 @@ impl Repository {
         let mut removed = 0;
         for (id, file) in self.loose_objects_since(since)? {
             let Some(found) = lstat(&file)?.filter(|found| looks_cut_short(&file, found)) else { continue };
-            // Whatever else may keep us from reading it is no damage.
+            // A file that cannot be read at all is an error, and must not be removed as damaged.
             fs::read(&file).doing("read", &file)?;
             if found.len() == 0 || store.try_find(&id.0, &mut Vec::new()).is_err() {
                 remove_within(self.common_dir(), &file)?;

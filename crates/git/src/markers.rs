@@ -5,18 +5,11 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use crate::merge::{MERGE_TREE, run_merge_tree};
+use crate::merge::{MERGE_TREE, Marked, run_merge_tree};
 use crate::{Entry, Oid, Repository, Result};
 
 /// Larger files are not read into memory to look for markers.
 const LARGEST_TEXT: u64 = 64 << 20;
-
-/// A merged tree, in which the files at `paths` have conflict markers if they are text.
-#[derive(Clone, Debug)]
-pub struct Marked {
-    pub tree: Oid,
-    pub paths: Vec<PathBuf>,
-}
 
 #[doc(hidden)]
 impl Repository {
@@ -53,8 +46,14 @@ impl Repository {
         for path in suspects {
             let signs: &[u8] = if conflicted.contains(&path) { b"<>|=" } else { b"<>" };
             let now = self.count_markers(tree, &path, signs)?;
-            let before = sides.iter().filter(|_| now > 0).map(|side| self.count_markers(*side, &path, signs));
-            if now > before.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0) {
+            if now == 0 {
+                continue;
+            }
+            let mut most_before = 0;
+            for side in &sides {
+                most_before = most_before.max(self.count_markers(*side, &path, signs)?);
+            }
+            if now > most_before {
                 found.push(path);
             }
         }
@@ -62,7 +61,8 @@ impl Repository {
     }
 
     /// The files that differ between the commits `from` and `to`, and have a marker from
-    /// [`Self::merge_marked`] in `to`. Its label is a commit of this repository, so no example passes for one.
+    /// [`Self::merge_marked`] in `to`. Such a marker's label is a commit of this repository, so an example
+    /// in a document cannot pass for one.
     pub fn files_with_our_markers(&self, from: Oid, to: Oid) -> Result<Vec<PathBuf>> {
         let tree = self.tree_of(to)?;
         let mut found = Vec::new();
@@ -79,7 +79,7 @@ impl Repository {
         Ok(found)
     }
 
-    /// Nothing, unless it is a regular file of a readable size.
+    /// The content of `path` in `tree`; empty unless it is a regular file small enough to read.
     pub fn text_at(&self, tree: Oid, path: &Path) -> Result<Vec<u8>> {
         let file = self.entry_at(tree, path)?.filter(|entry| entry.kind.is_regular());
         let is_small = |entry: &Entry| self.size_of(entry.id).is_none_or(|size| size <= LARGEST_TEXT);
@@ -90,11 +90,11 @@ impl Repository {
         let is_marker = |line: &&[u8]| {
             let Some(sign) = line.first().filter(|sign| signs.contains(sign)) else { return false };
             let length = line.iter().take_while(|byte| *byte == sign).count();
-            // The attribute `conflict-marker-size` can make them longer.
+            // The attribute `conflict-marker-size` can make markers longer than 7.
             if *sign == b'=' {
                 line.len() == 7 && length == 7
             } else {
-                // It can also make them shorter; then the commit's id gives those of our own merges away.
+                // Or shorter: then only a commit id as the label shows a marker from our own merges.
                 label_after(&line[length..]).is_some_and(|label| length >= 7 || Oid::parse(label).is_ok())
             }
         };

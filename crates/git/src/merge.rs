@@ -6,14 +6,24 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 
 use crate::command::{Git, records, to_path};
-use crate::{Marked, Oid, Repository, Result};
+use crate::{Oid, Repository, Result};
 
+/// The result of a merge that stops at a conflict.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Merged {
     /// The merged tree.
     Clean(Oid),
     /// The paths that conflict.
     Conflict(Vec<PathBuf>),
+}
+
+/// A merged tree, in which the files at `paths` have conflict markers if they are text.
+#[derive(Clone, Debug)]
+pub struct Marked {
+    /// The result, conflicts included.
+    pub tree: Oid,
+    /// The paths that conflict.
+    pub paths: Vec<PathBuf>,
 }
 
 pub(crate) const MERGE_TREE: &str = "merge-tree --write-tree -z --name-only --no-messages";
@@ -39,7 +49,7 @@ impl Repository {
     /// have added stays where they put it, even if its folder has been renamed.
     pub fn merge_around_edits(&self, base: Oid, edited: Oid, theirs: Oid) -> Result<Merged> {
         let git = self.git_with_attributes(MERGE_TREE).config("merge.directoryRenames=false");
-        // A custom driver may drop a side, which is only fair to one that history still has.
+        // A custom driver may drop one side, and history has no copy of uncommitted work.
         let drivers = self.config_keys().filter(|key| key.starts_with("merge.") && key.ends_with(".driver"));
         let git = drivers.map(|key| format!("{key}={MERGE_BY_LINES}")).fold(git, Git::config);
         self.merge_trees_with(git, base, edited, theirs)
@@ -68,6 +78,7 @@ impl Repository {
             Vec::new()
         };
         let mut fields = output.split(|byte| *byte == 0);
+        // Each merge gives its status (1 if clean), its tree, its conflicting paths and an empty field.
         let result = |&(ours, theirs): &(Oid, Oid)| match (fields.next(), fields.next().map(Oid::parse)) {
             (Some(status), Some(Ok(tree))) => {
                 let paths: Vec<_> =
@@ -94,7 +105,7 @@ fn run_merge(git: Git, ours: Oid, theirs: Oid) -> Result<Merged> {
     })
 }
 
-/// Also tells whether it was clean: a conflict need not lie in any one path.
+/// Returns the merge, and whether it was clean: a conflict need not lie in any one path.
 pub(crate) fn run_merge_tree(git: Git, ours: Oid, theirs: Oid) -> Result<(Marked, bool)> {
     let mut git = git.oid(ours).oid(theirs);
     let output = git.output()?;
@@ -108,15 +119,15 @@ pub(crate) fn run_merge_tree(git: Git, ours: Oid, theirs: Oid) -> Result<(Marked
     }
 }
 
-/// A file that meets a folder is reported as `name~<commit>`.
+/// Strips the suffix from `name~<commit>`, which is how git reports a file that conflicts with a folder.
 fn real_paths(reported: &[PathBuf], ours: Oid, theirs: Oid) -> Vec<PathBuf> {
     let suffixes = [format!("~{ours}"), format!("~{theirs}")];
     let real = |path: &PathBuf| {
-        to_path(
-            &suffixes
-                .iter()
-                .fold(path.as_os_str().as_encoded_bytes().to_vec(), |path, suffix| path.replace(suffix, "")),
-        )
+        let mut bytes = path.as_os_str().as_encoded_bytes().to_vec();
+        for suffix in &suffixes {
+            bytes = bytes.replace(suffix, "");
+        }
+        to_path(&bytes)
     };
     BTreeSet::from_iter(reported.iter().map(real)).into_iter().collect()
 }

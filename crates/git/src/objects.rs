@@ -13,7 +13,7 @@ impl Repository {
         id.map(Oid).map_err(|error| Error::unreadable("a new object", error))
     }
 
-    /// Through git, which gives them the repository's permissions, and syncs each before it has a name.
+    /// Writes `objects` through git, which sets their permissions, and syncs each before it has a name.
     pub(crate) fn store_objects(&self, kind: Header, objects: &[Vec<u8>]) -> Result<()> {
         if objects.is_empty() {
             return Ok(());

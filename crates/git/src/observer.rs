@@ -62,7 +62,7 @@ impl Observer {
         crate::linked::sync_git_dir_path(&self.git_dir)
     }
 
-    /// The environment variable, as name and value, that gives an agent's git its settings in a linked worktree.
+    /// The environment variable that gives an agent's git its settings in a linked worktree.
     pub fn variable_for_agent(&self) -> (OsString, OsString) {
         // Not `GIT_CONFIG_KEY_0` and the like: some agents hide any variable with KEY in its name from
         // their commands, and git then refuses to run.
@@ -105,7 +105,7 @@ impl Observer {
         install_index(&self.repository, &index.flush()?, &self.git_dir)
     }
 
-    /// FolderMarks `new_files` as intent-to-add in the agent's `git_dir`, so that `git diff` there shows them.
+    /// Marks `new_files` as intent-to-add in the agent's `git_dir`, so that `git diff` there shows them.
     pub fn show_as_added(
         &self,
         work_tree: &Path,

@@ -1,3 +1,5 @@
+//! Object ids.
+
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -15,7 +17,7 @@ impl Oid {
         gix::ObjectId::from_hex(hex.trim_ascii()).map(Self).map_err(invalid)
     }
 
-    /// An abbreviation for people.
+    /// The first eight hex digits, for people to read. They may not be unique.
     pub fn short(&self) -> String {
         self.0.to_hex_with_len(8).to_string()
     }

@@ -14,17 +14,17 @@ fn shared_mode(setting: &str, mode: u32, is_folder: bool) -> Option<u32> {
         octal => (u32::from_str_radix(octal, 8).ok().filter(|mode| *mode > 2)? & 0o666, mode & !0o777),
     };
     let granted = if mode & 0o200 == 0 { granted & !0o222 } else { granted };
-    let entered = if mode & 0o100 == 0 { 0 } else { (granted & 0o444) >> 2 };
-    let group_inherits = if is_folder && granted & 0o060 != 0 { 0o2000 } else { 0 };
-    Some(kept | granted | entered | group_inherits)
+    let executable = if mode & 0o100 == 0 { 0 } else { (granted & 0o444) >> 2 };
+    let setgid = if is_folder && granted & 0o060 != 0 { 0o2000 } else { 0 };
+    Some(kept | granted | executable | setgid)
 }
 
 impl Repository {
-    /// Shares `folder`, the files at its top and all folders below.
+    /// Applies `core.sharedRepository` to `folder`, the files at its top and all folders below.
     pub(crate) fn make_all_shared(&self, folder: &Path) {
         if self.config("core.sharedrepository").is_some() {
             let _ = strawpot_fs::walk(folder, |path, found| {
-                // A file with several names is the user's, under one of ours.
+                // A file with several links is a backup of one of the user's, whose mode must not change.
                 let is_ours = found.is_dir() || (path.parent() == Some(folder) && found.nlink() == 1);
                 self.make_shared(is_ours.then_some(path));
                 Ok(true)
@@ -32,7 +32,8 @@ impl Repository {
         }
     }
 
-    /// It fails only for what another user made, and has shared already.
+    /// Applies `core.sharedRepository` to `paths`. Failures are ignored: they only happen for what another
+    /// user made, and has shared already.
     pub(crate) fn make_shared(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         let Some(setting) = self.config("core.sharedrepository") else { return };
         for path in paths {

@@ -13,12 +13,13 @@ use crate::command::to_path;
 use crate::{Repository, Result};
 
 impl Repository {
+    /// The refs' format, and their location if that is not the git directory.
     fn ref_storage(&self) -> (&[u8], Option<&[u8]>) {
         let value = self.config("extensions.refstorage").unwrap_or(b"files");
         value.split_once_str("://").map_or((value, None), |(format, place)| (format, Some(place)))
     }
 
-    /// Whether they are files in the git directory. gix opens any other kind without complaint, and
+    /// Whether the refs are files in the git directory. gix opens any other kind without complaint, and
     /// then finds no refs, so only git may be asked about those.
     pub(crate) fn has_plain_refs(&self) -> bool {
         self.ref_storage() == (b"files", None)
@@ -72,7 +73,7 @@ impl Repository {
         self.sync_reftables(&[linked, vec![self.common_dir().to_owned()]].concat())
     }
 
-    /// For after someone else's git has run in a session: syncs what that one has not.
+    /// Syncs the objects and reftables that someone else's git has written in a session.
     #[doc(hidden)]
     pub fn sync_commits(&self) -> Result<()> {
         self.sync_objects()?;
@@ -95,12 +96,12 @@ impl Repository {
         }
     }
 
-    /// Clears what a killed git left on a ref, or on the refs below it. Only for refs that no one else writes.
+    /// Clears the locks that a killed git left on a ref, or below it. Only for refs that no one else writes.
     #[doc(hidden)]
     pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
         let top = self.refs_dir();
         let path = self.refs_dir().join(name);
-        // A reftable's lock is everyone's. A live git has it open, which only Linux can tell.
+        // All refs share a reftable's lock. A live git has it open, which only Linux can tell.
         let shared = cfg!(target_os = "linux").then(|| top.join("reftable/tables.list.lock"));
         clear_stale_locks(
             &top,
@@ -108,7 +109,7 @@ impl Repository {
         )
     }
 
-    /// Clears the locks on all refs together. Only for when the machine has stopped while we were at work.
+    /// Clears the locks that cover all refs. Only for when the machine has stopped while we were at work.
     #[doc(hidden)]
     pub fn clear_shared_locks(&self) -> Result<()> {
         let top = self.refs_dir();
@@ -136,18 +137,20 @@ pub(crate) fn locks_in(folder: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn clear_stale_locks(owner: &Path, locks: impl IntoIterator<Item = PathBuf>) -> Result<()> {
     let stamp = |lock: &Path| lock.symlink_metadata().ok().map(|found| (found.ino(), changed_at(&found)));
     let locks = Vec::from_iter(locks.into_iter().filter_map(|lock| Some((stamp(&lock)?, lock))));
-    let is_there = |(seen, lock): &&(_, PathBuf)| stamp(lock) == Some(*seen);
-    if !wait_briefly_for(|| !locks.iter().any(|lock| is_there(&lock))) {
-        for (_, lock) in
-            locks.iter().filter(|(_, lock)| find_writer([lock.as_path()]).is_none()).filter(is_there)
-        {
+    let is_still_there = |(seen, lock): &(_, PathBuf)| stamp(lock) == Some(*seen);
+    if wait_briefly_for(|| !locks.iter().any(is_still_there)) {
+        return Ok(());
+    }
+    for entry @ (_, lock) in &locks {
+        if find_writer([lock.as_path()]).is_none() && is_still_there(entry) {
             remove_within(owner, lock)?;
         }
     }
     Ok(())
 }
 
-/// Waits as long as it takes a git that outlived the process that started it to let go of its locks.
+/// Returns whether `has_happened` comes true within a second, which is long enough for a git that
+/// outlived its parent to release its locks.
 pub(crate) fn wait_briefly_for(has_happened: impl Fn() -> bool) -> bool {
     let deadline = Instant::now() + Duration::from_secs(1);
     while !has_happened() && Instant::now() < deadline {

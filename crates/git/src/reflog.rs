@@ -7,12 +7,13 @@ use strawpot_fs::read_if_exists;
 
 use crate::{Oid, Repository, Result, branch_ref};
 
-/// How a reflog's message begins, or what it holds, when git has made the commit.
+/// How a reflog's message begins when git has made a new commit.
 const COMMIT_PREFIXES: &[&str] = &["commit", "cherry-pick", "revert", "am:", "strawpot: land"];
+/// What the message contains when a rebase or a merge has made one.
 const COMMIT_PHRASES: &[&str] =
     &["(pick)", "(continue)", "(edit)", "(reword)", "(squash)", "(fixup)", "Merge made by"];
 
-/// Each value that a ref has had, with git's word for why.
+/// Each value that a ref has had, oldest first, with git's message for the move.
 pub(crate) struct Reflog(Vec<(Oid, Vec<u8>)>);
 
 impl Reflog {
@@ -28,7 +29,7 @@ impl Reflog {
         self.0.iter().map(|(id, _)| *id)
     }
 
-    /// From where to where this HEAD has been switched.
+    /// Each switch of this HEAD, as the branch or commit that it left and the one that it went to.
     fn switches(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let places = self.0.iter().filter_map(|(_, message)| message.strip_prefix(b"checkout: moving from "));
         places.filter_map(|places| places.split_once_str(" to "))
@@ -55,14 +56,14 @@ impl Reflog {
 }
 
 impl Repository {
-    /// Empty for a ref that has none, or does not exist. `git_dir` tells whose HEAD is meant.
+    /// Empty for a ref that has no reflog, or does not exist. `git_dir` tells whose HEAD is meant.
     pub(crate) fn reflog(&self, git_dir: &Path, name: &str) -> Result<Reflog> {
         if self.has_plain_refs() {
             return Ok(Reflog::from_file(
                 &read_if_exists(&git_dir.join("logs").join(name))?.unwrap_or_default(),
             ));
         }
-        // No ref's name has a space.
+        // The command is split at spaces, which no ref's name can hold.
         let command =
             format!("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs {name} --");
         let listing = self.query_git_dir(git_dir, &command)?.unwrap_or_default();

@@ -13,10 +13,12 @@ use crate::{Checkout, Error, Oid, Repository, Result};
 /// How long another process may hold one of git's locks before we give up.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The full ref name of a branch: `refs/heads/main` for `main`.
 pub fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }
 
+/// Whether `git branch` would accept the name. The branch need not exist.
 pub fn is_valid_branch_name(branch: &str) -> bool {
     !branch.starts_with('-')
         && branch != "HEAD"
@@ -26,8 +28,11 @@ pub fn is_valid_branch_name(branch: &str) -> bool {
 /// What a ref must be for an update to go ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expect {
+    /// The update is unconditional.
     Anything,
+    /// The ref must not exist.
     Absent,
+    /// The ref must point at this object.
     At(Oid),
 }
 
@@ -37,6 +42,7 @@ impl From<Option<Oid>> for Expect {
     }
 }
 
+/// One step of a ref transaction, for [`Repository::update_refs`].
 #[derive(Clone, Debug)]
 pub struct RefUpdate {
     pub(crate) name: String,
@@ -45,16 +51,18 @@ pub struct RefUpdate {
 }
 
 impl RefUpdate {
+    /// Creates or moves the ref with this full `name`.
     pub fn set(name: impl Into<String>, new: Oid, expect: Expect) -> Self {
         Self { name: name.into(), new: Some(new), expect }
     }
 
+    /// Removes the ref with this full `name`, and its reflog.
     pub fn delete(name: impl Into<String>, expect: Expect) -> Self {
         Self { name: name.into(), new: None, expect }
     }
 }
 
-/// Updates whose locks are held. Dropping it, or dying, makes git release them unchanged.
+/// A ref transaction whose locks are held. If it is dropped, or we die, git releases the refs unchanged.
 pub(crate) struct PreparedRefs {
     git: Git,
     running: Option<Running>,
@@ -107,6 +115,7 @@ impl Repository {
         Err(Error::unreadable(name, "its symbolic refs go round in a circle"))
     }
 
+    /// The commit that a local branch is at; `None` if there is no such branch, or the name is invalid.
     pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
         if is_valid_branch_name(branch) { self.read_ref(&branch_ref(branch)) } else { Ok(None) }
     }
@@ -128,7 +137,10 @@ impl Repository {
             Ok::<_, Error>(Oid::parse(&output.stdout).ok().filter(|_| output.status.success()))
         };
         // In two steps, because a suffix would become part of the pattern in `:/text`.
-        parse(revision.to_owned())?.map_or(Ok(None), |object| parse(format!("{object}^{{commit}}")))
+        match parse(revision.to_owned())? {
+            Some(object) => parse(format!("{object}^{{commit}}")),
+            None => Ok(None),
+        }
     }
 
     /// Applies all of `updates` or none.
@@ -139,7 +151,7 @@ impl Repository {
 
     /// Locks the refs, once all that they are to name is on the disk.
     ///
-    /// Run from the `checkout` that has one of them, git also locks and logs its HEAD.
+    /// If `checkout` is on one of the refs, git also locks and logs its HEAD.
     pub(crate) fn prepare_refs(
         &self,
         checkout: Option<&Checkout>,
@@ -161,10 +173,10 @@ impl Repository {
                 }
             }
             // A folder of refs can vanish under us when a neighbour deletes its last ref.
-            let passing =
+            let transient =
                 ["File exists", "No such file", "is locked", "lock references", "unable to create directory"];
             let message = error.to_string();
-            if Instant::now() > deadline || !passing.iter().any(|cause| message.contains(cause)) {
+            if Instant::now() > deadline || !transient.iter().any(|cause| message.contains(cause)) {
                 return Err(error);
             }
             std::thread::sleep(Duration::from_millis(fastrand::u64(5..40)));

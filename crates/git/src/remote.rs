@@ -37,7 +37,8 @@ impl Repository {
         git.arg(remote).arg(format!("{commit}:{}", branch_ref(branch))).run().map(drop)
     }
 
-    /// The remote that the user's work is based on. A topic branch often follows a fork, and so tells least.
+    /// The remote that the user's work is based on. The `current` branch's own remote is often a fork,
+    /// so it counts last, unless the branch tracks one of another name.
     pub fn followed_remote(&self, current: Option<&str>) -> Option<String> {
         let remote_of = |branch: &str| self.config(&format!("branch.{branch}.remote"))?.to_str().ok();
         let follows_another = |branch: &&str| {
@@ -60,9 +61,8 @@ impl Repository {
         let prefix = format!("refs/remotes/{remote}/");
         let head =
             self.git("symbolic-ref --quiet").arg(format!("{prefix}HEAD")).run_optional()?.unwrap_or_default();
-        for branch in
-            head.trim_ascii().to_str_lossy().strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULT_BRANCHES)
-        {
+        let head = head.trim_ascii().to_str_lossy();
+        for branch in head.strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULT_BRANCHES) {
             if self.read_ref(&format!("{prefix}{branch}"))?.is_some() {
                 return Ok(Some(branch.to_owned()));
             }
@@ -70,8 +70,8 @@ impl Repository {
         Ok(None)
     }
 
-    /// Updates the remote-tracking branches, and returns the remote's present default branch if it
-    /// tells. Each step is given up after `limit`.
+    /// Updates the remote-tracking branches, and returns the remote's default branch if the remote names
+    /// one. Each step is given up after `limit`.
     pub fn fetch(&self, remote: &str, limit: Duration) -> Result<Option<String>> {
         let heads = self.git("ls-remote --symref --").arg(remote).arg("HEAD").run_fetch_step(limit)?;
         let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
@@ -80,7 +80,7 @@ impl Repository {
         let Some((branch, tip)) = branch.zip(values.next().map(Oid::parse).transpose()?) else {
             return fetched.map(|()| None);
         };
-        // A clone of one branch does not fetch another by itself, and fails once its own is gone.
+        // A single-branch clone fetches no other branch by itself, and fails once its own is gone.
         let tracking = format!("refs/remotes/{remote}/{branch}");
         if self.read_ref(&tracking)? != Some(tip) {
             self.fetch_refs(remote, Some(&format!("+{}:{tracking}", branch_ref(branch))), limit)?;

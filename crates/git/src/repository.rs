@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use strawpot_fs::{Context, read_if_exists};
 
 use crate::command::{Git, line_to_path, require_recent_git, to_path};
-use crate::config::Config;
+use crate::config::{Config, entries_of};
 use crate::{Change, Checkout, Error, Oid, Result};
 
 /// A repository, as seen from the folder it was found in. Cheap to clone.
@@ -18,11 +18,13 @@ pub struct Repository(Arc<Inner>);
 struct Inner {
     common_dir: PathBuf,
     main: Option<Checkout>,
+    /// The checkout that the repository was found from.
     here: Option<Checkout>,
     config: Config,
     gix: gix::ThreadSafeRepository,
     merge_bases: Mutex<BTreeMap<[Oid; 2], Oid>>,
     recent_diffs: Mutex<BTreeMap<[Oid; 2], Vec<Change>>>,
+    /// The file given to [`Repository::note_syncs_in`].
     sync_note: OnceLock<PathBuf>,
 }
 
@@ -33,12 +35,12 @@ impl std::fmt::Debug for Repository {
 }
 
 impl Repository {
-    /// The repository that holds `directory`, if any. `GIT_DIR` and its kin are not consulted.
+    /// The repository that holds `directory`, if any. `GIT_DIR` and similar variables are ignored.
     pub fn discover(directory: &Path) -> Result<Option<Self>> {
         std::thread::scope(|scope| {
-            let recent = scope.spawn(require_recent_git);
+            let version_check = scope.spawn(require_recent_git);
             let found = Self::find_with_git(directory);
-            recent.join().unwrap_or(Ok(())).and(found)
+            version_check.join().unwrap_or(Ok(())).and(found)
         })
     }
 
@@ -120,6 +122,7 @@ impl Repository {
         self.main_checkout().map_or(self.common_dir(), |main| &main.work_tree)
     }
 
+    /// The checkout that is not a linked worktree; `None` if there is none, or git does not record where.
     pub fn main_checkout(&self) -> Option<&Checkout> {
         self.0.main.as_ref()
     }
@@ -134,7 +137,7 @@ impl Repository {
         self.0.config.values.get(key).map(Vec::as_slice)
     }
 
-    /// The config files that an `includeIf` takes in here, and perhaps not in a git directory elsewhere.
+    /// The config files that an `includeIf` includes here, but perhaps not in a git directory elsewhere.
     pub(crate) fn conditional_config(&self) -> &[PathBuf] {
         &self.0.config.conditional
     }
@@ -150,6 +153,33 @@ impl Repository {
 
     pub(crate) fn config_flag(&self, key: &str) -> bool {
         self.config(key).is_some_and(is_true)
+    }
+
+    /// A config value that is a path. `None` also for an optional one that does not exist.
+    pub(crate) fn config_path(&self, key: &str) -> Option<PathBuf> {
+        let value = self.config(key)?;
+        if !matches!(value.first(), Some(b'~' | b'%' | b':')) {
+            return Some(to_path(value));
+        }
+        // git keeps adding forms that it expands, such as `%(prefix)/` and `:(optional)`.
+        let expanded = self.git("config --type=path --get").with_hook_settings().arg(key).run_optional();
+        expanded.ok().flatten().map(|line| line_to_path(&line))
+    }
+
+    /// The file that `core.<key>` names, or else the one called `default` in the user's folder for git.
+    pub(crate) fn users_file(&self, key: &str, default: &str) -> PathBuf {
+        if let Some(configured) = self.config_path(&format!("core.{key}")) {
+            return self.root().join(configured);
+        }
+        let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+        let folder = chosen.map(PathBuf::from).or_else(|| strawpot_fs::in_home("~/.config".as_ref()));
+        folder.unwrap_or_default().join("git").join(default)
+    }
+
+    /// The keys and values of the repository's own config file, as it is now.
+    #[doc(hidden)]
+    pub fn own_config(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        entries_of(&self.common_dir().join("config"))
     }
 
     /// Whether the disk's executable bits count.
@@ -227,6 +257,6 @@ mod tests {
         assert_eq!(reopened.main_checkout(), original.main_checkout());
         assert_eq!(reopened.current_checkout(), original.current_checkout());
         assert_eq!(reopened.sync_note().get(), Some(&folder.path().join("note")));
-        assert!(crate::hooks::disabling_settings().contains(&"hook.added.enabled=false".to_owned()));
+        assert!(crate::no_hooks::disabling_settings().contains(&"hook.added.enabled=false".to_owned()));
     }
 }

@@ -14,9 +14,9 @@ const STASH: &str = "refs/stash";
 pub struct Stashed {
     /// The entry's commit, which outlives its place in the stash.
     pub commit: Oid,
-    /// The branch that it was made on.
+    /// The branch that the entry was made on.
     pub branch: String,
-    /// Whether it is still in the stash.
+    /// Whether the entry is still in the stash.
     pub is_listed: bool,
 }
 
@@ -27,7 +27,7 @@ impl Repository {
         self.former_values(STASH)
     }
 
-    /// The entries that were `listed` at `time`, and all made since. Empty if nobody has used the stash since.
+    /// The entries that were `listed` at `time`, and all made since. Empty if the stash has not been used.
     pub fn stashed_since(&self, time: SystemTime, listed: &[Oid]) -> Result<Vec<Stashed>> {
         // Any use of the stash creates a lock file directly in `refs`, which moves that folder's ctime.
         let is_unused =

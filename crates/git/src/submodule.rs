@@ -129,7 +129,7 @@ impl Repository {
     ) -> Result<bool> {
         let index = ScratchIndex::empty(self, checkout, scratch)?;
         let theirs = untrusted_git_dir.join("index");
-        // Their index only lends its stat data, for the entries that HEAD agrees with.
+        // The submodule's own index only lends its stat data, for the entries that HEAD agrees with.
         let borrowed = theirs.is_file()
             && copy_index(&theirs, &index.flush_for_editing()?).is_ok()
             && index.git("read-tree --reset HEAD")?.run().is_ok();

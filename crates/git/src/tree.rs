@@ -11,17 +11,23 @@ use serde::{Deserialize, Serialize};
 use crate::command::to_path;
 use crate::{Error, Oid, Repository, Result};
 
-/// Capture and landing ask for the same few diffs at each step. These bound what remembering them costs.
+/// Snapshots and landings ask for the same few diffs at each step. These bound the cache of diffs.
 const KEPT_DIFFS: usize = 16;
 const LARGEST_KEPT_DIFF: usize = 1000;
 
+/// What a tree or an index has at a path, as git's mode tells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {
+    /// A regular file without the executable bit.
     File,
+    /// A regular file with the executable bit.
     Executable,
+    /// A symbolic link, whose blob holds its target.
     Symlink,
+    /// A gitlink, whose id is a commit in another repository.
     Submodule,
+    /// A tree. In an index, only a folder outside a sparse cone is one.
     Folder,
 }
 
@@ -65,18 +71,24 @@ impl From<EntryKind> for GixKind {
     }
 }
 
+/// What a tree or an index records for one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
+    /// Stands for git's mode.
     pub kind: EntryKind,
+    /// The blob, tree or submodule commit.
     pub id: Oid,
 }
 
 /// How one path differs between two trees. It is never a folder on either side.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
+    /// Relative to the top of the trees.
     #[serde(with = "strawpot_fs::raw")]
     pub path: PathBuf,
+    /// `None` if the change adds the file.
     pub before: Option<Entry>,
+    /// `None` if the change deletes the file.
     pub after: Option<Entry>,
 }
 
@@ -89,6 +101,7 @@ impl Repository {
         }
     }
 
+    /// Whether the object is here already. A partial clone fetches nothing for this.
     pub fn has_object(&self, id: Oid) -> bool {
         self.gix().has_object(id.0)
     }
@@ -121,6 +134,7 @@ impl Repository {
         Ok(by_name)
     }
 
+    /// What `tree` has at `path`, at any depth. No link or submodule is followed.
     pub fn entry_at(&self, tree: Oid, path: &Path) -> Result<Option<Entry>> {
         let mut entry = Some(Entry { kind: EntryKind::Folder, id: tree });
         for name in path {
@@ -168,20 +182,21 @@ impl Repository {
                 if sides[0] == sides[1] {
                     continue;
                 }
-                let [before, after] = sides.map(|side| side.filter(|entry| entry.kind != EntryKind::Folder));
-                if before != after {
-                    changes.push(Change { path: folder.join(name), before, after });
+                let [old_file, new_file] =
+                    sides.map(|side| side.filter(|entry| entry.kind != EntryKind::Folder));
+                if old_file != new_file {
+                    changes.push(Change { path: folder.join(name), before: old_file, after: new_file });
                 }
-                let [before, after] = sides
+                let [old_tree, new_tree] = sides
                     .map(|side| side.filter(|entry| entry.kind == EntryKind::Folder).map(|entry| entry.id));
-                pending.push((folder.join(name), before, after));
+                pending.push((folder.join(name), old_tree, new_tree));
             }
         }
         changes.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(changes)
     }
 
-    /// `tree` with each entry, or with nothing, at its path.
+    /// Writes a copy of `tree` in which each path has the given entry, or is removed.
     #[doc(hidden)]
     pub fn tree_with<'a>(
         &self,

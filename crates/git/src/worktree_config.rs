@@ -1,4 +1,4 @@
-//! `extensions.worktreeConfig`, which git adds to the project's config for a sparse worktree and never removes.
+//! `extensions.worktreeConfig`, which git adds to the config for a sparse worktree and never removes.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,13 +14,13 @@ const VERSION: &str = "core.repositoryformatversion";
 /// git moves these to the main checkout's own config when it adds the extension.
 const MOVED: &[&str] = &["core.bare", "core.worktree"];
 
-/// The right to add or remove the extension.
+/// The exclusive right to add or remove the extension.
 pub(crate) struct WorktreeConfig<'a> {
     repository: &'a Repository,
     _lock: FileLock,
 }
 
-/// It exists while the extension is there only for us, and holds the format's version from before.
+/// This file exists while the extension is there only for us, and holds the earlier format version.
 fn marker_file(repository: &Repository) -> PathBuf {
     repository.strawpot_dir().join("added-worktree-config")
 }
@@ -33,6 +33,7 @@ impl<'a> WorktreeConfig<'a> {
         Ok(Self { repository, _lock: lock })
     }
 
+    /// Makes `checkout` sparse, noting first whether that adds the extension.
     pub(crate) fn set_cone(&self, checkout: &Checkout, cone: &[PathBuf]) -> Result<()> {
         let config = self.repository.own_config()?;
         let value = |wanted: &str| config.iter().rfind(|(key, _)| key == wanted).map(|(_, value)| &value[..]);
@@ -58,12 +59,12 @@ impl<'a> WorktreeConfig<'a> {
         }
         let own = repository.common_dir().join("config.worktree");
         let moved = if own.exists() { entries_of(&own)? } else { Vec::new() };
-        // Otherwise the user has come to rely on it.
+        // Any other key shows that the user has come to rely on the extension.
         if moved.iter().all(|(key, _)| MOVED.contains(&key.as_str())) {
             for (key, value) in &moved {
                 locked.set(key, value)?;
             }
-            // Exit code 5 means that it is gone already.
+            // Exit code 5 means that the key is gone already.
             locked.edit(|| repository.git("config --local --unset-all").arg(EXTENSION).checked_unless(5))?;
             remove_within(repository.common_dir(), &own)?;
             if !repository.own_config()?.iter().any(|(key, _)| key.starts_with("extensions.")) {
@@ -77,7 +78,7 @@ impl<'a> WorktreeConfig<'a> {
         self.edit(|| self.repository.git("config --local").arg(key).arg(crate::command::to_path(value)).run())
     }
 
-    /// Runs a git that rewrites the project's config, which it neither waits for nor syncs.
+    /// Runs a git command that rewrites the project's config. git neither waits for its lock nor syncs it.
     fn edit<T>(&self, run: impl Fn() -> Result<T>) -> Result<()> {
         let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {

@@ -1,4 +1,4 @@
-//! Performing a checkout update: write the new files aside, journal them, swap them in, and move the ref last.
+//! Performing an update: write the new files aside, journal them, swap them in, and move the ref last.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -221,7 +221,7 @@ impl Updater {
         }
     }
 
-    /// A process that opened a file just before its swap now has the backup open, and its writes would be lost.
+    /// A process that opened a file just before its swap would write to the backup, and lose that data.
     fn is_writing_to_backups(&self, journal: &Journal) -> Result<bool> {
         let swaps = journal.files.iter().enumerate().filter(|(_, swap)| swap.before.is_some());
         let backups: Vec<_> = swaps.map(|(number, swap)| (self.backup(number), swap.before)).collect();

@@ -102,7 +102,8 @@ pub(super) fn inherit_permissions(old: &Path, new: &Path, follow_executable_bit:
     let mode = |path: &Path| {
         fs::symlink_metadata(path).map(|found| found.is_file().then(|| found.permissions().mode() & 0o777))
     };
-    let (Ok(Some(old_mode)), Ok(Some(new_mode))) = (mode(old), mode(new)) else { return Ok(()) };
+    let Ok(Some(old_mode)) = mode(old) else { return Ok(()) };
+    let Ok(Some(new_mode)) = mode(new) else { return Ok(()) };
     let mode = match (old_mode & 0o100 != 0, new_mode & 0o100 != 0) {
         (false, true) if follow_executable_bit => old_mode | (old_mode & 0o444) >> 2,
         (true, false) if follow_executable_bit => old_mode & !0o111,

@@ -189,7 +189,7 @@ impl Updater {
         }
     }
 
-    /// Asks the deciding ref whether the update happened, and makes the files agree. `None` without a journal.
+    /// Makes the files agree with the deciding ref. `None` without a journal.
     fn finish_or_roll_back(&self) -> Result<Option<Recovered>> {
         let Some(journal) = self.read_journal()? else { return Ok(None) };
         self.clear_ref_lock(&journal)?;
@@ -207,7 +207,7 @@ impl Updater {
         } else {
             outcome.left_alone = self.roll_back(&journal)?;
         }
-        // The journal must be gone for good before the backups go, or a second crash would find it without them.
+        // The journal must be gone for good first, or a second crash would leave it without its backups.
         remove_within(&self.folder, &self.journal_file())?;
         strawpot_fs::sync(&self.folder)?;
         Ok(Some(outcome))

@@ -190,7 +190,7 @@ impl WorkingTree<'_> {
         Ok(has_changed)
     }
 
-    /// Untracked files where the change adds one. For an uncommitted change, an identical file is no obstacle.
+    /// Untracked files where the change adds one. An uncommitted change accepts an identical file.
     fn untracked_in_the_way(&self, incoming: &[Change], commit: bool) -> Vec<PathBuf> {
         let added = incoming.iter().filter(|change| change.before.is_none());
         let occupied = added.filter(|change| match self.seen.get(&change.path).copied().flatten() {

@@ -29,8 +29,8 @@ impl Repository {
         clear_stale_locks(git_dir, locks_in(git_dir)?)
     }
 
-    /// Puts a linked worktree's `branch`, or its HEAD, back at the commit `known_good` if what it names is
-    /// lost. Returns whether it had to.
+    /// Puts a linked worktree's `branch`, or its HEAD, back at `known_good` if the commit that it names
+    /// is lost. Returns whether either was.
     pub fn mend_linked(&self, git_dir: &Path, branch: &str, known_good: Oid) -> Result<bool> {
         let name = branch_ref(branch);
         let is_lost = |tip: Result<Option<Oid>>| match tip {

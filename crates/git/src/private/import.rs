@@ -133,7 +133,7 @@ impl Repository {
         })
     }
 
-    /// Copies the history of `wanted`, down to `known`. Returns the commits that `wanted` are, or are tags of.
+    /// Copies the history of `wanted`, down to `known`. Returns `wanted` peeled to commits.
     fn import_commits(
         &self,
         git_dir: &Path,

@@ -46,10 +46,10 @@ const PORTABLE_KEYS: &[&str] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sharing {
-    /// It borrows the objects, reads the project's config, and has copies of its hooks.
+    /// Borrows the objects, reads the project's config, and has copies of its hooks.
     Host,
-    /// It borrows the objects, which must be readable at [`Repository::object_dirs`]. Of the
-    /// config it gets only the identity and how files are treated: no remote, and so no credential.
+    /// Borrows the objects, which must be readable at [`Repository::object_dirs`]. Of the
+    /// config, gets only the identity and how files are treated: no remote, and so no credential.
     Objects,
     /// Like [`Self::Objects`], with its own copy of the branches' history in place of borrowed objects.
     Nothing,
