@@ -45,8 +45,12 @@ pub(crate) async fn is_open(session: &Session) -> bool {
     succeeds(tmux(session).arg("has-session")).await
 }
 
-/// Runs the queued `session` in a new terminal.
-pub(crate) async fn open(session: &Session, program: &Path, strawpot: &Orchestrator) -> io::Result<()> {
+/// The command that runs the queued `session` in a new terminal.
+pub(crate) fn supervisor(
+    session: &Session,
+    program: &Path,
+    strawpot: &Orchestrator,
+) -> std::process::Command {
     let status = format!(" strawpot {}: Ctrl-Q leaves it running ", session.id);
     let steps: [&[&str]; _] = [
         &["new-session", "-d", "-s", "agent", "/bin/sh", "-c", SUPERVISE],
@@ -58,9 +62,8 @@ pub(crate) async fn open(session: &Session, program: &Path, strawpot: &Orchestra
     let mut command = tmux(session);
     command.env("STRAWPOT_HOME", strawpot.home()).env("TMUX_PROJECT", strawpot.project().root());
     command.env("TMUX_STRAWPOT", program).env("TMUX_SESSION", &session.id);
-    let output = command.args(steps.join(&";")).stdin(Stdio::null()).output().await?;
-    let cause = String::from_utf8_lossy(output.stderr.trim_ascii());
-    if output.status.success() { Ok(()) } else { Err(io::Error::other(format!("tmux failed: {cause}"))) }
+    command.args(steps.join(&";"));
+    command.into_std()
 }
 
 /// Returns when the user leaves, the session ends, or `interrupt` is raised.

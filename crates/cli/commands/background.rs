@@ -1,7 +1,8 @@
 //! Sessions that outlive the command that started them: `--detach`, `attach`, `logs` and `wait`.
 
 use std::io::{IsTerminal, stdout};
-use std::process::Stdio;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use strawpot_orchestrator::{
@@ -51,18 +52,18 @@ pub(super) async fn detach(
     queued: &[Session],
     terminal: bool,
 ) -> Result<(Vec<Session>, Code), Failure> {
-    for (position, session) in queued.iter().enumerate() {
-        if let Err(error) = spawn_supervisor(strawpot, session, terminal).await {
-            for orphan in &queued[position..] {
-                strawpot.stop(orphan.handle()).await?;
-            }
-            return Err(error.into());
+    let program = std::env::current_exe()?;
+    let caller = strawpot.clone();
+    let supervisor = move |session: &Session| {
+        if terminal {
+            tmux::supervisor(session, &program, &caller)
+        } else {
+            own_command(&program, &caller, &["supervise", &session.id])
         }
-        // One by one, so that they take their places under `max_parallel` in order.
-        strawpot.wait_until_begun(session.handle()).await?;
-    }
-    let (mut begun, mut code) = (Vec::new(), Code::Done);
-    for session in queued {
+    };
+    let mut begun = Vec::new();
+    let mut code = Code::Done;
+    for session in strawpot.detach(queued, supervisor).await? {
         let session = strawpot.session(session.handle()).await?;
         // With no environment and no agent, it never started. Any other ending is for `wait` to tell.
         if session.state == State::Kept && !session.has_environment && session.agents.is_empty() {
@@ -92,19 +93,18 @@ pub(super) async fn detach(
     Ok((begun, code))
 }
 
-async fn spawn_supervisor(strawpot: &Orchestrator, session: &Session, terminal: bool) -> std::io::Result<()> {
-    if terminal {
-        tmux::open(session, &std::env::current_exe()?, strawpot).await
-    } else {
-        in_background(strawpot, &["supervise", &session.id])
-    }
+/// One of our own commands, for the same project and home, wherever it is run from.
+fn own_command(program: &Path, strawpot: &Orchestrator, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.arg("-C").arg(strawpot.project().root()).args(arguments).current_dir("/");
+    command.env("STRAWPOT_HOME", strawpot.home());
+    command
 }
 
 /// Runs one of our own commands, holding none of the caller's streams open.
 pub(super) fn in_background(strawpot: &Orchestrator, arguments: &[&str]) -> std::io::Result<()> {
-    let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.arg("-C").arg(strawpot.project().root()).args(arguments).current_dir("/");
-    command.env("STRAWPOT_HOME", strawpot.home());
+    let mut command =
+        tokio::process::Command::from(own_command(&std::env::current_exe()?, strawpot, arguments));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 

@@ -210,15 +210,12 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         {
             format!("sort that out and {merge}, or land the rest with {}", run("merge ID --allow-incomplete"))
         }
-        (
-            State::Kept,
-            Some(
-                Reason::IncompleteCapture
-                | Reason::TargetBusy
-                | Reason::LandFailed
-                | Reason::ChildOutstanding,
-            ),
-        ) => format!("once that is sorted out, {merge}"),
+        (State::Kept, Some(Reason::LandFailed)) => {
+            format!("once that is sorted out, {merge}; `--into` or `--merge-strategy` lands it another way")
+        }
+        (State::Kept, Some(Reason::IncompleteCapture | Reason::TargetBusy | Reason::ChildOutstanding)) => {
+            format!("once that is sorted out, {merge}")
+        }
         (State::Kept, _) if session.work.is_none() => format!("{resume} runs it again, {discard} removes it"),
         (State::Kept, _) if session.target.is_none() && session.snapshot.is_none() => {
             let (local, into) = (run("merge ID --merge-strategy local"), run("merge ID --into BRANCH"));

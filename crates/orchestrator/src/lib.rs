@@ -2,43 +2,53 @@
 //!
 //! Build an [`Orchestrator`] with the [`IsolationStrategy`]s you want, and call [`Orchestrator::start`].
 //! The library never prints or prompts: it tells a [`Frontend`] what happens, and asks it what to do.
+//! [`Orchestrator::events`] follows all of a project's sessions, whichever process runs them.
+
+#![warn(missing_docs)]
+
+// Each module imports only from those before it. docs/architecture.md says what each is for.
+mod model;
+
+mod project;
+
+mod config;
+
+mod environment;
+
+pub mod host;
+
+mod strategy;
+
+mod store;
+
+mod history;
+
+mod workspace;
 
 mod agent;
-mod config;
+
+mod landing;
+
+mod ops;
+
+mod api;
+
 #[cfg(feature = "conformance")]
 pub mod conformance;
-mod context;
-mod diagnosis;
-mod error;
-mod frontend;
-mod home;
-pub mod host;
-mod interrupt;
-mod landing;
-mod lifecycle;
-mod options;
-mod orchestrator;
-mod project;
-mod session;
-mod strategy;
-mod suggest;
 
-pub use config::{
-    ConfigProblem, ConfigValue, MergeStrategy, Sensitivity, Setting, SettingKind, Source, TeamTask,
-    read_json_settings,
+pub use api::{Builder, Events, Orchestrator};
+pub use config::{Sensitivity, Setting, SettingKind, TeamTask, read_json_settings};
+pub use environment::{
+    Created, Environment, Export, GitDirectory, Io, Process, ProcessId, ProcessSpec, Provisions, blocking,
 };
-pub use diagnosis::Diagnosis;
-pub use error::{Error, ErrorKind, Result};
-pub use frontend::{Choice, Event, Frontend, Notice, Review, Step, Stream};
-pub use interrupt::Interrupt;
-pub use lifecycle::exec::Executed;
-pub use lifecycle::gc::{Collected, Freed, Spared};
-pub use options::{AgentOptions, MergeOptions, RunOptions, StartOptions, Task};
-pub use orchestrator::{Builder, Orchestrator};
+pub use model::{
+    AgentOptions, AgentRun, Choice, Collected, ConfigProblem, ConfigValue, Error, ErrorKind, Event,
+    EventKind, Exit, Forecast, Freed, Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, Notice,
+    Protection, Reason, Result, Review, RunOptions, Session, SessionEvent, Source, Spared, StartOptions,
+    State, Step, StepKind, StrategyError, StrategyResult, Stream, Task,
+};
+pub use ops::diagnose::Diagnosis;
+pub use ops::exec::Executed;
 pub use project::Project;
-pub use session::{AgentRun, Forecast, Gap, Reason, Session, State};
-pub use strategy::{
-    Created, Environment, Exit, Export, GitDirectory, Io, IsolationStrategy, Process, ProcessId, ProcessSpec,
-    Protection, Provisions, StrategyError, StrategyResult, Sweep, blocking,
-};
+pub use strategy::{IsolationStrategy, Sweep};
 pub use strawpot_git::{FileStat, Oid, Operation};

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::assignment::key_path;
 use super::document::{Item, Node, parse_json};
-use super::layers::key_path;
-use super::{Layers, text};
-use crate::{Result, Source};
+use super::layers::Layers;
+use super::text;
+use crate::model::{Result, Source};
 
 /// Each key, and what we call it.
 const KEYS: &[(&str, &str)] = &[
@@ -38,7 +39,8 @@ impl ClaudeSettings {
             let mut assignment =
                 layers.schema.assign(&key_path(ours), value, Source::file(path, Some(line)))?;
             if let Value::Array(items) = &mut assignment.value {
-                let (list, mut seen) = (self.lists.entry(ours).or_default(), HashSet::new());
+                let list = self.lists.entry(ours).or_default();
+                let mut seen = HashSet::new();
                 list.append(items);
                 list.retain(|item| seen.insert(item.clone()));
                 items.clone_from(list);

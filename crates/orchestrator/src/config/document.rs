@@ -6,7 +6,7 @@ use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 use super::limits;
-use crate::{ConfigProblem, Source};
+use crate::model::{ConfigProblem, Source};
 
 const MAX_DEPTH: usize = 64;
 

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::schema::Schema;
-use super::{SettingKind, teams};
-use crate::context::Context;
+use super::schema::{Catalog, Schema, SettingKind};
+use super::teams;
 
 fn table() -> Value {
     json!({ "type": "object", "additionalProperties": false })
@@ -40,40 +39,36 @@ fn describe(kind: &SettingKind) -> Value {
                 )
             };
             let mut task = table();
-            (task["required"], task["properties"]) =
-                (json!(["name"]), teams::KEYS.iter().map(field).collect());
+            task["required"] = json!(["name"]);
+            task["properties"] = teams::KEYS.iter().map(field).collect();
             json!({ "type": "array", "items": task })
         }
     }
 }
 
-impl Context {
-    pub(crate) fn json_schema(&self) -> Value {
-        let mut root = table();
-        (root["$schema"], root["title"]) =
-            ("http://json-schema.org/draft-07/schema#".into(), "strawpot config".into());
-        for setting in Schema::new(self).settings {
-            let mut node = &mut root;
-            for (depth, key) in setting.path.iter().enumerate() {
-                node = if *key == "*" {
-                    &mut node["additionalProperties"]
-                } else {
-                    &mut node["properties"][*key]
-                };
-                if let ["roles", "*", shared] = setting.path[..=depth]
-                    && !matches!(shared, "prompt" | "read_only")
-                {
-                    *node = json!({ "$ref": format!("#/properties/{shared}") });
-                    break;
-                } else if depth + 1 == setting.path.len() {
-                    *node = describe(&setting.kind);
-                    node["description"] = setting.about.into();
-                    setting.default.iter().for_each(|default| node["default"] = default.clone());
-                } else if !node.is_object() {
-                    *node = table();
-                }
+/// The schema of every key, the strategies' included.
+pub(crate) fn generate(catalog: &Catalog) -> Value {
+    let mut root = table();
+    root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    root["title"] = "strawpot config".into();
+    for setting in Schema::new(catalog).settings {
+        let mut node = &mut root;
+        for (depth, key) in setting.path.iter().enumerate() {
+            node =
+                if *key == "*" { &mut node["additionalProperties"] } else { &mut node["properties"][*key] };
+            if let ["roles", "*", shared] = setting.path[..=depth]
+                && !matches!(shared, "prompt" | "read_only")
+            {
+                *node = json!({ "$ref": format!("#/properties/{shared}") });
+                break;
+            } else if depth + 1 == setting.path.len() {
+                *node = describe(&setting.kind);
+                node["description"] = setting.about.into();
+                setting.default.iter().for_each(|default| node["default"] = default.clone());
+            } else if !node.is_object() {
+                *node = table();
             }
         }
-        root
     }
+    root
 }

@@ -1,81 +1,21 @@
 //! Stacking the layers of config, later over earlier.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::assignment::{Assignment, key_path};
 use super::document::parse_toml;
+use super::resolved::Config;
 use super::schema::Schema;
-use super::{Config, secrets};
-use crate::context::Context;
-use crate::{ConfigProblem, Error, Result, StartOptions};
-
-/// Where a value came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Source {
-    Default,
-    File {
-        path: PathBuf,
-        line: Option<usize>,
-    },
-    Variable(String),
-    Flag(&'static str),
-    /// The frozen config of this session.
-    Session(String),
-}
-
-impl Source {
-    pub fn file(path: &Path, line: Option<usize>) -> Self {
-        Self::File { path: path.to_owned(), line }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => formatter.write_str("default"),
-            Self::File { path, line: Some(line) } => write!(formatter, "{}:{line}", path.display()),
-            Self::File { path, line: None } => write!(formatter, "{}", path.display()),
-            Self::Variable(name) => formatter.write_str(name),
-            Self::Flag(flag) => formatter.write_str(flag),
-            Self::Session(id) => write!(formatter, "session {id}"),
-        }
-    }
-}
-
-/// A setting with its value and origin.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ConfigValue {
-    pub key: String,
-    pub value: Value,
-    pub source: Source,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Assignment {
-    pub(super) path: Vec<String>,
-    pub(super) value: Value,
-    pub(super) source: Source,
-    pub(super) from_repository: bool,
-}
-
-impl Assignment {
-    pub(super) fn describe(&self) -> ConfigValue {
-        ConfigValue { key: self.path.join("."), value: self.value.clone(), source: self.source.clone() }
-    }
-}
-
-pub(super) fn key_path(dotted: &str) -> Vec<String> {
-    dotted.split('.').map(str::to_owned).collect()
-}
+use super::secrets;
+use super::sources::ConfigSources;
+use crate::model::{ConfigProblem, ConfigValue, Error, Notice, Result, Source, StartOptions};
 
 /// Every assignment that was made, in order.
 pub(crate) struct Layers<'a> {
-    pub(super) context: &'a Context,
+    pub(super) sources: ConfigSources<'a>,
     pub(super) schema: Schema,
     pub(super) assignments: Vec<Assignment>,
     /// Role files that could not be read. Each is an error only if its role is asked for.
@@ -83,8 +23,8 @@ pub(crate) struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    pub(super) fn defaults(context: &'a Context) -> Result<Self> {
-        let schema = Schema::new(context);
+    pub(super) fn defaults(sources: ConfigSources<'a>) -> Result<Self> {
+        let schema = Schema::new(&sources.inputs.catalog);
         let mut assignments = Vec::new();
         for setting in &schema.settings {
             if let Some(default) = &setting.default {
@@ -95,17 +35,17 @@ impl<'a> Layers<'a> {
                 )?);
             }
         }
-        for text in &context.defaults {
+        for text in &sources.inputs.defaults {
             assignments.extend(
                 schema.assignments(&[], parse_toml(Path::new("defaults"), text)?, &|_| Source::Default)?,
             );
         }
-        Ok(Self { context, schema, assignments, broken_roles: BTreeMap::new() })
+        Ok(Self { sources, schema, assignments, broken_roles: BTreeMap::new() })
     }
 
     /// A session's frozen config, as the only layer over the defaults.
-    pub(crate) fn from_frozen(context: &'a Context, id: &str, config: &Config) -> Result<Self> {
-        let mut layers = Self::defaults(context)?;
+    pub(crate) fn from_frozen(sources: ConfigSources<'a>, id: &str, config: &Config) -> Result<Self> {
+        let mut layers = Self::defaults(sources)?;
         let mut pending = vec![(
             Vec::new(),
             serde_json::to_value(config).map_err(|error| Error::Internal(error.to_string()))?,
@@ -127,7 +67,7 @@ impl<'a> Layers<'a> {
 
     /// Adds `STRAWPOT_*` variables. Those without `__` that name no key are the ones we export to agents.
     pub(crate) fn with_variables(mut self) -> Result<Self> {
-        for (name, value) in &self.context.variables {
+        for (name, value) in &self.sources.inputs.variables {
             let Some(key) = name.strip_prefix("STRAWPOT_").filter(|_| !value.is_empty()) else { continue };
             let path = key_path(&key.to_lowercase().replace("__", "."));
             if path.len() == 1 && self.schema.find(&path).is_none() {
@@ -144,6 +84,40 @@ impl<'a> Layers<'a> {
         Ok(self)
     }
 
+    /// Adds the settings of the role `name` as a layer.
+    pub(crate) fn with_role(mut self, name: Option<&str>) -> Result<Self> {
+        let Some(name) = name else { return Ok(self) };
+        if let Some(problem) = self.broken_roles.remove(name) {
+            return Err(problem.into());
+        }
+        // A file that cannot be read may well have given itself this name.
+        if !self
+            .assignments
+            .iter()
+            .any(|assignment| assignment.path.starts_with(&["roles".to_owned(), name.to_owned()]))
+        {
+            for problem in self.broken_roles.values() {
+                self.sources
+                    .project
+                    .reporter
+                    .notice(Notice::Trouble { action: "read a role".to_owned(), cause: problem.to_string() });
+            }
+        }
+        let mut layer = Vec::new();
+        for assignment in &self.assignments {
+            if let [table, role, key @ ..] = assignment.path.as_slice()
+                && (table.as_str(), role.as_str()) == ("roles", name)
+                && self.schema.find(key).is_some()
+            {
+                // Trust is decided on the role's own keys, so the copies do not count again.
+                layer.push(Assignment { path: key.to_vec(), from_repository: false, ..assignment.clone() });
+            }
+        }
+        self.assignments.extend(layer);
+        Ok(self)
+    }
+
+    /// Adds what the caller asked for, which overrides all else.
     pub(crate) fn with_flags(mut self, options: &StartOptions) -> Result<Self> {
         let list = |items: &[String]| (!items.is_empty()).then(|| items.into());
         let flags: [(_, _, Option<Value>); _] = [
@@ -167,6 +141,7 @@ impl<'a> Layers<'a> {
         Ok(self)
     }
 
+    /// Gives each key its last value.
     pub(crate) fn resolve(&self) -> Result<Config> {
         let mut tree = Value::Null;
         for Assignment { path, value, .. } in &self.assignments {
@@ -182,16 +157,16 @@ impl<'a> Layers<'a> {
     }
 
     /// The assignment in force for each key.
-    pub(super) fn winners(&self) -> BTreeMap<&[String], &Assignment> {
+    pub(super) fn in_force(&self) -> BTreeMap<&[String], &Assignment> {
         self.assignments.iter().map(|assignment| (assignment.path.as_slice(), assignment)).collect()
     }
 
-    pub(super) fn winner(&self, path: &[String]) -> Option<&Assignment> {
+    pub(super) fn last_for(&self, path: &[String]) -> Option<&Assignment> {
         self.assignments.iter().rfind(|assignment| assignment.path == path)
     }
 
     pub(crate) fn source_of(&self, key: &str) -> Source {
-        self.winner(&key_path(key)).map_or(Source::Default, |assignment| assignment.source.clone())
+        self.last_for(&key_path(key)).map_or(Source::Default, |assignment| assignment.source.clone())
     }
 
     /// The files that set anything, in order.

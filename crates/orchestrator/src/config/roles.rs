@@ -1,15 +1,16 @@
-//! Roles from Markdown files with YAML frontmatter, and putting a role's settings into force.
+//! Roles from Markdown files with YAML frontmatter.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::layers::{Assignment, key_path};
+use super::assignment::{Assignment, key_path};
+use super::layers::Layers;
 use super::limits::{self, LONGEST_VALUE};
-use super::validate::bare;
-use super::{Layers, text};
-use crate::{ConfigProblem, Protection, Result, Source};
+use super::text;
+use super::values::bare;
+use crate::model::{ConfigProblem, Protection, Source};
 
 const EDITING_TOOLS: &[&str] = &["edit", "write", "multiedit", "notebookedit", "*"];
 
@@ -38,7 +39,7 @@ pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path, owner: Owner) 
         Ok(true)
     });
     let configured =
-        layers.winner(&key_path("isolation")).and_then(|assignment| protection(layers, &assignment.value));
+        layers.last_for(&key_path("isolation")).and_then(|assignment| protection(layers, &assignment.value));
     for file in files {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         match read_role(layers, &file, &stem, owner, configured) {
@@ -49,7 +50,7 @@ pub(super) fn read_folder(layers: &mut Layers<'_>, folder: &Path, owner: Owner) 
 }
 
 fn protection(layers: &Layers<'_>, isolation: &Value) -> Option<Protection> {
-    layers.context.protection(isolation.as_str()?)
+    layers.sources.inputs.catalog.protection(isolation.as_str()?)
 }
 
 /// `configured` is what the isolation of the layers so far protects.
@@ -160,39 +161,4 @@ fn tool_names(value: &Value) -> Vec<String> {
         .map(|name| name.split('(').next().unwrap_or_default().to_lowercase())
         .filter(|name| !name.is_empty())
         .collect()
-}
-
-impl Layers<'_> {
-    /// Adds the settings of the role `name` as a layer.
-    pub(crate) fn with_role(mut self, name: Option<&str>) -> Result<Self> {
-        let Some(name) = name else { return Ok(self) };
-        if let Some(problem) = self.broken_roles.remove(name) {
-            return Err(problem.into());
-        }
-        // A file that cannot be read may well have given itself this name.
-        if !self
-            .assignments
-            .iter()
-            .any(|assignment| assignment.path.starts_with(&["roles".to_owned(), name.to_owned()]))
-        {
-            for problem in self.broken_roles.values() {
-                self.context.notice(crate::Notice::Trouble {
-                    action: "read a role".to_owned(),
-                    cause: problem.to_string(),
-                });
-            }
-        }
-        let mut layer = Vec::new();
-        for assignment in &self.assignments {
-            if let [table, role, key @ ..] = assignment.path.as_slice()
-                && (table.as_str(), role.as_str()) == ("roles", name)
-                && self.schema.find(key).is_some()
-            {
-                // Trust is decided on the role's own keys, so the copies do not count again.
-                layer.push(Assignment { path: key.to_vec(), from_repository: false, ..assignment.clone() });
-            }
-        }
-        self.assignments.extend(layer);
-        Ok(self)
-    }
 }

@@ -1,9 +1,10 @@
 //! Every key that the config has.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
-use crate::MergeStrategy;
-use crate::context::{AUTO, Context};
+use crate::model::{MergeStrategy, Protection};
 
 /// One config key.
 #[derive(Clone, Debug)]
@@ -100,21 +101,53 @@ fn is_not_empty(text: &str) -> Result<(), String> {
     if text.is_empty() { Err("must not be empty".to_owned()) } else { Ok(()) }
 }
 
+/// The value of `isolation` that takes the first strategy that the host can provide.
+pub(crate) const AUTO: &str = "auto";
+
+/// What config needs to know about the registered strategies.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    /// The first is the default.
+    pub(crate) strategies: Vec<StrategyFacts>,
+    /// The strategies that [`AUTO`] tries, in order.
+    pub(crate) automatic: Vec<&'static str>,
+}
+
+/// The answers of one [`IsolationStrategy`](crate::IsolationStrategy) to its methods of the same names.
+pub(crate) struct StrategyFacts {
+    pub(crate) name: &'static str,
+    pub(crate) protection: Protection,
+    pub(crate) settings: Vec<Setting>,
+    pub(crate) obeys_files_of: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+}
+
+impl Catalog {
+    pub(super) fn find(&self, name: &str) -> Option<&StrategyFacts> {
+        self.strategies.iter().find(|strategy| strategy.name == name)
+    }
+
+    /// What an `isolation` setting promises: for `auto`, no more than its last resort.
+    pub(crate) fn protection(&self, isolation: &str) -> Option<Protection> {
+        let name = if isolation == AUTO { self.automatic.last()? } else { isolation };
+        self.find(name).map(|strategy| strategy.protection)
+    }
+}
+
+/// Our own keys, and those of the strategies.
 pub(super) struct Schema {
     pub(super) settings: Vec<Setting>,
 }
 
 impl Schema {
-    /// The first strategy is the default one.
-    pub(super) fn new(context: &Context) -> Self {
+    pub(super) fn new(catalog: &Catalog) -> Self {
         use Sensitivity::{Always, IfLessIsolated, IfLowered, IfOff, Never, OneOf};
         use SettingKind::{
             Arguments, Choice, Command, Count, Duration, Flag, Folders, Template, Text, Texts, Variables,
         };
 
-        let strategies = &context.strategies;
-        let mut names: Vec<_> = strategies.iter().map(|strategy| strategy.name()).collect();
-        names.extend(context.automatic.first().map(|_| AUTO));
+        let strategies = &catalog.strategies;
+        let mut names: Vec<_> = strategies.iter().map(|strategy| strategy.name).collect();
+        names.extend(catalog.automatic.first().map(|_| AUTO));
         let pr_command =
             ["gh", "pr", "create", "--fill", "--base", "{base_branch}", "--head", "{session_branch}"];
         let mut settings = vec![
@@ -153,7 +186,7 @@ impl Schema {
             Setting::new("worktree.include", Texts, Never).about("Ignored files and folders to copy into each session, in gitignore syntax.").with_default(json!([])),
         ];
         for strategy in strategies {
-            settings.extend(strategy.settings().iter().map(|setting| setting.under(&[strategy.name()])));
+            settings.extend(strategy.settings.iter().map(|setting| setting.under(&[strategy.name])));
         }
         let in_roles: Vec<_> = settings
             .iter()

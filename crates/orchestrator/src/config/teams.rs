@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::layers::Assignment;
-use super::validate::{Wrong, bare, texts, wrong};
-use super::{Config, Layers};
-use crate::session::name::{check_id, tame};
-use crate::suggest::nearest;
-use crate::{ConfigProblem, Error, Result};
+use super::assignment::Assignment;
+use super::layers::Layers;
+use super::resolved::Config;
+use super::values::{Wrong, bare, texts, wrong};
+use crate::model::name::{check_id, to_id_part};
+use crate::model::{ConfigProblem, Error, Result, nearest};
 
 pub(super) const KEYS: &[&str] = &["name", "role", "agent", "task", "command", "after"];
 const MOST_TASKS: usize = 200;
@@ -80,33 +80,31 @@ fn normalize_task(task: &Value) -> std::result::Result<Value, Wrong> {
     }
 }
 
-impl Layers<'_> {
-    /// The definition in force for each team, by its name as [`tame`] spells it.
-    fn teams(&self) -> BTreeMap<String, &Assignment> {
-        self.team_definitions().map(|team| (tame(&team.path[1]), team)).collect()
-    }
+/// The definition in force for each team, by its name as [`to_id_part`] spells it.
+fn by_name<'a>(layers: &'a Layers<'_>) -> BTreeMap<String, &'a Assignment> {
+    definitions(layers).map(|team| (to_id_part(&team.path[1]), team)).collect()
+}
 
-    fn team_definitions(&self) -> impl Iterator<Item = &Assignment> {
-        self.assignments.iter().filter(|assignment| assignment.path[0] == "teams")
-    }
+fn definitions<'a>(layers: &'a Layers<'_>) -> impl Iterator<Item = &'a Assignment> {
+    layers.assignments.iter().filter(|assignment| assignment.path[0] == "teams")
+}
 
-    /// Fails unless every team could run.
-    pub(crate) fn check_teams(&self, config: &Config) -> Result<()> {
-        self.teams().values().try_for_each(|team| runnable(&team.path[1], team, config).map(drop))
-    }
+/// Fails unless every team could run.
+pub(crate) fn check_all(layers: &Layers<'_>, config: &Config) -> Result<()> {
+    by_name(layers).values().try_for_each(|team| runnable(&team.path[1], team, config).map(drop))
+}
 
-    /// The team's tasks, each after those that it waits for, and otherwise as written.
-    pub(crate) fn runnable_team(&self, name: &str, config: &Config) -> Result<Vec<TeamTask>> {
-        let Some(found) = self.teams().remove(&tame(name)) else {
-            let known: Vec<_> = self.team_definitions().map(|team| team.path[1].clone()).collect();
-            return Err(Error::UnknownTeam {
-                name: name.to_owned(),
-                nearest: nearest(name, known.iter().map(String::as_str)),
-                known,
-            });
-        };
-        runnable(name, found, config)
-    }
+/// The team's tasks, each after those that it waits for, and otherwise as written.
+pub(crate) fn tasks_of(layers: &Layers<'_>, name: &str, config: &Config) -> Result<Vec<TeamTask>> {
+    let Some(found) = by_name(layers).remove(&to_id_part(name)) else {
+        let known: Vec<_> = definitions(layers).map(|team| team.path[1].clone()).collect();
+        return Err(Error::UnknownTeam {
+            name: name.to_owned(),
+            nearest: nearest(name, known.iter().map(String::as_str)),
+            known,
+        });
+    };
+    runnable(name, found, config)
 }
 
 /// The tasks in order, if `config` has every role and agent that they name.
@@ -114,7 +112,7 @@ fn runnable(name: &str, team: &Assignment, config: &Config) -> Result<Vec<TeamTa
     let tasks = in_order(name, team)?;
     for task in &tasks {
         config.role(task.role.as_deref())?;
-        task.agent.as_deref().map(|agent| crate::agent::find(config, agent)).transpose()?;
+        task.agent.as_deref().map(|agent| config.find_agent(agent)).transpose()?;
     }
     Ok(tasks)
 }
@@ -129,12 +127,12 @@ fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
     }
     let mut names = BTreeMap::new();
     for task in &waiting {
-        if check_id(&format!("x{}", tame(&task.name))).is_err() {
+        if check_id(&format!("x{}", to_id_part(&task.name))).is_err() {
             return Err(
                 problem(format!("has a task named {:?}; use letters, digits, - and _", task.name)).into()
             );
         }
-        if names.insert(tame(&task.name), task.name.clone()).is_some() {
+        if names.insert(to_id_part(&task.name), task.name.clone()).is_some() {
             return Err(problem(format!("has two tasks named `{}`", task.name)).into());
         }
     }
@@ -144,10 +142,11 @@ fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
                 let problem = problem(format!("has no task `{earlier}`, which `{}` comes after", task.name));
                 problem.suggesting(nearest(earlier, names.values().map(String::as_str)))
             };
-            *earlier = names.get(&tame(earlier)).ok_or_else(unknown)?.clone();
+            *earlier = names.get(&to_id_part(earlier)).ok_or_else(unknown)?.clone();
         }
     }
-    let (mut ordered, mut done) = (Vec::new(), BTreeSet::new());
+    let mut ordered = Vec::new();
+    let mut done = BTreeSet::new();
     while !waiting.is_empty() {
         let is_ready = |task: &TeamTask| task.after.iter().all(|earlier| done.contains(earlier));
         match waiting.iter().position(is_ready) {
@@ -165,7 +164,8 @@ fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
 
 /// Each of `stuck` waits for another of them, so following them must come round.
 fn cycle(stuck: &[TeamTask]) -> Vec<&str> {
-    let (mut path, mut current) = (Vec::new(), stuck.first());
+    let mut path = Vec::new();
+    let mut current = stuck.first();
     while let Some(task) = current {
         let seen = path.iter().position(|name| *name == task.name);
         path.push(task.name.as_str());

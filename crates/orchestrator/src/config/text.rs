@@ -7,7 +7,7 @@ use std::path::Path;
 use strawpot_fs::open_regular;
 
 use super::limits::{self, LARGEST_FILE};
-use crate::{ConfigProblem, Source};
+use crate::model::{ConfigProblem, Source};
 
 /// The file's text with Unix line ends, or `None` if there is no such file. A pipe or a device is refused.
 pub(super) fn read(path: &Path) -> Result<Option<String>, ConfigProblem> {
@@ -42,25 +42,14 @@ fn read_opened(path: &Path, opened: io::Result<File>) -> Result<Option<String>, 
         }
         Ok(_) => {}
     }
-    let text = decode(&bytes).map_err(|line| {
-        problem(line, "this is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned())
-    })?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    // A byte order mark decides the encoding. Without one, the text must be UTF-8.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let is_wrong =
+        |line: &str| line.contains('\0') || (is_malformed && line.contains(char::REPLACEMENT_CHARACTER));
+    if let Some(index) = text.lines().position(is_wrong) {
+        let message = "this is not UTF-8 or UTF-16 text; save the file as UTF-8";
+        return Err(problem(Some(index + 1), message.to_owned()));
+    }
+    let text = text.replace("\r\n", "\n");
     Ok(Some(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
-}
-
-/// The error is the line where decoding failed, if that is known.
-fn decode(bytes: &[u8]) -> Result<String, Option<usize>> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => {
-            let line = |offset| Some(1 + bytes.iter().take(offset).filter(|byte| **byte == b'\n').count());
-            let text = str::from_utf8(bytes).map_err(|error| line(error.valid_up_to()))?;
-            return text.find('\0').map_or_else(|| Ok(text.to_owned()), |offset| Err(line(offset)));
-        }
-    };
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok();
-    text.filter(|text| odd.is_empty() && !text.contains('\0')).ok_or(None)
 }

@@ -4,11 +4,12 @@ use std::path::{Component, Path};
 
 use serde_json::Value;
 
+use super::assignment::Assignment;
 use super::document::{Item, Node};
-use super::layers::Assignment;
-use super::schema::Schema;
-use crate::suggest::nearest;
-use crate::{ConfigProblem, SettingKind, Source};
+use super::schema::{Schema, SettingKind};
+use super::teams;
+use super::values::{Wrong, bare, texts, wrong};
+use crate::model::{ConfigProblem, Source, nearest};
 
 impl Schema {
     /// Turns the `items` of the table at `table` into assignments. `source` gives a line its origin.
@@ -88,20 +89,6 @@ impl Schema {
     }
 }
 
-pub(super) struct Wrong {
-    pub(super) expected: String,
-    pub(super) nearest: Option<String>,
-}
-
-/// A key without what does not matter in it: case, dashes and underscores.
-pub(super) fn bare(key: &str) -> String {
-    key.replace(['-', '_'], "").trim().to_lowercase()
-}
-
-pub(super) fn wrong(expected: impl Into<String>) -> Wrong {
-    Wrong { expected: expected.into(), nearest: None }
-}
-
 fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
     let word = match &value {
         Value::String(text) => text.trim().to_lowercase(),
@@ -151,25 +138,13 @@ fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
             }
             _ => split(text()?).map(Value::from),
         },
-        SettingKind::Tasks => super::teams::normalize(&value),
+        SettingKind::Tasks => teams::normalize(&value),
         SettingKind::Variables => variables(&value).map(Value::from),
     }
 }
 
 fn split(line: &str) -> Result<Vec<String>, Wrong> {
     shell_words::split(line).map_err(|_| wrong("has a quote that is never closed"))
-}
-
-/// A list of strings; one string stands for a list of one.
-pub(super) fn texts(value: &Value) -> Result<Vec<String>, Wrong> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    let text = |item: &Value| item.as_str().filter(|text| !text.contains('\0')).map(str::to_owned);
-    items
-        .iter()
-        .map(|item| {
-            text(item).ok_or_else(|| wrong(format!("must be a list of text in quotes, and {item} is not")))
-        })
-        .collect()
 }
 
 /// `./pkg/a/` and `pkg\a` both become `pkg/a`.

@@ -12,11 +12,11 @@ use std::process::Command;
 use nix::unistd::Pid;
 use sha2::{Digest, Sha256};
 
+use super::descriptor;
 use super::lineage::{Lineage, Shows};
 use super::roster::Roster;
-use super::table::Entry;
-use super::{descriptor, table};
-use crate::Environment;
+use super::table::{self, Entry};
+use crate::environment::Environment;
 
 const VARIABLE: &str = "STRAWPOT_ENVIRONMENT";
 

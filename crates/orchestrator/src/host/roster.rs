@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use nix::unistd::Pid;
 
-use crate::Environment;
+use crate::environment::Environment;
 
 /// A process's id and its birth, which no later process shares.
 pub(super) type Identity = (Pid, String);

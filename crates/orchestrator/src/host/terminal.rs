@@ -15,7 +15,7 @@ use rustix::process::{WaitId, WaitIdOptions, waitid};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
-use crate::Exit;
+use crate::model::Exit;
 
 pub(super) struct Foreground {
     child_changed: tokio::signal::unix::Signal,

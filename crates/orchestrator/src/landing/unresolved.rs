@@ -2,110 +2,113 @@
 
 use std::path::PathBuf;
 
-use strawpot_git::Authorship;
+use strawpot_git::{Authorship, Repository};
 
-use crate::session::Held;
-use crate::{Error, Gap, Result};
+use crate::history::message::Messages;
+use crate::history::refs::WorkRefs;
+use crate::model::{Gap, Result};
+use crate::store::format::Repair;
+use crate::store::{LockedSession, Record};
+use crate::workspace::changes::LiveChanges;
 
-impl Held<'_> {
-    /// The files that still have markers of a merge that we handed over. Once there are none, that
-    /// merge and what followed become one commit, so that no marker reaches history either.
-    pub(crate) fn unresolved(&mut self) -> Result<Vec<PathBuf>> {
-        let (repository, work) = (self.repository()?, self.record.work()?);
-        if self.record.repair.marked.is_empty() {
-            let own = self.markers_of_own_merge()?;
-            return if own.is_empty() { self.inherited_markers() } else { Ok(own) };
-        }
-        let merge = self.record.repair.merge.filter(|merge| repository.has_object(*merge));
-        let sides = merge.map_or_else(
-            || Ok::<_, Error>(vec![self.record.start_point()?]),
-            |merge| Ok(repository.read_commit(merge)?.parents),
-        )?;
-        let left = repository.files_with_markers(work, &sides, &self.record.repair.marked)?;
-        if !left.is_empty() {
-            return Ok(left);
-        }
-        if let Some(merge) = merge.filter(|merge| *merge != work)
-            && repository.contains(work, merge)?
-        {
-            let whole = repository.commit(
-                repository.tree_of(work)?,
-                &sides,
-                &self.record.merge_message(None),
-                Authorship::Safekeeping,
-            )?;
-            self.record.captured.drafts.push(whole);
-            self.adopt(whole, Some(whole), &[])?;
-        }
-        let repair = &mut self.record.repair;
-        (repair.marked, repair.merge, repair.resolved) = (Vec::new(), None, true);
-        Ok(Vec::new())
+/// The files of the work that have conflict markers. Once a merge that we handed to the agent has none
+/// left, that merge and what followed become one commit, so that no marker reaches history either.
+pub(crate) fn files_with_markers(
+    repository: &Repository,
+    work_refs: &WorkRefs<'_>,
+    session: &mut LockedSession,
+) -> Result<Vec<PathBuf>> {
+    let record = &session.record;
+    if record.repair.marked.is_empty() {
+        let own = markers_of_own_merge(repository, record)?;
+        return if own.is_empty() { inherited_markers(repository, record) } else { Ok(own) };
     }
-
-    /// Whoever merged or rebased in the environment may have committed the markers. Only files that
-    /// the target brought along count, since others may have such lines on purpose.
-    fn markers_of_own_merge(&self) -> Result<Vec<PathBuf>> {
-        let (repository, base, work) = (self.repository()?, self.record.base()?, self.record.work()?);
-        let Some((_, tip)) = self.target_tip()? else { return Ok(Vec::new()) };
-        let Some(merged_in) =
-            repository.merge_base(tip, work)?.filter(|shared| ![base, work].contains(shared))
-        else {
-            return Ok(Vec::new());
-        };
-        let brought = repository.diff_trees(repository.tree_of(base)?, repository.tree_of(merged_in)?)?;
-        let mut marked = repository.files_with_markers(work, &[merged_in, base], &[])?;
-        let own = repository.diff_trees(repository.tree_of(merged_in)?, repository.tree_of(work)?)?;
-        let was_brought = |path: &PathBuf| brought.iter().any(|change| change.path == *path);
-        let may_be_renamed = own.iter().any(|change| change.after.is_none() && was_brought(&change.path));
-        marked.retain(|path| may_be_renamed || was_brought(path));
-        Ok(marked)
+    let work = record.work()?;
+    let merge = record.repair.merge.filter(|merge| repository.has_object(*merge));
+    let sides = match merge {
+        Some(merge) => repository.read_commit(merge)?.parents,
+        None => vec![record.start_point()?],
+    };
+    let still_marked = repository.files_with_markers(work, &sides, &record.repair.marked)?;
+    if !still_marked.is_empty() {
+        return Ok(still_marked);
     }
+    if let Some(merge) = merge.filter(|merge| *merge != work)
+        && repository.contains(work, merge)?
+    {
+        let message = Messages::new(record, None).for_merge();
+        let whole =
+            repository.commit(repository.tree_of(work)?, &sides, &message, Authorship::Safekeeping)?;
+        session.record.captured.drafts.push(whole);
+        work_refs.set_work(session, whole)?;
+    }
+    let repair = &mut session.record.repair;
+    repair.marked.clear();
+    repair.merge = None;
+    repair.resolved = true;
+    Ok(Vec::new())
+}
 
-    /// The base may be the branch of a session that is held amid its repair.
-    fn inherited_markers(&self) -> Result<Vec<PathBuf>> {
-        let (repository, base, work) = (self.repository()?, self.record.base()?, self.record.work()?);
-        let tip = self.record.target_tip(repository)?;
-        let Some(tip) = tip.filter(|tip| *tip != base && self.record.start_point().ok() != Some(work)) else {
-            return Ok(Vec::new());
-        };
-        let shared = repository.merge_base(tip, work)?;
-        match shared {
-            Some(shared) if shared != base && !repository.contains(shared, base)? => {
-                Ok(repository.files_with_our_markers(shared, work)?)
-            }
-            _ => Ok(Vec::new()),
+/// Whoever merged or rebased in the environment may have committed the markers. Only files that
+/// the target brought along count, since others may have such lines on purpose.
+fn markers_of_own_merge(repository: &Repository, record: &Record) -> Result<Vec<PathBuf>> {
+    let base = record.base()?;
+    let work = record.work()?;
+    let Some(tip) = record.target_tip(repository)? else { return Ok(Vec::new()) };
+    let Some(merged_in) = repository.merge_base(tip, work)?.filter(|shared| ![base, work].contains(shared))
+    else {
+        return Ok(Vec::new());
+    };
+    let brought = repository.changed_paths(repository.tree_of(base)?, repository.tree_of(merged_in)?)?;
+    let own = repository.diff_trees(repository.tree_of(merged_in)?, repository.tree_of(work)?)?;
+    let may_be_renamed = own.iter().any(|change| change.after.is_none() && brought.contains(&change.path));
+    let mut marked = repository.files_with_markers(work, &[merged_in, base], &[])?;
+    marked.retain(|path| may_be_renamed || brought.contains(path));
+    Ok(marked)
+}
+
+/// The base may be the branch of a session that is parked amid its repair.
+fn inherited_markers(repository: &Repository, record: &Record) -> Result<Vec<PathBuf>> {
+    let base = record.base()?;
+    let tip = record.target_tip(repository)?.filter(|tip| *tip != base);
+    let (Some(tip), Some(work)) = (tip, record.own_work()) else { return Ok(Vec::new()) };
+    match repository.merge_base(tip, work)? {
+        Some(shared) if shared != base && !repository.contains(shared, base)? => {
+            Ok(repository.files_with_our_markers(shared, work)?)
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The conflicts that no marker shows, as in a binary or deleted file, and that nobody has touched.
+pub(crate) fn untouched_without_markers(
+    repository: &Repository,
+    changes: &LiveChanges<'_>,
+    record: &Record,
+) -> Result<Vec<PathBuf>> {
+    let Repair { marked, written, .. } = &record.repair;
+    let Some(written) = written.filter(|tree| !marked.is_empty() && repository.has_object(*tree)) else {
+        return Ok(Vec::new());
+    };
+    let edited = repository.changed_paths(written, changes.of(record)?.after)?;
+    let with_markers = repository.files_with_markers(written, &[record.start_point()?], marked)?;
+    Ok(marked
+        .iter()
+        .filter(|path| !with_markers.contains(path) && !edited.contains(*path))
+        .cloned()
+        .collect())
+}
+
+/// For work that was captured amid a conflict: a new environment has the markers, but nothing
+/// else that would tell of the conflict.
+pub(crate) fn remember_markers(repository: &Repository, record: &mut Record) -> Result<()> {
+    let work = record.work()?;
+    if record.captured.gaps.iter().any(Gap::taints_work) && record.captured.drafts.contains(&work) {
+        let marked = repository.files_with_markers(work, &repository.read_commit(work)?.parents, &[])?;
+        if !marked.is_empty() && record.repair.marked.is_empty() {
+            record.repair.marked = marked;
+            record.repair.merge = Some(work);
         }
     }
-
-    /// The conflicts that no marker shows, as in a binary or deleted file, and that nobody has touched.
-    pub(crate) fn passed_over(&self) -> Result<Vec<PathBuf>> {
-        let (repository, repair) = (self.repository()?, &self.record.repair);
-        let Some(written) =
-            repair.written.filter(|tree| !repair.marked.is_empty() && repository.has_object(*tree))
-        else {
-            return Ok(Vec::new());
-        };
-        let now = self.context.changed_trees(&self.record, true)?.1;
-        let (edited, shown) = (
-            repository.diff_trees(written, now)?,
-            repository.files_with_markers(written, &[self.record.start_point()?], &repair.marked)?,
-        );
-        let is_passed_over =
-            |path: &&PathBuf| !shown.contains(path) && edited.iter().all(|edit| edit.path != **path);
-        Ok(repair.marked.iter().filter(is_passed_over).cloned().collect())
-    }
-
-    /// For work that was captured amid a conflict: a new environment has the markers, but nothing
-    /// else that would tell of it.
-    pub(crate) fn remember_markers(&mut self) -> Result<()> {
-        let (repository, work) = (self.repository()?, self.record.work()?);
-        let captured = &self.record.captured;
-        if captured.gaps.iter().any(Gap::taints_work) && captured.drafts.contains(&work) {
-            let marked = repository.files_with_markers(work, &repository.read_commit(work)?.parents, &[])?;
-            if !marked.is_empty() && self.record.repair.marked.is_empty() {
-                (self.record.repair.marked, self.record.repair.merge) = (marked, Some(work));
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }

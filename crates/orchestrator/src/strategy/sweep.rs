@@ -1,10 +1,11 @@
+//! A strategy's part in `gc`.
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::context::Context;
-use crate::session::Stage;
-use crate::session::store::names_in;
-use crate::{StrategyError, StrategyResult, blocking};
+use crate::environment::blocking;
+use crate::model::{Result, StrategyError, StrategyResult};
 
 /// What `gc` gives a strategy, so that it can free what no session needs.
 #[non_exhaustive]
@@ -13,7 +14,7 @@ pub struct Sweep {
     pub store: PathBuf,
     /// Report, but free nothing.
     pub dry_run: bool,
-    pub(crate) context: Context,
+    pub(crate) list_environments: Arc<dyn Fn() -> Result<BTreeSet<String>> + Send + Sync>,
 }
 
 impl Sweep {
@@ -21,17 +22,7 @@ impl Sweep {
     /// cannot be read. A record is saved first, so what was listed *before* this call and is not
     /// named by it belongs to no session.
     pub async fn environments(&self) -> StrategyResult<BTreeSet<String>> {
-        let context = self.context.clone();
-        blocking(move || {
-            let mut names = BTreeSet::new();
-            for key in names_in(&context.home.sessions()).map_err(StrategyError::other)? {
-                if let Some(record) = context.load(&key).map_err(StrategyError::other)? {
-                    names.extend((record.stage != Stage::Gone).then_some(record.environment.name));
-                    names.extend(record.verify_environment.map(|environment| environment.name));
-                }
-            }
-            Ok(names)
-        })
-        .await
+        let list = self.list_environments.clone();
+        blocking(move || list().map_err(StrategyError::other)).await
     }
 }

@@ -1,0 +1,139 @@
+//! Passing an unattended process's output on, and logging it, in constant memory.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::environment::Io;
+use crate::model::{Frontend, Stream};
+use crate::store::log::{Log, LogWriter};
+
+const TAIL_BYTES: usize = 4096;
+
+/// This shell waits for its input to end, as happens if we die, and then logs in our place. Without it the
+/// agent's next write would kill the agent too. Its stdout and stderr slots hold the pipes' read ends.
+/// It cannot start a new log, so at twice the limit it goes on reading and drops the rest.
+const STANDBY: &str = r#"read -r _; exec 3<&1 4<&2 >>"$0" 2>/dev/null; trap '' XFSZ; ulimit -f 65536
+    log() { cat || cat >/dev/null; }; log <&3 & log <&4"#;
+
+/// What the frontend gets of the output. The log gets all of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Show {
+    /// Each stream as what it is.
+    Both,
+    /// All as status, because stdout is for the command's own answer.
+    AsStatus,
+    Nothing,
+}
+
+/// A thread that reads a process's output, and a shell that takes over from it if we die.
+pub(super) struct Pump {
+    /// Returns the end of the output, and whether both pipes have ended.
+    thread: JoinHandle<(Vec<u8>, bool)>,
+    /// Closing this tells the thread to stop.
+    finish: PipeWriter,
+    standby: Child,
+}
+
+impl Pump {
+    /// Also returns the pipes to give to the process.
+    pub(super) fn start(
+        log: &Log,
+        frontend: Arc<dyn Frontend>,
+        show: Show,
+        inherit_stdin: bool,
+    ) -> io::Result<(Self, Io)> {
+        let (from_stdout, stdout) = io::pipe()?;
+        let (from_stderr, stderr) = io::pipe()?;
+        let (finishing, finish) = io::pipe()?;
+        let mut sink = Sink { log: log.writer(), tail: Vec::new(), frontend, show };
+        let mut standby = Command::new("/bin/sh");
+        standby
+            .args(["-c", STANDBY])
+            .arg(&log.path)
+            .current_dir("/")
+            .process_group(0)
+            .stdin(std::process::Stdio::piped());
+        let standby = standby.stdout(from_stdout.try_clone()?).stderr(from_stderr.try_clone()?).spawn()?;
+        let thread = std::thread::Builder::new().spawn(move || {
+            let ended =
+                sink.drain(vec![(Stream::Stdout, from_stdout), (Stream::Stderr, from_stderr)], &finishing);
+            (sink.tail, ended)
+        })?;
+        Ok((Self { thread, finish, standby }, Io::Pipes { inherit_stdin, stdout, stderr }))
+    }
+
+    /// Passes on what is left and returns the end of the output. If something still holds the
+    /// pipes, such as a server that `setup` started, the standby goes on logging for it.
+    pub(super) fn finish(self) -> String {
+        let Self { thread, finish, mut standby } = self;
+        drop(finish);
+        let (tail, ended) = thread.join().unwrap_or_default();
+        if ended {
+            let _ = standby.kill();
+            let _ = standby.wait();
+        } else {
+            let _ = std::thread::Builder::new().spawn(move || standby.wait());
+        }
+        String::from_utf8_lossy(&tail).into_owned()
+    }
+}
+
+struct Sink {
+    log: LogWriter,
+    tail: Vec<u8>,
+    frontend: Arc<dyn Frontend>,
+    show: Show,
+}
+
+impl Sink {
+    /// Returns whether both pipes reached their end.
+    fn drain(&mut self, mut pipes: Vec<(Stream, PipeReader)>, finishing: &PipeReader) -> bool {
+        // Enough reads to empty a full pipe, but not to follow a writer that never stops.
+        let mut reads_left = 64;
+        let mut buffer = vec![0; 1 << 16];
+        while !pipes.is_empty() && reads_left > 0 {
+            let descriptors = pipes.iter().map(|(_, pipe)| pipe.as_fd()).chain([finishing.as_fd()]);
+            let mut polled: Vec<_> =
+                descriptors.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
+            match poll(&mut polled, PollTimeout::NONE) {
+                Ok(_) => {}
+                Err(nix::errno::Errno::EINTR) => continue,
+                Err(_) => break,
+            }
+            let mut ready: Vec<_> = polled.iter().map(|polled| polled.any().unwrap_or(true)).collect();
+            if ready.pop() == Some(true) {
+                reads_left = if ready.contains(&true) { reads_left - 1 } else { 0 };
+            }
+            let mut ready = ready.into_iter();
+            pipes.retain_mut(|(stream, pipe)| {
+                match ready.next().filter(|ready| *ready).map(|_| pipe.read(&mut buffer)) {
+                    Some(Ok(0)) => false,
+                    Some(Ok(count)) => {
+                        self.take(*stream, &buffer[..count]);
+                        true
+                    }
+                    Some(Err(error)) => error.kind() == io::ErrorKind::Interrupted,
+                    None => true,
+                }
+            });
+        }
+        pipes.is_empty()
+    }
+
+    fn take(&mut self, stream: Stream, bytes: &[u8]) {
+        match self.show {
+            Show::Both => self.frontend.output(stream, bytes),
+            Show::AsStatus => self.frontend.output(Stream::Stderr, bytes),
+            Show::Nothing => {}
+        }
+        self.tail.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        self.log.append(bytes);
+    }
+}

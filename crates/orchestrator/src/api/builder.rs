@@ -1,0 +1,111 @@
+//! Setting up an [`Orchestrator`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::installation::Installation;
+use super::operation::off_runtime;
+use super::orchestrator::Orchestrator;
+use crate::config::ConfigInputs;
+use crate::model::{Frontend, Interrupt, Reporter, Result, Silent};
+use crate::project::{Home, Project};
+use crate::store::{EventLog, Store};
+use crate::strategy::{IsolationStrategy, Strategies};
+
+/// Collects the strategies, the defaults and the frontend, and then opens a project.
+#[derive(Default)]
+pub struct Builder {
+    strategies: Strategies,
+    automatic: Vec<&'static str>,
+    defaults: Vec<String>,
+    home: Option<PathBuf>,
+    frontend: Option<Arc<dyn Frontend>>,
+    interrupt: Interrupt,
+}
+
+impl Orchestrator {
+    /// A builder with no strategy, and a frontend that shows nothing.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
+
+impl Builder {
+    /// Adds a strategy. The first is the default.
+    pub fn strategy(mut self, strategy: impl IsolationStrategy + 'static) -> Self {
+        self.strategies.add(strategy);
+        self
+    }
+
+    /// Makes `isolation = "auto"` mean the first of these strategies that the host can provide.
+    pub fn automatic(self, names: &[&'static str]) -> Self {
+        Self { automatic: names.to_vec(), ..self }
+    }
+
+    /// Adds config in TOML, below all the user's layers. Its agents are the presets, in order.
+    pub fn defaults(mut self, toml: impl Into<String>) -> Self {
+        self.defaults.push(toml.into());
+        self
+    }
+
+    /// Keeps state and the user's config here. The user's own files and `STRAWPOT_*` variables are then not read.
+    pub fn home(self, home: impl Into<PathBuf>) -> Self {
+        Self { home: Some(home.into()), ..self }
+    }
+
+    /// Sets who is told what happens, and asked what to do.
+    pub fn frontend(self, frontend: Arc<dyn Frontend>) -> Self {
+        Self { frontend: Some(frontend), ..self }
+    }
+
+    /// Sets the interrupt that stops all operations. [`Orchestrator::with_interrupt`] adds one for only some.
+    pub fn interrupt(self, interrupt: Interrupt) -> Self {
+        Self { interrupt, ..self }
+    }
+
+    /// Opens the project that holds `directory`. Agents start in the matching subfolder.
+    pub async fn open(self, directory: impl Into<PathBuf>) -> Result<Orchestrator> {
+        let directory = directory.into();
+        off_runtime(move || self.open_blocking(&directory)).await
+    }
+
+    fn open_blocking(self, directory: &Path) -> Result<Orchestrator> {
+        let mut config_inputs = ConfigInputs {
+            catalog: self.strategies.to_catalog(self.automatic),
+            defaults: self.defaults,
+            ..ConfigInputs::default()
+        };
+        if self.home.is_none() {
+            config_inputs.claude_home = Home::of_claude();
+            config_inputs.variables = our_variables();
+        }
+        let home_root = Home::resolve(&self.home.map_or_else(Home::default_root, Ok)?);
+        let reporter = Reporter::new(self.frontend.unwrap_or_else(|| Arc::new(Silent)));
+        let mut project = find_project(&home_root, directory, reporter)?;
+        let home = Home::new(home_root, &project.hash());
+        project.note_syncs_in(&home);
+        project.reporter = project.reporter.logging_to(Arc::new(EventLog::new(&home)));
+
+        let installation =
+            Installation { home, strategies: self.strategies, config_inputs, runtime: Handle::current() };
+        Ok(Orchestrator::new(installation, project, self.interrupt))
+    }
+}
+
+fn find_project(home_root: &Path, directory: &Path, reporter: Reporter) -> Result<Project> {
+    let resolved = Home::resolve(directory);
+    let Some(origin) = Store::origin_of_walled_off(home_root, &resolved) else {
+        return Project::find(directory, reporter);
+    };
+    let mut project = Project::find(&origin, reporter)?;
+    project.directory = resolved;
+    Ok(project)
+}
+
+fn our_variables() -> Vec<(String, String)> {
+    let as_text = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    as_text.filter(|(name, _)| name.starts_with("STRAWPOT_")).collect()
+}

@@ -1,0 +1,427 @@
+//! The operations that callers can ask for. Each hands its work to a file in `ops`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use strawpot_git::FileStat;
+
+use super::events::Events;
+use super::installation::Installation;
+use super::operation::{self, off_runtime};
+use super::wiring::Services;
+use crate::config::{TeamTask, files, json_schema, trust};
+use crate::landing::forecast::Measure;
+use crate::model::{
+    AgentOptions, Collected, ConfigValue, Frontend, Interrupt, MergeOptions, Protection, Result, RunOptions,
+    Session, StartOptions, on_own_thread,
+};
+use crate::ops::diagnose::{self, Diagnosis};
+use crate::ops::exec::{self, Executed, Execution};
+use crate::ops::steps::maintenance;
+use crate::ops::{group, logs};
+use crate::project::{Home, Project};
+use crate::store::log::Log;
+use crate::store::{EventLog, Record};
+use crate::strategy::IsolationStrategy;
+use crate::workspace::changes::Trees;
+
+/// Runs and manages the sessions of one project. Cheap to clone.
+///
+/// It needs a tokio runtime with I/O and time enabled, which must outlive the operations. Each of those
+/// runs on a thread of its own, so any number can run at once.
+///
+/// An operation runs to its end even if its future is dropped, unless it only watches, as [`Self::wait`]
+/// does. To cut operations short, see [`Self::with_interrupt`].
+///
+/// Wherever a method takes a session's `name`, that is an id, a unique prefix of one, a uid, or `latest`.
+#[derive(Clone)]
+pub struct Orchestrator {
+    installation: Arc<Installation>,
+    project: Project,
+    interrupt: Interrupt,
+}
+
+impl Orchestrator {
+    pub(super) fn new(installation: Installation, project: Project, interrupt: Interrupt) -> Self {
+        Self { installation: Arc::new(installation), project, interrupt }
+    }
+
+    /// The same project, reporting to another frontend.
+    pub fn with_frontend(&self, frontend: Arc<dyn Frontend>) -> Self {
+        let project = self.project.with_reporter(self.project.reporter.with_frontend(frontend));
+        Self { project, ..self.clone() }
+    }
+
+    /// The same project, with operations that stop when `interrupt` is raised. They still obey the
+    /// interrupts of `self`, and raising the new one leaves the operations of `self` alone.
+    pub fn with_interrupt(&self, interrupt: Interrupt) -> Self {
+        Self { interrupt: Interrupt::following([self.interrupt.clone(), interrupt]), ..self.clone() }
+    }
+
+    /// The folder that holds all of strawpot's state.
+    pub fn home(&self) -> &Path {
+        self.installation.home.root()
+    }
+
+    /// The project as it was when it was opened. Each operation reads git's config afresh.
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
+    #[cfg(feature = "conformance")]
+    pub(crate) fn default_protection(&self) -> Option<Protection> {
+        self.installation.strategies.iter().next().map(IsolationStrategy::protection)
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        operation: &'static str,
+        work: impl FnOnce(&Services<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        operation::run(
+            operation,
+            self.installation.clone(),
+            self.project.clone(),
+            self.interrupt.clone(),
+            work,
+        )
+        .await
+    }
+
+    /// As [`Self::run`], for work on the record of the session `name`.
+    async fn run_on<T: Send + 'static>(
+        &self,
+        operation: &'static str,
+        name: &str,
+        work: impl FnOnce(&Services<'_>, &Record) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let name = name.to_owned();
+        self.run(operation, move |services| {
+            let record = services.store.find(&name)?;
+            let _span = record.enter_span();
+            work(services, &record)
+        })
+        .await
+    }
+}
+
+/// Starting sessions.
+impl Orchestrator {
+    /// Runs a session to its end. Work that is held back is no error: see the session's `state`.
+    pub async fn start(&self, options: StartOptions) -> Result<Session> {
+        self.run("start", move |services| services.starter.start(&options)).await
+    }
+
+    /// Makes an environment with no agent in it, and leaves it open.
+    pub async fn create(&self, options: StartOptions) -> Result<Session> {
+        self.run("create", move |services| services.starter.create(&options)).await
+    }
+
+    /// Checks a session, takes its name and pins its base, but leaves it queued. Any process can then run
+    /// it with [`Self::run_queued`], or [`Self::detach`] it; if none does within a minute, it counts as crashed.
+    pub async fn enqueue(&self, options: StartOptions) -> Result<Session> {
+        self.run("enqueue", move |services| services.enqueuer.enqueue(&options)).await
+    }
+
+    /// Queues `NAME-1` to `NAME-count` from one base, with `agents` taking turns. None lands by itself.
+    pub async fn enqueue_attempts(
+        &self,
+        options: StartOptions,
+        count: usize,
+        agents: Vec<String>,
+    ) -> Result<Vec<Session>> {
+        self.run("enqueue_attempts", move |services| {
+            services.enqueuer.enqueue_all(group::plan_attempts(services.planner, &options, count, &agents)?)
+        })
+        .await
+    }
+
+    /// Queues one session for each task of a configured team, or none. Run them all at once.
+    pub async fn enqueue_team(&self, team: &str, options: StartOptions) -> Result<Vec<Session>> {
+        let team = team.to_owned();
+        self.run("enqueue_team", move |services| {
+            services.enqueuer.enqueue_all(group::plan_team(services.planner, &options, &team)?)
+        })
+        .await
+    }
+
+    /// A configured team's tasks, each after those that it waits for.
+    pub async fn team(&self, team: &str, options: StartOptions) -> Result<Vec<TeamTask>> {
+        let team = team.to_owned();
+        self.run("team", move |services| services.planner.team(&team, &options)).await
+    }
+
+    /// Runs a queued session to its end, once its turn has come.
+    pub async fn run_queued(&self, name: &str) -> Result<Session> {
+        self.run_on("run_queued", name, |services, record| {
+            Ok(services.viewer.view(&services.queued_runner.run(record)?))
+        })
+        .await
+    }
+
+    /// Has each of the `queued` sessions run by a process that outlives this one, and waits until each
+    /// has begun, as in [`Self::wait_until_begun`]. They take their places under `max_parallel` in order.
+    ///
+    /// `supervisor` gives the command for a session. That must open the same project and home, and call
+    /// [`Self::run_queued`]; or start a process that does. It gets no terminal, input or output. If it
+    /// fails before it has taken its session over, that session and those after it are skipped.
+    pub async fn detach(
+        &self,
+        queued: &[Session],
+        supervisor: impl FnMut(&Session) -> Command + Send + 'static,
+    ) -> Result<Vec<Session>> {
+        let names: Vec<_> = queued.iter().map(|session| (session.id.clone(), session.uid.clone())).collect();
+        self.run("detach", move |services| {
+            let records =
+                names.iter().map(|(id, uid)| services.store.reload(id, uid)).collect::<Result<Vec<_>>>()?;
+            services.detacher.detach(&records, supervisor)
+        })
+        .await
+    }
+}
+
+/// Changing sessions.
+impl Orchestrator {
+    /// Runs one more agent in a session: the named one, the one the caller is in, or the only one.
+    pub async fn exec(&self, name: Option<&str>, agent: AgentOptions) -> Result<Executed> {
+        let name = name.map(str::to_owned);
+        let child_options = StartOptions { agent: agent.clone(), ..StartOptions::default() };
+        let execution = self.run("exec", move |services| {
+            let record = exec::find_session(
+                services.project,
+                services.config_sources,
+                services.store,
+                name.as_deref(),
+            )?;
+            services.executor.exec(record, &agent)
+        });
+        match execution.await? {
+            Execution::Done(executed) => Ok(executed),
+            Execution::NeedsChild(directory) => {
+                let child = self.standing_in(directory).await?.start(child_options).await?;
+                Ok(Executed::Child(Box::new(child)))
+            }
+        }
+    }
+
+    /// The same orchestrator, for a caller in another folder of the project.
+    async fn standing_in(&self, directory: PathBuf) -> Result<Self> {
+        let this = self.clone();
+        off_runtime(move || {
+            Ok(Self { project: this.project.seen_from(&directory, &this.installation.home)?, ..this })
+        })
+        .await
+    }
+
+    /// Runs an agent again, in the kept environment or one rebuilt from the work.
+    pub async fn resume(&self, name: &str, options: RunOptions) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("resume", move |services| services.resumer.resume(&name, &options)).await
+    }
+
+    /// Stops the session's processes and captures its work, without landing it.
+    pub async fn stop(&self, name: &str) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("stop", move |services| services.stopper.stop(&name)).await
+    }
+
+    /// Captures afresh, and lands.
+    pub async fn merge(&self, name: &str, options: MergeOptions) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("merge", move |services| services.merger.merge(&name, &options)).await
+    }
+
+    /// Lands one attempt and, if it lands, discards the others. The chosen one comes first.
+    pub async fn pick(&self, name: &str, options: MergeOptions) -> Result<Vec<Session>> {
+        let name = name.to_owned();
+        self.run("pick", move |services| services.picker.pick(&name, &options)).await
+    }
+
+    /// Drops the work, recoverably. With `force`, even if part of it cannot be captured and is lost.
+    pub async fn discard(&self, name: &str, force: bool) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("discard", move |services| services.discarder.discard(&name, force)).await
+    }
+
+    /// Takes back the named session's landing, or the most recent of all.
+    pub async fn undo(&self, name: Option<&str>) -> Result<Session> {
+        let name = name.map(str::to_owned);
+        self.run("undo", move |services| services.undoer.undo(name.as_deref())).await
+    }
+}
+
+/// Following sessions. Dropping the future of a wait, or of a log that is followed, ends it.
+impl Orchestrator {
+    /// The events of all the project's sessions from now on, whichever process runs them.
+    pub async fn events(&self) -> Result<Events> {
+        let log = EventLog::new(&self.installation.home);
+        let reader = off_runtime(move || log.reader()).await?;
+        Ok(Events::follow(reader, &self.installation.runtime, self.interrupt.clone()))
+    }
+
+    /// Waits until a queued session has its environment, has ended, or is waiting for others.
+    pub async fn wait_until_begun(&self, name: &str) -> Result<Session> {
+        self.run_on("wait_until_begun", name, |services, record| {
+            Ok(services.viewer.view(&services.watcher.wait_until_begun(services.until_dropped, record)?))
+        })
+        .await
+    }
+
+    /// Waits until neither strawpot nor an agent is at work on the session.
+    pub async fn wait(&self, name: &str) -> Result<Session> {
+        self.run_on("wait", name, |services, record| {
+            let ended =
+                services.watcher.wait_for_end(services.until_dropped, &record.id, &record.uid, || Ok(()))?;
+            Ok(services.viewer.view(&ended))
+        })
+        .await
+    }
+
+    /// Gives the session's log to [`Frontend::output`]; with `follow`, until the session ends.
+    pub async fn replay_log(&self, name: &str, follow: bool) -> Result<()> {
+        self.run_on("replay_log", name, move |services, record| {
+            let frontend = services.project.reporter.frontend().as_ref();
+            logs::replay(services.home, services.watcher, services.until_dropped, frontend, record, follow)
+        })
+        .await
+    }
+
+    /// Adds to the session's log until `input` ends, for an agent whose output goes to a terminal.
+    pub async fn record_output(&self, name: &str, input: impl std::io::Read + Send + 'static) -> Result<()> {
+        self.run_on("record_output", name, |services, record| {
+            Log::of_output(services.home, record).writer().append_all(input);
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Looking at sessions.
+impl Orchestrator {
+    /// The queued, running, open and kept sessions, oldest first; with `all`, the finished ones too.
+    pub async fn sessions(&self, all: bool) -> Result<Vec<Session>> {
+        self.run("sessions", move |services| {
+            Ok(services.store.list(all)?.iter().map(|record| services.viewer.view(record)).collect())
+        })
+        .await
+    }
+
+    /// The same, with each unfinished session's [`Forecast`](crate::Forecast) and present `files_changed`.
+    pub async fn forecast(&self, all: bool) -> Result<Vec<Session>> {
+        self.run("forecast", move |services| {
+            let records = services.store.list(all)?;
+            Ok(services.viewer.view_with_forecast(services.forecaster, &records, Measure::Unfinished))
+        })
+        .await
+    }
+
+    /// The sessions of the newest attempts or team with this name, with their changes measured.
+    pub async fn compare(&self, group: &str) -> Result<Vec<Session>> {
+        let name = group.to_owned();
+        self.run("compare", move |services| {
+            let records = group::members(services.store, &name)?;
+            Ok(services.viewer.view_with_forecast(services.forecaster, &records, Measure::All))
+        })
+        .await
+    }
+
+    /// One session, with what its strategy tells about its environment.
+    pub async fn session(&self, name: &str) -> Result<Session> {
+        self.run_on("session", name, |services, record| Ok(services.viewer.view_in_detail(record))).await
+    }
+
+    /// The session whose environment holds `path`.
+    pub async fn session_at(&self, path: &Path) -> Result<Option<Session>> {
+        let path = path.to_owned();
+        self.run("session_at", move |services| {
+            Ok(services.store.session_at(&Home::resolve(&path))?.map(|record| services.viewer.view(&record)))
+        })
+        .await
+    }
+
+    /// The session's own changes as a patch, uncommitted ones included.
+    pub async fn patch(&self, name: &str) -> Result<Vec<u8>> {
+        self.run_on("patch", name, |services, record| {
+            let Trees { before, after } = services.changes.of(record)?;
+            Ok(services.project.git()?.patch(before, after)?)
+        })
+        .await
+    }
+
+    /// The session's own changes, file by file: as they are now with `live`, else as last captured.
+    pub async fn diffstat(&self, name: &str, live: bool) -> Result<Vec<FileStat>> {
+        self.run_on("diffstat", name, move |services, record| {
+            let repository = services.project.git()?;
+            let trees =
+                if live { services.changes.of(record)? } else { Trees::captured(repository, record)? };
+            Ok(repository.diffstat(trees.before, trees.after)?)
+        })
+        .await
+    }
+}
+
+/// Settings and upkeep.
+impl Orchestrator {
+    /// Each setting that a session would start with, under `role` if one is given.
+    pub async fn config(&self, role: Option<&str>) -> Result<Vec<ConfigValue>> {
+        let role = role.map(str::to_owned);
+        self.run("config", move |services| {
+            let layers =
+                files::read(services.config_sources)?.with_role(role.as_deref())?.with_variables()?;
+            layers.resolve()?.role(role.as_deref())?;
+            Ok(layers.values())
+        })
+        .await
+    }
+
+    /// Every config key, the strategies' included, as a JSON schema.
+    pub fn config_schema(&self) -> serde_json::Value {
+        json_schema::generate(&self.installation.config_inputs.catalog)
+    }
+
+    /// The repository's settings that need trust, whether or not they have it.
+    pub async fn sensitive_settings(&self) -> Result<Vec<ConfigValue>> {
+        self.run("sensitive_settings", |services| {
+            Ok(trust::needing_trust(&files::read(services.config_sources)?))
+        })
+        .await
+    }
+
+    /// Gives or withdraws consent to the repository's settings, and returns those that need it.
+    pub async fn set_trust(&self, trusted: bool) -> Result<Vec<ConfigValue>> {
+        self.run("set_trust", move |services| {
+            let layers = files::read(services.config_sources)?;
+            trust::set(&layers, trusted)?;
+            Ok(trust::needing_trust(&layers))
+        })
+        .await
+    }
+
+    /// Finds out what would stop a session, without starting one. Fails only if the config cannot be read.
+    pub async fn diagnose(&self) -> Result<Diagnosis> {
+        self.run("diagnose", |services| {
+            let Services { project, home, config_sources, strategies, waiter, .. } = *services;
+            diagnose::diagnose(project, home, config_sources, strategies, waiter)
+        })
+        .await
+    }
+
+    /// Frees old sessions' environments and records, and what the strategies no longer need.
+    /// With `dry_run`, it only reports what it would free.
+    pub async fn gc(&self, dry_run: bool) -> Result<Collected> {
+        self.run("gc", move |services| services.gc.run(dry_run)).await
+    }
+
+    /// Whether [`Self::do_chores`] has anything to do.
+    pub async fn has_chores(&self) -> bool {
+        let home = self.installation.home.clone();
+        on_own_thread(move || maintenance::is_due(&home)).await.unwrap_or(false)
+    }
+
+    /// Does what sessions leave undone so as not to be waited for: deleting the rest of large
+    /// environments, and sweeping a long list of records. [`Self::gc`] does both too.
+    pub async fn do_chores(&self) -> Result<()> {
+        self.run("do_chores", |services| services.maintenance.catch_up()).await
+    }
+}

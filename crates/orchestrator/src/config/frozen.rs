@@ -1,0 +1,81 @@
+//! The copy of the config that a record holds: taking the secrets out, and getting them back for a later run.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::resolved::Config;
+use super::schema::{Catalog, Schema};
+use super::secrets::{self, HIDDEN, visit_variables};
+use super::sources::ConfigSources;
+use super::{files, trust};
+use crate::model::{Error, Notice, Result, Subject};
+
+/// A session's frozen config, and what is needed to find its secrets again.
+pub(crate) struct Frozen<'a> {
+    pub(crate) config: &'a Config,
+    /// The checkout that the config was read in. `None` for a child session, which uses the main one.
+    pub(crate) checkout: Option<&'a Path>,
+    pub(crate) subfolder: &'a Path,
+    pub(crate) role: Option<&'a str>,
+    /// The digest of the settings that were trusted for this session alone.
+    pub(crate) consent: Option<&'a str>,
+    pub(crate) session: Subject,
+}
+
+/// `config` as a record may hold it.
+pub(crate) fn without_secrets(config: &Config, catalog: &Catalog) -> Result<Config> {
+    edit_as_json(config, |value| secrets::hide(&Schema::new(catalog), &[], value))
+}
+
+/// The frozen config, with the hidden values read anew from the files that it came from.
+pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<Config> {
+    let schema = Schema::new(sources.catalog());
+    let mut has_hidden_values = false;
+    edit_as_json(frozen.config, |value| {
+        visit_variables(&schema, &[], value, &mut |_, entries| {
+            has_hidden_values |= entries.iter().any(|entry| hidden_name(entry).is_some());
+        });
+    })?;
+    if !has_hidden_values {
+        return Ok(frozen.config.clone());
+    }
+
+    let checkout = frozen.checkout.unwrap_or(sources.project.root());
+    let current = files::read_at(sources, checkout, frozen.subfolder)?;
+    let is_trusted = frozen.consent == Some(&trust::digest(&current)) || trust::is_trusted(&current)?;
+    // A role's copies of its settings no longer say that they came from the repository.
+    let current = current.with_role(frozen.role.filter(|_| is_trusted))?.with_variables()?;
+    let in_force = current.in_force();
+    let reporter = sources.project.reporter.about(frozen.session);
+    let mut restore = |path: &[String], entries: &mut Vec<Value>| {
+        let now = in_force.get(path).filter(|assignment| is_trusted || !assignment.from_repository);
+        let now = now.and_then(|assignment| assignment.value.as_array()).map_or(&[][..], Vec::as_slice);
+        let by_name: BTreeMap<_, _> =
+            now.iter().rev().filter_map(|entry| Some((entry.as_str()?.split_once('=')?.0, entry))).collect();
+        entries.retain_mut(|entry| {
+            let Some(name) = hidden_name(entry) else { return true };
+            let found = by_name.get(name.as_str()).copied();
+            match found {
+                Some(found) => *entry = found.clone(),
+                None => reporter.notice(Notice::VariableLost(name)),
+            }
+            found.is_some()
+        });
+    };
+    edit_as_json(frozen.config, |value| visit_variables(&schema, &[], value, &mut restore))
+}
+
+/// The variable's name, if `entry` is one whose value was hidden.
+fn hidden_name(entry: &Value) -> Option<String> {
+    Some(entry.as_str()?.strip_suffix(HIDDEN)?.to_owned())
+}
+
+fn edit_as_json(config: &Config, edit: impl FnOnce(&mut Value)) -> Result<Config> {
+    let edited = serde_json::to_value(config).and_then(|mut value| {
+        edit(&mut value);
+        serde_json::from_value(value)
+    });
+    edited.map_err(|error| Error::Internal(error.to_string()))
+}

@@ -1,0 +1,140 @@
+//! The settings in force, once all layers are applied.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::text;
+use crate::model::{Error, MergeStrategy, Result, nearest};
+
+/// The settings in force for a session. Its record holds a copy, frozen at the start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Config {
+    pub(crate) isolation: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent: Option<String>,
+    /// `None` leaves it to the strategy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) confine: Option<bool>,
+    pub(crate) session: SessionConfig,
+    pub(crate) worktree: FilesConfig,
+    #[serde(default)]
+    pub(crate) agents: BTreeMap<String, AgentConfig>,
+    #[serde(default)]
+    pub(crate) roles: BTreeMap<String, Role>,
+    /// The strategies' own tables.
+    #[serde(flatten)]
+    pub(crate) tables: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SessionConfig {
+    pub(crate) merge_strategy: MergeStrategy,
+    pub(crate) pr_command: Vec<String>,
+    pub(crate) branch_template: String,
+    pub(crate) setup: Vec<String>,
+    pub(crate) verify: Vec<String>,
+    verify_timeout: String,
+    pub(crate) teardown: Vec<String>,
+    pub(crate) fix_attempts: u32,
+    pub(crate) max_parallel: usize,
+    pub(crate) cleanup_period_days: u64,
+}
+
+impl SessionConfig {
+    pub(crate) fn verify_timeout(&self) -> Option<Duration> {
+        humantime::parse_duration(&self.verify_timeout).ok()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FilesConfig {
+    pub(crate) base_ref: String,
+    pub(crate) sparse_paths: Vec<PathBuf>,
+    pub(crate) symlink_directories: Vec<PathBuf>,
+    pub(crate) include: Vec<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct AgentConfig {
+    pub(crate) command: Vec<Argument>,
+    pub(crate) task_command: Vec<Argument>,
+    /// `NAME` to pass a variable on, `NAME=value` to set one.
+    pub(crate) env: Vec<String>,
+    pub(crate) pad_leading_dash: bool,
+    pub(crate) own_files: Vec<PathBuf>,
+    pub(crate) local_files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Argument {
+    Plain(String),
+    /// Left out, as a whole, if a placeholder in it has no value.
+    Optional(Vec<String>),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Role {
+    pub(crate) prompt: String,
+    pub(crate) read_only: bool,
+    /// Any other keys, which override the config while the role is in use.
+    #[serde(flatten)]
+    pub(crate) settings: BTreeMap<String, serde_json::Value>,
+}
+
+impl Config {
+    /// The table of the strategy that `isolation` names.
+    pub(crate) fn strategy_table(&self) -> serde_json::Value {
+        self.table(&self.isolation)
+    }
+
+    /// Taken from the whole, because one table is both ours and a strategy's: `worktree`.
+    pub(crate) fn table(&self, name: &str) -> serde_json::Value {
+        serde_json::to_value(self)
+            .ok()
+            .and_then(|mut all| Some(all.get_mut(name)?.take()))
+            .unwrap_or_default()
+    }
+
+    /// Puts the patterns of the checkout's `.worktreeinclude` before those of `include`.
+    pub(crate) fn read_worktreeinclude(&mut self, top: &Path) -> Result<()> {
+        let text = text::read_list(&top.join(".worktreeinclude"))?.unwrap_or_default();
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let patterns = lines.chain(self.worktree.include.iter().map(|pattern| pattern.trim()));
+        // In gitignore syntax `./x` matches nothing, but nobody who writes it means that.
+        self.worktree.include = patterns
+            .map(|pattern| pattern.strip_prefix("./").map_or(pattern.to_owned(), |rest| format!("/{rest}")))
+            .collect();
+        Ok(())
+    }
+
+    /// The configured agent called `name`, with its name as the config spells it.
+    pub(crate) fn find_agent(&self, name: &str) -> Result<(&str, &AgentConfig)> {
+        let found =
+            self.agents.get_key_value(name).or_else(|| self.agents.get_key_value(&name.to_lowercase()));
+        found.map(|(name, agent)| (name.as_str(), agent)).ok_or_else(|| Error::UnknownAgent {
+            name: name.to_owned(),
+            nearest: nearest(name, self.agents.keys().map(String::as_str)),
+            known: self.agents.keys().cloned().collect(),
+        })
+    }
+
+    /// The role called `name`, if one is named. An unknown name is an error.
+    pub(crate) fn role(&self, name: Option<&str>) -> Result<Option<&Role>> {
+        let find = |name: &str| {
+            self.roles.get(name).ok_or_else(|| Error::UnknownRole {
+                name: name.to_owned(),
+                nearest: nearest(name, self.roles.keys().map(String::as_str)),
+                known: self.roles.keys().cloned().collect(),
+            })
+        };
+        name.map(find).transpose()
+    }
+}

@@ -1,0 +1,22 @@
+//! What the orchestrator and a strategy exchange: an environment's handle, its files and its processes.
+//!
+//! These come before `host`, which runs processes in an environment, while the trait itself comes after
+//! `host`, in `strategy`, because its default methods call it.
+
+mod export;
+mod handle;
+mod process;
+
+use crate::model::{StrategyError, StrategyResult, on_own_thread};
+
+pub use export::{Created, Export, GitDirectory};
+pub use handle::{Environment, Provisions};
+pub(crate) use process::SESSION_VARIABLES;
+pub use process::{Io, Process, ProcessId, ProcessSpec};
+
+/// Runs file or git work off the async threads, on a thread of its own.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> StrategyResult<T> + Send + 'static,
+) -> StrategyResult<T> {
+    on_own_thread(work).await.map_err(StrategyError::other)?
+}

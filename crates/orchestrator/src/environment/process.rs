@@ -1,0 +1,67 @@
+//! The processes that a strategy runs in an environment.
+
+use std::ffi::OsString;
+use std::io::PipeWriter;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Exit, StrategyResult};
+
+/// A process to run in an environment.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ProcessSpec {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    /// Where it starts, relative to the top of the environment.
+    pub subfolder: PathBuf,
+    pub variables: Vec<(OsString, OsString)>,
+    /// Variables of ours that the agent's config asks for, where they are not inherited anyway.
+    pub passed: Vec<String>,
+    pub io: Io,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Io {
+    /// The caller's terminal, as if the process had been run from the shell.
+    Terminal,
+    /// Output goes to these pipes. Input is the caller's, or else empty.
+    Pipes { inherit_stdin: bool, stdout: PipeWriter, stderr: PipeWriter },
+}
+
+#[async_trait]
+pub trait Process: Send {
+    fn id(&self) -> ProcessId;
+
+    /// Waits for it to end. The future may be dropped and made anew.
+    async fn wait(&mut self) -> StrategyResult<Exit>;
+
+    /// Asks this process alone to end; with `force`, makes it.
+    async fn terminate(&mut self, force: bool);
+
+    /// Once it has ended: a cause that its exit does not tell, such as running out of memory.
+    fn postmortem(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Names a process to its strategy, from any other process and across reboots.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ProcessId(pub String);
+
+/// The variables that tell an agent about its session. A nested session must not inherit its parent's.
+pub(crate) const SESSION_VARIABLES: &[&str] = &[
+    "STRAWPOT_SESSION_ID",
+    "STRAWPOT_WORKDIR",
+    "STRAWPOT_PROJECT_DIR",
+    "STRAWPOT_BRANCH",
+    "STRAWPOT_BASE",
+    "STRAWPOT_PORT",
+    "STRAWPOT_TASK",
+    "STRAWPOT_PROMPT",
+    "STRAWPOT_FIX",
+];

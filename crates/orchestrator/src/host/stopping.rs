@@ -1,0 +1,62 @@
+//! Finding and ending all of an environment's processes.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+
+use super::mark::Mark;
+use super::table;
+use crate::environment::{Environment, blocking};
+use crate::model::{StrategyError, StrategyResult};
+
+/// How long a process has between SIGTERM and SIGKILL.
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
+
+/// Names the processes that [`stop`] would end, each as `name (pid N)`.
+pub async fn processes(environment: &Environment) -> Vec<String> {
+    let mark = Mark::of(environment);
+    let describe = |pid| Some(format!("{} (pid {pid})", table::name(pid)?));
+    blocking(move || Ok(mark.search().look().into_iter().filter_map(describe).collect()))
+        .await
+        .unwrap_or_default()
+}
+
+/// Ends every process that carries the environment's mark, whichever group or parent it has now.
+pub async fn stop(environment: &Environment) -> StrategyResult<()> {
+    let mark = Mark::of(environment);
+    blocking(move || stop_marked(&mark)).await
+}
+
+fn stop_marked(mark: &Mark) -> StrategyResult<()> {
+    let started = Instant::now();
+    let mut asked = BTreeSet::new();
+    let mut next_round = started;
+    let mut search = mark.search();
+    loop {
+        // Looked for twice, since a process can fork and exit while the first list is being read.
+        let alive = Some(search.look()).filter(|alive| !alive.is_empty()).unwrap_or_else(|| search.look());
+        if alive.is_empty() {
+            mark.forget();
+            return Ok(());
+        }
+        if started.elapsed() > 2 * GRACE {
+            return Err(StrategyError::Unstoppable(alive.iter().map(|pid| pid.as_raw()).collect()));
+        }
+        if started.elapsed() > GRACE {
+            for pid in alive {
+                let _ = kill(pid, Signal::SIGKILL);
+            }
+        } else if Instant::now() >= next_round {
+            // In rounds, so that what a process starts in order to clean up gets a moment to do so.
+            next_round = Instant::now() + Duration::from_secs(2);
+            for pid in alive.into_iter().filter(|pid| asked.insert(*pid)) {
+                let _ = kill(pid, Signal::SIGTERM);
+                let _ = kill(pid, Signal::SIGCONT);
+            }
+        }
+        std::thread::sleep(
+            (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+        );
+    }
+}

@@ -1,0 +1,39 @@
+//! Which merge strategy lands a session's work, where its setting does not say so outright.
+
+use strawpot_git::Repository;
+
+use crate::model::MergeStrategy;
+use crate::store::Record;
+
+/// What "merge it" means when no strategy says.
+pub(crate) fn usual(record: &Record) -> MergeStrategy {
+    if record.has_dirty_base() { MergeStrategy::Local } else { MergeStrategy::Merge }
+}
+
+/// What the command `merge` does unless it is told otherwise.
+pub(crate) fn for_merge(record: &Record) -> MergeStrategy {
+    match record.config.session.merge_strategy {
+        MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard => usual(record),
+        own => own,
+    }
+}
+
+/// `auto` opens a pull request where it can, and otherwise lands uncommitted. Any other stays as it is.
+pub(crate) fn resolve_auto(
+    repository: &Repository,
+    record: &Record,
+    strategy: MergeStrategy,
+) -> MergeStrategy {
+    let may_be_pushed = record.parent.is_none() && !record.has_dirty_base();
+    match strategy {
+        MergeStrategy::Auto if may_be_pushed && repository.default_remote().is_some() => MergeStrategy::Pr,
+        MergeStrategy::Auto => MergeStrategy::Local,
+        other => other,
+    }
+}
+
+/// Whether `strategy` has somewhere to land. `local` needs only the checkout, and so no branch.
+pub(crate) fn has_destination(record: &Record, strategy: MergeStrategy) -> bool {
+    let strategy = if strategy == MergeStrategy::Ask { usual(record) } else { strategy };
+    record.target.is_some() || strategy == MergeStrategy::Local
+}

@@ -1,0 +1,112 @@
+//! What sessions have changed so far, and what would happen if they landed now.
+
+mod overlap;
+mod trial;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use derive_new::new;
+use strawpot_fs::in_parallel;
+use strawpot_git::{Oid, Repository};
+
+use self::trial::{Contender, Work};
+use super::choice;
+use crate::history::fork::{self, Purpose};
+use crate::model::{Forecast, Result};
+use crate::project::Project;
+use crate::store::{Queues, Record};
+use crate::workspace::changes::{LiveChanges, Trees};
+
+/// Measures sessions, and tries their landings. It locks and writes no checkout.
+#[derive(new)]
+pub(crate) struct Forecaster<'a> {
+    project: &'a Project,
+    changes: &'a LiveChanges<'a>,
+    queues: &'a Queues<'a>,
+}
+
+/// Which sessions have their changes counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Measure {
+    Unfinished,
+    All,
+}
+
+/// The result for one session.
+#[derive(Default)]
+pub(crate) struct Outlook {
+    /// As they are now; `None` if they were not counted.
+    pub(crate) files_changed: Option<Vec<PathBuf>>,
+    pub(crate) forecast: Forecast,
+}
+
+impl Forecaster<'_> {
+    /// One outlook for each record, in the same order.
+    pub(crate) fn forecast(&self, records: &[Record], measure: Measure) -> Vec<Outlook> {
+        let measure_one = |record: &Record| {
+            let is_wanted = record.is_isolated() && (measure == Measure::All || !record.status.is_finished());
+            if !is_wanted {
+                return None;
+            }
+            let live = self.changes.of(record).and_then(|trees| self.measure(record, trees));
+            // An environment can go while we look at it.
+            live.or_else(|_| self.measure(record, Trees::captured(self.project.git()?, record)?)).ok()
+        };
+        let measured = in_parallel(records, measure_one).into_iter().map(Option::unzip);
+        let (outlooks, works): (Vec<_>, Vec<_>) = measured.unzip();
+        let mut outlooks: Vec<Outlook> = outlooks.into_iter().map(Option::unwrap_or_default).collect();
+
+        let unfinished = records.iter().filter(|record| !record.status.is_finished());
+        for target in BTreeSet::from_iter(unfinished.filter_map(|record| record.target.as_deref())) {
+            let queue = self.queues.landing_order(target).unwrap_or_default();
+            let mut contenders = Vec::new();
+            for ((record, work), outlook) in records.iter().zip(&works).zip(&mut outlooks) {
+                if record.target.as_deref() != Some(target) {
+                    continue;
+                }
+                outlook.forecast.queue_position = queue.iter().position(|key| *key == record.key);
+                let may_land = !record.status.is_finished() && !record.read_only;
+                if let Some(work) = work.as_ref().filter(|work| may_land && !work.paths.is_empty()) {
+                    contenders.push(Contender { record, work, forecast: &mut outlook.forecast });
+                }
+            }
+            let tried = self
+                .project
+                .git()
+                .and_then(|repository| trial::try_landings(repository, target, &mut contenders));
+            self.project.reporter.tolerate(format_args!("forecast the landings on {target}"), tried);
+        }
+        outlooks
+    }
+
+    fn measure(&self, record: &Record, Trees { before, after }: Trees) -> Result<(Outlook, Work)> {
+        let repository = self.project.git()?;
+        let paths = repository.changed_paths(before, after)?;
+        let stats = if paths.is_empty() { Vec::new() } else { repository.diffstat(before, after)? };
+        let lines = || stats.iter().filter_map(|stat| stat.lines);
+        let forecast = Forecast {
+            lines_added: Some(lines().map(|(added, _)| added).sum()),
+            lines_removed: Some(lines().map(|(_, removed)| removed).sum()),
+            conflicts_with_target: record.repair.marked.clone(),
+            ..Forecast::default()
+        };
+        let outlook = Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast };
+        let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
+        Ok((outlook, Work { from: before, to: after, paths, merged_from }))
+    }
+}
+
+/// The tree that a landing would merge from. `None` unless `tree` is that of the captured work, whose history is known.
+fn merged_from(repository: &Repository, record: &Record, tree: Oid) -> Result<Option<Oid>> {
+    let work = record.work()?;
+    let is_captured = !record.status.is_finished() && repository.tree_of(work).ok() == Some(tree);
+    let Some(tip) = record.target_tip(repository)?.filter(|_| is_captured) else { return Ok(None) };
+    let strategy = choice::for_merge(record);
+    let purpose = if strategy.commits() { Purpose::Commit } else { Purpose::ChangeFiles };
+    let fork = fork::find_for(repository, record, tip, work, purpose)?;
+    Ok(Some(match repository.merge_base(tip, work)? {
+        Some(shared) if fork.merges_by_history(strategy) => repository.tree_of(shared)?,
+        _ => fork.tree,
+    }))
+}

@@ -1,0 +1,28 @@
+//! Small helpers for the sentences that users read.
+
+use std::ffi::OsStr;
+
+/// The candidate that `typed` most resembles, unless none resembles it at all.
+pub(crate) fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let typed: String = typed.chars().take(200).collect::<String>().to_lowercase();
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&typed, &candidate.to_lowercase()), candidate));
+    let best = scored.reduce(|best, next| if next.0 > best.0 { next } else { best });
+    best.filter(|(score, _)| *score > 0.6).map(|(_, candidate)| candidate.to_owned())
+}
+
+/// Such as `1 commit` or `2 commits`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few paths or names, and how many more there are.
+pub(crate) fn some_of(paths: &[impl AsRef<OsStr>]) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = paths.iter().take(SHOWN).map(|path| path.as_ref().to_string_lossy()).collect();
+    match paths.len().saturating_sub(SHOWN) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}

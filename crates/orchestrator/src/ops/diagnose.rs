@@ -1,0 +1,95 @@
+//! `doctor`: finding out what would stop a session, without starting one.
+
+use std::path::PathBuf;
+
+use strawpot_fs::Context as _;
+
+use crate::agent::launch;
+use crate::config::{AUTO, Config, ConfigSources, files, teams, trust};
+use crate::environment::Environment;
+use crate::history::base;
+use crate::host;
+use crate::model::{ConfigValue, Error, Protection, Result};
+use crate::project::{Home, Project};
+use crate::store::Waiter;
+use crate::strategy::{IsolationStrategy, Strategies};
+
+/// What this project and this machine are ready for.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The config files that set anything.
+    pub files: Vec<PathBuf>,
+    /// The repository's settings that need trust and do not have it.
+    pub untrusted: Vec<ConfigValue>,
+    /// The configured agent, if one is.
+    pub agent: Option<String>,
+    /// Each agent, presets first, and whether its program is on PATH.
+    pub agents: Vec<(String, bool)>,
+    /// The strategy that a session would use.
+    pub isolation: String,
+    /// Each strategy, and whether it can run here.
+    pub strategies: Vec<(&'static str, Result<()>)>,
+    /// Whether the config asks for confinement.
+    pub wants_confinement: bool,
+    /// Whether confinement can be had.
+    pub confinement: Result<()>,
+    /// Whether strawpot can write to its home.
+    pub home: Result<()>,
+}
+
+pub(crate) fn diagnose(
+    project: &Project,
+    home: &Home,
+    config_sources: ConfigSources<'_>,
+    strategies: &Strategies,
+    waiter: &Waiter,
+) -> Result<Diagnosis> {
+    let layers = files::read(config_sources)?.with_variables()?;
+    let config = layers.resolve()?;
+    teams::check_all(&layers, &config)?;
+
+    let probe = |strategy: &dyn IsolationStrategy| {
+        if strategy.protection() != Protection::Nothing {
+            base::resolve(project, "head")?;
+        }
+        let mut environment = Environment::new("probe".to_owned(), home.worktrees().join("probe"));
+        environment.settings = config.table(strategy.name());
+        environment.provisions.source = project.top().to_owned();
+        environment.place_in(home, strategy.name());
+        Ok(waiter.block_on(strategy.probe(project, &environment))?)
+    };
+    let strategies: Vec<_> = strategies.iter().map(|strategy| (strategy.name(), probe(strategy))).collect();
+    let automatic = &config_sources.catalog().automatic;
+    let works = |name: &&&str| strategies.iter().any(|(known, probed)| known == *name && probed.is_ok());
+    let isolation = match automatic.iter().find(works).or(automatic.last()) {
+        Some(name) if config.isolation == AUTO => (*name).to_owned(),
+        _ => config.isolation.clone(),
+    };
+
+    Ok(Diagnosis {
+        files: layers.files(),
+        untrusted: if trust::is_trusted(&layers)? { Vec::new() } else { trust::needing_trust(&layers) },
+        agents: agents(&config, &layers.presets()),
+        isolation,
+        strategies,
+        wants_confinement: config.confine == Some(true),
+        confinement: host::probe_confinement().map_err(Error::from),
+        home: check_writable(home),
+        agent: config.agent,
+    })
+}
+
+/// Each agent, presets first, and whether it is installed.
+fn agents(config: &Config, presets: &[String]) -> Vec<(String, bool)> {
+    let names = presets.iter().chain(config.agents.keys().filter(|name| !presets.contains(name)));
+    let program_of = |name: &String| {
+        config.agents.get(name).and_then(|agent| agent.command.first().or(agent.task_command.first()))
+    };
+    names.map(|name| (name.clone(), launch::is_installed(program_of(name)))).collect()
+}
+
+fn check_writable(home: &Home) -> Result<()> {
+    home.ensure(home.root())?;
+    tempfile::tempfile_in(home.root()).map(drop).doing("write in", home.root()).map_err(Error::Home)
+}

@@ -1,0 +1,21 @@
+//! One file for each thing that a user asks for. `steps` has what several of them share.
+
+pub(crate) mod detach;
+pub(crate) mod diagnose;
+pub(crate) mod discard;
+pub(crate) mod enqueue;
+pub(crate) mod exec;
+pub(crate) mod gc;
+pub(crate) mod group;
+pub(crate) mod logs;
+pub(crate) mod merge;
+pub(crate) mod moved;
+pub(crate) mod pick;
+pub(crate) mod recover;
+pub(crate) mod resume;
+pub(crate) mod review;
+pub(crate) mod run_queued;
+pub(crate) mod start;
+pub(crate) mod steps;
+pub(crate) mod stop;
+pub(crate) mod undo;

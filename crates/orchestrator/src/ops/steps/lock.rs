@@ -1,0 +1,42 @@
+//! Locking a session for a command that changes it.
+
+use derive_new::new;
+
+use super::recovery::Recovery;
+use crate::model::{Error, Result, State};
+use crate::project::Project;
+use crate::store::{LOCK_PATIENCE, LockedSession, Locks, Record, Store};
+use crate::workspace::isolation::Isolation;
+use crate::workspace::reboot;
+
+/// Hands out sessions that are locked, recovered and have no agent in them.
+#[derive(new)]
+pub(crate) struct IdleSessions<'a> {
+    project: &'a Project,
+    store: &'a Store,
+    locks: &'a Locks<'a>,
+    isolation: &'a Isolation<'a>,
+    recovery: &'a Recovery<'a>,
+}
+
+impl IdleSessions<'_> {
+    /// Waits a little for another command that has the session. Fails if it is queued or an agent runs in it.
+    pub(crate) fn lock(&self, name: &str) -> Result<LockedSession> {
+        let found = self.store.find(name)?;
+        let busy = || Error::Busy(found.id.clone());
+        let is_in_use =
+            |record: &Record| record.state() == State::Queued || self.isolation.has_live_agent(record);
+        let mut session = self.locks.wait_and_open(&found, LOCK_PATIENCE, is_in_use)?;
+        if !session.record.is_at_rest() {
+            session = self.recovery.recover(session)?.ok_or_else(busy)?;
+        }
+        session.lock_out_exec()?;
+        if is_in_use(&session.record) {
+            return Err(busy());
+        }
+        // If this fails, capture tries again, and keeps the environment if it cannot.
+        let mended = reboot::mend(self.project, self.isolation, &mut session);
+        session.reporter.tolerate("check the environment after the machine's restart", mended);
+        Ok(session)
+    }
+}

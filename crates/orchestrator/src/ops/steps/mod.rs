@@ -1,0 +1,20 @@
+//! The parts of a session's life that several operations share.
+
+pub(crate) mod admit;
+mod choose_isolation;
+pub(crate) mod expiry;
+pub(crate) mod finish;
+pub(crate) mod lock;
+pub(crate) mod maintenance;
+pub(crate) mod merge_strategy;
+pub(crate) mod plan;
+mod plan_work;
+pub(crate) mod predecessors;
+pub(crate) mod readiness;
+pub(crate) mod recovery;
+pub(crate) mod reopen;
+pub(crate) mod repair;
+pub(crate) mod run_agent;
+pub(crate) mod run_session;
+pub(crate) mod view;
+pub(crate) mod watch;

@@ -1,0 +1,228 @@
+//! Thinking a session through. Every refusal comes from here, while nothing of the session exists yet.
+
+use derive_new::new;
+use strawpot_git::{Authorship, branch_ref, in_cone};
+
+use super::{choose_isolation, plan_work};
+use crate::agent::launch::{Launch, read_task};
+use crate::config::{ConfigSources, Layers, TeamTask, files, frozen, teams, trust};
+use crate::environment::Environment;
+use crate::history::base::{self, Base};
+use crate::history::borrowed;
+use crate::history::fork::{self, Fork};
+use crate::model::{Error, Notice, Protection, Result, Source, StartOptions, name};
+use crate::project::{Home, Project};
+use crate::store::format::{Launched, Origin};
+use crate::store::{Record, Store};
+use crate::workspace::changes::{LiveChanges, Trees};
+use crate::workspace::isolation::Isolation;
+
+/// A session that has been checked, and not yet saved.
+pub(crate) struct Plan {
+    pub(crate) record: Record,
+    pub(crate) parent: Option<Record>,
+    pub(crate) launch: Option<Launch>,
+    /// What was asked for as the base, and what that came to.
+    pub(crate) base: Option<(String, Base)>,
+    /// `None` for a child, whose frozen config may be out of date.
+    pub(crate) cleanup_days: Option<u64>,
+    /// To be announced once the session has started.
+    pub(crate) notices: Vec<Notice>,
+}
+
+/// Who is to work in the session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Worker {
+    Nobody,
+    /// An agent, which may get a terminal if it `is_attended`.
+    Agent {
+        is_attended: bool,
+    },
+}
+
+impl Worker {
+    /// With no task, whoever runs the session will have to give its agent a terminal.
+    pub(crate) fn for_queued(options: &StartOptions) -> Self {
+        Self::Agent { is_attended: options.agent.task.is_none() }
+    }
+}
+
+/// Turns options and config into a [`Plan`].
+#[derive(new)]
+pub(crate) struct Planner<'a> {
+    project: &'a Project,
+    home: &'a Home,
+    config_sources: ConfigSources<'a>,
+    store: &'a Store,
+    isolation: &'a Isolation<'a>,
+    changes: &'a LiveChanges<'a>,
+}
+
+impl Planner<'_> {
+    /// A session that asks for the same base as its `sibling` gets the very same commit.
+    pub(crate) fn plan(
+        &self,
+        options: &StartOptions,
+        worker: Worker,
+        sibling: Option<&Plan>,
+    ) -> Result<Plan> {
+        self.plan_under(self.parent_here()?, options, worker, sibling)
+    }
+
+    /// The same, for a child of `parent` wherever the caller stands.
+    pub(crate) fn plan_under(
+        &self,
+        parent: Option<Record>,
+        options: &StartOptions,
+        worker: Worker,
+        sibling: Option<&Plan>,
+    ) -> Result<Plan> {
+        let uid = name::new_uid();
+        let id = options.name.clone().unwrap_or_else(|| name::new_id(&uid));
+        name::check_id(&id)?;
+        let layers = self.layers_for(options, parent.as_ref())?;
+        let mut config = layers.resolve()?;
+        if parent.is_none() {
+            config.read_worktreeinclude(self.project.top())?;
+        }
+        let role = config.role(options.agent.role.as_deref())?;
+        let catalog = self.config_sources.catalog();
+        let is_isolated = catalog.protection(&config.isolation) > Some(Protection::Nothing);
+        if is_isolated {
+            self.project.git()?;
+        }
+        if !options.trust {
+            trust::require(&layers)?;
+        }
+        let launch = match worker {
+            Worker::Agent { is_attended } => {
+                Some(Launch::new(&options.agent, &config, &layers.presets(), is_attended)?)
+            }
+            Worker::Nobody => None,
+        };
+        // Read once, since it may come from a pipe.
+        let task = match &launch {
+            Some(launch) => launch.task.clone(),
+            None => options.agent.task.as_ref().map(read_task).transpose()?,
+        };
+
+        let path = if is_isolated { self.home.worktrees().join(&id) } else { self.project.top().to_owned() };
+        let frozen_config = frozen::without_secrets(&config, catalog)?;
+        let mut record =
+            Record::new(self.home, id, self.origin(), Environment::new(uid, path), frozen_config);
+        record.named = options.name.is_some();
+        record.parent = parent.as_ref().map(Record::as_parent).transpose()?;
+        record.read_only = role.is_some_and(|role| role.read_only);
+        record.keep_environment = options.keep && is_isolated;
+        record.message = options.message.clone().filter(|message| !message.trim().is_empty());
+        record.runs.first_task = task.clone();
+        record.runs.last = Launched::new(&options.agent, task);
+        record.consent = match &parent {
+            _ if options.trust => Some(trust::digest(&layers)),
+            Some(parent) => parent.consent.clone(),
+            None => None,
+        };
+        let cleanup_days = parent.is_none().then(|| trust::cleanup_period_days(&layers)).transpose()?;
+        let mut plan = Plan { record, parent, launch, base: None, cleanup_days, notices: Vec::new() };
+
+        if is_isolated {
+            let is_set_by_role = role.is_some_and(|role| {
+                role.settings.get("worktree").is_some_and(|table| table.get("base_ref").is_some())
+            });
+            let is_set_by_caller =
+                matches!(layers.source_of("worktree.base_ref"), Source::Flag(_) | Source::Variable(_));
+            let base = self.choose_base(&mut plan, is_set_by_role || is_set_by_caller, sibling)?;
+            let notices = plan_work::settle(self.project, &mut plan.record, &base, options)?;
+            plan.notices.extend(notices);
+            borrowed::note_at_start(self.project.git()?, self.store, &mut plan.record, &base)?;
+        } else {
+            plan.notices.extend(choose_isolation::check_without_isolation(options, &config)?);
+        }
+        let program = plan.launch.as_ref().and_then(Launch::program);
+        plan.notices.extend(choose_isolation::choose(
+            self.isolation,
+            catalog,
+            self.home,
+            &mut plan.record,
+            program,
+        )?);
+        Ok(plan)
+    }
+
+    /// A configured team's tasks, each after those that it waits for.
+    pub(crate) fn team(&self, name: &str, options: &StartOptions) -> Result<Vec<TeamTask>> {
+        let layers = self.layers_for(options, self.parent_here()?.as_ref())?;
+        teams::tasks_of(&layers, name, &layers.resolve()?)
+    }
+
+    /// The session that the caller stands in, of which a new one would be a child.
+    fn parent_here(&self) -> Result<Option<Record>> {
+        match self.store.session_at(&self.project.directory)? {
+            Some(parent) if parent.is_walled_off => Err(Error::CannotNest(parent.id)),
+            parent => Ok(parent),
+        }
+    }
+
+    /// A child gets its parent's frozen config, and never files that the parent's agent can edit.
+    fn layers_for(&self, options: &StartOptions, parent: Option<&Record>) -> Result<Layers<'_>> {
+        let sources = self.config_sources;
+        let role = options.agent.role.as_deref();
+        let layers = match parent {
+            Some(parent) => Layers::from_frozen(sources, &parent.id, &parent.config_with_secrets(sources)?)?
+                .with_role(role)?,
+            None => files::read_at(sources, self.project.top(), self.project.subfolder())?
+                .with_role(role)?
+                .with_variables()?,
+        };
+        layers.with_flags(options)
+    }
+
+    fn origin(&self) -> Origin {
+        Origin {
+            project_root: self.project.root().to_owned(),
+            checkout: self.project.top().to_owned(),
+            branch: None,
+            subfolder: self.project.subfolder().to_owned(),
+        }
+    }
+
+    /// `is_explicit` says that `base_ref` was set for this session, rather than for all.
+    fn choose_base(&self, plan: &mut Plan, is_explicit: bool, sibling: Option<&Plan>) -> Result<Base> {
+        let configured = plan.record.config.worktree.base_ref.clone();
+        let wanted = match &plan.parent {
+            _ if is_explicit => configured,
+            Some(parent) if plan.record.read_only => return self.base_for_reviewer(parent, &mut plan.record),
+            Some(parent) => branch_ref(parent.branch()?),
+            None if plan.record.read_only => "dirty".to_owned(),
+            None => configured,
+        };
+        let base = match sibling.and_then(|sibling| sibling.base.as_ref()) {
+            Some((asked, base)) if *asked == wanted => base.clone(),
+            _ => match base::resolve(self.project, &wanted) {
+                // A setting for the whole team should not shut out a clone that has no remote.
+                Err(Error::NoRemoteDefault) if !is_explicit => {
+                    plan.notices.push(Notice::NothingFresh);
+                    base::resolve(self.project, "head")?
+                }
+                resolved => resolved?,
+            },
+        };
+        plan.base = Some((wanted, base.clone()));
+        Ok(base)
+    }
+
+    /// Has the `reviewer` start where the changes of `reviewed` begin, with all of those uncommitted.
+    fn base_for_reviewer(&self, reviewed: &Record, reviewer: &mut Record) -> Result<Base> {
+        let repository = self.project.git()?;
+        let Trees { before, after } = self.changes.of(reviewed)?;
+        let commit = Fork { tree: before, ..fork::find(repository, reviewed, reviewed.work()?)? }
+            .to_commit(repository)?;
+        reviewer.start.snapshot =
+            Some(repository.commit(after, &[commit], "The changes under review", Authorship::Safekeeping)?);
+        let cone = &mut reviewer.config.worktree.sparse_paths;
+        if !repository.changed_paths(before, after)?.iter().all(|path| in_cone(cone, path)) {
+            cone.clear();
+        }
+        Ok(Base { commit, name: reviewed.branch()?.to_owned(), branch: None, target: None, is_dirty: false })
+    }
+}

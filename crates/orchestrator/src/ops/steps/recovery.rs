@@ -1,0 +1,115 @@
+//! Bringing to rest a session whose strawpot died. It never lands anything.
+
+use std::time::Duration;
+
+use derive_new::new;
+use jiff::Timestamp;
+use strawpot_git::branch_ref;
+
+use super::finish::Finisher;
+use crate::landing::target;
+use crate::model::{Activity, Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, Transition};
+use crate::project::Project;
+use crate::store::{LockedSession, Record};
+use crate::workspace::capture::Capturer;
+use crate::workspace::isolation::Isolation;
+use crate::workspace::provider::Provider;
+use crate::workspace::{reboot, setup_output};
+
+/// How long a queued session waits for the process that is to run it.
+pub(crate) const HANDOVER: Duration = Duration::from_secs(60);
+
+/// Whether the session is on its way from the process that queued it to the one that will run it.
+pub(crate) fn awaits_supervisor(record: &Record) -> bool {
+    record.status.needs_supervisor()
+        && Timestamp::now().duration_since(record.updated_at).unsigned_abs() < HANDOVER
+}
+
+/// Finishes or rolls back every update of a checkout that was cut short.
+/// With `wait`, it waits for one that another process is dealing with.
+pub(crate) fn recover_checkouts(project: &Project, wait: bool) -> Result<()> {
+    let Some(repository) = project.repository() else { return Ok(()) };
+    for recovered in repository.recover_checkout_updates(wait)? {
+        project.reporter.notice(Notice::LandingRecovered {
+            checkout: recovered.checkout,
+            completed: recovered.completed,
+        });
+        target::announce_left_alone(&project.reporter, recovered.left_alone);
+    }
+    Ok(())
+}
+
+/// Carries out the [`RecoveryStep`] for a session.
+#[derive(new)]
+pub(crate) struct Recovery<'a> {
+    project: &'a Project,
+    isolation: &'a Isolation<'a>,
+    provider: &'a Provider<'a>,
+    capturer: &'a Capturer<'a>,
+    finisher: &'a Finisher<'a>,
+}
+
+impl Recovery<'_> {
+    /// Brings the session to rest, unless its agent lives on. `None` if nothing of it was worth keeping.
+    pub(crate) fn recover(&self, mut session: LockedSession) -> Result<Option<LockedSession>> {
+        if awaits_supervisor(&session.record) || self.isolation.has_live_agent(&session.record) {
+            return Ok(Some(session));
+        }
+        let _span = session.record.enter_span();
+        self.clear_leftovers(&mut session)?;
+        let record = &session.record;
+        match RecoveryStep::choose(&record.status, record.is_isolated(), record.keep_environment) {
+            RecoveryStep::RollBack => return self.provider.roll_back(session).map(|()| None),
+            RecoveryStep::MarkNeverStarted => self.mark_never_started(&mut session)?,
+            RecoveryStep::FinishRemoving => self.provider.finish_removing(&mut session)?,
+            RecoveryStep::MarkDone => self.finisher.finish_in_place(&mut session, Some(Reason::Crashed))?,
+            RecoveryStep::CaptureAndPark => self.capture_and_park(&mut session)?,
+            RecoveryStep::RemoveUnlessEdited => self.finisher.remove_unless_edited(&mut session)?,
+            RecoveryStep::Nothing => {}
+        }
+        Ok(Some(session))
+    }
+
+    /// Deals with what a crash can leave in any phase: processes, git's locks, a `verify` and a landing.
+    fn clear_leftovers(&self, session: &mut LockedSession) -> Result<()> {
+        if !session.record.is_isolated() {
+            return Ok(());
+        }
+        let repository = self.project.git()?;
+        repository.clear_ref_locks(&session.record.ref_folder())?;
+        if !session.record.is_at_rest() {
+            self.capturer.stop_processes(session)?;
+            repository.clear_ref_locks(&branch_ref(session.record.branch()?))?;
+        }
+        self.provider.remove_verify_environment(session)?;
+        if session.record.landings.pending.is_some() {
+            recover_checkouts(self.project, true)?;
+            target::settle_pending(repository, session)?;
+            session.save()?;
+        }
+        Ok(())
+    }
+
+    fn mark_never_started(&self, session: &mut LockedSession) -> Result<()> {
+        let blocker = Blocker::new(Reason::Crashed, "strawpot ended before the session could start");
+        session.change(if session.record.is_isolated() {
+            Transition::Park(blocker)
+        } else {
+            Transition::Finish(Outcome::Done { failure: Some(blocker.reason), detail: blocker.detail })
+        })?;
+        self.provider.finish_removing(session)
+    }
+
+    fn capture_and_park(&self, session: &mut LockedSession) -> Result<()> {
+        if *session.record.status.phase() == Phase::Running(Activity::Setup) {
+            session.change(Transition::EndSetup)?;
+            let noted = reboot::mend(self.project, self.isolation, session)
+                .and_then(|()| setup_output::note(self.project.git()?, self.isolation, session));
+            session.reporter.tolerate("list the files that setup wrote", noted);
+        }
+        self.capturer.stop_and_capture(session)?;
+        session.park(Blocker::new(Reason::Crashed, "strawpot ended before the session did"))?;
+        session.reporter.notice(Notice::Crashed(session.record.id.clone()));
+        Ok(())
+    }
+}

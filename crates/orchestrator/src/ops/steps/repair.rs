@@ -1,0 +1,191 @@
+//! Handing a conflict or a failed verify back to the agent, and trying to land again.
+
+use std::path::PathBuf;
+
+use derive_new::new;
+
+use super::merge_strategy::Delivery;
+use super::run_agent::{AgentSteps, Flow};
+use super::view::Viewer;
+use crate::agent::launch::Launch;
+use crate::config::ConfigSources;
+use crate::landing::catch_up::CatchUp;
+use crate::landing::unresolved;
+use crate::model::{
+    AgentOptions, Blocker, Error, Event, MergeStrategy, Reason, Result, Task, Transition, some_of,
+};
+use crate::project::Project;
+use crate::store::{LockedSession, Record, Waiter, deadline_in};
+use crate::workspace::capture::Capturer;
+use crate::workspace::changes::LiveChanges;
+
+/// The most of the first task that is repeated, which leaves room in one argument for the rest.
+const TASK_QUOTED: usize = 20_000;
+const FILES_NAMED: usize = 200;
+
+/// The blocker that the session's agent could mend, or the error that there is none.
+pub(crate) fn repairable_blocker(record: &Record) -> Result<&Blocker> {
+    let nothing_to_fix = || Error::NothingToFix(record.id.clone());
+    let blocker = record.status.blocker().ok_or_else(nothing_to_fix)?;
+    match blocker.reason {
+        // Resolving it in the session would put the user's uncommitted work in a commit.
+        Reason::Conflict
+            if blocker.is_with_checkout && record.repair.strategy != Some(MergeStrategy::Local) =>
+        {
+            Err(Error::ConflictsWithEdits(record.id.clone()))
+        }
+        Reason::Conflict | Reason::VerifyFailed => Ok(blocker),
+        // An earlier repair was cut short.
+        _ if !record.repair.marked.is_empty() => Ok(blocker),
+        _ => Err(nothing_to_fix()),
+    }
+}
+
+/// Runs a parked session's agent again, on what blocks its landing.
+#[derive(new)]
+pub(crate) struct Repairer<'a> {
+    project: &'a Project,
+    config_sources: ConfigSources<'a>,
+    waiter: &'a Waiter,
+    capturer: &'a Capturer<'a>,
+    changes: &'a LiveChanges<'a>,
+    catch_up: &'a CatchUp<'a>,
+    agent_steps: &'a AgentSteps<'a>,
+    delivery: &'a Delivery<'a>,
+    viewer: &'a Viewer<'a>,
+}
+
+impl Repairer<'_> {
+    /// Gives the agent up to `attempts` more runs, for as long as the work is parked for something it can mend.
+    pub(crate) fn repair_while_needed(
+        &self,
+        session: &mut LockedSession,
+        attempts: u32,
+        advice: Option<&str>,
+    ) -> Result<()> {
+        for attempt in 1..=attempts {
+            let record = &session.record;
+            let Ok(blocker) = repairable_blocker(record).cloned() else { break };
+            if !record.status.environment_is_ready() || self.waiter.should_stop(record) {
+                break;
+            }
+            let strategy = record.repair.strategy.unwrap_or(MergeStrategy::Ask);
+            let prepared = self.prepare(session, &blocker, strategy, advice);
+            let Some(launch) = session.reporter.tolerate("hand the work back to the agent", prepared) else {
+                return session.save();
+            };
+            let view = self.viewer.view(&session.record);
+            session.reporter.event(&Event::Repairing { session: &view, attempt, of: attempts });
+            session.change_and_save(Transition::Run)?;
+            session.allow_exec();
+            let deadline = deadline_in(session.record.runs.last.timeout);
+            if self.agent_steps.run_agent(session, &launch, deadline)? == Flow::Ended {
+                break;
+            }
+
+            let untouched =
+                unresolved::untouched_without_markers(self.project.git()?, self.changes, &session.record)?;
+            if untouched.is_empty() {
+                self.delivery.after_run(session, strategy)?;
+            } else {
+                let detail = format!(
+                    "It left the conflict in {} as it was. No marker shows it; `merge` would accept that version",
+                    some_of(&untouched)
+                );
+                session.park(Blocker::new(Reason::Conflict, detail).in_paths(untouched))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the target into the environment, and returns the agent with its new task.
+    fn prepare(
+        &self,
+        session: &mut LockedSession,
+        blocker: &Blocker,
+        strategy: MergeStrategy,
+        advice: Option<&str>,
+    ) -> Result<Launch> {
+        self.capturer.stop_and_capture(session)?;
+        if let Some(gap) = session.record.captured.gaps.iter().find(|gap| gap.taints_work()) {
+            return Err(Error::WouldLoseWork { id: session.record.id.clone(), gaps: vec![gap.clone()] });
+        }
+        let mut merged_in = None;
+        if session.record.repair.marked.is_empty() {
+            merged_in = self.catch_up.merge_target_in(session, strategy)?;
+            // A rebase can conflict in one of its commits although the whole does not.
+            session.record.repair.resolved |= blocker.reason == Reason::Conflict;
+        }
+
+        let record = &session.record;
+        let task = RepairTask {
+            blocker,
+            merged_in: merged_in.as_deref(),
+            conflicts: &record.repair.marked,
+            without_markers: &unresolved::untouched_without_markers(
+                self.project.git()?,
+                self.changes,
+                record,
+            )?,
+            advice,
+            first_task: record.runs.first_task.as_deref(),
+        };
+        let options =
+            AgentOptions { task: Some(Task::Text(task.to_text())), ..record.runs.last.to_options() };
+        let is_attended = session.reporter.frontend().is_attended();
+        let (mut launch, _) = Launch::in_session(self.config_sources, record, &options, is_attended)?;
+        let to_fix =
+            if blocker.reason == Reason::VerifyFailed { Reason::VerifyFailed } else { Reason::Conflict };
+        launch.variables.push(("STRAWPOT_FIX".into(), to_fix.to_string().into()));
+        Ok(launch)
+    }
+}
+
+/// What the agent is told.
+struct RepairTask<'a> {
+    blocker: &'a Blocker,
+    /// Words for what has been merged into the environment.
+    merged_in: Option<&'a str>,
+    conflicts: &'a [PathBuf],
+    /// Those of the conflicts that no marker shows.
+    without_markers: &'a [PathBuf],
+    advice: Option<&'a str>,
+    first_task: Option<&'a str>,
+}
+
+impl RepairTask<'_> {
+    fn to_text(&self) -> String {
+        let mut paragraphs = vec!["Your work in this folder could not land.".to_owned()];
+        if let Some(source) = self.merged_in {
+            paragraphs.push(format!("The latest of {source} has now been merged into it."));
+        }
+        if !self.conflicts.is_empty() {
+            let files: String = self
+                .conflicts
+                .iter()
+                .take(FILES_NAMED)
+                .map(|path| format!("\n- {}", path.display()))
+                .collect();
+            paragraphs.push(format!(
+                "These files conflict:{files}\n\nEdit them so that what both sides meant is kept, and remove every conflict \
+                marker. Between the markers, your side comes first. You need not run git."
+            ));
+        }
+        if !self.without_markers.is_empty() {
+            paragraphs.push(format!(
+                "These have no markers, being binary or deleted on one side: {}. Rewrite or delete each as is right.",
+                some_of(self.without_markers)
+            ));
+        }
+        if self.conflicts.is_empty() || self.blocker.reason == Reason::VerifyFailed {
+            paragraphs.extend(self.blocker.detail.clone());
+            paragraphs.push("Find the cause and fix it. Do not weaken the check.".to_owned());
+        }
+        paragraphs.extend(self.advice.map(str::to_owned));
+        if let Some(task) = self.first_task {
+            paragraphs.push(format!("Your task was:\n{}", &task[..task.floor_char_boundary(TASK_QUOTED)]));
+        }
+        // No argument can hold a NUL, and a check's output may.
+        paragraphs.join("\n\n").replace('\0', "")
+    }
+}

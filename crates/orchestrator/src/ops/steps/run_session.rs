@@ -1,0 +1,84 @@
+//! From a session's place under `max_parallel` to its end.
+
+use derive_new::new;
+
+use super::merge_strategy::Delivery;
+use super::repair::Repairer;
+use super::run_agent::{AgentSteps, Flow};
+use super::view::Viewer;
+use crate::agent::launch::Launch;
+use crate::model::{Blocker, Event, MergeStrategy, Result, Transition, counted};
+use crate::store::{LockedSession, Queues};
+
+/// Takes a session through `setup`, its agent, its merge strategy and any repairs.
+#[derive(new)]
+pub(crate) struct SessionRunner<'a> {
+    queues: &'a Queues<'a>,
+    agent_steps: &'a AgentSteps<'a>,
+    delivery: &'a Delivery<'a>,
+    repairer: &'a Repairer<'a>,
+    viewer: &'a Viewer<'a>,
+}
+
+impl SessionRunner<'_> {
+    /// Waits until fewer than `max_parallel` sessions are ahead.
+    /// Fails with [`Error::Interrupted`] if the session is stopped first, which leaves it queued.
+    pub(crate) fn wait_for_slot(&self, session: &mut LockedSession) -> Result<()> {
+        let limit = session.record.config.session.max_parallel;
+        // A child works in its parent's slot: the parent may be waiting for it.
+        if limit == 0 || session.record.parent.is_some() {
+            return Ok(());
+        }
+        let ticket = self.queues.draw_slot(&session.record, limit)?;
+        if !ticket.has_turn()? {
+            let before = session.record.status.clone();
+            self.announce_wait(session, &format!("its turn: max_parallel is {}", counted(limit, "session")))?;
+            self.queues.wait_for_slot(&session.record, &ticket)?;
+            session.change_and_save(Transition::ReturnTo(before))?;
+        }
+        session.slot = Some(ticket);
+        Ok(())
+    }
+
+    /// Saves the session as queued, and tells the frontend `what` it waits for.
+    pub(crate) fn announce_wait(&self, session: &mut LockedSession, what: &str) -> Result<()> {
+        session.change_and_save(Transition::Wait(format!("It waits for {what}")))?;
+        session.reporter.event(&Event::Queued(&self.viewer.view(&session.record)));
+        Ok(())
+    }
+
+    pub(crate) fn announce_start(&self, session: &LockedSession) {
+        session.reporter.event(&Event::Started(&self.viewer.view(&session.record)));
+    }
+
+    /// For a session whose environment is ready. Without an agent to `launch`, it is left open.
+    pub(crate) fn run_session(
+        &self,
+        session: &mut LockedSession,
+        launch: Option<&Launch>,
+        strategy: MergeStrategy,
+    ) -> Result<()> {
+        if self.agent_steps.set_up_and_run(session, launch)? == Flow::Ended {
+            return Ok(());
+        }
+        if launch.is_none() {
+            return session.change_and_save(Transition::LeaveOpen);
+        }
+        self.delivery.after_run(session, strategy)?;
+        self.repairer.repair_while_needed(session, session.record.config.session.fix_attempts, None)
+    }
+
+    /// For a session whose environment is ready: hands `blocker` to the agent, with the user's `advice`.
+    pub(crate) fn run_repair(
+        &self,
+        session: &mut LockedSession,
+        blocker: Blocker,
+        advice: Option<&str>,
+    ) -> Result<()> {
+        if self.agent_steps.set_up(session, None)? == Flow::Ended {
+            return Ok(());
+        }
+        session.change(Transition::Park(blocker))?;
+        self.repairer.repair_while_needed(session, session.record.config.session.fix_attempts.max(1), advice)
+    }
+}

@@ -1,0 +1,120 @@
+//! From a record to the [`Session`] that callers see.
+
+use std::collections::BTreeMap;
+
+use derive_new::new;
+use strawpot_fs::in_parallel;
+
+use crate::landing::forecast::{Forecaster, Measure};
+use crate::model::{AgentRun, Exit, Forecast, Protection, Session};
+use crate::project::Project;
+use crate::store::Record;
+use crate::store::agent_runs::{self, AgentEntry};
+use crate::workspace::isolation::Isolation;
+
+/// Describes sessions. It changes nothing.
+#[derive(new)]
+pub(crate) struct Viewer<'a> {
+    project: &'a Project,
+    isolation: &'a Isolation<'a>,
+}
+
+impl Viewer<'_> {
+    pub(crate) fn view(&self, record: &Record) -> Session {
+        let Record { status, start, captured, landings, runs, environment, .. } = record;
+        let blocker = status.blocker();
+        Session {
+            id: record.id.clone(),
+            uid: record.uid.clone(),
+            archived: record.key != record.id,
+            state: status.state(),
+            reason: status.reason(),
+            detail: status.detail().map(str::to_owned),
+            isolation: record.config.isolation.clone(),
+            path: environment.path.clone(),
+            has_environment: !status.environment_is_gone(),
+            confined: environment.confine,
+            private_repository: self.isolation.protection(record).ok() > Some(Protection::Files),
+            environment: BTreeMap::new(),
+            branch: environment.branch.clone(),
+            base: start.base,
+            base_name: start.base_name.clone(),
+            snapshot: start.snapshot,
+            target: record.target.clone(),
+            work: record.own_work(),
+            exit_code: runs.exit.and_then(Exit::code),
+            signal: runs.exit.and_then(Exit::signal),
+            files_changed: captured.files_changed.clone(),
+            conflicts: blocker.map(|blocker| blocker.conflicts.clone()).unwrap_or_default(),
+            conflicts_with_checkout: blocker.is_some_and(|blocker| blocker.is_with_checkout),
+            repair_unfinished: !record.repair.marked.is_empty(),
+            sparse_paths: environment.sparse.clone(),
+            out_of_scope: record.out_of_scope(),
+            merge_strategy: record.config.session.merge_strategy,
+            landed_by: landings.last().map(|landing| landing.strategy),
+            landed_commit: landings.last().and_then(|landing| landing.commit),
+            pull_request: landings.pull_request.clone().filter(|url| !url.is_empty()),
+            not_captured: captured.gaps.clone(),
+            ignored_saved: captured.ignored_saved.clone(),
+            ignored_caches: captured.ignored_caches.clone(),
+            saved_refs: captured.strays.iter().map(|commit| record.stray_ref(*commit)).collect(),
+            warnings: record.warnings.iter().map(ToString::to_string).collect(),
+            task: runs.first_task.clone(),
+            role: runs.last.role.clone(),
+            read_only: record.read_only,
+            parent: record.parent.as_ref().map(|parent| parent.uid.clone()),
+            group: record.group.as_ref().map(|group| group.name.clone()),
+            attempt: record.is_attempt(),
+            after: record.after.iter().map(|(id, _)| id.clone()).collect(),
+            verified: self.verdict_on_work(record),
+            seconds: (runs.total_time.as_secs_f64() * 1000.0).round() / 1000.0,
+            forecast: Forecast::default(),
+            port: record.port,
+            agents: agent_runs::list(record).map(|entry| self.view_run(record, entry)).collect(),
+            record: record.folder.clone(),
+            landed_at: landings.last().map(|landing| landing.at),
+            created_at: record.created_at,
+            updated_at: record.updated_at,
+        }
+    }
+
+    /// With what the strategy tells about the environment, which can take a moment.
+    pub(crate) fn view_in_detail(&self, record: &Record) -> Session {
+        Session { environment: self.isolation.describe(record), ..self.view(record) }
+    }
+
+    /// Each session, with its changes as they are now and what landing them would meet.
+    pub(crate) fn view_with_forecast(
+        &self,
+        forecaster: &Forecaster<'_>,
+        records: &[Record],
+        measure: Measure,
+    ) -> Vec<Session> {
+        let mut sessions = in_parallel(records, |record| self.view(record));
+        for (session, outlook) in sessions.iter_mut().zip(forecaster.forecast(records, measure)) {
+            session.forecast = outlook.forecast;
+            if let Some(files_changed) = outlook.files_changed {
+                session.files_changed = files_changed;
+            }
+        }
+        sessions
+    }
+
+    /// Whether `verify` passed, if it last ran on the work as it is now.
+    fn verdict_on_work(&self, record: &Record) -> Option<bool> {
+        let (verified_tree, has_passed) = record.landings.verified?;
+        let work_tree = self.project.repository()?.tree_of(record.captured.work?).ok()?;
+        (work_tree == verified_tree).then_some(has_passed)
+    }
+
+    fn view_run(&self, record: &Record, entry: AgentEntry) -> AgentRun {
+        AgentRun {
+            running: self.isolation.is_running(record, &entry),
+            exit_code: entry.exit.and_then(Exit::code),
+            signal: entry.exit.and_then(Exit::signal),
+            name: entry.name,
+            role: entry.role,
+            started_at: entry.started_at,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Where strawpot keeps things. docs/architecture.md has the map.
+
+use std::path::{Path, PathBuf};
+
+use crate::model::{Error, Result};
+
+/// The paths of one project's state in strawpot's home.
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    root: PathBuf,
+    project_hash: String,
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Home {
+    /// `STRAWPOT_HOME`, else `~/.strawpot`.
+    pub(crate) fn default_root() -> Result<PathBuf> {
+        match variable("STRAWPOT_HOME") {
+            Some(root) => Ok(match (root.strip_prefix("~"), variable("HOME")) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => root,
+            }),
+            None => Ok(variable("HOME").ok_or(Error::NoHome)?.join(".strawpot")),
+        }
+    }
+
+    /// Claude Code's own: `CLAUDE_CONFIG_DIR`, else `~/.claude`.
+    pub(crate) fn of_claude() -> Option<PathBuf> {
+        match variable("CLAUDE_CONFIG_DIR") {
+            Some(folder) => Some(Self::resolve(&strawpot_fs::in_home(&folder).unwrap_or(folder))),
+            None => Some(Self::resolve(&variable("HOME")?).join(".claude")),
+        }
+    }
+
+    /// `root` without links, as git will report the paths below it. It need not exist yet.
+    pub(crate) fn resolve(root: &Path) -> PathBuf {
+        let root = std::path::absolute(root).unwrap_or_else(|_| root.to_owned());
+        let resolved = root.ancestors().find_map(|existing| {
+            let mut resolved = existing.canonicalize().ok()?;
+            resolved.extend(root.strip_prefix(existing).ok()?);
+            Some(resolved)
+        });
+        resolved.unwrap_or(root)
+    }
+
+    pub(crate) fn new(root: PathBuf, project_hash: &str) -> Self {
+        Self { root, project_hash: project_hash.to_owned() }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Holds the working directory of each environment.
+    pub(crate) fn worktrees(&self) -> PathBuf {
+        self.root.join("worktrees").join(&self.project_hash)
+    }
+
+    /// Holds a folder for each session, with its record and its logs.
+    pub(crate) fn sessions(&self) -> PathBuf {
+        self.root.join("sessions").join(&self.project_hash)
+    }
+
+    /// For what the project's sessions share: locks, queues and trust.
+    pub(crate) fn project(&self) -> PathBuf {
+        self.root.join("projects").join(&self.project_hash)
+    }
+
+    pub(crate) fn locks(&self) -> PathBuf {
+        self.project().join("locks")
+    }
+
+    /// Says up to when the repository's objects are known to be on the disk.
+    pub(crate) fn sync_note(&self) -> PathBuf {
+        self.project().join("objects-synced")
+    }
+
+    /// For a strategy's own data.
+    pub(crate) fn store(&self, strategy: &str) -> PathBuf {
+        self.project().join("store").join(strategy)
+    }
+
+    /// What holds no work, and is only waiting to be deleted.
+    pub(crate) fn trash(&self) -> PathBuf {
+        self.project().join("trash")
+    }
+
+    /// Holds a named pipe for each waiter that wants to be woken.
+    pub(crate) fn listeners(&self) -> PathBuf {
+        self.project().join("listeners")
+    }
+
+    pub(crate) fn event_log(&self) -> PathBuf {
+        self.project().join("events.jsonl")
+    }
+
+    /// Holds the claims on ports, of all projects.
+    pub(crate) fn ports(&self) -> PathBuf {
+        self.root.join("ports")
+    }
+
+    /// Creates one of these folders, for the user alone.
+    pub(crate) fn ensure(&self, folder: &Path) -> Result<()> {
+        strawpot_fs::create_private_dir(folder).map_err(Error::Home)
+    }
+}

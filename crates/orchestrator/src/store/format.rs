@@ -1,0 +1,408 @@
+//! `session.json`, all of it. A change here that an older strawpot would misread needs a new [`FORMAT`].
+//!
+//! The file is flat, and some of its keys have older names than the fields that hold them.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strawpot_fs::raw;
+use strawpot_git::{Entry, Oid};
+
+use crate::config::Config;
+use crate::environment::Environment;
+use crate::model::{
+    Activity, Blocker, EnvironmentState, Exit, Gap, MergeStrategy, Outcome, Phase, Reason, State, Status,
+    Waiting, Warning,
+};
+
+pub(crate) const FORMAT: u64 = 1;
+pub(super) const RECORD_FILE: &str = "session.json";
+
+/// All that is known of a session. Changing the saved one takes a [`LockedSession`](super::LockedSession).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(super) format: u64,
+    pub(crate) id: String,
+    pub(crate) uid: String,
+    /// The name of the record's folder: the id, or `id@uid` once the id has been used again.
+    #[serde(skip)]
+    pub(crate) key: String,
+    /// The folder with the record, the logs and the saved files.
+    #[serde(skip)]
+    pub(crate) folder: PathBuf,
+    /// Whether the user chose the id.
+    pub(crate) named: bool,
+    pub(crate) created_at: Timestamp,
+    pub(crate) updated_at: Timestamp,
+    #[serde(flatten)]
+    pub(crate) status: Status,
+
+    #[serde(flatten)]
+    pub(crate) origin: Origin,
+    #[serde(flatten)]
+    pub(crate) start: Start,
+    /// The branch that the work is to land on.
+    pub(crate) target: Option<String>,
+    pub(crate) parent: Option<Parent>,
+    pub(crate) group: Option<Group>,
+    /// The ids and uids of the sessions whose work this one starts from.
+    pub(crate) after: Vec<(String, String)>,
+    /// For the copy in which `exec` runs a read-only role: the key of the session that it shows.
+    pub(crate) review_of: Option<String>,
+    pub(crate) read_only: bool,
+    /// The commit message that the user gave.
+    pub(crate) message: Option<String>,
+
+    pub(crate) environment: Environment,
+    /// Set while the second environment, in which `verify` runs, may exist.
+    pub(crate) verify_environment: Option<Environment>,
+    /// Whether the environment stays, whatever becomes of the work.
+    #[serde(rename = "keep")]
+    pub(crate) keep_environment: bool,
+    /// Whether the session is walled off from the project, by a private repository or by confinement.
+    #[serde(rename = "private")]
+    pub(crate) is_walled_off: bool,
+    /// The first of the session's ten ports.
+    pub(crate) port: Option<u16>,
+    #[serde(flatten)]
+    pub(crate) files: Files,
+    #[serde(flatten)]
+    pub(crate) setup: Setup,
+
+    #[serde(flatten)]
+    pub(crate) runs: Runs,
+    #[serde(flatten)]
+    pub(crate) captured: Captured,
+    #[serde(flatten)]
+    pub(crate) landings: Landings,
+    pub(crate) repair: Repair,
+    #[serde(default)]
+    pub(crate) warnings: Vec<Warning>,
+
+    /// The digest of the settings that were trusted for this session alone.
+    pub(crate) consent: Option<String>,
+    /// The settings as they were at the start, without secrets.
+    pub(crate) config: Config,
+}
+
+/// Where the user stood when starting the session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// By this, a project that has been moved finds its sessions.
+    #[serde(rename = "root", with = "raw")]
+    pub(crate) project_root: PathBuf,
+    #[serde(rename = "origin", with = "raw")]
+    pub(crate) checkout: PathBuf,
+    #[serde(rename = "origin_branch")]
+    pub(crate) branch: Option<String>,
+    #[serde(with = "raw")]
+    pub(crate) subfolder: PathBuf,
+}
+
+/// The commits that the session did not make itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Start {
+    /// `None` for a session without isolation.
+    pub(crate) base: Option<Oid>,
+    pub(crate) base_name: Option<String>,
+    /// For a `dirty` base: the user's uncommitted work, as a commit on the base.
+    pub(crate) snapshot: Option<Oid>,
+    #[serde(default)]
+    pub(crate) borrowed: Vec<Borrowed>,
+    /// How long the target's reflog was at the start.
+    #[serde(default)]
+    pub(crate) target_moves: usize,
+}
+
+/// A commit that the session got from a branch. It must not land once that branch has dropped it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Borrowed {
+    pub(crate) commit: Oid,
+    /// The full name of that branch.
+    pub(crate) from: String,
+    /// True for a base branch of the user's, whose deletion says nothing about its commits. The end of
+    /// the target or of another session's branch means that they were dropped, or have landed.
+    pub(crate) outlives_branch: bool,
+}
+
+/// The session that this one was started inside.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Parent {
+    pub(crate) id: String,
+    pub(crate) uid: String,
+    pub(crate) branch: String,
+    /// Whether its commits can hold the user's uncommitted work, which must then go nowhere else.
+    pub(crate) has_user_work: bool,
+}
+
+/// Sessions that were started together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub(crate) name: String,
+    pub(crate) uid: String,
+    /// Whether they are attempts at one task, of which none lands by itself.
+    #[serde(rename = "rivals")]
+    pub(crate) are_attempts: bool,
+}
+
+/// What is known about the files in the environment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Files {
+    /// The links and copies that strawpot put in the environment, and the agents' own files.
+    #[serde(rename = "manifest", with = "raw::list")]
+    pub(crate) never_land: Vec<PathBuf>,
+    #[serde(rename = "known_files")]
+    pub(crate) known: Option<KnownFiles>,
+    #[serde(default)]
+    pub(crate) in_doubt: Vec<InDoubt>,
+}
+
+/// The environment's files when they were last made or captured. Damage by a power cut shows against them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct KnownFiles {
+    pub(crate) tree: Oid,
+    pub(crate) at: Timestamp,
+    pub(crate) boot: String,
+}
+
+/// A file that a power cut may have damaged. Capture passes it over until someone touches it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct InDoubt {
+    #[serde(with = "raw")]
+    pub(crate) path: PathBuf,
+    /// The last version that is known to be sound.
+    pub(crate) sound: Option<Entry>,
+    pub(crate) since: Timestamp,
+}
+
+/// What `setup` has done in the present environment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    #[serde(rename = "setup_done")]
+    pub(crate) has_succeeded: bool,
+    /// When its first run ended.
+    #[serde(rename = "setup_ended")]
+    pub(crate) ended_at: Option<Timestamp>,
+    /// A commit whose own diff is what `setup` changed.
+    #[serde(rename = "setup_output")]
+    pub(crate) output: Option<Oid>,
+}
+
+/// The runs of the session's main agent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Runs {
+    /// The first task describes the session as a whole.
+    #[serde(rename = "task")]
+    pub(crate) first_task: Option<String>,
+    #[serde(rename = "launched")]
+    pub(crate) last: Launched,
+    /// How the last run ended; `None` until it has.
+    pub(crate) exit: Option<Exit>,
+    #[serde(rename = "ran_for")]
+    pub(crate) total_time: Duration,
+}
+
+/// How an agent was started, so that `resume` can start it again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Launched {
+    #[serde(with = "raw::list")]
+    pub(crate) command: Vec<OsString>,
+    pub(crate) agent: Option<String>,
+    pub(crate) role: Option<String>,
+    pub(crate) task: Option<String>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// What the last capture found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Captured {
+    /// The commit with all of the session's files.
+    pub(crate) work: Option<Oid>,
+    /// Where we last saw the session's branch, with all that it held saved.
+    pub(crate) branch_at: Option<Oid>,
+    /// For a private repository, which capture does not write to: the HEAD that `work` stands for.
+    #[serde(rename = "seen")]
+    pub(crate) private_head: Option<Oid>,
+    /// The tree that the session's own changes count from.
+    pub(crate) counted_from: Option<Oid>,
+    /// Sorted.
+    #[serde(with = "raw::list")]
+    pub(crate) files_changed: Vec<PathBuf>,
+    /// Commits that capture made, which are remade as the user's before they land.
+    pub(crate) drafts: Vec<Oid>,
+    /// Commits that the agent left outside the work, each under a ref of the session.
+    pub(crate) strays: Vec<Oid>,
+    #[serde(with = "raw::list")]
+    pub(crate) ignored_saved: Vec<PathBuf>,
+    #[serde(with = "raw::list")]
+    pub(crate) ignored_caches: Vec<PathBuf>,
+    pub(crate) gaps: Vec<Gap>,
+    /// Only known to the process that made the capture.
+    #[serde(skip)]
+    pub(crate) scan: Option<Scan>,
+}
+
+/// When capture began to read the files, and which of them it found to be ignored.
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub(crate) began: SystemTime,
+    pub(crate) ignored: Vec<PathBuf>,
+}
+
+/// What has become of the work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Landings {
+    /// Oldest first. Undoing one removes it.
+    #[serde(rename = "landings")]
+    pub(crate) done: Vec<Landing>,
+    pub(crate) pending: Option<Pending>,
+    pub(crate) since: Option<Since>,
+    /// How many receipt refs have been named.
+    pub(crate) receipts: u32,
+    /// The pull request's URL. It is empty if `pr_command` succeeded and printed none.
+    pub(crate) pull_request: Option<String>,
+    /// The commit that was last pushed.
+    pub(crate) published: Option<Oid>,
+    /// The tree of the work when `verify` last ran, and whether it passed.
+    pub(crate) verified: Option<(Oid, bool)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Landing {
+    pub(crate) strategy: MergeStrategy,
+    pub(crate) branch: String,
+    /// The branch's new tip; `None` for an uncommitted change.
+    pub(crate) commit: Option<Oid>,
+    /// A ref to a commit whose own diff is exactly what changed.
+    pub(crate) receipt: String,
+    /// What landed are the session's commits after `fork`, up to `work`.
+    pub(crate) fork: Oid,
+    pub(crate) work: Oid,
+    pub(crate) at: Timestamp,
+}
+
+/// Saved before the target moves, so that recovery can tell whether it did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub(crate) landing: Landing,
+    #[serde(rename = "undo")]
+    pub(crate) is_undo: bool,
+}
+
+/// Where the work counts from, when history alone no longer tells: after a squash or an undo.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Since {
+    pub(crate) commit: Oid,
+    /// The squash or the undo. `commit` applies to a target that has this one, until the work has it too.
+    pub(crate) until: Oid,
+}
+
+/// What handing a failed landing back to the agent needs to remember.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Repair {
+    /// How the work last tried to land.
+    pub(crate) strategy: Option<MergeStrategy>,
+    /// The files that we wrote conflict markers into. Nothing lands while they have any.
+    #[serde(with = "raw::list")]
+    pub(crate) marked: Vec<PathBuf>,
+    /// The tree of the files as we wrote them.
+    pub(crate) written: Option<Oid>,
+    /// The merge commit that stands in until the conflicts are resolved.
+    pub(crate) merge: Option<Oid>,
+    /// Whether the work holds a resolution, which a rebase can take its answers from.
+    pub(crate) resolved: bool,
+}
+
+/// A [`Status`] as the file has it.
+#[derive(Serialize, Deserialize)]
+struct FlatStatus {
+    state: State,
+    reason: Option<Reason>,
+    detail: Option<String>,
+    #[serde(with = "raw::list")]
+    conflicts: Vec<PathBuf>,
+    conflicts_with_checkout: bool,
+    supervised: bool,
+    #[serde(default)]
+    setting_up: bool,
+    stage: EnvironmentState,
+}
+
+impl Serialize for Status {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let flat = FlatStatus {
+            state: self.state(),
+            reason: self.reason(),
+            detail: self.detail().map(str::to_owned),
+            conflicts: self.blocker().map(|blocker| blocker.conflicts.clone()).unwrap_or_default(),
+            conflicts_with_checkout: self.blocker().is_some_and(|blocker| blocker.is_with_checkout),
+            supervised: !self.needs_supervisor(),
+            setting_up: *self.phase() == Phase::Running(Activity::Setup),
+            stage: self.environment(),
+        };
+        flat.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Status {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let flat = FlatStatus::deserialize(deserializer)?;
+        let phase = match flat.state {
+            State::Queued if !flat.supervised => Phase::Queued(Waiting::ForSupervisor),
+            State::Queued => Phase::Queued(flat.detail.map_or(Waiting::ForEnvironment, Waiting::ForOthers)),
+            State::Running if flat.setting_up => Phase::Running(Activity::Setup),
+            State::Running => Phase::Running(Activity::Work),
+            State::Open => Phase::Open,
+            State::Kept => Phase::Parked(Blocker {
+                reason: flat.reason.unwrap_or(Reason::Requested),
+                detail: flat.detail,
+                conflicts: flat.conflicts,
+                is_with_checkout: flat.conflicts_with_checkout,
+            }),
+            State::Landed => Phase::Finished(Outcome::Landed),
+            State::Published => Phase::Finished(Outcome::Published),
+            State::Unchanged => Phase::Finished(Outcome::Unchanged),
+            State::Discarded => Phase::Finished(Outcome::Discarded),
+            State::Done => Phase::Finished(Outcome::Done { failure: flat.reason, detail: flat.detail }),
+            State::Skipped => Phase::Finished(Outcome::Skipped { why: flat.detail }),
+        };
+        Ok(Self::from_parts(phase, flat.stage))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_status_of_format_1_is_read_and_written_back_the_same() {
+        for differences in [
+            json!({ "state": "queued", "supervised": false }),
+            json!({ "state": "queued", "stage": "creating" }),
+            json!({ "state": "queued", "detail": "It waits for a" }),
+            json!({ "state": "running", "stage": "ready" }),
+            json!({ "state": "running", "stage": "ready", "setting_up": true }),
+            json!({ "state": "open", "stage": "ready" }),
+            json!({ "state": "kept", "reason": "conflict", "detail": "d", "conflicts": ["f"], "conflicts_with_checkout": true }),
+            json!({ "state": "landed", "stage": "removing" }),
+            json!({ "state": "published" }),
+            json!({ "state": "unchanged" }),
+            json!({ "state": "discarded" }),
+            json!({ "state": "done", "reason": "crashed", "detail": "d" }),
+            json!({ "state": "skipped", "detail": "d" }),
+        ] {
+            let mut stored = json!({
+                "reason": null, "detail": null, "conflicts": [], "conflicts_with_checkout": false,
+                "supervised": true, "setting_up": false, "stage": "gone",
+            });
+            stored.as_object_mut().unwrap().extend(differences.as_object().unwrap().clone());
+            let status: Status = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!(serde_json::to_value(status).unwrap(), stored);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! What is kept in strawpot's home: records, locks, logs, tickets and ports.
+
+pub(crate) mod agent_runs;
+mod bell;
+mod event_log;
+pub(crate) mod format;
+mod locked;
+mod locks;
+pub(crate) mod log;
+pub(crate) mod ports;
+mod record;
+mod records;
+mod tickets;
+mod waiter;
+
+pub(crate) use bell::Bell;
+pub(crate) use event_log::{EventLog, EventReader};
+pub(crate) use format::Record;
+pub(crate) use locked::LockedSession;
+pub(crate) use locks::{LOCK_PATIENCE, Locks};
+pub(crate) use record::SESSION_REFS;
+pub(crate) use records::{Store, names_in, write_record};
+pub(crate) use tickets::Queues;
+pub(crate) use waiter::{Waited, Waiter, deadline_in};

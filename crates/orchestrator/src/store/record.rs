@@ -1,0 +1,255 @@
+//! What follows from a record's own fields.
+
+use std::mem::discriminant;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use strawpot_git::{Oid, Repository};
+use tracing::span::EnteredSpan;
+
+use super::format::{
+    Captured, FORMAT, Files, Landing, Landings, Launched, Origin, Parent, Record, Repair, Runs, Setup, Since,
+    Start,
+};
+use crate::config::frozen::{self, Frozen};
+use crate::config::{Config, ConfigSources};
+use crate::environment::Environment;
+use crate::model::{AgentOptions, Error, RecoveryStep, Result, State, Status, Subject, Task, Warning};
+use crate::project::{Home, Project};
+
+/// Below it, each session has a folder of refs.
+pub(crate) const SESSION_REFS: &str = "refs/strawpot/sessions/";
+
+impl Record {
+    /// The record of a session in which nothing has happened yet. `environment` is named by its uid.
+    pub(crate) fn new(
+        home: &Home,
+        id: String,
+        origin: Origin,
+        environment: Environment,
+        config: Config,
+    ) -> Self {
+        let now = Timestamp::now();
+        Self {
+            format: FORMAT,
+            uid: environment.name.clone(),
+            key: id.clone(),
+            folder: home.sessions().join(&id),
+            id,
+            named: false,
+            created_at: now,
+            updated_at: now,
+            status: Status::NEW,
+            origin,
+            start: Start::default(),
+            target: None,
+            parent: None,
+            group: None,
+            after: Vec::new(),
+            review_of: None,
+            read_only: false,
+            message: None,
+            environment,
+            verify_environment: None,
+            keep_environment: false,
+            is_walled_off: false,
+            port: None,
+            files: Files::default(),
+            setup: Setup::default(),
+            runs: Runs::default(),
+            captured: Captured::default(),
+            landings: Landings::default(),
+            repair: Repair::default(),
+            warnings: Vec::new(),
+            consent: None,
+            config,
+        }
+    }
+
+    /// The name that commands find this session by: its id, or its uid once the id has been reused.
+    pub(crate) fn lookup_name(&self) -> &str {
+        if self.key == self.id { &self.id } else { &self.uid }
+    }
+
+    /// Enters a tracing span that names the session.
+    pub(crate) fn enter_span(&self) -> EnteredSpan {
+        tracing::info_span!("session", id = %self.id).entered()
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.status.state()
+    }
+
+    /// Whether a process could die now and leave nothing for recovery to do.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let step = RecoveryStep::choose(&self.status, self.is_isolated(), self.keep_environment);
+        step == RecoveryStep::Nothing && self.landings.pending.is_none() && self.verify_environment.is_none()
+    }
+
+    /// The error for an `action` that the session's state does not allow.
+    pub(crate) fn wrong_state(&self, action: &'static str) -> Error {
+        Error::WrongState { id: self.id.clone(), state: self.state(), action }
+    }
+
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.start.base.is_some()
+    }
+
+    pub(crate) fn require_isolated(&self) -> Result<()> {
+        self.base().map(drop)
+    }
+
+    pub(crate) fn base(&self) -> Result<Oid> {
+        self.start.base.ok_or_else(|| Error::NotIsolated(self.id.clone()))
+    }
+
+    pub(crate) fn branch(&self) -> Result<&str> {
+        self.environment.branch.as_deref().ok_or_else(|| Error::NotIsolated(self.id.clone()))
+    }
+
+    /// The commit with the files as the agent first found them.
+    pub(crate) fn start_point(&self) -> Result<Oid> {
+        self.start.snapshot.map_or_else(|| self.base(), Ok)
+    }
+
+    /// The last captured commit, or the start point if there is none.
+    pub(crate) fn work(&self) -> Result<Oid> {
+        self.captured.work.map_or_else(|| self.start_point(), Ok)
+    }
+
+    /// The captured commit, unless it is only the start point.
+    pub(crate) fn own_work(&self) -> Option<Oid> {
+        self.captured.work.filter(|work| self.start_point().ok() != Some(*work))
+    }
+
+    /// Whether the session starts from the user's uncommitted work.
+    pub(crate) fn has_dirty_base(&self) -> bool {
+        self.start.snapshot.is_some()
+    }
+
+    /// Whether the session is one of several attempts, and so waits to be picked.
+    pub(crate) fn is_attempt(&self) -> bool {
+        self.group.as_ref().is_some_and(|group| group.are_attempts)
+    }
+
+    /// The ids of the sessions that this one comes after.
+    pub(crate) fn predecessor_ids(&self) -> Vec<&str> {
+        self.after.iter().map(|(id, _)| id.as_str()).collect()
+    }
+
+    /// `None` if there is no target, or no longer such a branch.
+    pub(crate) fn target_tip(&self, repository: &Repository) -> Result<Option<Oid>> {
+        Ok(self.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten())
+    }
+
+    /// The target's name and tip, if it exists.
+    pub(crate) fn target_and_tip(&self, repository: &Repository) -> Result<Option<(String, Oid)>> {
+        Ok(self.target.clone().zip(self.target_tip(repository)?))
+    }
+
+    /// The changed files that lie outside the sparse cone.
+    pub(crate) fn out_of_scope(&self) -> Vec<PathBuf> {
+        self.captured.files_changed.iter().filter(|path| !self.environment.covers(path)).cloned().collect()
+    }
+
+    pub(crate) fn ref_folder(&self) -> String {
+        format!("{SESSION_REFS}{}", self.uid)
+    }
+
+    /// The full name of one of the refs that keep the session's commits from `git gc`.
+    pub(crate) fn ref_name(&self, name: impl std::fmt::Display) -> String {
+        format!("{}/{name}", self.ref_folder())
+    }
+
+    pub(crate) fn stray_ref(&self, commit: Oid) -> String {
+        self.ref_name(format_args!("saved-{}", commit.short()))
+    }
+
+    /// Holds an empty file for each session that was started inside this one.
+    pub(crate) fn children_folder(&self) -> PathBuf {
+        self.folder.join("children")
+    }
+
+    /// The file by which another process asks the session's supervisor to stop.
+    pub(crate) fn stop_request_file(&self) -> PathBuf {
+        self.folder.join("stop-requested")
+    }
+
+    /// The lock that `exec` needs in order to start a process. Capture holds it to keep new ones out.
+    pub(super) fn exec_lock_file(&self) -> PathBuf {
+        self.folder.join("gate")
+    }
+
+    /// The checkout that the session was started from or, if that is gone, the main one.
+    pub(crate) fn source_folder<'a>(&'a self, project: &'a Project) -> &'a Path {
+        if self.origin.checkout.is_dir() { &self.origin.checkout } else { project.root() }
+    }
+
+    /// The session's config, with the values that the record does not hold.
+    pub(crate) fn config_with_secrets(&self, sources: ConfigSources<'_>) -> Result<Config> {
+        let frozen = Frozen {
+            config: &self.config,
+            checkout: self.parent.is_none().then_some(&self.origin.checkout),
+            subfolder: &self.origin.subfolder,
+            role: self.runs.last.role.as_deref(),
+            consent: self.consent.as_deref(),
+            session: self.into(),
+        };
+        frozen::with_secrets(sources, frozen)
+    }
+
+    /// This session, as a child's record names it.
+    pub(crate) fn as_parent(&self) -> Result<Parent> {
+        let has_user_work =
+            self.has_dirty_base() || self.parent.as_ref().is_some_and(|parent| parent.has_user_work);
+        Ok(Parent {
+            id: self.key.clone(),
+            uid: self.uid.clone(),
+            branch: self.branch()?.to_owned(),
+            has_user_work,
+        })
+    }
+
+    /// Takes the place of any earlier warning of its kind. One that names nothing only removes that.
+    pub(crate) fn warn(&mut self, warning: Warning) {
+        self.warnings.retain(|earlier| discriminant(earlier) != discriminant(&warning));
+        if !warning.is_empty() {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+impl From<&Record> for Subject {
+    fn from(record: &Record) -> Self {
+        Self { id: record.id.clone(), uid: record.uid.clone() }
+    }
+}
+
+impl Landings {
+    pub(crate) fn last(&self) -> Option<&Landing> {
+        self.done.last()
+    }
+
+    /// Whether one of the landings made `commit` its branch's tip.
+    pub(crate) fn made(&self, commit: Oid) -> bool {
+        self.done.iter().any(|landing| landing.commit == Some(commit))
+    }
+
+    /// The undo that the work counts from, unless it has landed since.
+    pub(crate) fn undone(&self) -> Option<Since> {
+        self.since.filter(|since| !self.made(since.until))
+    }
+}
+
+impl Launched {
+    /// `task` is the text of `options.task`.
+    pub(crate) fn new(options: &AgentOptions, task: Option<String>) -> Self {
+        let AgentOptions { command, agent, role, timeout, .. } = options.clone();
+        Self { command, agent, role, task, timeout }
+    }
+
+    pub(crate) fn to_options(&self) -> AgentOptions {
+        let Self { command, agent, role, task, timeout } = self.clone();
+        AgentOptions { command, agent, role, task: task.map(Task::Text), timeout }
+    }
+}

@@ -1,0 +1,111 @@
+//! The trait that each way of isolating a session implements.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use async_trait::async_trait;
+
+use super::sweep::Sweep;
+use crate::config::Setting;
+use crate::environment::{Created, Environment, Export, Process, ProcessId, ProcessSpec};
+use crate::host;
+use crate::model::{Collected, Protection, StrategyResult};
+use crate::project::Project;
+
+/// Gives a session a place to work. Preparing, capturing and landing are the orchestrator's job.
+///
+/// A strategy keeps no state in memory: any process must be able to join, export or destroy an
+/// environment from its [`Environment`] alone.
+#[async_trait]
+pub trait IsolationStrategy: Send + Sync {
+    /// What users write after `--isolation`, and the name of the strategy's config table.
+    fn name(&self) -> &'static str;
+
+    fn protection(&self) -> Protection;
+
+    /// The keys of the strategy's config table. Their values arrive in [`Environment::settings`].
+    fn settings(&self) -> Vec<Setting> {
+        Vec::new()
+    }
+
+    /// Whether `confine` is on, where it works, unless the user says otherwise.
+    fn confines_by_default(&self) -> bool {
+        false
+    }
+
+    /// Whether files in this checkout, other than the config, would tell it what to run. The
+    /// repository then needs trust in order to choose this strategy. This blocks.
+    fn obeys_files_of(&self, _checkout: &std::path::Path) -> bool {
+        false
+    }
+
+    /// Fails, before anything is created, if this host cannot provide the environment or run `program` in it.
+    async fn check(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        program: Option<&OsString>,
+    ) -> StrategyResult<()>;
+
+    /// For `doctor`: as [`Self::check`], but it downloads and builds nothing.
+    async fn probe(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        self.check(project, environment, None).await
+    }
+
+    /// Puts the files of [`Environment::commit`] at [`Environment::path`], whose parent exists.
+    /// After a failure or a crash, [`Self::destroy`] is called.
+    async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created>;
+
+    /// The orchestrator has written at [`Environment::path`], after `create` or `export`, and no
+    /// process is running. A strategy whose files live elsewhere sends them there.
+    async fn import(&self, _project: &Project, _environment: &Environment) -> StrategyResult<()> {
+        Ok(())
+    }
+
+    async fn spawn(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        process: ProcessSpec,
+    ) -> StrategyResult<Box<dyn Process>> {
+        host::spawn(project, environment, process).await
+    }
+
+    /// Whether a process from [`Self::spawn`] still runs, whoever started it.
+    async fn is_alive(&self, _environment: &Environment, process: &ProcessId) -> bool {
+        host::is_alive(process).await
+    }
+
+    /// The environment's live processes, for people, each as `name (pid N)`. The name is the
+    /// program's alone, since arguments may hold secrets. It must be cheap when there are none.
+    async fn processes(&self, environment: &Environment) -> Vec<String> {
+        host::processes(environment).await
+    }
+
+    /// Ends every process in the environment, politely first, and returns once all are gone.
+    async fn stop(&self, environment: &Environment) -> StrategyResult<()> {
+        host::stop(environment).await
+    }
+
+    /// Makes the files and commits readable on this host. `None` means that the environment is lost.
+    async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>>;
+
+    /// Removes all that [`Self::create`] made, however far it got. Calling it again does no harm.
+    async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()>;
+
+    /// The project has been moved, and with it [`Environment::path`] and [`Environment::store`].
+    /// Mends whatever names their old places. No process is running. It may be called again.
+    async fn relocate(&self, _project: &Project, _environment: &Environment) -> StrategyResult<()> {
+        Ok(())
+    }
+
+    /// Facts for `show`, by label, such as published ports.
+    async fn describe(&self, _environment: &Environment) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// For `gc`: frees what the strategy keeps beyond its environments, and says what stays.
+    async fn collect(&self, _project: &Project, _sweep: &Sweep) -> StrategyResult<Collected> {
+        Ok(Collected::default())
+    }
+}

@@ -1,0 +1,91 @@
+//! What a session has changed so far, for `diff` and the forecast. Its agent may be at work meanwhile.
+
+use derive_new::new;
+use strawpot_git::{Oid, Repository};
+
+use super::isolation::Isolation;
+use super::observe::{self, Observed};
+use super::{known_files, reboot};
+use crate::history::fork;
+use crate::model::{Error, Result};
+use crate::project::Project;
+use crate::store::{Locks, Record, Store};
+
+/// A look at a private repository fails if the agent's `git gc` moves its objects just then.
+const TRIES_TO_OBSERVE: usize = 5;
+
+/// The two trees whose difference is a session's own work.
+#[derive(Clone, Copy)]
+pub(crate) struct Trees {
+    pub(crate) before: Oid,
+    pub(crate) after: Oid,
+}
+
+impl Trees {
+    /// The changes as they were last captured.
+    pub(crate) fn captured(repository: &Repository, record: &Record) -> Result<Self> {
+        let before = match record.captured.counted_from {
+            Some(tree) => tree,
+            None => repository.tree_of(record.start_point()?)?,
+        };
+        Ok(Self { before, after: repository.tree_of(record.work()?)? })
+    }
+}
+
+/// Looks into environments without stopping them.
+#[derive(new)]
+pub(crate) struct LiveChanges<'a> {
+    project: &'a Project,
+    isolation: &'a Isolation<'a>,
+    store: &'a Store,
+    locks: &'a Locks<'a>,
+}
+
+impl LiveChanges<'_> {
+    /// The changes as they are right now, uncommitted ones included.
+    pub(crate) fn of(&self, record: &Record) -> Result<Trees> {
+        let repository = self.project.git()?;
+        let work = record.work()?;
+        let observed = self.observe_unlocked(record);
+        // A folder that was being removed looks as if the agent had deleted its files.
+        let is_intact = |now: Record| now.uid == record.uid && now.status.environment_is_ready();
+        if record.status.environment_is_ready() && !self.store.load(&record.key)?.is_some_and(is_intact) {
+            return Trees::captured(repository, &self.store.find(&record.uid)?);
+        }
+        if let Some(Observed { head, snapshot: Some(snapshot), merged_in, .. }) = observed?
+            && (head != work || snapshot.tree != repository.tree_of(work)?)
+        {
+            let mut record = record.clone();
+            record.start.borrowed.extend(merged_in);
+            return Ok(Trees { before: fork::find(repository, &record, head)?.tree, after: snapshot.tree });
+        }
+
+        // Nothing is new since the last capture, but the target may have been rewritten.
+        let mut trees = Trees::captured(repository, record)?;
+        if !record.status.is_finished() && work != record.start_point()? {
+            let fork = fork::find(repository, record, work)?;
+            if fork.commit != work {
+                trees.before = fork.tree;
+            }
+        }
+        Ok(trees)
+    }
+
+    /// `None` also for an environment that a power cut may have damaged, and that cannot be mended now.
+    fn observe_unlocked(&self, record: &Record) -> Result<Option<Observed>> {
+        if record.status.environment_is_ready() && known_files::are_from_another_boot(record) {
+            reboot::mend_if_idle(self.project, self.isolation, self.store, self.locks, &record.key);
+            let mended = self.store.load(&record.key)?.filter(|now| !known_files::are_from_another_boot(now));
+            return mended.map_or(Ok(None), |mended| self.observe_unlocked(&mended));
+        }
+        let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
+        let look = || observe::observe(self.project.git()?, self.isolation, record, scratch.path());
+        for _ in 1..TRIES_TO_OBSERVE {
+            match look() {
+                Err(Error::Git(_) | Error::File(_)) => {}
+                observed => return observed,
+            }
+        }
+        look()
+    }
+}

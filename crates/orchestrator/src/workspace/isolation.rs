@@ -1,0 +1,159 @@
+//! Calling a session's isolation strategy from blocking code.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use derive_new::new;
+
+use crate::config::{ConfigSources, secrets};
+use crate::environment::{Created, Environment, Export, Process, ProcessSpec};
+use crate::model::{EnvironmentState, Error, Protection, Result};
+use crate::project::Project;
+use crate::store::agent_runs::{self, AgentEntry};
+use crate::store::{Record, Waiter};
+use crate::strategy::{IsolationStrategy, Strategies};
+
+/// The strategies, as an operation's thread calls them. Each method uses the one that `record` names.
+#[derive(new)]
+pub(crate) struct Isolation<'a> {
+    strategies: &'a Strategies,
+    project: &'a Project,
+    config_sources: ConfigSources<'a>,
+    waiter: &'a Waiter,
+}
+
+impl Isolation<'_> {
+    pub(crate) fn protection(&self, record: &Record) -> Result<Protection> {
+        Ok(self.strategy(record)?.protection())
+    }
+
+    /// Whether the session's processes are programs of this machine, rather than of a container.
+    pub(crate) fn runs_on_host(&self, record: &Record) -> Result<bool> {
+        Ok(self.protection(record)? < Protection::Host)
+    }
+
+    pub(crate) fn confines_by_default(&self, record: &Record) -> Result<bool> {
+        Ok(self.strategy(record)?.confines_by_default())
+    }
+
+    /// Fails if the host cannot provide the session's environment, or run `program` in it.
+    pub(crate) fn check(&self, record: &Record, program: Option<&OsString>) -> Result<()> {
+        let environment = self.with_secrets(record, &record.environment)?;
+        let project = self.project_for(record);
+        // A check may be a long download, and makes nothing that needs undoing.
+        let checked =
+            self.waiter.wait_for(None, self.strategy(record)?.check(&project, &environment, program));
+        Ok(checked.done().ok_or(Error::Interrupted)??)
+    }
+
+    /// `environment` must come from [`Self::with_secrets`].
+    pub(super) fn create(&self, record: &Record, environment: &Environment) -> Result<Created> {
+        Ok(self.waiter.block_on(self.strategy(record)?.create(&self.project_for(record), environment))?)
+    }
+
+    /// Tells the strategy that we are done writing to the environment's files.
+    pub(super) fn sync_to_environment(&self, record: &Record, environment: &Environment) -> Result<()> {
+        let environment = self.with_secrets(record, environment)?;
+        Ok(self.waiter.block_on(self.strategy(record)?.import(&self.project_for(record), &environment))?)
+    }
+
+    /// Makes the session's files readable on this machine. `None` if the environment is lost.
+    pub(super) fn export(&self, record: &Record) -> Result<Option<Export>> {
+        Ok(self
+            .waiter
+            .block_on(self.strategy(record)?.export(&self.project_for(record), &record.environment))?)
+    }
+
+    pub(crate) fn spawn(
+        &self,
+        record: &Record,
+        environment: &Environment,
+        process: ProcessSpec,
+    ) -> Result<Box<dyn Process>> {
+        let environment = self.with_secrets(record, environment)?;
+        Ok(self.waiter.block_on(self.strategy(record)?.spawn(
+            &self.project_for(record),
+            &environment,
+            process,
+        ))?)
+    }
+
+    /// The processes in the session's environment, for people.
+    pub(super) fn processes(&self, record: &Record) -> Result<Vec<String>> {
+        Ok(self.waiter.block_on(self.strategy(record)?.processes(&record.environment)))
+    }
+
+    /// Ends every process in `environment`.
+    pub(crate) fn stop(&self, record: &Record, environment: &Environment) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.stop(environment))?)
+    }
+
+    pub(super) fn destroy(&self, record: &Record, environment: &Environment) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.destroy(&self.project_for(record), environment))?)
+    }
+
+    /// Has the strategy mend whatever names the project's old place.
+    pub(super) fn relocate(&self, record: &Record) -> Result<()> {
+        let environment = self.with_secrets(record, &record.environment)?;
+        Ok(self.waiter.block_on(self.strategy(record)?.relocate(&self.project_for(record), &environment))?)
+    }
+
+    /// What the strategy tells about the environment, if there is one.
+    pub(crate) fn describe(&self, record: &Record) -> BTreeMap<String, String> {
+        match self.strategy(record) {
+            Ok(strategy) if !record.status.environment_is_gone() => {
+                self.waiter.block_on(strategy.describe(&record.environment))
+            }
+            _ => BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn is_running(&self, record: &Record, agent: &AgentEntry) -> bool {
+        let is_alive = |strategy: &dyn IsolationStrategy| {
+            self.waiter.block_on(strategy.is_alive(&record.environment, &agent.process))
+        };
+        agent.exit.is_none()
+            && record.status.environment_is_ready()
+            && self.strategy(record).is_ok_and(is_alive)
+    }
+
+    /// Whether an agent runs in the session, whichever process started it.
+    pub(crate) fn has_live_agent(&self, record: &Record) -> bool {
+        agent_runs::list(record).any(|agent| self.is_running(record, &agent))
+    }
+
+    /// The handle as a strategy needs it to make or start something: with the settings that the record
+    /// hides, and with what the environment gets from the user's checkout.
+    pub(super) fn with_secrets(&self, record: &Record, environment: &Environment) -> Result<Environment> {
+        let mut environment = environment.clone();
+        if secrets::has_hidden_values(&environment.settings) {
+            environment.settings = record.config_with_secrets(self.config_sources)?.strategy_table();
+        }
+        let source = record.source_folder(self.project);
+        environment.provisions.linked = linked_folders(record, source);
+        environment.provisions.source = source.to_owned();
+        Ok(environment)
+    }
+
+    fn strategy(&self, record: &Record) -> Result<&dyn IsolationStrategy> {
+        self.strategies.find(&record.config.isolation)
+    }
+
+    /// So that the strategy's notices name the session.
+    fn project_for(&self, record: &Record) -> Project {
+        self.project.with_reporter(self.project.reporter.about(record))
+    }
+}
+
+/// The folders that the session's links lead to or, before they are made, will lead to.
+fn linked_folders(record: &Record, source: &Path) -> Vec<PathBuf> {
+    let placed = &record.files.never_land;
+    let is_yet_to_link = record.status.environment() == EnvironmentState::Creating && placed.is_empty();
+    let resolve = |link: &PathBuf| {
+        let folder = source.join(link);
+        // A link that came with the repository can lead anywhere, so only a real folder is promised.
+        folder.canonicalize().ok().filter(|real| placed.contains(link) || (is_yet_to_link && *real == folder))
+    };
+    record.config.worktree.symlink_directories.iter().filter_map(resolve).collect()
+}

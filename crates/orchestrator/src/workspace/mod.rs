@@ -1,0 +1,22 @@
+//! Providing an environment, and capturing it. Only this folder reads or writes a session's files.
+
+pub(crate) mod boot;
+pub(crate) mod capture;
+pub(crate) mod changes;
+pub(crate) mod files;
+mod gaps;
+mod ignored;
+mod included;
+pub(crate) mod isolation;
+pub(crate) mod known_files;
+pub(crate) mod later_edits;
+mod leaks;
+mod left_out;
+mod observe;
+pub(crate) mod provider;
+mod provision;
+pub(crate) mod reboot;
+pub(crate) mod setup_output;
+pub(crate) mod shared_git;
+pub(crate) mod variables;
+pub(crate) mod write_merge;

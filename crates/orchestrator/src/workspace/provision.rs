@@ -1,0 +1,145 @@
+//! Making a bare checkout ready to work in: submodules, links and copies.
+
+use std::path::{Path, PathBuf};
+
+use strawpot_fs::{Context as _, children, copy_tree, lstat_within, make_room};
+use strawpot_git::{Observer, Repository};
+
+use super::{included, leaks};
+use crate::environment::Environment;
+use crate::model::{Notice, Result, Step};
+use crate::project::Project;
+use crate::store::{LockedSession, Record};
+
+/// What was put in an environment, and what could not be.
+#[derive(Default)]
+pub(super) struct Provided {
+    /// The links and copies. They must never land.
+    pub(super) placed: Vec<PathBuf>,
+    /// The checkout that they came from, if there was one.
+    source: Option<PathBuf>,
+    empty_submodules: Vec<PathBuf>,
+    /// Each folder that could not be linked, with the reason.
+    not_linked: Vec<(PathBuf, &'static str)>,
+}
+
+/// `placed` is what the strategy has already put in the environment.
+pub(super) fn provision(
+    project: &Project,
+    session: &LockedSession,
+    environment: &Environment,
+    placed: Vec<PathBuf>,
+) -> Result<Provided> {
+    let repository = project.git()?;
+    let Some(source) = included::source_checkout(project, &session.record)? else {
+        return Ok(Provided::default());
+    };
+    let _working = session.reporter.working(Step::Copying);
+    let from = &source.work_tree;
+    let tree = repository.tree_of(environment.require_commit()?)?;
+    let empty_submodules = repository.fill_submodules(from, &environment.path, tree)?;
+    let mut provided =
+        Provided { placed, source: Some(from.clone()), empty_submodules, not_linked: Vec::new() };
+
+    let linked = &session.record.config.worktree.symlink_directories;
+    for folder in linked.iter().filter(|folder| environment.covers(folder)) {
+        provided.link(from, &environment.path, folder)?;
+    }
+    provided.copy_included(from, environment)?;
+    for copy in provided.placed.iter().filter(|path| !linked.contains(path)) {
+        included::replace_outward_links(from, &environment.path, copy)?;
+    }
+    if !environment.provisions.fresh_times
+        && provided.placed.iter().any(|path| may_be_build_output(repository, path))
+    {
+        Observer::new(repository, &environment.name).outdate_caches(&environment.path, &source)?;
+    }
+    Ok(provided)
+}
+
+impl Provided {
+    fn holds(&self, path: &Path) -> bool {
+        self.placed.iter().any(|placed| path.starts_with(placed))
+    }
+
+    fn link(&mut self, from: &Path, to: &Path, folder: &Path) -> Result<()> {
+        let Ok(target) = from.join(folder).canonicalize() else {
+            self.not_linked.push((folder.to_owned(), "the project has no such folder"));
+            return Ok(());
+        };
+        if self.holds(folder) {
+            return Ok(());
+        }
+        if make_room(to, folder)? {
+            std::os::unix::fs::symlink(target, to.join(folder)).doing("create", &to.join(folder))?;
+            self.placed.push(folder.to_owned());
+        } else {
+            self.not_linked.push((folder.to_owned(), "the session has files of its own there"));
+        }
+        Ok(())
+    }
+
+    /// A folder that the environment has too is copied entry by entry, around the tracked files.
+    fn copy_included(&mut self, from: &Path, environment: &Environment) -> Result<()> {
+        let to = &environment.path;
+        let mut pending = environment.provisions.included.clone();
+        while let Some(path) = pending.pop() {
+            if self.holds(&path) {
+                continue;
+            }
+            let is_folder_in =
+                |top: &Path| lstat_within(top, &path).map(|found| found.is_some_and(|found| found.is_dir()));
+            if is_folder_in(from)? && is_folder_in(to)? {
+                pending.extend(
+                    children(&from.join(&path))?
+                        .iter()
+                        .filter_map(|child| Some(path.join(child.file_name()?))),
+                );
+            } else if environment.covers(&path) && make_room(to, &path)? {
+                copy_tree(&from.join(&path), &to.join(&path))?;
+                self.placed.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// What the user should know about the session's own environment.
+    pub(super) fn notices(
+        &self,
+        repository: &Repository,
+        record: &Record,
+        runs_on_host: bool,
+    ) -> Vec<Notice> {
+        let Some(source) = &self.source else { return Vec::new() };
+        let top = &record.environment.path;
+        let mut notices = Vec::new();
+        if !self.empty_submodules.is_empty() {
+            notices.push(Notice::EmptySubmodules(self.empty_submodules.clone()));
+        }
+        notices
+            .extend(self.not_linked.iter().map(|(path, why)| Notice::NotLinked { path: path.clone(), why }));
+        notices.extend(self.placed.iter().filter_map(|folder| leaks::find(source, top, folder)));
+
+        let mut missing_hooks = repository.commit_hooks(source);
+        if runs_on_host {
+            let present = repository.commit_hooks(top);
+            missing_hooks.retain(|hook| !present.contains(hook));
+        } else {
+            missing_hooks.extend(repository.configured_hooks().map(PathBuf::from));
+        }
+        if !missing_hooks.is_empty() && !record.read_only {
+            notices.push(Notice::NoHooks(missing_hooks));
+        }
+        notices
+    }
+}
+
+/// Whether a copy at `path` could be a build's cache, which would judge the sources by their times.
+fn may_be_build_output(repository: &Repository, path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_hook = repository.hooks_path().is_some_and(|hooks| path.starts_with(hooks));
+    !is_hook
+        && !name.starts_with(b".env")
+        && !name.ends_with(b".md")
+        && !matches!(name, b"node_modules" | b".venv")
+}
