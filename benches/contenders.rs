@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use crate::inputs::Project;
 use crate::measure::{self, STARTED, Sample, timed};
@@ -89,6 +90,18 @@ impl<'a> Strawpot<'a> {
             .collect();
         self.project.run("sync");
         timed(self.shell(&format!("{starts} for each in $all; do wait $each; done")))
+    }
+
+    /// The share of a core that `count` detached sessions use, while they wait behind one that sleeps.
+    pub(crate) fn load_of_waiting(&self, count: usize) -> f64 {
+        let run = |script: &str| {
+            assert!(self.shell(script).output().is_ok_and(|ran| ran.status.success()), "{script}")
+        };
+        run("strawpot start --detach --name first -- sleep 600");
+        run(&format!("strawpot start --detach --attempts {count} -- true"));
+        let load = measure::load_of_children(Duration::from_secs(20));
+        timed(self.shell("strawpot stop first"));
+        load
     }
 
     /// Each has a commit and an uncommitted edit. Every fifth also edits one file that those all share.

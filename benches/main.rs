@@ -1,5 +1,5 @@
 //! `cargo bench [-- WORD...]`: strawpot against plain git and, if it is on PATH, worktrunk.
-//! docs/performance.md has the method. Words choose suites: linux, small, docker, crowd, listing, records.
+//! docs/performance.md has the method. Words choose suites: linux, small, docker, crowd, waiting, listing, records.
 
 mod contenders;
 mod inputs;
@@ -23,6 +23,7 @@ fn main() {
         ("small", small),
         ("docker", docker),
         ("crowd", crowd),
+        ("waiting", waiting),
         ("listing", listing),
         ("records", records),
         ("linux", linux),
@@ -144,6 +145,15 @@ fn crowd(folder: &std::path::Path, report: &mut Report) {
     let strawpot = Strawpot::new(&project, "home", "", "");
     let samples = alternate(rounds(5), &[&|| strawpot.at_once(100), &|| strawpot.at_once(10)]);
     report.whole("700 files, 100 sessions at once against 10", &samples[0], &samples[1], Some(12.0));
+}
+
+fn waiting(folder: &std::path::Path, report: &mut Report) {
+    let project = Project::small(folder, "waiting");
+    if !report.can_run("/proc", std::path::Path::new("/proc/self").exists()) {
+        return;
+    }
+    let strawpot = Strawpot::new(&project, "home", "", "session.max_parallel = 1");
+    report.load("100 detached sessions that wait for `max_parallel`", strawpot.load_of_waiting(100), 5);
 }
 
 fn listing(folder: &std::path::Path, report: &mut Report) {

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 
@@ -85,4 +85,22 @@ pub(crate) fn peak_memory(mut command: Command) -> f64 {
     assert!(child.wait().is_ok_and(|status| status.success()));
     while nix::sys::wait::wait().is_ok() {}
     peak
+}
+
+/// The share of a core that our live children use during `period`, adopted ones included.
+pub(crate) fn load_of_children(period: Duration) -> f64 {
+    let before = nanoseconds_run_by_children();
+    std::thread::sleep(period);
+    (nanoseconds_run_by_children() - before) / period.as_nanos() as f64
+}
+
+/// From each thread's `schedstat`, since `stat` counts in ticks, which are too coarse for an idle process.
+fn nanoseconds_run_by_children() -> f64 {
+    let read_for_threads = |pid: &str, file: &str| -> Vec<String> {
+        let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join(file)).ok()).collect()
+    };
+    let children = read_for_threads("self", "children").join(" ");
+    let statistics = children.split_whitespace().flat_map(|pid| read_for_threads(pid, "schedstat"));
+    statistics.filter_map(|line| line.split(' ').next()?.parse::<f64>().ok()).sum()
 }

@@ -54,6 +54,12 @@ impl Report {
         self.push(format!("| Peak memory, {work} | {megabytes:.0} MB | | | {goal} MB{verdict} | |"));
     }
 
+    pub(crate) fn load(&mut self, work: &str, share_of_core: f64, goal_percent: u32) {
+        let percent = share_of_core * 100.0;
+        let verdict = if percent > goal_percent.into() { ", missed" } else { "" };
+        self.push(format!("| CPU, {work} | {percent:.1}% of a core | | | {goal_percent}%{verdict} | |"));
+    }
+
     /// Each row is shown as it comes, since a whole run takes minutes.
     fn push(&mut self, row: String) {
         let _ = writeln!(std::io::stderr(), "{row}");

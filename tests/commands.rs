@@ -105,3 +105,14 @@ fn control_characters_never_reach_the_output() {
     assert!(ran.stdout.contains(r"a\u{1b}]0;title"), "{ran:?}");
     assert!([ran.stdout, ran.stderr].iter().all(|text| !text.contains('\x07') && !text.contains("\x1b[2J")));
 }
+
+#[test]
+fn the_verbose_log_names_the_operation_the_session_and_the_step_of_each_timed_git() {
+    let world = World::new();
+    let log = world.start("-v --name s --merge-strategy merge", "touch new").exits(0).stderr;
+    let in_capture = |line: &str| line.contains("operation{name=start}:session{id=s}:step{name=capture}");
+    assert!(
+        log.lines().any(|line| in_capture(line) && line.contains("git ") && line.contains("took=")),
+        "{log}"
+    );
+}

@@ -1,4 +1,4 @@
-//! The user's index after a landing. Most are edited through excerpts; git edits the rest whole.
+//! The user's index after a landing. Most are edited through a partial index; git edits the rest whole.
 
 use crate::support::World;
 
@@ -21,7 +21,7 @@ fn random_changes(random: &mut fastrand::Rng) -> String {
 }
 
 #[test]
-fn excerpts_give_the_index_that_git_gives() {
+fn partial_indexes_give_the_index_that_git_gives() {
     let worlds = ["2", "4"].map(|version| {
         let world = World::new();
         world.sh(&format!(

@@ -19,6 +19,7 @@ mod gc;
 mod honest_gate;
 mod index;
 mod landing;
+mod library;
 mod manual;
 mod modern_git;
 mod outside_the_tree;

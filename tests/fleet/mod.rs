@@ -5,6 +5,7 @@ mod background;
 mod busy_files;
 mod day;
 mod forecast;
+mod limits;
 mod repair;
 mod teams;
 mod watch;

@@ -53,12 +53,19 @@ pub(super) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
             result
         });
         let _ = ratatui::try_restore();
-        (result, watch.acting)
+        (result, watch)
     });
-    let (result, acting) = shown.await.map_err(std::io::Error::other)?;
-    for action in acting {
+    let (result, watch) = shown.await.map_err(std::io::Error::other)?;
+    for action in watch.acting {
         ui.status("Finishing what you began...");
         ui.status(&action.await.unwrap_or_default().0);
+    }
+    // Even a look may be in the midst of recovering a session, or have temporary files.
+    if let Some(listing) = watch.listing {
+        let _ = listing.await;
+    }
+    if let Some(preview) = watch.previewing {
+        let _ = preview.await;
     }
     Ok(result.map(|()| Code::Done)?)
 }

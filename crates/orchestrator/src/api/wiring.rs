@@ -96,7 +96,7 @@ pub(super) fn with_services<T>(
     // store and history
     let store = &Store::new(home.clone(), waiter.clone(), reporter.clone());
     let locks = &Locks::new(home, store, waiter, reporter);
-    let queues = &Queues::new(home, waiter);
+    let queues = &Queues::new(home, waiter, reporter);
     let work_refs = &WorkRefs::new(project, home);
 
     // workspace

@@ -51,7 +51,7 @@ impl Lander<'_> {
             // Before the turn, since signing can prompt.
             drafts::finish(repository, self.work_refs, session, message)?;
         }
-        let _turn = self.queues.turn_to_land(session, &branch)?;
+        let _turn = self.queues.turn_to_land(&session.record, &branch)?;
 
         let checks = verify::commands_for(&session.record, options);
         let tries = if checks.is_empty() { TRIES } else { TRIES_WITH_VERIFY };

@@ -21,7 +21,7 @@ pub(crate) fn take_back(
     let after = repository.read_ref(&landing.receipt)?.ok_or_else(lost)?;
     let before = repository.read_commit(after)?.parents.first().copied().ok_or_else(lost)?;
     let Restored { tree: restored, fork } = without_the_session(repository, landing, before)?;
-    let _turn = queues.turn_to_land(session, &landing.branch)?;
+    let _turn = queues.turn_to_land(&session.record, &landing.branch)?;
 
     for attempt in 0..TRIES {
         let locking = if attempt > 0 { Locking::Early } else { Locking::Late };

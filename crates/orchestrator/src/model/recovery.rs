@@ -43,7 +43,8 @@ mod tests {
     use super::EnvironmentState::{Creating, Gone, Ready, Removing};
     use super::RecoveryStep::*;
     use super::*;
-    use crate::model::{Activity, Blocker, Waiting};
+    use crate::model::blocker::Blocker;
+    use crate::model::status::{Activity, Waiting};
 
     /// The steps for an environment that is being created, ready, being removed and gone.
     fn steps(phase: Phase, is_isolated: bool, keep_environment: bool) -> [RecoveryStep; 4] {

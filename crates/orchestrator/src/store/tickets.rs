@@ -12,10 +12,9 @@ use strawpot_fs::{Context as _, FileLock, children, kill_point};
 
 use super::bell::Bell;
 use super::format::Record;
-use super::locked::LockedSession;
 use super::waiter::Waiter;
 use crate::model::name::{self, short_hash};
-use crate::model::{Attempt, Blocker, Error, Event, Result};
+use crate::model::{Attempt, Blocker, Error, Event, Reporter, Result};
 use crate::project::Home;
 
 /// How often a session that waits to land says again what it waits for.
@@ -28,6 +27,7 @@ const SLOTS: &str = "slots";
 pub(crate) struct Queues<'a> {
     home: &'a Home,
     waiter: &'a Waiter,
+    reporter: &'a Reporter,
 }
 
 impl Queues<'_> {
@@ -42,18 +42,16 @@ impl Queues<'_> {
     }
 
     /// Waits for all who came earlier to be done with `branch`. The turn lasts as long as the ticket.
-    pub(crate) fn turn_to_land(&self, session: &LockedSession, branch: &str) -> Attempt<Ticket> {
-        match self
-            .wait_for_branch(session, branch, self.waiter, || self.waiter.fail_if_stopped(&session.record))
-        {
+    pub(crate) fn turn_to_land(&self, record: &Record, branch: &str) -> Attempt<Ticket> {
+        match self.wait_for_branch(record, branch, self.waiter, || self.waiter.fail_if_stopped(record)) {
             Err(Error::Interrupted) => Err(Blocker::interrupted().into()),
             turn => Ok(turn?),
         }
     }
 
     /// The same, for a capture, which a request to stop must not cut short.
-    pub(crate) fn turn_to_capture(&self, session: &LockedSession, branch: &str) -> Result<Ticket> {
-        self.wait_for_branch(session, branch, &self.waiter.uninterruptible(), || Ok(()))
+    pub(crate) fn turn_to_capture(&self, record: &Record, branch: &str) -> Result<Ticket> {
+        self.wait_for_branch(record, branch, &self.waiter.uninterruptible(), || Ok(()))
     }
 
     /// The keys of the sessions in line to land on `branch`. The first has the turn.
@@ -68,19 +66,19 @@ impl Queues<'_> {
 
     fn wait_for_branch(
         &self,
-        session: &LockedSession,
+        record: &Record,
         branch: &str,
         waiter: &Waiter,
         check_stop: impl Fn() -> Result<()>,
     ) -> Result<Ticket> {
-        let ticket = Ticket::draw(self.home, &short_hash(branch.as_bytes()), &session.record.key, 1)?;
+        let ticket = Ticket::draw(self.home, &short_hash(branch.as_bytes()), &record.key, 1)?;
         let mut announced: Option<Instant> = None;
         ticket.wait_for_turn(waiter, || {
             if announced.is_none_or(|last| last.elapsed() > REMIND_AFTER) {
                 announced = Some(Instant::now());
                 let ahead = ticket.earlier()?;
                 if let Some(first) = ahead.first() {
-                    session.reporter.event(&Event::Waiting {
+                    self.reporter.about(record).event(&Event::Waiting {
                         target: branch,
                         holder: owner_of(first),
                         ahead: ahead.len(),

@@ -71,7 +71,8 @@ impl Capturer<'_> {
         reboot::mend(self.project, self.isolation, session)?;
         // Children land on this branch and in these files, so wait for a quiet moment.
         let has_children = session.record.children_folder().exists();
-        let _turn = has_children.then(|| self.queues.turn_to_capture(session, &branch)).transpose()?;
+        let _turn =
+            has_children.then(|| self.queues.turn_to_capture(&session.record, &branch)).transpose()?;
 
         session.record.captured.scan = None;
         let began = SystemTime::now();
