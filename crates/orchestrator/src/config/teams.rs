@@ -12,6 +12,7 @@ use super::values::{Wrong, bare, texts, wrong};
 use crate::model::name::{check_id, to_id_part};
 use crate::model::{ConfigProblem, Error, Result, nearest};
 
+/// The keys that a task may have.
 pub(super) const KEYS: &[&str] = &["name", "role", "agent", "task", "command", "after"];
 const MOST_TASKS: usize = 200;
 
@@ -20,9 +21,13 @@ const MOST_TASKS: usize = 200;
 #[serde(default)]
 #[non_exhaustive]
 pub struct TeamTask {
+    /// Unique within the team. Other tasks name it in `after`.
     pub name: String,
+    /// The role to run under, if the task has its own.
     pub role: Option<String>,
+    /// The agent to run, if the task has its own.
     pub agent: Option<String>,
+    /// What the agent is asked to do.
     pub task: Option<String>,
     /// A program and its arguments; empty for an agent.
     pub command: Vec<String>,
@@ -30,6 +35,7 @@ pub struct TeamTask {
     pub after: Vec<String>,
 }
 
+/// Checks the value of `tasks`, and spells each task's keys and lists in one way.
 pub(super) fn normalize(value: &Value) -> std::result::Result<Value, Wrong> {
     let tasks = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     if tasks.len() > MOST_TASKS {
@@ -117,6 +123,7 @@ fn runnable(name: &str, team: &Assignment, config: &Config) -> Result<Vec<TeamTa
     Ok(tasks)
 }
 
+/// The tasks of `team`, each after those that it waits for. Fails on a bad name or a cycle.
 fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
     let problem =
         |what: String| ConfigProblem::new(found.source.clone(), format!("the team `{name}` {what}"));
@@ -162,7 +169,8 @@ fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
     Ok(ordered)
 }
 
-/// Each of `stuck` waits for another of them, so following them must come round.
+/// The names along one cycle, with the first repeated at the end. Every task in `stuck` waits for another one
+/// in it, so there must be a cycle.
 fn cycle(stuck: &[TeamTask]) -> Vec<&str> {
     let mut path = Vec::new();
     let mut current = stuck.first();

@@ -9,18 +9,25 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Source {
+    /// Built into the library, or into the program that uses it.
     Default,
+    /// A config, settings, role or task file.
     File {
+        /// Where the file is.
         path: PathBuf,
+        /// The line, counted from 1, if it is known.
         line: Option<usize>,
     },
+    /// The environment variable of this name.
     Variable(String),
+    /// One of the caller's options, by the name that it has on the command line.
     Flag(&'static str),
-    /// The frozen config of this session.
+    /// The copy of the config that the session with this id was started with.
     Session(String),
 }
 
 impl Source {
+    /// A [`Self::File`] for a borrowed path.
     pub fn file(path: &Path, line: Option<usize>) -> Self {
         Self::File { path: path.to_owned(), line }
     }
@@ -43,8 +50,11 @@ impl fmt::Display for Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConfigValue {
+    /// The dotted key, such as `session.verify`.
     pub key: String,
+    /// The value in its normal form, which may differ from how it was written.
     pub value: Value,
+    /// The layer that set this value.
     pub source: Source,
 }
 
@@ -53,13 +63,16 @@ pub struct ConfigValue {
 #[error("{origin}: {message}")]
 #[non_exhaustive]
 pub struct ConfigProblem {
+    /// Where the user has to make the correction.
     pub origin: Source,
+    /// What is wrong, worded to follow the origin and a colon.
     pub message: String,
     /// The valid name that is closest to what was written.
     pub nearest: Option<String>,
 }
 
 impl ConfigProblem {
+    /// A problem with no suggestion. `message` starts in lower case, since it follows the origin.
     pub fn new(origin: Source, message: impl Into<String>) -> Self {
         Self { origin, message: message.into(), nearest: None }
     }

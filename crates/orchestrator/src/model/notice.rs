@@ -9,108 +9,233 @@ use super::text::{counted, some_of};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Notice {
+    /// The session's base lacks some of the user's latest work.
     #[error("The session does not see {}", left_behind(*uncommitted, *unpushed))]
-    LeftBehind { uncommitted: usize, unpushed: usize },
+    LeftBehind {
+        /// How many uncommitted changes the user's checkout has.
+        uncommitted: usize,
+        /// How many of the user's commits a `fresh` base lacks.
+        unpushed: usize,
+    },
+    /// A `dirty` base could not include the user's changes to these paths.
     #[error("The session does not see your changes to {}", some_of(.0))]
     NotInSnapshot(Vec<PathBuf>),
+    /// For a repair, the user's uncommitted changes to these paths were merged into the session.
     #[error("The session now has your uncommitted changes to {}, because its work has to fit them", some_of(.0))]
     GivenUserEdits(Vec<PathBuf>),
+    /// At the start: the base has commits that the target lacks, and a merge would land those too.
     #[error("Landing by merge also brings {} from the base to {target}", counted(*commits, "commit"))]
-    BringsCommits { commits: usize, target: String },
+    BringsCommits {
+        /// How many such commits there are.
+        commits: usize,
+        /// The branch that the session is to land on.
+        target: String,
+    },
+    /// This configured merge strategy would commit the user's own work, so it is replaced.
     #[error(
         "The merge strategy `{0}` becomes `local`, because the session starts from your uncommitted work"
     )]
     BecomesLocal(MergeStrategy),
+    /// The session starts without a target, as from a detached HEAD. One can be named when merging.
     #[error("There is no branch to land on, so the work will stay on the session's branch")]
     NoTarget,
+    /// The session starts under a read-only role.
     #[error("The role is read-only: nothing that this session changes will land")]
     NeverLands,
+    /// These config keys are set, but have no effect on a session in the project itself.
     #[error("Without isolation, {} not used", if .0.len() == 1 { format!("{} is", .0.join("")) } else { format!("{} are", .0.join(", ")) })]
     UnusedWithoutIsolation(Vec<&'static str>),
+    /// The fetch for a `fresh` base failed, so the base may be out of date.
     #[error("Starting from {base} as last fetched. {cause}")]
-    FetchFailed { base: String, cause: String },
+    FetchFailed {
+        /// The remote-tracking branch, such as `origin/main`.
+        base: String,
+        /// Why the fetch failed.
+        cause: String,
+    },
+    /// The caller stands in this folder, which the environment lacks.
     #[error("The session has no folder {}, so the agent starts above it", .0.display())]
     NoSubfolder(PathBuf),
+    /// A folder in `symlink_directories` was passed over.
     #[error("{} is not linked: {why}", path.display())]
-    NotLinked { path: PathBuf, why: &'static str },
+    NotLinked {
+        /// The folder, relative to the top of the checkout.
+        path: PathBuf,
+        /// The reason, as the end of a sentence.
+        why: &'static str,
+    },
+    /// These submodules could not be filled from the user's checkout.
     #[error("The project has no copy of the submodule {} at the right commit, so it is empty", some_of(.0))]
     EmptySubmodules(Vec<PathBuf>),
+    /// Linked or copied dependencies point back at the user's checkout, so tests may run the wrong code.
     #[error("{} leads to the project's code, not the session's: {} points at {}", folder.display(), cause.display(), target.display())]
-    RunsProjectCode { folder: PathBuf, cause: PathBuf, target: PathBuf },
+    RunsProjectCode {
+        /// The Python environment or `node_modules` folder.
+        folder: PathBuf,
+        /// The file or link that points back, relative to the top of the environment.
+        cause: PathBuf,
+        /// The path in the user's checkout that `cause` names.
+        target: PathBuf,
+    },
+    /// The `post-checkout` hook or a teardown command failed, and the session goes on.
     #[error("{what} {how}")]
-    CommandFailed { what: String, how: String },
+    CommandFailed {
+        /// Which command it was, as the start of a sentence.
+        what: String,
+        /// How the command ended, as the rest of that sentence.
+        how: String,
+    },
+    /// A later run goes without this variable, because its secret value cannot be read from the config again.
     #[error("The variable {0} is no longer in the config, and its value was never stored")]
     VariableLost(String),
+    /// The commit that landed has a stand-in author.
     #[error("git knows no user.name and user.email, so the commit is by strawpot@localhost")]
     NoIdentity,
+    /// This session's files changed after they were captured for landing, so the session stays kept.
     #[error("Files changed in {0} while it was landing; that newer work is kept")]
     ChangedMeanwhile(String),
+    /// The landing reverts changes to these paths that the user had not committed.
     #[error("The session takes back your uncommitted changes to {}", some_of(.0))]
     UndoesUserEdits(Vec<PathBuf>),
+    /// Recovery found that the process running this session had died, and captured the work.
     #[error("Session {0} crashed; its work is kept")]
     Crashed(String),
+    /// Recovery dealt with an update of a checkout that a crash had interrupted.
     #[error("A landing in {} was cut short, and is now {}", checkout.display(), if *completed { "complete" } else { "rolled back" })]
-    LandingRecovered { checkout: PathBuf, completed: bool },
+    LandingRecovered {
+        /// The top of that checkout.
+        checkout: PathBuf,
+        /// Whether the update was finished, rather than rolled back.
+        completed: bool,
+    },
+    /// A rollback skipped a file, so as not to overwrite someone's edit.
     #[error("{} was edited before the landing could be rolled back, so it may keep the session's change{}", path.display(), earlier.as_ref().map(|copy| format!("; the version from before is {}", copy.display())).unwrap_or_default())]
-    LeftAlone { path: PathBuf, earlier: Option<PathBuf> },
+    LeftAlone {
+        /// The file that was edited.
+        path: PathBuf,
+        /// A copy of the file from before the landing, if there is one.
+        earlier: Option<PathBuf>,
+    },
+    /// A checkout may have switched to the target during the landing, and then has files from before it.
     #[error(
         "{} may have switched to {branch} while it moved. If `git status` there shows the landing taken back, do not commit that",
         checkout.display()
     )]
-    SwitchedMeanwhile { checkout: PathBuf, branch: String },
+    SwitchedMeanwhile {
+        /// The top of that checkout.
+        checkout: PathBuf,
+        /// The branch that was landed on.
+        branch: String,
+    },
+    /// Cleaning up did not delete this session branch, because someone else is using it.
     #[error("The branch {0} stays, because it was moved or is checked out")]
     BranchStays(String),
+    /// The isolation `auto` skipped a strategy that this host cannot provide.
     #[error("`auto` chose {chosen}, because {passed_over} cannot be had here. {cause}")]
-    AutoPassedOver { chosen: String, passed_over: String, cause: String },
+    AutoPassedOver {
+        /// The strategy that is tried next.
+        chosen: String,
+        /// The strategy that is unavailable.
+        passed_over: String,
+        /// What the host lacks, and how to get it.
+        cause: String,
+    },
+    /// Confinement was on only by default, and is unavailable here. The text says why, and how to get it.
     #[error("The session is not confined, so it can write to your checkout by its full path. {0}")]
     NotConfined(String),
+    /// The project was moved from this path, and its sessions' records were moved to match.
     #[error("This project was at {}; its sessions have followed it here", .0.display())]
     ProjectMoved(PathBuf),
+    /// This agent's arguments have no place for the role's prompt, so the agent may never read it.
     #[error(
         "The command of {0} has no {{prompt}} or {{task}}, so the role's prompt is only in STRAWPOT_PROMPT"
     )]
     PromptNotPassed(String),
+    /// At landing: the base had commits that the target lacked.
     #[error("{} from its base, {base}, {}", counted(*commits, "commit"), if *landed { "came along, and `undo` will leave that in place" } else { "did not come along" })]
-    BaseAhead { base: String, commits: usize, landed: bool },
+    BaseAhead {
+        /// What the base was called at the start.
+        base: String,
+        /// How many such commits there are.
+        commits: usize,
+        /// Whether those commits landed with the session's work.
+        landed: bool,
+    },
+    /// The session rewrote history that the target has, and landing does not rewrite the target.
     #[error("The session rewrote or dropped {} of its base. {target} keeps what was in there, even what the session removed", counted(*commits, "commit"))]
-    DroppedCommits { commits: usize, target: String },
+    DroppedCommits {
+        /// How many of the base's commits the work no longer contains.
+        commits: usize,
+        /// The branch that was landed on.
+        target: String,
+    },
+    /// The agent checked out this branch, the target, and so bypassed landing.
     #[error("The agent switched to {0} itself, so what it committed is already there, unverified")]
     WorkedOnTarget(String),
+    /// This merge strategy was asked for in a child session, which cannot open a pull request on its parent.
     #[error("The merge strategy `{0}` becomes `merge`, because a child session lands on its parent")]
     ChildMerges(MergeStrategy),
+    /// The config's base is `fresh`, which this clone cannot provide.
     #[error("Starting from HEAD, because no remote has a default branch to be `fresh` from")]
     NothingFresh,
-    /// From the isolation strategy.
+    /// A sentence from the isolation strategy. See [`Project::notice`](crate::Project::notice).
     #[error("{0}")]
     Strategy(String),
+    /// A side task failed, and the operation goes on without it.
     #[error("Cannot {action}. {cause}")]
-    Trouble { action: String, cause: String },
+    Trouble {
+        /// What could not be done, such as `read a role`.
+        action: String,
+        /// The error's message.
+        cause: String,
+    },
+    /// Commits under the session's work were since removed from their branch, and landing does not bring them
+    /// back.
     #[error("{} that the session built on {} no longer on its branch, and did not come along", counted(*commits, "commit"), if *commits == 1 { "is" } else { "are" })]
-    BaseWithdrawn { commits: usize },
+    BaseWithdrawn {
+        /// How many commits were left out.
+        commits: usize,
+    },
+    /// Recovery after a power cut rewrote damaged files in an environment.
     #[error("A power cut had damaged files of session {id}, which are now restored: {}", some_of(paths))]
-    Restored { id: String, paths: Vec<PathBuf> },
+    Restored {
+        /// The session that the environment belongs to.
+        id: String,
+        /// The files that were restored.
+        paths: Vec<PathBuf>,
+    },
+    /// After a power cut, commits that this session's agent made can no longer be read.
     #[error(
         "A power cut has destroyed commits of session {0} that git had not synced. Their changes remain as far as its files do"
     )]
     CommitsLost(String),
+    /// Recovery after a power cut deleted this many unreadable git objects.
     #[error("A power cut had left {} unreadable in the repository, now removed. `git fsck` tells whether any is missed", counted(*.0, "object"))]
     DamagedObjects(usize),
+    /// These environment variables named paths in the user's checkout, and were changed for the session.
     #[error("{} led into your checkout, and {} to the session's own files there", some_of(.0), if .0.len() == 1 { "leads" } else { "lead" })]
     VariablesRedirected(Vec<String>),
+    /// These environment variables name files in the user's checkout, and were left as they are.
     #[error("{} still {} to a file of your checkout, and not to the session's own", some_of(.0), if .0.len() == 1 { "leads" } else { "lead" })]
     VariablesLeadOut(Vec<String>),
+    /// These Python environments are active for the caller, and were taken out of the session's variables.
     #[error("The Python environment {} is not active in the session, because it imports your checkout's code", some_of(.0))]
     PythonDeactivated(Vec<PathBuf>),
+    /// The environment lacks these hooks, so the agent's commits are not checked by them.
     #[error("The project's git hooks do not run on the session's own commits: {}", some_of(.0))]
     NoHooks(Vec<PathBuf>),
+    /// These paths were to be copied into the environment, but are checkouts of their own.
     #[error("{} is not copied in, because it is another checkout", some_of(.0))]
     CheckoutsNotCopied(Vec<PathBuf>),
+    /// A read-only role changed files in its own copy, which is the session with this id.
     #[error("What the read-only role wrote does not land. It is in the discarded session {0}")]
     ReviewWrote(String),
+    /// A read-only role would normally get a copy of the files, which cannot be made from here.
     #[error(
         "From inside a confined session a read-only role shares its files, so what it writes becomes part of the work"
     )]
     ReviewShares,
+    /// No free block of ports was found, so servers in the session may clash with others.
     #[error("Every block of ten ports is taken, so this session gets no STRAWPOT_PORT")]
     NoPorts,
 }

@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use super::merge_strategy::MergeStrategy;
 
+/// What an agent is asked to do. An empty task is refused.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Task {
+    /// The task itself.
     Text(String),
+    /// A text file or a pipe to read the task from.
     File(PathBuf),
 }
 
@@ -19,29 +22,45 @@ pub enum Task {
 pub struct AgentOptions {
     /// A program and its arguments, run instead of a configured agent.
     pub command: Vec<OsString>,
+    /// The name of a preset or a configured agent. `None` leaves the choice to the config.
     pub agent: Option<String>,
+    /// The name of a role, whose prompt and settings then apply.
     pub role: Option<String>,
+    /// What the agent is to do. Without one, it is started for a person to talk to.
     pub task: Option<Task>,
+    /// How long the agent may run before it is stopped. `None` means no limit.
     pub timeout: Option<Duration>,
 }
 
+/// How to start a session. What is set here overrides the config; `None` and empty lists leave it in force.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct StartOptions {
+    /// What runs in the session.
     pub agent: AgentOptions,
+    /// The name of a registered strategy, or `auto`.
     pub isolation: Option<String>,
+    /// What becomes of the work when the agent succeeds.
     pub merge_strategy: Option<MergeStrategy>,
-    /// `head`, `fresh`, `dirty` or a revision.
+    /// Where the session starts: `head`, `fresh` (the remote's default branch), `dirty` (the checkout with
+    /// its uncommitted work) or a revision.
     pub base: Option<String>,
+    /// The local branch to land on. By default it follows from the base, or is the parent session's branch.
     pub into: Option<String>,
+    /// The session's id. By default one is made from the date and time.
     pub name: Option<String>,
+    /// The message for commits that strawpot makes of the work, instead of a generated one.
     pub message: Option<String>,
     /// Keep the environment, whatever becomes of the work.
     pub keep: bool,
+    /// The only folders to check out, relative to the top. Changes outside them are held back.
     pub sparse: Vec<String>,
+    /// Make the user's checkout and strawpot's records read-only to the agent. `false` leaves it to the
+    /// config.
     pub confine: bool,
+    /// Shell commands that must pass on the merged result before it lands.
     pub verify: Vec<String>,
-    /// Accept the repository's settings for this run.
+    /// Accept the repository's settings for this session alone, without recording trust in them.
     pub trust: bool,
 }
 
@@ -49,25 +68,34 @@ pub struct StartOptions {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RunOptions {
+    /// What runs this time.
     pub agent: AgentOptions,
     /// For `resume`: how to land afterwards, instead of the session's own way.
     pub merge_strategy: Option<MergeStrategy>,
+    /// Replaces the session's [`StartOptions::message`].
     pub message: Option<String>,
+    /// Keep the environment, whatever becomes of the work. `false` leaves the session's own choice in force.
     pub keep: bool,
     /// Hand the conflict or the failed verify to the agent. A task that is given is added to that.
     pub fix: bool,
 }
 
+/// How to land a session's work.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MergeOptions {
+    /// How to land, instead of the session's own way.
     pub merge_strategy: Option<MergeStrategy>,
+    /// The local branch to land on, instead of the session's target.
     pub into: Option<String>,
+    /// The message for commits that this landing makes, instead of the session's own.
     pub message: Option<String>,
     /// Commands to run instead of the session's own `verify`.
     pub verify: Vec<String>,
+    /// Land changes outside the sparse cone too.
     pub allow_out_of_scope: bool,
     /// Land what was captured although something was not. The environment then stays.
     pub allow_incomplete: bool,
+    /// Keep the environment after the work has landed.
     pub keep: bool,
 }

@@ -10,57 +10,74 @@ use strawpot_git::Oid;
 use super::merge_strategy::MergeStrategy;
 use super::state::{Gap, Reason, State};
 
-/// A session as callers see it. Its JSON is what `--json` prints.
+/// A session as it was when it was looked up. It serialises to the JSON that scripts read.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Session {
+    /// Its name. A later session may take it once this one has finished; see [`Self::handle`].
     pub id: String,
     /// Never used for another session. Commands take it in place of the id.
     pub uid: String,
     /// Whether a later session has taken the id, so that only the uid names this one.
     pub archived: bool,
+    /// Where the session stands.
     pub state: State,
+    /// Why it is [`State::Kept`], or why a [`State::Done`] session failed.
     pub reason: Option<Reason>,
     /// More about the reason, for people.
     pub detail: Option<String>,
+    /// The name of its isolation strategy.
     pub isolation: String,
     /// The working directory, whether or not it is still there.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
+    /// Whether its environment has yet to be removed.
     pub has_environment: bool,
+    /// Whether its processes see the user's checkout and strawpot's records read-only.
     pub confined: bool,
     /// Whether its git directory is its own, and so has the project's branches as they were at the start.
     pub private_repository: bool,
     /// What the strategy tells about the environment. Only a lookup of one session fills it.
     pub environment: BTreeMap<String, String>,
+    /// The branch for its work, which may have been deleted since. `None` without isolation.
     pub branch: Option<String>,
+    /// The commit that it starts from. `None` without isolation.
     pub base: Option<Oid>,
     /// What the base was called at the start.
     pub base_name: Option<String>,
     /// For a `dirty` base, the commit that holds the user's uncommitted work.
     pub snapshot: Option<Oid>,
+    /// The branch that its work is to land on, if there is one.
     pub target: Option<String>,
     /// The captured commit; `None` if nothing has been changed.
     pub work: Option<Oid>,
-    /// The agent's, for its last run.
+    /// The agent's exit code in its last run, unless a signal ended it.
     pub exit_code: Option<i32>,
+    /// The signal that ended the agent's last run, if one did.
     pub signal: Option<i32>,
+    /// The paths that its work changes, as last captured or as a forecast found them.
     #[serde(serialize_with = "lossy_list")]
     pub files_changed: Vec<PathBuf>,
+    /// The conflicting paths that keep its work from landing.
     #[serde(serialize_with = "lossy_list")]
     pub conflicts: Vec<PathBuf>,
     /// Whether those conflicts are with uncommitted or untracked files, rather than with commits.
     pub conflicts_with_checkout: bool,
     /// Whether a repair has merged a conflict into its files, which is not yet resolved.
     pub repair_unfinished: bool,
+    /// The folders of its sparse cone; empty for the whole tree.
     #[serde(serialize_with = "lossy_list")]
     pub sparse_paths: Vec<PathBuf>,
+    /// The changed paths that lie outside that cone.
     #[serde(serialize_with = "lossy_list")]
     pub out_of_scope: Vec<PathBuf>,
+    /// What is to become of its work. [`Self::landed_by`] tells what did.
     pub merge_strategy: MergeStrategy,
-    /// How the last landing was made, and the commit that it made the target's tip.
+    /// How the last landing was made.
     pub landed_by: Option<MergeStrategy>,
+    /// The commit that the last landing made the target's tip, if it committed anything.
     pub landed_commit: Option<Oid>,
+    /// The URL of its pull request, if `pr_command` printed one.
     pub pull_request: Option<String>,
     /// What the captured commit does not hold.
     #[serde(serialize_with = "sentences")]
@@ -75,8 +92,11 @@ pub struct Session {
     pub saved_refs: Vec<String>,
     /// What else its user should know, in sentences.
     pub warnings: Vec<String>,
+    /// The first task that it was given.
     pub task: Option<String>,
+    /// The role of its last run.
     pub role: Option<String>,
+    /// Whether it has a read-only role, so that its work never lands.
     pub read_only: bool,
     /// The uid of the session that this one was started inside.
     pub parent: Option<String>,
@@ -90,16 +110,21 @@ pub struct Session {
     pub verified: Option<bool>,
     /// How long its agents have worked, over the runs that have ended.
     pub seconds: f64,
+    /// What landing would meet. It is empty unless a forecast was asked for.
     #[serde(flatten)]
     pub forecast: Forecast,
+    /// The first of the ten ports that are set aside for it, which its processes find in `STRAWPOT_PORT`.
     pub port: Option<u16>,
+    /// Each run of an agent in it, ended or not.
     pub agents: Vec<AgentRun>,
     /// The folder with the record, the logs and the saved files.
     #[serde(serialize_with = "lossy")]
     pub record: PathBuf,
     /// When its work last landed.
     pub landed_at: Option<Timestamp>,
+    /// When it was started or queued.
     pub created_at: Timestamp,
+    /// When its record was last saved.
     pub updated_at: Timestamp,
 }
 
@@ -108,7 +133,9 @@ pub struct Session {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Forecast {
+    /// How many lines the work adds; `None` if that was not measured.
     pub lines_added: Option<u64>,
+    /// How many lines the work removes; `None` if that was not measured.
     pub lines_removed: Option<u64>,
     /// The sessions with the same target that it conflicts with. Attempts at one task do not count.
     pub conflicts_with: Vec<String>,
@@ -126,16 +153,22 @@ pub struct Forecast {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct AgentRun {
+    /// The configured agent's name, or that of the program that ran instead.
     pub name: String,
+    /// The role that it ran under, if any.
     pub role: Option<String>,
+    /// Whether its process is still alive.
     pub running: bool,
+    /// `None` while it runs, if a signal ended it, or if its end was never recorded.
     pub exit_code: Option<i32>,
+    /// The signal that ended it, if one did.
     pub signal: Option<i32>,
+    /// When this run began.
     pub started_at: Timestamp,
 }
 
 impl Session {
-    /// What to call it in a command.
+    /// The name that operations find this session by: its id, or its uid once the id has been reused.
     pub fn handle(&self) -> &str {
         if self.archived { &self.uid } else { &self.id }
     }

@@ -8,21 +8,26 @@ use strawpot_git::Operation;
 
 use super::text::some_of;
 
+/// Where a session stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
     /// Waiting to start: for a place under `max_parallel`, or for the sessions that it comes after.
     Queued,
+    /// Being set up, worked in by an agent, or captured and landed.
     Running,
     /// Made by `create`, and waiting to be worked in.
     Open,
     /// Its work is waiting; [`Reason`] says why.
     Kept,
+    /// Its work has reached the target branch, or the user's checkout.
     Landed,
     /// Pushed, for a pull request.
     Published,
+    /// It ended with nothing to land.
     Unchanged,
+    /// Its work was dropped. Merging or resuming brings that back, until the session is cleaned up.
     Discarded,
     /// It ran without isolation.
     Done,
@@ -31,6 +36,7 @@ pub enum State {
 }
 
 impl State {
+    /// Whether the session has ended, and has no work waiting for a decision.
     pub fn is_finished(self) -> bool {
         !matches!(self, Self::Queued | Self::Running | Self::Open | Self::Kept)
     }
@@ -41,22 +47,37 @@ impl State {
     }
 }
 
+/// Why a session's work is kept rather than landed, or why a session without isolation failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
+    /// Nothing is wrong: the user or the merge strategy chose to keep it.
     Requested,
+    /// A `setup` command failed.
     SetupFailed,
+    /// The agent did not exit with code 0.
     AgentFailed,
+    /// The session was stopped or interrupted before it could land.
     Interrupted,
+    /// The run's time limit passed.
     Timeout,
+    /// The process that ran the session died, and recovery found the session afterwards.
     Crashed,
+    /// The work conflicts with the target or the user's files. See
+    /// [`Session::conflicts`](crate::Session::conflicts).
     Conflict,
+    /// The merged result did not pass `verify`.
     VerifyFailed,
+    /// The work changes files outside the sparse cone.
     OutOfScope,
+    /// The target kept moving, or its checkout is in use. Merging again later may succeed.
     TargetBusy,
+    /// The environment has something that the captured commit lacks. See [`Gap`].
     IncompleteCapture,
+    /// Landing failed for another reason, such as signing, a push, or a target that is gone.
     LandFailed,
+    /// The work had landed, and that was taken back.
     Undone,
     /// A child session has yet to land on this one's branch.
     ChildOutstanding,
@@ -81,24 +102,34 @@ impl fmt::Display for Reason {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Gap {
+    /// Repositories inside the environment, whose files and commits the project cannot hold.
     #[error("a repository, worktree or submodule with work of its own: {}", some_of(.0))]
     NestedRepositories(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
+    /// Files that could not be added to the commit.
     #[error("files that git cannot read or record: {}", some_of(.0))]
     Unreadable(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
+    /// The agent left this git operation unfinished.
     #[error("a {0} that is paused")]
     Paused(Operation),
+    /// The environment still has conflicts.
     #[error("conflicts that are not resolved")]
     Unresolved,
+    /// The session wrote too many ignored files, or too large ones, for all to be saved.
     #[error("more ignored files than are saved ({limit}): {}", some_of(paths))]
     TooMuchIgnored {
+        /// The ignored files and folders in question.
         #[serde(with = "strawpot_fs::raw::list")]
         paths: Vec<PathBuf>,
+        /// The limit that was passed, in words.
         limit: String,
     },
+    /// Capture itself failed, with this message.
     #[error("a failure while capturing: {0}")]
     Failed(String),
+    /// Data in the environment's git directory that would be deleted with it.
     #[error("data that a tool has stored in its git directory: {}", some_of(.0))]
     ToolData(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
+    /// Files whose contents may not have reached the disk before a power cut.
     #[error("files that a power cut may have damaged, each left out until you save, touch or delete it: {}", some_of(.0))]
     InDoubt(#[serde(with = "strawpot_fs::raw::list")] Vec<PathBuf>),
 }

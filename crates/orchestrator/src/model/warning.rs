@@ -7,9 +7,10 @@ use strawpot_fs::raw;
 
 use super::text::some_of;
 
-/// Files past this size are named. Forges begin to refuse them soon above it, and history never shrinks.
+/// Files past this size get a warning: forges refuse files not much larger, and history never shrinks.
 pub(crate) const LARGE_FILE: u64 = 50 << 20;
 
+/// A lasting remark about a session, which is stored in its record.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Warning {
