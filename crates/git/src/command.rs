@@ -1,7 +1,9 @@
 //! Running the git program.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::{IsTerminal, Write};
+use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -56,6 +58,28 @@ const TRIES_AFTER_SIGBUS: usize = 50;
 /// Bounds how many git processes run at once. No thread asks for a permit while it holds one, so
 /// this cannot deadlock.
 static PERMITS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new((4 * strawpot_fs::cores()).max(8)));
+
+thread_local! {
+    /// How many [`SkipQueue`] guards this thread has.
+    static SKIP_QUEUE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// While this lives, the thread's gits take no permit. It is for whoever holds a lock of the user's,
+/// who would otherwise be locked out for as long as hundreds of other gits take.
+pub(crate) struct SkipQueue(PhantomData<*const ()>);
+
+impl SkipQueue {
+    pub(crate) fn new() -> Self {
+        SKIP_QUEUE.set(SKIP_QUEUE.get() + 1);
+        Self(PhantomData)
+    }
+}
+
+impl Drop for SkipQueue {
+    fn drop(&mut self) {
+        SKIP_QUEUE.set(SKIP_QUEUE.get() - 1);
+    }
+}
 
 /// Lives as long as one git process. Dropping it logs the run and returns the permit.
 struct RunGuard {
@@ -187,7 +211,7 @@ impl Git {
 
     /// Starts git. A caller that runs another git before this one ends must use [`Self::without_permit`].
     pub(crate) fn spawn(&mut self, stdin: Stdio) -> Result<Running> {
-        let permit = self.needs_permit.then(|| PERMITS.acquire());
+        let permit = (self.needs_permit && SKIP_QUEUE.get() == 0).then(|| PERMITS.acquire());
         let guard = RunGuard { name: self.name().to_owned(), started: Instant::now(), permit };
         tracing::trace!("starting git {}", guard.name);
         if !self.only_reads() {

@@ -11,6 +11,7 @@ use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, rem
 use super::journal::{Journal, Swap, Updater, make_parents};
 use super::plan::{FileChange, Plan, Planned, plan};
 use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome};
+use crate::command::SkipQueue;
 use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
 
 /// Time enough for an editor to finish saving.
@@ -21,6 +22,7 @@ pub struct Reservation {
     updater: Updater,
     has_index_lock: bool,
     released: bool,
+    _skip_queue: SkipQueue,
 }
 
 impl Drop for Reservation {
@@ -65,7 +67,8 @@ impl Repository {
     /// while the caller works it out.
     pub fn reserve(&self, checkout: &Checkout) -> Result<Reservation> {
         let updater = Updater::acquire(self, checkout)?;
-        let mut reservation = Reservation { updater, has_index_lock: false, released: false };
+        let mut reservation =
+            Reservation { updater, has_index_lock: false, released: false, _skip_queue: SkipQueue::new() };
         reservation.updater.create_folders()?;
         reservation.has_index_lock = reservation.updater.lock_index()?;
         Ok(reservation)

@@ -52,15 +52,13 @@ impl Bell {
 
     pub(crate) fn ring(&self) {
         for entry in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            if !entry.file_name().as_encoded_bytes().starts_with(self.topic.as_bytes()) {
-                continue;
-            }
+            let is_for_topic = entry.file_name().as_encoded_bytes().starts_with(self.topic.as_bytes());
             match File::options().write(true).custom_flags(O_NONBLOCK).open(entry.path()) {
                 // If the pipe is full, its listener has been woken already.
-                Ok(mut pipe) => drop(pipe.write(b"!")),
+                Ok(mut pipe) if is_for_topic => drop(pipe.write(b"!")),
                 // Nobody has the pipe open: its listener was killed.
                 Err(error) if error.raw_os_error() == Some(ENXIO) => remove_pipe(&entry.path()),
-                Err(_) => {}
+                _ => {}
             }
         }
     }
