@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::template::{self, Form, Texts};
-use crate::config::{AgentConfig, Argument, Config, ConfigSources, Layers, text};
+use crate::config::{AgentConfig, Argument, Config, ConfigSources, frozen, text};
 use crate::model::{AgentOptions, ConfigProblem, Error, Result, Source, StartOptions, Task};
 use crate::store::Record;
 
@@ -82,9 +82,9 @@ impl Launch {
         is_attended: bool,
     ) -> Result<(Self, Config)> {
         let flags = StartOptions { agent: options.clone(), ..StartOptions::default() };
-        let layers = Layers::from_frozen(sources, &record.id, &record.config_with_secrets(sources)?)?
-            .with_role(options.role.as_deref())?
-            .with_flags(&flags)?;
+        let frozen = record.config_with_secrets(sources)?;
+        let layers =
+            frozen::layers(sources, &record.id, &frozen, options.role.as_deref())?.with_flags(&flags)?;
         let config = layers.resolve()?;
         Ok((Self::new(options, &config, &layers.presets(), is_attended)?, config))
     }

@@ -78,7 +78,7 @@ impl Builder {
             ..ConfigInputs::default()
         };
         if self.home.is_none() {
-            config_inputs.claude_home = Home::of_claude();
+            config_inputs.claude_home = Home::claude_folder();
             config_inputs.variables = our_variables();
         }
         let home_root = Home::resolve(&self.home.map_or_else(Home::default_root, Ok)?);

@@ -10,7 +10,7 @@ use super::events::Events;
 use super::installation::Installation;
 use super::operation::{self, off_runtime};
 use super::wiring::Services;
-use crate::config::{TeamTask, files, json_schema, trust};
+use crate::config::{TeamTask, Trust, files, json_schema};
 use crate::landing::forecast::Measure;
 use crate::model::{
     AgentOptions, Collected, ConfigValue, Frontend, Interrupt, MergeOptions, Protection, Result, RunOptions,
@@ -255,8 +255,7 @@ impl Orchestrator {
 impl Orchestrator {
     /// The events of all the project's sessions from now on, whichever process runs them.
     pub async fn events(&self) -> Result<Events> {
-        let log = EventLog::new(&self.installation.home);
-        let reader = off_runtime(move || log.reader()).await?;
+        let reader = self.run("events", |services| EventLog::new(services.home).reader()).await?;
         Ok(Events::follow(reader, &self.installation.runtime, self.interrupt.clone()))
     }
 
@@ -367,8 +366,9 @@ impl Orchestrator {
     pub async fn config(&self, role: Option<&str>) -> Result<Vec<ConfigValue>> {
         let role = role.map(str::to_owned);
         self.run("config", move |services| {
-            let layers =
-                files::read(services.config_sources)?.with_role(role.as_deref())?.with_variables()?;
+            let layers = files::read(services.config_sources)?
+                .with_role(role.as_deref(), &services.project.reporter)?
+                .with_variables()?;
             layers.resolve()?.role(role.as_deref())?;
             Ok(layers.values())
         })
@@ -383,7 +383,8 @@ impl Orchestrator {
     /// The repository's settings that need trust, whether or not they have it.
     pub async fn sensitive_settings(&self) -> Result<Vec<ConfigValue>> {
         self.run("sensitive_settings", |services| {
-            Ok(trust::needing_trust(&files::read(services.config_sources)?))
+            let layers = files::read(services.config_sources)?;
+            Ok(Trust::of(services.config_sources, &layers).settings())
         })
         .await
     }
@@ -392,8 +393,9 @@ impl Orchestrator {
     pub async fn set_trust(&self, trusted: bool) -> Result<Vec<ConfigValue>> {
         self.run("set_trust", move |services| {
             let layers = files::read(services.config_sources)?;
-            trust::set(&layers, trusted)?;
-            Ok(trust::needing_trust(&layers))
+            let trust = Trust::of(services.config_sources, &layers);
+            if trusted { trust.give() } else { trust.withdraw() }?;
+            Ok(trust.settings())
         })
         .await
     }

@@ -47,17 +47,9 @@ pub(super) fn parse_toml(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
     let lines = Lines::of(text);
     let table = DeTable::parse(text).map_err(|error| {
         let line = error.span().map(|span| lines.at(span.start));
-        // Text that was pasted from a page or a chat looks right, and is not.
         let written = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
-        let cause = match () {
-            () if written.contains('\u{a0}') => "; the line has a no-break space",
-            () if written.contains(['“', '”', '‘', '’']) => "; the line has curly quotes",
-            () if error.message().contains("duplicate") => &format!(
-                "; `{}` is also further up, so join the two",
-                written.split('=').next().unwrap_or_default().trim()
-            ),
-            () => "",
-        };
+        let cause =
+            likely_cause(error.message(), written).map(|cause| format!("; {cause}")).unwrap_or_default();
         ConfigProblem::new(
             Source::file(path, line),
             format!("this is not valid TOML: {}{cause}", error.message()),
@@ -65,6 +57,21 @@ pub(super) fn parse_toml(path: &Path, text: &str) -> Result<Vec<Item>, ConfigPro
     })?;
     let items = toml_items(table.get_ref(), &lines);
     check_lengths(path, &items).map(|()| items)
+}
+
+/// Why the line that was `written` may look right and still get the parser's `message`.
+fn likely_cause(message: &str, written: &str) -> Option<String> {
+    // These two come with text that was pasted from a page or a chat.
+    if written.contains('\u{a0}') {
+        Some("the line has a no-break space".to_owned())
+    } else if written.contains(['“', '”', '‘', '’']) {
+        Some("the line has curly quotes".to_owned())
+    } else if message.contains("duplicate") {
+        let key = written.split('=').next().unwrap_or_default().trim();
+        Some(format!("`{key}` is also further up, so join the two"))
+    } else {
+        None
+    }
 }
 
 fn check_lengths(path: &Path, items: &[Item]) -> Result<(), ConfigProblem> {

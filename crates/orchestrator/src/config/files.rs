@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use super::claude::ClaudeSettings;
-use super::document::parse_toml;
 use super::layers::Layers;
 use super::roles::{self, Owner};
 use super::sources::ConfigSources;
 use super::text;
-use crate::model::{Result, Source};
+use crate::model::Result;
 use crate::project::Project;
 
 /// The defaults, the user's files and the repository's, for where the caller stands.
@@ -18,7 +17,7 @@ pub(crate) fn read(sources: ConfigSources<'_>) -> Result<Layers<'_>> {
 
 /// The same, for someone who stands in `subfolder` of the checkout at `top`.
 pub(crate) fn read_at<'a>(sources: ConfigSources<'a>, top: &Path, subfolder: &Path) -> Result<Layers<'a>> {
-    let mut layers = Layers::defaults(sources)?;
+    let mut layers = Layers::defaults(sources.inputs)?;
     let mut claude = ClaudeSettings::default();
     let claude_home = sources.inputs.claude_home.as_ref();
     if let Some(folder) = claude_home {
@@ -43,30 +42,31 @@ pub(crate) fn read_at<'a>(sources: ConfigSources<'a>, top: &Path, subfolder: &Pa
     if sources.home.root() != top.join(".strawpot") {
         read_strawpot_folder(&mut layers, &top.join(".strawpot"))?;
     }
-    attribute_to_repository(&mut layers, first_of_repository);
+    layers.attribute_to_repository(first_of_repository);
 
     // Claude Code keeps this file at the top of the main checkout, and once did where it was started.
     let mut places = vec![(top, subfolder), (top, at_top), (sources.project.root(), at_top)];
     places.dedup();
     for (checkout, folder) in places {
         let file = folder.join(".claude/settings.local.json");
-        read_local(&mut layers, checkout, &file, |layers, path| claude.read(layers, path))?;
+        read_local(&mut layers, sources.project, checkout, &file, |layers, path| claude.read(layers, path))?;
     }
-    read_local(&mut layers, top, Path::new(".strawpot/config.local.toml"), read_toml)?;
+    read_local(&mut layers, sources.project, top, Path::new(".strawpot/config.local.toml"), read_toml)?;
     Ok(layers)
 }
 
 /// Reads a `file` of the checkout at `top` that is the user's own, unless it came with the repository.
 fn read_local<'a>(
     layers: &mut Layers<'a>,
+    project: &Project,
     top: &Path,
     file: &Path,
     read: impl FnOnce(&mut Layers<'a>, &Path) -> Result<()>,
 ) -> Result<()> {
     let first = layers.assignments.len();
     read(layers, &top.join(file))?;
-    if layers.assignments.len() > first && !is_untracked(layers.sources.project, top, file)? {
-        attribute_to_repository(layers, first);
+    if layers.assignments.len() > first && !is_untracked(project, top, file)? {
+        layers.attribute_to_repository(first);
     }
     Ok(())
 }
@@ -80,10 +80,6 @@ fn is_untracked(project: &Project, top: &Path, path: &Path) -> Result<bool> {
     }
 }
 
-fn attribute_to_repository(layers: &mut Layers<'_>, first: usize) {
-    layers.assignments[first..].iter_mut().for_each(|assignment| assignment.from_repository = true);
-}
-
 fn read_strawpot_folder(layers: &mut Layers<'_>, folder: &Path) -> Result<()> {
     roles::read_folder(layers, &folder.join("agents"), Owner::Strawpot);
     read_toml(layers, &folder.join("config.toml"))
@@ -91,8 +87,7 @@ fn read_strawpot_folder(layers: &mut Layers<'_>, folder: &Path) -> Result<()> {
 
 fn read_toml(layers: &mut Layers<'_>, path: &Path) -> Result<()> {
     if let Some(text) = text::read(path)? {
-        let source = |line| Source::file(path, Some(line));
-        layers.assignments.extend(layers.schema.assignments(&[], parse_toml(path, &text)?, &source)?);
+        layers.add_toml(path, &text)?;
     }
     Ok(())
 }

@@ -5,11 +5,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::catalog::Catalog;
+use super::files;
+use super::layers::Layers;
 use super::resolved::Config;
-use super::schema::{Catalog, Schema};
+use super::schema::Schema;
 use super::secrets::{self, HIDDEN, visit_variables};
 use super::sources::ConfigSources;
-use super::{files, trust};
+use super::trust::Trust;
 use crate::model::{Error, Notice, Result, Subject};
 
 /// A session's frozen config, and what is needed to find its secrets again.
@@ -44,11 +47,12 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
 
     let checkout = frozen.checkout.unwrap_or(sources.project.root());
     let current = files::read_at(sources, checkout, frozen.subfolder)?;
-    let is_trusted = frozen.consent == Some(&trust::digest(&current)) || trust::is_trusted(&current)?;
-    // A role's copies of its settings no longer say that they came from the repository.
-    let current = current.with_role(frozen.role.filter(|_| is_trusted))?.with_variables()?;
-    let in_force = current.in_force();
+    let trust = Trust::of(sources, &current);
+    let is_trusted = frozen.consent == Some(&trust.digest()) || trust.is_given()?;
     let reporter = sources.project.reporter.about(frozen.session);
+    // A role's copies of its settings no longer say that they came from the repository.
+    let current = current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?;
+    let in_force = current.in_force();
     let mut restore = |path: &[String], entries: &mut Vec<Value>| {
         let now = in_force.get(path).filter(|assignment| is_trusted || !assignment.from_repository);
         let now = now.and_then(|assignment| assignment.value.as_array()).map_or(&[][..], Vec::as_slice);
@@ -65,6 +69,16 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
         });
     };
     edit_as_json(frozen.config, |value| visit_variables(&schema, &[], value, &mut restore))
+}
+
+/// The frozen `config` of the session `id`, with `role` over it.
+pub(crate) fn layers<'a>(
+    sources: ConfigSources<'a>,
+    id: &str,
+    config: &Config,
+    role: Option<&str>,
+) -> Result<Layers<'a>> {
+    Layers::from_frozen(sources.inputs, id, config)?.with_role(role, &sources.project.reporter)
 }
 
 /// The variable's name, if `entry` is one whose value was hidden.

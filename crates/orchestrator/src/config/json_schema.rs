@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::schema::{Catalog, Schema, SettingKind};
-use super::teams;
+use super::catalog::Catalog;
+use super::schema::Schema;
+use super::setting::SettingKind;
+use super::team_task;
 
 fn table() -> Value {
     json!({ "type": "object", "additionalProperties": false })
@@ -28,19 +30,13 @@ fn describe(kind: &SettingKind) -> Value {
         }
         SettingKind::Variables => json!({ "anyOf": [one_or_many(text), { "type": "object" }] }),
         SettingKind::Tasks => {
-            let field = |key: &&str| {
-                (
-                    (*key).to_owned(),
-                    if matches!(*key, "command" | "after") {
-                        one_or_many(text.clone())
-                    } else {
-                        text.clone()
-                    },
-                )
-            };
             let mut task = table();
             task["required"] = json!(["name"]);
-            task["properties"] = teams::KEYS.iter().map(field).collect();
+            for key in team_task::KEYS {
+                let may_be_a_list = matches!(*key, "command" | "after");
+                task["properties"][*key] =
+                    if may_be_a_list { one_or_many(text.clone()) } else { text.clone() };
+            }
             json!({ "type": "array", "items": task })
         }
     }

@@ -10,12 +10,12 @@ use super::document::parse_toml;
 use super::resolved::Config;
 use super::schema::Schema;
 use super::secrets;
-use super::sources::ConfigSources;
-use crate::model::{ConfigProblem, ConfigValue, Error, Notice, Result, Source, StartOptions};
+use super::sources::ConfigInputs;
+use crate::model::{ConfigProblem, ConfigValue, Error, Notice, Reporter, Result, Source, StartOptions};
 
-/// Every assignment that was made, in order.
+/// Every assignment that was made, in order. Whoever adds a layer has read it: nothing here opens a file.
 pub(crate) struct Layers<'a> {
-    pub(super) sources: ConfigSources<'a>,
+    pub(super) inputs: &'a ConfigInputs,
     pub(super) schema: Schema,
     pub(super) assignments: Vec<Assignment>,
     /// Role files that could not be read. Each is an error only if its role is asked for.
@@ -23,94 +23,90 @@ pub(crate) struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    pub(super) fn defaults(sources: ConfigSources<'a>) -> Result<Self> {
-        let schema = Schema::new(&sources.inputs.catalog);
+    /// The schema's defaults, and over them the program's.
+    pub(super) fn defaults(inputs: &'a ConfigInputs) -> Result<Self> {
+        let schema = Schema::new(&inputs.catalog);
         let mut assignments = Vec::new();
         for setting in &schema.settings {
             if let Some(default) = &setting.default {
-                assignments.push(schema.assign(
-                    &key_path(&setting.path.join(".")),
-                    default.clone(),
-                    Source::Default,
-                )?);
+                let path = key_path(&setting.path.join("."));
+                assignments.push(schema.assign(&path, default.clone(), Source::Default)?);
             }
         }
-        for text in &sources.inputs.defaults {
-            assignments.extend(
-                schema.assignments(&[], parse_toml(Path::new("defaults"), text)?, &|_| Source::Default)?,
-            );
+        for text in &inputs.defaults {
+            let items = parse_toml(Path::new("defaults"), text)?;
+            assignments.extend(schema.assignments(&[], items, &|_| Source::Default)?);
         }
-        Ok(Self { sources, schema, assignments, broken_roles: BTreeMap::new() })
+        Ok(Self { inputs, schema, assignments, broken_roles: BTreeMap::new() })
     }
 
-    /// A session's frozen config, as the only layer over the defaults.
-    pub(crate) fn from_frozen(sources: ConfigSources<'a>, id: &str, config: &Config) -> Result<Self> {
-        let mut layers = Self::defaults(sources)?;
-        let mut pending = vec![(
-            Vec::new(),
-            serde_json::to_value(config).map_err(|error| Error::Internal(error.to_string()))?,
-        )];
+    /// The frozen `config` of the session `id`, as the only layer over the defaults.
+    pub(super) fn from_frozen(inputs: &'a ConfigInputs, id: &str, config: &Config) -> Result<Self> {
+        let mut layers = Self::defaults(inputs)?;
+        let whole = serde_json::to_value(config).map_err(|error| Error::Internal(error.to_string()))?;
+        let mut pending = vec![(Vec::new(), whole)];
         while let Some((path, value)) = pending.pop() {
-            match value {
-                Value::Object(table) => pending
-                    .extend(table.into_iter().map(|(key, value)| ([&path[..], &[key]].concat(), value))),
-                value => layers.assignments.push(Assignment {
-                    path,
-                    value,
-                    source: Source::Session(id.to_owned()),
-                    from_repository: false,
-                }),
+            if let Value::Object(table) = value {
+                pending.extend(table.into_iter().map(|(key, value)| ([&path[..], &[key]].concat(), value)));
+            } else {
+                let source = Source::Session(id.to_owned());
+                layers.assignments.push(Assignment { path, value, source, from_repository: false });
             }
         }
         Ok(layers)
     }
 
-    /// Adds `STRAWPOT_*` variables. Those without `__` that name no key are the ones we export to agents.
+    /// Adds `text`, which was read from the file at `path`.
+    pub(super) fn add_toml(&mut self, path: &Path, text: &str) -> std::result::Result<(), ConfigProblem> {
+        let source = |line| Source::file(path, Some(line));
+        self.assignments.extend(self.schema.assignments(&[], parse_toml(path, text)?, &source)?);
+        Ok(())
+    }
+
+    /// Marks the assignments from the `first` on as having come with the repository.
+    pub(super) fn attribute_to_repository(&mut self, first: usize) {
+        for assignment in &mut self.assignments[first..] {
+            assignment.from_repository = true;
+        }
+    }
+
+    /// Adds the `STRAWPOT_*` variables, in which `__` stands for a dot.
     pub(crate) fn with_variables(mut self) -> Result<Self> {
-        for (name, value) in &self.sources.inputs.variables {
-            let Some(key) = name.strip_prefix("STRAWPOT_").filter(|_| !value.is_empty()) else { continue };
+        for (name, text) in &self.inputs.variables {
+            let Some(key) = name.strip_prefix("STRAWPOT_").filter(|_| !text.is_empty()) else { continue };
             let path = key_path(&key.to_lowercase().replace("__", "."));
-            if path.len() == 1 && self.schema.find(&path).is_none() {
-                continue;
+            // Such as `STRAWPOT_SESSION_ID`, which we export to agents.
+            let is_no_setting = path.len() == 1 && self.schema.find(&path).is_none();
+            if !is_no_setting {
+                let value = parse_list(text).unwrap_or_else(|| text.as_str().into());
+                self.assignments.push(self.schema.assign(&path, value, Source::Variable(name.clone()))?);
             }
-            // `[ -f x ]` is a shell command, and `["a", "b"]` a list.
-            let list = value
-                .trim_start()
-                .starts_with('[')
-                .then(|| parse_toml(Path::new(name), &format!("list = {value}")).ok()?.pop());
-            let value = list.flatten().map_or_else(|| value.as_str().into(), |item| item.node.into_value());
-            self.assignments.push(self.schema.assign(&path, value, Source::Variable(name.clone()))?);
         }
         Ok(self)
     }
 
     /// Adds the settings of the role `name` as a layer.
-    pub(crate) fn with_role(mut self, name: Option<&str>) -> Result<Self> {
+    pub(crate) fn with_role(mut self, name: Option<&str>, reporter: &Reporter) -> Result<Self> {
         let Some(name) = name else { return Ok(self) };
         if let Some(problem) = self.broken_roles.remove(name) {
             return Err(problem.into());
         }
-        // A file that cannot be read may well have given itself this name.
-        if !self
-            .assignments
-            .iter()
-            .any(|assignment| assignment.path.starts_with(&["roles".to_owned(), name.to_owned()]))
-        {
-            for problem in self.broken_roles.values() {
-                self.sources
-                    .project
-                    .reporter
-                    .notice(Notice::Trouble { action: "read a role".to_owned(), cause: problem.to_string() });
-            }
-        }
+        let table = ["roles".to_owned(), name.to_owned()];
+        let mut is_defined = false;
         let mut layer = Vec::new();
         for assignment in &self.assignments {
-            if let [table, role, key @ ..] = assignment.path.as_slice()
-                && (table.as_str(), role.as_str()) == ("roles", name)
-                && self.schema.find(key).is_some()
-            {
+            let Some(key) = assignment.path.strip_prefix(&table) else { continue };
+            is_defined = true;
+            if self.schema.find(key).is_some() {
                 // Trust is decided on the role's own keys, so the copies do not count again.
                 layer.push(Assignment { path: key.to_vec(), from_repository: false, ..assignment.clone() });
+            }
+        }
+        if !is_defined {
+            // A file that cannot be read may well have given itself this name.
+            for problem in self.broken_roles.values() {
+                let cause = problem.to_string();
+                reporter.notice(Notice::Trouble { action: "read a role".to_owned(), cause });
             }
         }
         self.assignments.extend(layer);
@@ -171,8 +167,9 @@ impl<'a> Layers<'a> {
 
     /// The files that set anything, in order.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        let file = |assignment: &Assignment| {
-            if let Source::File { path, .. } = &assignment.source { Some(path.clone()) } else { None }
+        let file = |assignment: &Assignment| match &assignment.source {
+            Source::File { path, .. } => Some(path.clone()),
+            _ => None,
         };
         let mut files: Vec<_> = self.assignments.iter().filter_map(file).collect();
         files.dedup();
@@ -190,23 +187,93 @@ impl<'a> Layers<'a> {
         names
     }
 
-    /// Each value in force, without secrets.
+    /// Each value in force, without secrets: in the schema's order, then agents, roles and teams by name.
     pub(crate) fn values(&self) -> Vec<ConfigValue> {
-        let position = |path: &[String]| match path[0].as_str() {
-            "agents" => (usize::MAX - 1, path.to_vec()),
-            "roles" | "teams" => (usize::MAX, path.to_vec()),
-            _ => (
-                self.schema.settings.iter().position(|setting| setting.path == path).unwrap_or_default(),
-                Vec::new(),
-            ),
-        };
-        let winners: BTreeMap<_, _> =
-            self.assignments.iter().map(|assignment| (position(&assignment.path), assignment)).collect();
+        let mut assignments: Vec<_> = self.in_force().into_values().collect();
+        assignments.sort_by_cached_key(|assignment| {
+            let position = self.schema.settings.iter().position(|setting| setting.path == assignment.path);
+            position.unwrap_or(usize::MAX)
+        });
         let describe = |assignment: &Assignment| {
             let mut described = assignment.describe();
             secrets::hide(&self.schema, &assignment.path, &mut described.value);
             described
         };
-        winners.into_values().map(describe).collect()
+        assignments.into_iter().map(describe).collect()
+    }
+}
+
+/// `["a", "b"]` is a list, while `[ -f x ]` is a shell command.
+fn parse_list(text: &str) -> Option<Value> {
+    if !text.trim_start().starts_with('[') {
+        return None;
+    }
+    let item = parse_toml(Path::new(""), &format!("list = {text}")).ok()?.pop()?;
+    Some(item.node.into_value())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::config::fixture::{inputs, users_layers};
+    use crate::model::Silent;
+
+    fn inputs_with(variables: &[(&str, &str)]) -> ConfigInputs {
+        let variables = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        ConfigInputs { variables: variables.collect(), ..inputs() }
+    }
+
+    #[test]
+    fn each_layer_overrides_those_before_it_key_by_key() {
+        let inputs = inputs_with(&[("STRAWPOT_SESSION__SETUP", "env"), ("STRAWPOT_SESSION__VERIFY", "env")]);
+        let file = "session = { teardown = 'file', fix_attempts = 1, setup = 'file', verify = 'file' }
+                    roles.r.session = { fix_attempts = 2, setup = 'role', verify = 'role' }";
+        let options = StartOptions { verify: vec!["flag".to_owned()], ..StartOptions::default() };
+        let layers = users_layers(&inputs, file).with_role(Some("r"), &Reporter::new(Arc::new(Silent)));
+        let layers = layers.unwrap().with_variables().unwrap().with_flags(&options).unwrap();
+
+        let session = layers.resolve().unwrap().session;
+        assert_eq!((session.cleanup_period_days, session.fix_attempts), (30, 2));
+        assert_eq!([session.teardown, session.setup, session.verify], [["file"], ["env"], ["flag"]]);
+        assert_eq!(layers.source_of("session.setup").to_string(), "STRAWPOT_SESSION__SETUP");
+        assert_eq!(layers.source_of("session.fix_attempts").to_string(), "user.toml:2");
+    }
+
+    #[test]
+    fn a_variable_is_a_list_only_if_it_parses_as_one() {
+        for (text, commands) in [("['a', 'b']", &["a", "b"][..]), ("[ -f x ]", &["[ -f x ]"]), ("", &[])] {
+            let inputs = inputs_with(&[("STRAWPOT_SESSION__VERIFY", text), ("STRAWPOT_SESSION_ID", "s")]);
+            let layers = Layers::defaults(&inputs).unwrap().with_variables().unwrap();
+            assert_eq!(layers.resolve().unwrap().session.verify, commands);
+        }
+    }
+
+    #[test]
+    fn a_frozen_config_resolves_to_itself() {
+        let inputs = inputs();
+        let file = "isolation = 'box'\nbox.env = ['A']\nagents.a.command = ['a', ['-p', '{prompt}']]";
+        let config = users_layers(&inputs, file).resolve().unwrap();
+        let again = Layers::from_frozen(&inputs, "s", &config).unwrap().resolve().unwrap();
+        assert_eq!(serde_json::to_value(again).unwrap(), serde_json::to_value(config).unwrap());
+    }
+
+    #[test]
+    fn the_listing_has_named_tables_last_and_no_secret() {
+        let inputs = inputs();
+        let file =
+            "roles.r.box.env = ['R=hunter2']\nagents.a.env = ['A', 'B=hunter2']\nbox.env.C = 'hunter2'";
+        let values = users_layers(&inputs, file).values();
+        let lines: Vec<_> = values.iter().map(|value| format!("{} {}", value.key, value.value)).collect();
+        assert_eq!(lines[0], r#"isolation "worktree""#);
+        assert_eq!(
+            lines[lines.len() - 3..],
+            [
+                r#"box.env ["C=(hidden)"]"#,
+                r#"agents.a.env ["A","B=(hidden)"]"#,
+                r#"roles.r.box.env ["R=(hidden)"]"#
+            ]
+        );
     }
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::schema::{Schema, SettingKind};
+use super::schema::Schema;
+use super::setting::SettingKind;
 
 /// Stands in a `NAME=value` entry for all but the name.
 pub(super) const HIDDEN: &str = "=(hidden)";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use derive_new::new;
 
-use super::schema::Catalog;
+use super::catalog::Catalog;
 use crate::project::{Home, Project};
 
 /// What the program and its environment contribute. It is fixed when the orchestrator is built.

@@ -1,90 +1,15 @@
-//! `[teams.NAME]`: checking its tasks, and putting them in order.
+//! `[teams.NAME]`: finding a team, and putting its tasks in order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde::Deserialize;
 
 use super::assignment::Assignment;
 use super::layers::Layers;
 use super::resolved::Config;
-use super::values::{Wrong, bare, texts, wrong};
+use super::team_task::TeamTask;
 use crate::model::name::{check_id, to_id_part};
 use crate::model::{ConfigProblem, Error, Result, nearest};
-
-/// The keys that a task may have.
-pub(super) const KEYS: &[&str] = &["name", "role", "agent", "task", "command", "after"];
-const MOST_TASKS: usize = 200;
-
-/// One session of a team.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct TeamTask {
-    /// Unique within the team. Other tasks name it in `after`.
-    pub name: String,
-    /// The role to run under, if the task has its own.
-    pub role: Option<String>,
-    /// The agent to run, if the task has its own.
-    pub agent: Option<String>,
-    /// What the agent is asked to do.
-    pub task: Option<String>,
-    /// A program and its arguments; empty for an agent.
-    pub command: Vec<String>,
-    /// The tasks whose work it starts from.
-    pub after: Vec<String>,
-}
-
-/// Checks the value of `tasks`, and spells each task's keys and lists in one way.
-pub(super) fn normalize(value: &Value) -> std::result::Result<Value, Wrong> {
-    let tasks = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    if tasks.len() > MOST_TASKS {
-        return Err(wrong(format!("has more than {MOST_TASKS} tasks")));
-    }
-    let numbered = |(index, task): (usize, &Value)| {
-        normalize_task(task).map_err(|problem| Wrong {
-            expected: format!("has a task, number {}, {}", index + 1, problem.expected),
-            ..problem
-        })
-    };
-    tasks.iter().enumerate().map(numbered).collect()
-}
-
-fn normalize_task(task: &Value) -> std::result::Result<Value, Wrong> {
-    let table = task
-        .as_object()
-        .ok_or_else(|| wrong(r#"that is not a table such as { name = "docs", task = "..." }"#))?;
-    let mut clean = Map::new();
-    for (written, value) in table {
-        let Some(key) = KEYS.iter().find(|key| bare(key) == bare(written)) else {
-            return Err(Wrong {
-                nearest: nearest(written, KEYS.iter().copied()),
-                ..wrong(format!("with the unknown key `{written}`"))
-            });
-        };
-        let list = || texts(value).map_err(|_| wrong(format!("whose `{key}` is not text in quotes")));
-        let value = match (*key, value) {
-            // As in `setup`, one string is a line for the shell.
-            ("command", Value::String(_)) => {
-                [vec!["sh".to_owned(), "-c".to_owned()], list()?].concat().into()
-            }
-            ("command" | "after", _) => list()?.into(),
-            (_, Value::String(_)) => list()?.concat().into(),
-            _ => return Err(wrong(format!("whose `{key}` is not text in quotes"))),
-        };
-        clean.insert((*key).to_owned(), value);
-    }
-    let has = |key: &str| {
-        clean
-            .get(key)
-            .is_some_and(|value| value != "" && value.as_array().is_none_or(|list| !list.is_empty()))
-    };
-    match (has("name"), has("task") || has("command") || has("role")) {
-        (false, _) => Err(wrong("with no `name`")),
-        (_, false) => Err(wrong("with neither a `task` nor a `command`")),
-        _ => Ok(clean.into()),
-    }
-}
 
 /// The definition in force for each team, by its name as [`to_id_part`] spells it.
 fn by_name<'a>(layers: &'a Layers<'_>) -> BTreeMap<String, &'a Assignment> {
@@ -124,16 +49,16 @@ fn runnable(name: &str, team: &Assignment, config: &Config) -> Result<Vec<TeamTa
 }
 
 /// The tasks of `team`, each after those that it waits for. Fails on a bad name or a cycle.
-fn in_order(name: &str, found: &Assignment) -> Result<Vec<TeamTask>> {
-    let problem =
-        |what: String| ConfigProblem::new(found.source.clone(), format!("the team `{name}` {what}"));
+fn in_order(name: &str, team: &Assignment) -> Result<Vec<TeamTask>> {
+    let problem = |what: String| ConfigProblem::new(team.source.clone(), format!("the team `{name}` {what}"));
     let mut waiting =
-        Vec::<TeamTask>::deserialize(&found.value).map_err(|error| problem(error.to_string()))?;
+        Vec::<TeamTask>::deserialize(&team.value).map_err(|error| problem(error.to_string()))?;
     if waiting.is_empty() {
         return Err(problem("has no tasks".to_owned()).into());
     }
     let mut names = BTreeMap::new();
     for task in &waiting {
+        // The name follows the team's in a session's id, so its first character may be any.
         if check_id(&format!("x{}", to_id_part(&task.name))).is_err() {
             return Err(
                 problem(format!("has a task named {:?}; use letters, digits, - and _", task.name)).into()
@@ -183,4 +108,42 @@ fn cycle(stuck: &[TeamTask]) -> Vec<&str> {
         current = stuck.iter().find(|other| task.after.contains(&other.name));
     }
     path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::fixture::{inputs, users_layers};
+
+    fn order_of(tasks: &str) -> std::result::Result<Vec<String>, String> {
+        let inputs = inputs();
+        let layers = users_layers(&inputs, &format!("[teams.Release]\ntasks = [{tasks}]"));
+        let tasks = tasks_of(&layers, "release", &layers.resolve().unwrap());
+        Ok(tasks.map_err(|error| error.to_string())?.into_iter().map(|task| task.name).collect())
+    }
+
+    #[test]
+    fn tasks_come_after_those_that_they_wait_for_and_otherwise_as_written() {
+        let tasks = "{ name = 'docs', task = 'd', after = ['API', 'ui'] }, { name = 'ui', task = 'u' }, \
+                     { name = 'api', task = 'a' }, { name = 'lint', command = 'true' }";
+        assert_eq!(order_of(tasks).unwrap(), ["ui", "api", "docs", "lint"]);
+    }
+
+    #[test]
+    fn a_team_that_cannot_run_is_refused_with_the_reason() {
+        let cycle = "{ name = 'x', task = 't', after = 'a' }, { name = 'a', task = 't', after = 'b' }, \
+                     { name = 'b', task = 't', after = 'a' }";
+        for (tasks, reason) in [
+            ("", "has no tasks"),
+            (cycle, "has a cycle: a after b after a"),
+            ("{ name = 'a', task = 't', after = 'a' }", "has a cycle: a after a"),
+            ("{ name = 'a', task = 't' }, { name = 'A', task = 't' }", "has two tasks named `A`"),
+            ("{ name = 'a', task = 't', after = 'b' }", "has no task `b`, which `a` comes after"),
+            ("{ name = 'a+b', task = 't' }", "use letters, digits, - and _"),
+            ("{ name = 'a', role = 'absent' }", "absent"),
+        ] {
+            let refusal = order_of(tasks).unwrap_err();
+            assert!(refusal.contains(reason), "{refusal}");
+        }
+    }
 }

@@ -30,26 +30,48 @@ pub(crate) fn read_stream(path: &Path) -> Result<Option<String>, ConfigProblem> 
 }
 
 fn read_opened(path: &Path, opened: io::Result<File>) -> Result<Option<String>, ConfigProblem> {
-    let problem = |line, message: String| ConfigProblem::new(Source::file(path, line), message);
+    let problem = |message: String| ConfigProblem::new(Source::file(path, None), message);
     let mut bytes = Vec::new();
     match opened.and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(None);
+            Ok(None)
         }
-        Err(error) => return Err(problem(None, format!("it cannot be read: {error}"))),
+        Err(error) => Err(problem(format!("it cannot be read: {error}"))),
         Ok(size) if size > LARGEST_FILE => {
-            return Err(problem(None, format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+            Err(problem(format!("it is larger than {} MiB", LARGEST_FILE >> 20)))
         }
-        Ok(_) => {}
+        Ok(_) => decode(path, &bytes).map(Some),
     }
-    // A byte order mark decides the encoding. Without one, the text must be UTF-8.
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+}
+
+/// A byte order mark decides the encoding. Without one, the text must be UTF-8.
+fn decode(path: &Path, bytes: &[u8]) -> Result<String, ConfigProblem> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let is_wrong =
         |line: &str| line.contains('\0') || (is_malformed && line.contains(char::REPLACEMENT_CHARACTER));
-    if let Some(index) = text.lines().position(is_wrong) {
-        let message = "this is not UTF-8 or UTF-16 text; save the file as UTF-8";
-        return Err(problem(Some(index + 1), message.to_owned()));
+    match text.lines().position(is_wrong) {
+        Some(index) => Err(ConfigProblem::new(
+            Source::file(path, Some(index + 1)),
+            "this is not UTF-8 or UTF-16 text; save the file as UTF-8",
+        )),
+        None => Ok(text),
     }
-    let text = text.replace("\r\n", "\n");
-    Ok(Some(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_decides_and_nothing_is_guessed() {
+        let decoded = |bytes| decode(Path::new("f"), bytes).map_err(|problem| problem.origin.to_string());
+        for bytes in
+            [&b"\xc3\xa9\n"[..], b"\xef\xbb\xbf\xc3\xa9\r\n", b"\xff\xfe\xe9\0\r\0", b"\xfe\xff\0\xe9\0\n"]
+        {
+            assert_eq!(decoded(bytes).unwrap(), "é\n");
+        }
+        assert_eq!(decoded(b"latin-1\n\xe9\n").unwrap_err(), "f:2");
+        assert_eq!(decoded(b"n\0o\0 \0m\0a\0r\0k\0").unwrap_err(), "f:1");
+    }
 }

@@ -1,137 +1,118 @@
-//! Which of a repository's settings need the user's consent, and the record of having given it.
+//! The user's consent to a repository's sensitive settings, and the record of having given it.
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use strawpot_fs::{FileLock, read_if_exists, write_synced};
 
 use super::assignment::{Assignment, key_path};
 use super::layers::Layers;
-use super::schema::Sensitivity;
-use crate::model::{ConfigValue, Error, Protection, Result, Source, parse_versioned, to_json};
+use super::sensitive;
+use super::sources::ConfigSources;
+use crate::model::{ConfigValue, Error, Result, parse_versioned, to_json};
 
 const FORMAT: u64 = 1;
-/// Several are remembered, so that switching between branches does not ask again.
+/// Several digests are remembered, so that switching between branches does not ask again.
 const REMEMBERED: usize = 16;
 
+/// `trust.json`.
 #[derive(Serialize, Deserialize)]
-struct Trusted {
+struct TrustFile {
     format: u64,
+    /// The newest comes first.
     digests: Vec<String>,
 }
 
-/// What the user's own files have set so far, by key.
-type UsersValues<'a> = BTreeMap<&'a [String], &'a Value>;
-
-/// Every assignment in order, with whether it needs trust.
-fn judged<'a>(layers: &'a Layers<'_>) -> impl Iterator<Item = (&'a Assignment, bool)> {
-    let mut users = UsersValues::new();
-    layers.assignments.iter().map(move |assignment| {
-        if !assignment.from_repository && assignment.source != Source::Default {
-            users.insert(&assignment.path, &assignment.value);
-        }
-        (assignment, assignment.from_repository && is_sensitive(layers, assignment, &users))
-    })
+/// The question whether the user trusts the repository's part of some [`Layers`].
+pub(crate) struct Trust<'a> {
+    sources: ConfigSources<'a>,
+    layers: &'a Layers<'a>,
+    sensitive: Vec<&'a Assignment>,
 }
 
-/// The repository's assignments that need trust, and that it does not override itlayers.
-fn sensitive<'a>(layers: &'a Layers<'_>) -> Vec<&'a Assignment> {
-    let from_files = judged(layers).filter(|(assignment, _)| assignment.from_repository);
-    let winners: BTreeMap<_, _> = from_files.map(|judged| (&judged.0.path, judged)).collect();
-    winners.into_values().filter_map(|(assignment, needs_trust)| needs_trust.then_some(assignment)).collect()
-}
+impl<'a> Trust<'a> {
+    pub(crate) fn of(sources: ConfigSources<'a>, layers: &'a Layers<'a>) -> Self {
+        Self { sources, layers, sensitive: sensitive::assignments(layers, sources.checkout()) }
+    }
 
-fn is_sensitive(layers: &Layers<'_>, assignment: &Assignment, users: &UsersValues<'_>) -> bool {
-    let Some(setting) = layers.schema.find(&assignment.path) else { return true };
-    let users_at = |path: &[String]| users.get(path).copied();
-    let in_role = assignment.path.get(2..).filter(|_| assignment.path[0] == "roles");
-    let users = users_at(&assignment.path).or_else(|| in_role.and_then(users_at));
-    let value = &assignment.value;
-    let amount = |value: &Value| value.as_u64().or(value.as_bool().map(u64::from));
-    let protection = |value: &Value| layers.sources.inputs.catalog.protection(value.as_str()?);
-    let is_empty = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
-    match setting.sensitivity {
-        Sensitivity::Never => false,
-        Sensitivity::Always => !is_empty(value) || users.is_some_and(|users| !is_empty(users)),
-        Sensitivity::OneOf(values) => value.as_str().is_some_and(|value| values.contains(&value)),
-        Sensitivity::Unless(values) => value.as_str().is_none_or(|value| !values.contains(&value)),
-        Sensitivity::IfOverriding => users.is_some_and(|users| users != value),
-        Sensitivity::IfLowered => amount(value) < users.and_then(amount),
-        Sensitivity::IfCommands => {
-            value.as_array().into_iter().flatten().any(|task| task.get("command").is_some())
+    /// The settings that need trust, whether or not they have it.
+    pub(crate) fn settings(&self) -> Vec<ConfigValue> {
+        self.sensitive.iter().map(|assignment| assignment.describe()).collect()
+    }
+
+    /// Stands for the settings that need trust. Consent is given to a digest.
+    pub(crate) fn digest(&self) -> String {
+        let settings = self.sensitive.iter().map(|assignment| json!([assignment.path, assignment.value]));
+        hex::encode(Sha256::digest(Value::from_iter(settings).to_string()))
+    }
+
+    /// Whether the user has consented to these very settings, or none needs that.
+    pub(crate) fn is_given(&self) -> Result<bool> {
+        Ok(self.sensitive.is_empty() || self.read()?.digests.contains(&self.digest()))
+    }
+
+    /// Passes if trust is given, or the user now consents.
+    pub(crate) fn require(&self) -> Result<()> {
+        if self.is_given()? {
+            return Ok(());
         }
-        Sensitivity::IfOff => *value == false,
-        Sensitivity::IfLessIsolated => {
-            protection(value) == Some(Protection::Nothing)
-                || protection(value) < users.and_then(protection)
-                || value
-                    .as_str()
-                    .and_then(|name| layers.sources.inputs.catalog.find(name))
-                    .is_some_and(|strategy| (strategy.obeys_files_of)(layers.sources.checkout()))
+        let settings = self.settings();
+        let frontend = self.sources.project.reporter.frontend();
+        if frontend.is_attended() && frontend.consent(&settings) {
+            self.give()
+        } else {
+            Err(Error::Untrusted(settings))
         }
     }
-}
 
-/// Stands for the settings that need trust. Consent is given to a digest.
-pub(crate) fn digest(layers: &Layers<'_>) -> String {
-    let settings: Vec<_> = sensitive(layers)
-        .iter()
-        .map(|assignment| serde_json::json!([assignment.path, assignment.value]))
-        .collect();
-    hex::encode(Sha256::digest(Value::from(settings).to_string()))
-}
-
-fn read_trusted(layers: &Layers<'_>) -> Result<Trusted> {
-    let path = layers.sources.home.project().join("trust.json");
-    match read_if_exists(&path).map_err(Error::Home)?.map(|text| parse_versioned(&path, &text, FORMAT)) {
-        // Asking again is the safe way to mend a damaged file.
-        None | Some(Err(Error::DamagedRecord { .. })) => Ok(Trusted { format: FORMAT, digests: Vec::new() }),
-        Some(parsed) => parsed,
+    /// Records consent to the settings as they are now.
+    pub(crate) fn give(&self) -> Result<()> {
+        let digest = self.digest();
+        self.update(|digests| {
+            digests.retain(|known| *known != digest);
+            digests.insert(0, digest);
+            digests.truncate(REMEMBERED);
+        })
     }
-}
 
-pub(crate) fn is_trusted(layers: &Layers<'_>) -> Result<bool> {
-    Ok(sensitive(layers).is_empty() || read_trusted(layers)?.digests.contains(&digest(layers)))
-}
-
-pub(crate) fn needing_trust(layers: &Layers<'_>) -> Vec<ConfigValue> {
-    sensitive(layers).into_iter().map(Assignment::describe).collect()
-}
-
-/// Records consent to the settings as they are now, or withdraws all consent.
-pub(crate) fn set(layers: &Layers<'_>, trusted: bool) -> Result<()> {
-    let folder = layers.sources.home.project();
-    layers.sources.home.ensure(&folder)?;
-    let _writing = FileLock::acquire(&folder.join("trust.writer"))?;
-    let mut record = read_trusted(layers)?;
-    let digest = digest(layers);
-    record.digests.retain(|known| trusted && *known != digest);
-    record.digests.splice(..0, trusted.then_some(digest));
-    record.digests.truncate(REMEMBERED);
-    Ok(write_synced(&folder.join("trust.json"), &to_json(&record)?)?)
-}
-
-/// The retention period. A repository cannot shorten the user's own unless it is trusted.
-pub(crate) fn cleanup_period_days(layers: &Layers<'_>) -> Result<u64> {
-    let path = key_path("session.cleanup_period_days");
-    let trusted = is_trusted(layers)?;
-    let usable = judged(layers)
-        .filter(|(assignment, needs_trust)| assignment.path == path && (trusted || !needs_trust));
-    Ok(usable.last().and_then(|(assignment, _)| assignment.value.as_u64()).unwrap_or(u64::MAX))
-}
-
-/// Passes if the settings are trusted, or the user now consents.
-pub(crate) fn require(layers: &Layers<'_>) -> Result<()> {
-    if is_trusted(layers)? {
-        return Ok(());
+    /// Withdraws all consent, to earlier settings too.
+    pub(crate) fn withdraw(&self) -> Result<()> {
+        self.update(Vec::clear)
     }
-    let settings = needing_trust(layers);
-    let frontend = layers.sources.project.reporter.frontend();
-    if frontend.is_attended() && frontend.consent(&settings) {
-        set(layers, true)
-    } else {
-        Err(Error::Untrusted(settings))
+
+    /// How long finished sessions stay. A repository cannot shorten the user's own period unless it is trusted.
+    pub(crate) fn cleanup_period_days(&self) -> Result<u64> {
+        let path = key_path("session.cleanup_period_days");
+        let is_given = self.is_given()?;
+        let last_usable = sensitive::judge(self.layers, self.sources.checkout())
+            .into_iter()
+            .rfind(|(assignment, needs_trust)| assignment.path == path && (is_given || !needs_trust));
+        Ok(last_usable.and_then(|(assignment, _)| assignment.value.as_u64()).unwrap_or(u64::MAX))
+    }
+
+    fn path(&self) -> PathBuf {
+        self.sources.home.project().join("trust.json")
+    }
+
+    fn read(&self) -> Result<TrustFile> {
+        let path = self.path();
+        match read_if_exists(&path).map_err(Error::Home)?.map(|text| parse_versioned(&path, &text, FORMAT)) {
+            // Asking again is the safe way to mend a damaged file.
+            None | Some(Err(Error::DamagedRecord { .. })) => {
+                Ok(TrustFile { format: FORMAT, digests: Vec::new() })
+            }
+            Some(parsed) => parsed,
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Vec<String>)) -> Result<()> {
+        let home = self.sources.home;
+        home.ensure(&home.project())?;
+        let _writing = FileLock::acquire(&home.project().join("trust.writer"))?;
+        let mut file = self.read()?;
+        change(&mut file.digests);
+        Ok(write_synced(&self.path(), &to_json(&file)?)?)
     }
 }

@@ -1,13 +1,13 @@
-//! Checking what people wrote against the schema, and bringing it into one spelling.
+//! Checking the keys that people wrote against the schema.
 
-use std::path::{Component, Path};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::assignment::Assignment;
 use super::document::{Item, Node};
-use super::schema::{Schema, SettingKind};
-use super::teams;
+use super::normalize::normalize;
+use super::schema::Schema;
 use super::values::{Wrong, bare, texts, wrong};
 use crate::model::{ConfigProblem, Source, nearest};
 
@@ -20,7 +20,7 @@ impl Schema {
         source: &dyn Fn(usize) -> Source,
     ) -> Result<Vec<Assignment>, ConfigProblem> {
         let mut found: Vec<Assignment> = Vec::new();
-        let mut keys = std::collections::BTreeSet::new();
+        let mut keys = BTreeSet::new();
         for Item { key, line, node } in items {
             let problem = |message: String| ConfigProblem::new(source(line), message);
             let name =
@@ -42,6 +42,7 @@ impl Schema {
         Ok(found)
     }
 
+    /// Checks that `path` is a key and that `value` suits it.
     pub(super) fn assign(
         &self,
         path: &[String],
@@ -67,15 +68,18 @@ impl Schema {
         }
     }
 
+    /// The keys and tables that `table` may hold.
     fn names_in<'a>(&'a self, table: &'a [String]) -> impl Iterator<Item = &'static str> + 'a {
         self.below(table).filter_map(|setting| setting.path.get(table.len()).copied())
     }
 
+    /// How the schema spells `key`, if `table` may hold it.
     fn spelling(&self, table: &[String], key: &str) -> Option<String> {
         let name = self.names_in(table).find(|name| *name == "*" || bare(name) == bare(key))?;
         Some(if name == "*" { key } else { name }.to_owned())
     }
 
+    /// Suggests the same key in another table, else a similar one here, else a similar one anywhere.
     fn unknown_key(&self, table: &[String], key: &str, source: Source) -> ConfigProblem {
         let general = || self.settings.iter().filter(|setting| !setting.path.contains(&"*"));
         let misplaced =
@@ -89,134 +93,38 @@ impl Schema {
     }
 }
 
-fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong> {
-    let word = match &value {
-        Value::String(text) => text.trim().to_lowercase(),
-        other => other.to_string(),
-    };
-    let must_be = |what: &str| wrong(format!("must be {what}, not {value}"));
-    let text = || value.as_str().filter(|text| !text.contains('\0')).ok_or_else(|| must_be("text in quotes"));
-    match kind {
-        SettingKind::Flag => match word.as_str() {
-            "true" | "yes" | "on" | "1" => Ok(true.into()),
-            "false" | "no" | "off" | "0" => Ok(false.into()),
-            _ => Err(must_be("true or false")),
-        },
-        SettingKind::Count => word
-            .trim_end_matches(".0")
-            .parse::<u32>()
-            .map(Value::from)
-            .map_err(|_| must_be("a whole number from 0 to 4294967295")),
-        SettingKind::Text => text().map(|text| text.trim().into()),
-        SettingKind::Choice(choices) if choices.contains(&word.as_str()) => Ok(word.into()),
-        SettingKind::Choice(choices) => Err(Wrong {
-            nearest: nearest(&word, choices.iter().copied()),
-            ..must_be(&format!("one of {}", choices.join(", ")))
-        }),
-        SettingKind::Duration => {
-            let word = if word.parse::<u32>().is_ok() { format!("{word}s") } else { word };
-            let valid = humantime::parse_duration(&word).is_ok_and(|duration| !duration.is_zero());
-            if valid { Ok(word.into()) } else { Err(must_be("a length of time such as \"90s\" or \"30m\"")) }
-        }
-        SettingKind::Texts => texts(&value).map(Value::from),
-        SettingKind::Word if value.is_number() => Ok(word.into()),
-        SettingKind::Word => text().map(Value::from),
-        SettingKind::Words => {
-            let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-            items.iter().map(|item| normalize(&SettingKind::Word, item.clone())).collect()
-        }
-        SettingKind::Folders => texts(&value)?.iter().map(|path| folder(path).map(Value::from)).collect(),
-        SettingKind::Template(allowed) => check_placeholders(text()?, allowed).map(|()| value.clone()),
-        SettingKind::Command(allowed) => {
-            let words = if value.is_string() { split(text()?)? } else { texts(&value)? };
-            words.iter().try_for_each(|word| check_placeholders(word, allowed))?;
-            if words.is_empty() { Err(must_be("a command")) } else { Ok(words.into()) }
-        }
-        SettingKind::Arguments => match &value {
-            Value::Array(items) => {
-                items.iter().try_for_each(|item| texts(item).map(drop)).map(|()| value.clone())
-            }
-            _ => split(text()?).map(Value::from),
-        },
-        SettingKind::Tasks => teams::normalize(&value),
-        SettingKind::Variables => variables(&value).map(Value::from),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
 
-fn split(line: &str) -> Result<Vec<String>, Wrong> {
-    shell_words::split(line).map_err(|_| wrong("has a quote that is never closed"))
-}
+    use crate::config::fixture::{inputs, users_layers};
+    use crate::config::layers::Layers;
 
-/// `./pkg/a/` and `pkg\a` both become `pkg/a`.
-fn folder(written: &str) -> Result<String, Wrong> {
-    let path = written.trim().replace('\\', "/");
-    let mut names = Vec::new();
-    for part in Path::new(&path).components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if names.pop().is_some() => {}
-            Component::Normal(name) if !name.eq_ignore_ascii_case(".git") && name != "~" => {
-                names.push(name.to_string_lossy())
-            }
-            _ => {
-                let inside = path.trim_start_matches(['.', '/', '~']);
-                let nearest = Some(inside.to_owned())
-                    .filter(|inside| !inside.is_empty() && !inside.contains("..") && !path.contains(".git"));
-                return Err(Wrong {
-                    nearest,
-                    ..wrong(format!(
-                        "must name folders inside the repository, relative to its top, and {written:?} does not"
-                    ))
-                });
-            }
+    #[test]
+    fn case_dashes_and_underscores_matter_only_in_names_that_the_user_chose() {
+        let inputs = inputs();
+        let layers = users_layers(&inputs, "[Session]\nmaxParallel = 3\n[roles.My-Role]\nread-only = true");
+        let config = layers.resolve().unwrap();
+        assert_eq!(config.session.max_parallel, 3);
+        assert!(config.roles["My-Role"].read_only);
+    }
+
+    #[test]
+    fn a_wrong_key_is_refused_with_its_line_and_the_nearest_right_one() {
+        for (toml, message, suggestion) in [
+            ("[session]\nverfy = []", "f:2: there is no key `verfy` in [session]", Some("verify")),
+            ("\n\nsetup = []", "f:3: there is no key `setup`", Some("session.setup")),
+            ("agents = 'codex'", "f:1: `agents` must be a table, written [agents]", Some("agent")),
+            (
+                "[session]\nfix_attempts = 1\nfixAttempts = 2",
+                "f:3: `session.fix_attempts` is set twice",
+                None,
+            ),
+            ("[worktree]\nbase_ref = ''", "f:2: `worktree.base_ref` must not be empty", None),
+        ] {
+            let inputs = inputs();
+            let problem = Layers::defaults(&inputs).unwrap().add_toml(Path::new("f"), toml).unwrap_err();
+            assert_eq!((problem.to_string().as_str(), problem.nearest.as_deref()), (message, suggestion));
         }
-    }
-    if names.is_empty() {
-        Err(wrong(format!("must name folders below the top of the repository, and {written:?} does not")))
-    } else {
-        Ok(names.join("/"))
-    }
-}
-
-fn check_placeholders(text: &str, allowed: &[&str]) -> Result<(), Wrong> {
-    let mut parts = text.split('{');
-    let mut before = parts.next().unwrap_or_default();
-    for part in parts {
-        let name = part.split_once('}').map(|(name, _)| name).filter(|name| !name.is_empty());
-        // `${NAME}` belongs to a shell that the command itself starts.
-        if let Some(name) = name
-            .filter(|name| !before.ends_with('$') && name.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
-            && !allowed.contains(&name)
-        {
-            let expected = format!("has no placeholder {{{name}}}, only {{{}}}", allowed.join("}, {"));
-            return Err(Wrong { expected, nearest: nearest(name, allowed.iter().copied()) });
-        }
-        before = part;
-    }
-    Ok(())
-}
-
-/// No message here quotes a value, which may be a secret.
-fn variables(value: &Value) -> Result<Vec<String>, Wrong> {
-    let entries = match value {
-        Value::Object(table) => table
-            .iter()
-            .map(|(name, value)| {
-                format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            })
-            .collect(),
-        _ => texts(value).unwrap_or_else(|_| vec![String::new()]),
-    };
-    let valid = |entry: &String| {
-        !entry.contains('\0')
-            && entry
-                .split('=')
-                .next()
-                .is_some_and(|name| !name.is_empty() && !name.contains(char::is_whitespace))
-    };
-    if entries.iter().all(valid) {
-        Ok(entries)
-    } else {
-        Err(wrong("must be a list of \"NAME\" or \"NAME=value\", or a table of values"))
     }
 }

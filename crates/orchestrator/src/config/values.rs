@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 /// What is wrong with a value. `expected` follows the key's name in the message.
+#[derive(Debug)]
 pub(super) struct Wrong {
     pub(super) expected: String,
     pub(super) nearest: Option<String>,
@@ -17,11 +18,15 @@ pub(super) fn wrong(expected: impl Into<String>) -> Wrong {
     Wrong { expected: expected.into(), nearest: None }
 }
 
-/// A list of strings; one string stands for a list of one.
+/// The items of a list. Any other value stands for a list of one.
+pub(super) fn as_list(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// A list of texts, or one text as a list of one.
 pub(super) fn texts(value: &Value) -> Result<Vec<String>, Wrong> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let text = |item: &Value| item.as_str().filter(|text| !text.contains('\0')).map(str::to_owned);
-    items
+    as_list(value)
         .iter()
         .map(|item| {
             text(item).ok_or_else(|| wrong(format!("must be a list of text in quotes, and {item} is not")))

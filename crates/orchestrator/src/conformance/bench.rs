@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Verdict;
-use crate::{
-    AgentOptions, Builder, Frontend, MergeStrategy, Orchestrator, Protection, Reason, Session, StartOptions,
-    State, Stream,
+use super::case::{Verdict, same};
+use crate::api::{Builder, Orchestrator};
+use crate::model::{
+    self, AgentOptions, Frontend, MergeStrategy, Protection, Reason, Session, StartOptions, State, Stream,
 };
 
 const REPOSITORY: &str = "
@@ -97,7 +97,7 @@ impl Bench {
         std::fs::write(self.home.join("config.toml"), toml).map_err(|error| error.to_string())
     }
 
-    pub(super) fn wait<T>(&self, operation: impl Future<Output = crate::Result<T>>) -> Result<T, String> {
+    pub(super) fn wait<T>(&self, operation: impl Future<Output = model::Result<T>>) -> Result<T, String> {
         self.runtime.block_on(operation).map_err(|error| error.to_string())
     }
 
@@ -109,7 +109,7 @@ impl Bench {
 
     pub(super) fn ends(
         &self,
-        operation: impl Future<Output = crate::Result<Session>>,
+        operation: impl Future<Output = model::Result<Session>>,
         state: State,
         reason: Option<Reason>,
     ) -> Result<Session, String> {
@@ -140,10 +140,10 @@ impl Bench {
             self.wait(self.strawpot.sessions(true))?.iter().filter(|session| session.base.is_some())
         {
             self.wait(self.strawpot.discard(session.handle(), true))?;
-            super::same!(session.path.exists(), false);
+            same!(session.path.exists(), false);
         }
-        super::same!(self.sh("git fsck --no-dangling 2>&1; git worktree list | wc -l | tr -d ' '")?, "1");
-        super::same!(self.sh("git for-each-ref refs/heads/strawpot | grep -v /latest || true")?, "");
+        same!(self.sh("git fsck --no-dangling 2>&1; git worktree list | wc -l | tr -d ' '")?, "1");
+        same!(self.sh("git for-each-ref refs/heads/strawpot | grep -v /latest || true")?, "");
         Ok(())
     }
 }

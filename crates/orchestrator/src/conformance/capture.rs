@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::bench::{Bench, agent, session};
-use super::{Verdict, cases, same};
-use crate::{MergeOptions, MergeStrategy, Reason, StartOptions, State};
+use super::case::{Verdict, cases, same};
+use crate::model::{MergeOptions, MergeStrategy, Protection, Reason, StartOptions, State};
 
 cases! {
     Files: committed_staged_and_new_files_are_captured, a_detached_head_lands_and_the_branch_is_saved, capture_needs_no_hook,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::bench::{Bench, agent, session};
-use super::{Verdict, cases, same};
-use crate::{Executed, Exit, MergeOptions, Reason, RunOptions, StartOptions, State};
+use super::case::{Verdict, cases, same};
+use crate::model::{Exit, MergeOptions, MergeStrategy, Protection, Reason, RunOptions, StartOptions, State};
+use crate::ops::exec::Executed;
 
 cases! {
     Nothing: output_and_exit_code_come_back, a_session_knows_itself, a_timeout_stops_the_agent, a_missing_program_leaves_nothing;
@@ -139,7 +140,7 @@ fn setup_verify_and_teardown_run_inside(bench: &Bench) -> Verdict {
 }
 
 fn a_failed_verify_holds_the_work(bench: &Bench) -> Verdict {
-    // An ignored file that only the agent's environment has must not make the gate pass.
+    // An ignored file that only the agent's environment has must not make `verify` pass.
     let options = StartOptions {
         verify: vec!["test -f .env || { echo no secrets here; exit 3; }".to_owned()],
         ..session("echo x > work; echo x > .env")
@@ -153,7 +154,7 @@ fn a_failed_verify_holds_the_work(bench: &Bench) -> Verdict {
 fn cleanup_follows_no_link(bench: &Bench) -> Verdict {
     let mut options = session(r#"mkdir notes; ln -s "$0" notes/link; rm -r pkg/b; ln -s "$0/pkg/b" pkg/b"#);
     options.agent.command.push(bench.project.clone().into());
-    options.merge_strategy = Some(crate::MergeStrategy::Discard);
+    options.merge_strategy = Some(MergeStrategy::Discard);
     bench.ends(bench.strawpot.start(options), State::Discarded, None)?;
     same!(bench.sh("git status --short; cat pkg/b/file")?, "b");
     Ok(())

@@ -13,30 +13,29 @@
 
 mod bench;
 mod capture;
+mod case;
 mod lifecycle;
 
 use std::path::Path;
 
 use self::bench::Bench;
-use crate::{Builder, Protection};
+use crate::api::Builder;
+use crate::model::on_own_thread;
 
-type Verdict = Result<(), String>;
-
-/// A case applies to the strategies that protect at least this much.
-type Case = (&'static str, Protection, fn(&Bench) -> Verdict);
-
+/// How a strategy did. Cases that need more protection than it offers are in neither list.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
+    /// The names of the cases that passed.
     pub passed: Vec<&'static str>,
-    /// Each with what went wrong.
+    /// The names of the cases that failed, each with what went wrong.
     pub failed: Vec<(&'static str, String)>,
 }
 
 /// Runs each case that applies to the default strategy of `builder`, in a new folder below `folder`.
 pub async fn run(builder: impl Fn() -> Builder + Send + 'static, folder: &Path) -> Report {
     let (folder, runtime) = (folder.to_owned(), tokio::runtime::Handle::current());
-    let all = tokio::task::spawn_blocking(move || {
+    let all = on_own_thread(move || {
         let mut report = Report::default();
         for (name, needs, case) in lifecycle::CASES.iter().chain(capture::CASES) {
             let outcome = Bench::new(builder(), &folder.join(name), runtime.clone()).and_then(|bench| {
@@ -56,23 +55,3 @@ pub async fn run(builder: impl Fn() -> Builder + Send + 'static, folder: &Path) 
     all.await
         .unwrap_or_else(|error| Report { passed: Vec::new(), failed: vec![("suite", error.to_string())] })
 }
-
-/// Fails the case unless the two are equal.
-macro_rules! same {
-    ($actual:expr, $expected:expr) => {
-        match (&$actual, &$expected) {
-            (actual, expected) if actual == expected => {}
-            (actual, expected) => {
-                return Err(format!("{}: expected {expected:?}, found {actual:?}", stringify!($actual)))
-            }
-        }
-    };
-}
-use same;
-
-macro_rules! cases {
-    ($($needs:ident: $($case:ident),+;)+) => {
-        pub(super) const CASES: &[super::Case] = &[$($((stringify!($case), crate::Protection::$needs, $case)),+),+];
-    };
-}
-use cases;

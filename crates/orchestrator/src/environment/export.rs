@@ -14,6 +14,7 @@ pub struct Created {
 }
 
 impl Created {
+    /// For an environment whose files the index in `git_dir` describes.
     pub fn with_git_dir(git_dir: PathBuf) -> Self {
         Self { git_dir: Some(git_dir), provided: Vec::new() }
     }
@@ -23,7 +24,9 @@ impl Created {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Export {
+    /// A folder on this host that has the files as they are now.
     pub files: PathBuf,
+    /// Where the agent's commits and refs are.
     pub git: GitDirectory,
     /// If the strategy knows: since `create`, nothing has changed but at and below these paths.
     /// Capture then reads no others.
@@ -31,11 +34,13 @@ pub struct Export {
 }
 
 impl Export {
+    /// An export in which any path may have changed.
     pub fn new(files: PathBuf, git: GitDirectory) -> Self {
         Self { files, git, touched: None }
     }
 }
 
+/// The git directory that an environment's processes commit to.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum GitDirectory {

@@ -35,7 +35,7 @@ pub struct Environment {
     /// A folder for the strategy's own data on this project. It need not exist yet.
     #[serde(skip)]
     pub store: PathBuf,
-    /// What it gets from the user's checkout. Only `create`, `import` and `spawn` are told.
+    /// What the environment gets from the user's checkout. Only `create`, `import` and `spawn` are told.
     #[serde(skip)]
     pub provisions: Provisions,
     /// strawpot's home.
@@ -43,7 +43,8 @@ pub struct Environment {
     pub(crate) home: PathBuf,
     /// The folder that strawpot made to hold the project's environments.
     #[serde(skip)]
-    pub(crate) owned: PathBuf,
+    pub(crate) worktrees: PathBuf,
+    /// Where large folders wait to be deleted.
     #[serde(skip)]
     pub(crate) trash: PathBuf,
 }
@@ -76,7 +77,7 @@ impl Environment {
             store: PathBuf::new(),
             provisions: Provisions::default(),
             home: PathBuf::new(),
-            owned: PathBuf::new(),
+            worktrees: PathBuf::new(),
             trash: PathBuf::new(),
         }
     }
@@ -84,7 +85,7 @@ impl Environment {
     /// Tells the handle which folders it may delete in. That is never taken from a record's word.
     pub(crate) fn place_in(&mut self, home: &Home, strategy: &str) {
         self.home = home.root().to_owned();
-        self.owned = home.worktrees();
+        self.worktrees = home.worktrees();
         self.store = home.store(strategy);
         self.trash = home.trash();
     }
@@ -118,12 +119,12 @@ impl Environment {
     /// Deletes the working directory. It refuses any that strawpot did not make, follows no link
     /// and crosses no mount. This blocks, but leaves most of a large one for later.
     pub fn remove_files(&self) -> StrategyResult<()> {
-        self.throw_away(&self.owned, &self.path, DELETED_AT_ONCE)
+        self.throw_away(&self.worktrees, &self.path, DELETED_AT_ONCE)
     }
 
     /// Whether the working directory lies where strawpot makes them, and so may be moved or deleted.
     pub fn is_ours(&self) -> bool {
-        self.path.parent() == Some(&self.owned) && self.path.file_name().is_some()
+        self.path.parent() == Some(&self.worktrees) && self.path.file_name().is_some()
     }
 
     /// Like [`Self::remove_files`], for something in [`Self::store`].
@@ -131,11 +132,12 @@ impl Environment {
         self.throw_away(&self.store, path, DELETED_AT_ONCE)
     }
 
-    /// The same, for what is known to be slow to delete.
+    /// Like [`Self::remove_stored`], for what is known to be slow to delete.
     pub fn remove_stored_later(&self, path: &Path) -> StrategyResult<()> {
         self.throw_away(&self.store, path, 1)
     }
 
+    /// Deletes `path`, which must lie in `owned`. If it has more than `at_once` files, it goes to the trash.
     fn throw_away(&self, owned: &Path, path: &Path, at_once: usize) -> StrategyResult<()> {
         if !remove_if_small(owned, path, at_once)? {
             let place = self.trash.join(name::new_uid());

@@ -13,36 +13,50 @@ use crate::model::{Exit, StrategyResult};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ProcessSpec {
+    /// A path, or a name to look for on the environment's PATH.
     pub program: OsString,
+    /// Passed as they are, with no shell in between.
     pub arguments: Vec<OsString>,
     /// Where it starts, relative to the top of the environment.
     pub subfolder: PathBuf,
+    /// Environment variables to set.
     pub variables: Vec<(OsString, OsString)>,
     /// Variables of ours that the agent's config asks for, where they are not inherited anyway.
     pub passed: Vec<String>,
+    /// Where its input and output go.
     pub io: Io,
 }
 
+/// What a process's standard streams are connected to.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Io {
     /// The caller's terminal, as if the process had been run from the shell.
     Terminal,
-    /// Output goes to these pipes. Input is the caller's, or else empty.
-    Pipes { inherit_stdin: bool, stdout: PipeWriter, stderr: PipeWriter },
+    /// Output goes to the orchestrator, which logs it.
+    Pipes {
+        /// Whether the process reads the caller's input. Otherwise its input is empty.
+        inherit_stdin: bool,
+        /// For its standard output.
+        stdout: PipeWriter,
+        /// For its standard error.
+        stderr: PipeWriter,
+    },
 }
 
+/// A process that a strategy has started.
 #[async_trait]
 pub trait Process: Send {
+    /// What to save, in order to ask later whether the process still runs.
     fn id(&self) -> ProcessId;
 
-    /// Waits for it to end. The future may be dropped and made anew.
+    /// Waits for the process to end. The future may be dropped and made anew.
     async fn wait(&mut self) -> StrategyResult<Exit>;
 
     /// Asks this process alone to end; with `force`, makes it.
     async fn terminate(&mut self, force: bool);
 
-    /// Once it has ended: a cause that its exit does not tell, such as running out of memory.
+    /// Once the process has ended: a cause that its exit does not tell, such as running out of memory.
     fn postmortem(&self) -> Option<String> {
         None
     }

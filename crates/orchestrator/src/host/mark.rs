@@ -20,6 +20,7 @@ use crate::environment::Environment;
 
 const VARIABLE: &str = "STRAWPOT_ENVIRONMENT";
 
+/// What the processes of one environment carry, and pass on to their children.
 #[derive(Clone)]
 pub(super) struct Mark {
     name: String,
@@ -54,8 +55,7 @@ impl Mark {
         }
     }
 
-    /// Whether this process carries it.
-    pub(super) fn is_ours(&self) -> bool {
+    pub(super) fn is_on_this_process(&self) -> bool {
         if limit_is_free() {
             table::with_lock_limit(self.number).contains(&Pid::this())
         } else {
@@ -81,7 +81,7 @@ impl Mark {
         Search { mark: self, lineage: is_needed.then(|| Lineage { known, ..Lineage::default() }) }
     }
 
-    /// For when no process is left.
+    /// Removes the roster, once no process is left.
     pub(super) fn forget(&self) {
         self.roster.clear();
     }
@@ -103,7 +103,7 @@ pub(super) struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The live ones, other than our own.
+    /// The marked processes that are alive, other than this one.
     pub(super) fn look(&mut self) -> BTreeSet<Pid> {
         let mut found = BTreeSet::from_iter(table::with_lock_limit(self.mark.number));
         if let Some(lineage) = &mut self.lineage {
@@ -131,6 +131,7 @@ fn set_limit(command: &mut Command, limit: Option<u64>) {
 #[cfg(not(target_os = "linux"))]
 fn set_limit(_command: &mut Command, _limit: Option<u64>) {}
 
+/// Whether `RLIMIT_LOCKS` can be set to any value, and so serve as the mark.
 #[cfg(target_os = "linux")]
 fn limit_is_free() -> bool {
     rustix::process::getrlimit(rustix::process::Resource::Locks).maximum.is_none()

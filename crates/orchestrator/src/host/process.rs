@@ -37,7 +37,7 @@ pub async fn spawn(
     spawn_with_git(project, environment, process, GitDirectory::None).await
 }
 
-/// The same, for an environment whose git directory a confined process needs to write to.
+/// Like [`spawn`], for an environment whose git directory a confined process needs to write to.
 pub async fn spawn_with_git(
     project: &Project,
     environment: &Environment,
@@ -56,7 +56,7 @@ pub async fn spawn_with_git(
         sandbox::advise_git(command.as_std_mut(), environment);
         let (project, environment) = (project.clone(), environment.clone());
         let sandbox = blocking(move || sandbox::for_process(&project, &environment, git)).await?;
-        sandbox.admit(command.as_std_mut(), &directory)?;
+        sandbox.run_inside(command.as_std_mut(), &directory)?;
     }
     // After the sandbox, so that a file which the mark opens is opened inside.
     let mark = Mark::of(environment);

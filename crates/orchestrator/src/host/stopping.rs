@@ -35,7 +35,10 @@ fn stop_marked(mark: &Mark) -> StrategyResult<()> {
     let mut search = mark.search();
     loop {
         // Looked for twice, since a process can fork and exit while the first list is being read.
-        let alive = Some(search.look()).filter(|alive| !alive.is_empty()).unwrap_or_else(|| search.look());
+        let mut alive = search.look();
+        if alive.is_empty() {
+            alive = search.look();
+        }
         if alive.is_empty() {
             mark.forget();
             return Ok(());

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use crate::model::Exit;
 
+/// Lends the terminal to an agent, and takes it back.
 pub(super) struct Foreground {
     child_changed: tokio::signal::unix::Signal,
     /// The terminal's modes, while the agent has it from us.
@@ -44,11 +45,13 @@ impl Foreground {
         Ok(foreground)
     }
 
+    /// Stops this process whenever the agent is stopped, and wakes the agent when this process is woken.
     pub(super) async fn follow_stops(&mut self, agent: Pid) -> Infallible {
         loop {
             if let Some(deadline) = self.resume_at {
                 tokio::time::sleep_until(deadline).await;
-                (self.resume_at, self.lent) = (None, modes_if_ours());
+                self.resume_at = None;
+                self.lent = modes_if_ours();
                 if self.lent.is_some() {
                     give_terminal(stdin().as_fd(), agent);
                 }
@@ -93,6 +96,7 @@ impl Drop for Foreground {
     }
 }
 
+/// The terminal's modes, if this process is in its foreground.
 fn modes_if_ours() -> Option<Termios> {
     tcgetattr(stdin()).ok().filter(|_| tcgetpgrp(stdin()) == Ok(getpgrp()))
 }

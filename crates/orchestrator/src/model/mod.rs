@@ -45,7 +45,7 @@ pub(crate) use recovery::RecoveryStep;
 pub(crate) use reporter::{EventSink, Reporter, Subject};
 pub use session::{AgentRun, Forecast, Session};
 pub use state::{Gap, Reason, State};
-pub(crate) use status::{Activity, EnvironmentState, Outcome, Phase, Status, Waiting};
+pub(crate) use status::{Activity, Awaiting, EnvironmentState, Outcome, Phase, Status};
 pub use strategy_error::{StrategyError, StrategyResult};
 pub(crate) use template::fill_placeholders;
 pub(crate) use text::{counted, nearest, some_of};

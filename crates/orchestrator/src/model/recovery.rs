@@ -44,7 +44,7 @@ mod tests {
     use super::RecoveryStep::*;
     use super::*;
     use crate::model::blocker::Blocker;
-    use crate::model::status::{Activity, Waiting};
+    use crate::model::status::{Activity, Awaiting};
 
     /// The steps for an environment that is being created, ready, being removed and gone.
     fn steps(phase: Phase, is_isolated: bool, keep_environment: bool) -> [RecoveryStep; 4] {
@@ -61,7 +61,7 @@ mod tests {
     fn every_phase_of_an_isolated_session_has_its_step() {
         for (phase, expected) in [
             (
-                Phase::Queued(Waiting::ForEnvironment),
+                Phase::Queued(Awaiting::Environment),
                 [MarkNeverStarted, CaptureAndPark, FinishRemoving, MarkNeverStarted],
             ),
             (Phase::Running(Activity::Work), [RollBack, CaptureAndPark, FinishRemoving, CaptureAndPark]),

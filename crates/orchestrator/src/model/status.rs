@@ -15,7 +15,7 @@ pub(crate) struct Status {
 /// What a session is doing. Callers see it flattened, as a [`State`] and a [`Reason`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
-    Queued(Waiting),
+    Queued(Awaiting),
     Running(Activity),
     /// Made by `create`, and waiting to be worked in.
     Open,
@@ -26,13 +26,13 @@ pub(crate) enum Phase {
 
 /// What a queued session waits for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Waiting {
-    /// For a process to take it over from the one that queued it.
-    ForSupervisor,
-    /// For other sessions, as this sentence says.
-    ForOthers(String),
-    /// Only for its supervisor to make its environment.
-    ForEnvironment,
+pub(crate) enum Awaiting {
+    /// A process that takes the session over from the one that queued it.
+    Supervisor,
+    /// Other sessions, as this sentence says.
+    Others(String),
+    /// Only its environment, which its supervisor is making.
+    Environment,
 }
 
 /// What a running session is busy with.
@@ -118,7 +118,7 @@ impl Status {
     }
 
     pub(crate) fn needs_supervisor(&self) -> bool {
-        self.phase == Phase::Queued(Waiting::ForSupervisor)
+        self.phase == Phase::Queued(Awaiting::Supervisor)
     }
 
     pub(crate) fn blocker(&self) -> Option<&Blocker> {
@@ -155,7 +155,7 @@ impl Status {
     /// A sentence about the phase, for people.
     pub(crate) fn detail(&self) -> Option<&str> {
         match &self.phase {
-            Phase::Queued(Waiting::ForOthers(sentence)) => Some(sentence),
+            Phase::Queued(Awaiting::Others(sentence)) => Some(sentence),
             Phase::Parked(Blocker { detail, .. })
             | Phase::Finished(Outcome::Done { detail, .. } | Outcome::Skipped { why: detail }) => {
                 detail.as_deref()

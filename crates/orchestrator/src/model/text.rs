@@ -26,3 +26,22 @@ pub(crate) fn some_of(paths: &[impl AsRef<OsStr>]) -> String {
         more => format!("{} and {more} more", names.join(", ")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_name_that_resembles_what_was_typed_is_suggested() {
+        let names = ["merge", "rebase", "Squash"];
+        assert_eq!(nearest("SQASH", names).as_deref(), Some("Squash"));
+        assert_eq!(nearest("xyz", names), None);
+    }
+
+    #[test]
+    fn a_long_list_is_cut_short() {
+        let names = ["a", "b", "c", "d", "e", "f", "g"];
+        assert_eq!(some_of(&names[..5]), "a, b, c, d, e");
+        assert_eq!(some_of(&names), "a, b, c, d, e and 2 more");
+    }
+}

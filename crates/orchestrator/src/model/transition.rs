@@ -1,7 +1,7 @@
 //! The ways in which a session's status may change. docs/architecture.md has the diagram.
 
 use super::blocker::Blocker;
-use super::status::{Activity, EnvironmentState, Outcome, Phase, Status, Waiting};
+use super::status::{Activity, Awaiting, EnvironmentState, Outcome, Phase, Status};
 
 /// One change of a session's phase or of its environment's state.
 #[derive(Clone, Debug)]
@@ -41,12 +41,12 @@ impl Transition {
         let with_environment = |environment| Status { phase: before.phase.clone(), environment };
         Some(match (self, &before.phase, before.environment) {
             (Self::Enqueue, Running(_), Creating) => {
-                Status { phase: Queued(Waiting::ForSupervisor), environment: Gone }
+                Status { phase: Queued(Awaiting::Supervisor), environment: Gone }
             }
-            (Self::Supervise, Queued(_), _) => with_phase(Queued(Waiting::ForEnvironment)),
-            (Self::Wait(_), Queued(Waiting::ForSupervisor), _) => return None,
+            (Self::Supervise, Queued(_), _) => with_phase(Queued(Awaiting::Environment)),
+            (Self::Wait(_), Queued(Awaiting::Supervisor), _) => return None,
             (Self::Wait(why), Queued(_) | Running(_), environment) => Status {
-                phase: Queued(Waiting::ForOthers(why)),
+                phase: Queued(Awaiting::Others(why)),
                 // Nothing is made until the wait is over.
                 environment: if environment == Creating { Gone } else { environment },
             },
@@ -67,7 +67,7 @@ impl Transition {
             (Self::Park(blocker), _, _) => with_phase(Parked(blocker)),
             (Self::Finish(outcome), phase, _) if can_end(phase, &outcome) => with_phase(Finished(outcome)),
 
-            (Self::BeginCreating, Queued(Waiting::ForEnvironment) | Parked(_), Gone) => {
+            (Self::BeginCreating, Queued(Awaiting::Environment) | Parked(_), Gone) => {
                 with_environment(Creating)
             }
             (Self::EndCreating, Queued(_), Creating) => {
@@ -105,8 +105,8 @@ mod tests {
 
     const WORKING: Phase = Running(Activity::Work);
     const LANDED: Phase = Finished(Outcome::Landed);
-    const UNSUPERVISED: Phase = Queued(Waiting::ForSupervisor);
-    const STARTING: Phase = Queued(Waiting::ForEnvironment);
+    const UNSUPERVISED: Phase = Queued(Awaiting::Supervisor);
+    const STARTING: Phase = Queued(Awaiting::Environment);
 
     fn at(phase: Phase, environment: EnvironmentState) -> Status {
         Status { phase, environment }
@@ -117,7 +117,7 @@ mod tests {
     }
 
     fn waiting() -> Phase {
-        Queued(Waiting::ForOthers("why".into()))
+        Queued(Awaiting::Others("why".into()))
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::steps::finish::{Finisher, STOPPED_EARLY};
 use super::steps::view::Viewer;
 use super::steps::watch::Watcher;
 use crate::host;
-use crate::model::{Error, Exit, Phase, Result, Session, Waiting};
+use crate::model::{Awaiting, Error, Exit, Phase, Result, Session};
 use crate::store::{LOCK_PATIENCE, LockedSession, Locks, Record, Waiter};
 
 const STDERR_SHOWN: u64 = 2000;
@@ -75,11 +75,11 @@ impl Detacher<'_> {
         let cannot_detach = |cause: String| Error::CannotDetach { id: record.id.clone(), cause };
         let mut supervisor = Supervisor::spawn(command).map_err(|error| cannot_detach(error.to_string()))?;
         self.watcher.wait_until(self.waiter, &record, |now| match now.status.phase() {
-            Phase::Queued(Waiting::ForSupervisor) => {
+            Phase::Queued(Awaiting::Supervisor) => {
                 supervisor.failure().map_or(Ok(false), |how| Err(cannot_detach(how)))
             }
             // An environment is only begun once the session has its place.
-            Phase::Queued(Waiting::ForEnvironment) => Ok(!now.status.environment_is_gone()),
+            Phase::Queued(Awaiting::Environment) => Ok(!now.status.environment_is_gone()),
             _ => Ok(true),
         })?;
         Ok(())

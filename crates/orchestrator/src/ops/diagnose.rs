@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use strawpot_fs::Context as _;
 
 use crate::agent::launch;
-use crate::config::{AUTO, Config, ConfigSources, files, teams, trust};
+use crate::config::{AUTO, Config, ConfigSources, Trust, files, teams};
 use crate::environment::Environment;
 use crate::history::base;
 use crate::host;
@@ -67,9 +67,10 @@ pub(crate) fn diagnose(
         _ => config.isolation.clone(),
     };
 
+    let trust = Trust::of(config_sources, &layers);
     Ok(Diagnosis {
         files: layers.files(),
-        untrusted: if trust::is_trusted(&layers)? { Vec::new() } else { trust::needing_trust(&layers) },
+        untrusted: if trust.is_given()? { Vec::new() } else { trust.settings() },
         agents: agents(&config, &layers.presets()),
         isolation,
         strategies,

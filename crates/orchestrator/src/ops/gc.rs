@@ -7,7 +7,7 @@ use strawpot_fs::{children, disk_usage};
 
 use super::steps::expiry::Expiry;
 use super::steps::maintenance;
-use crate::config::{ConfigSources, files, trust};
+use crate::config::{ConfigSources, Trust, files};
 use crate::model::{Collected, Freed, Result, Spared};
 use crate::project::{Home, Project};
 use crate::store::{Store, Waiter, names_in, ports};
@@ -26,7 +26,8 @@ pub(crate) struct Gc<'a> {
 
 impl Gc<'_> {
     pub(crate) fn run(&self, dry_run: bool) -> Result<Collected> {
-        let days = trust::cleanup_period_days(&files::read(self.config_sources)?.with_variables()?)?;
+        let layers = files::read(self.config_sources)?.with_variables()?;
+        let days = Trust::of(self.config_sources, &layers).cleanup_period_days()?;
         if !dry_run {
             ports::drop_dead_claims(self.home)?;
         }

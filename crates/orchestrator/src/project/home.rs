@@ -27,8 +27,8 @@ impl Home {
         }
     }
 
-    /// Claude Code's own: `CLAUDE_CONFIG_DIR`, else `~/.claude`.
-    pub(crate) fn of_claude() -> Option<PathBuf> {
+    /// Where Claude Code keeps the user's settings: `CLAUDE_CONFIG_DIR`, else `~/.claude`.
+    pub(crate) fn claude_folder() -> Option<PathBuf> {
         match variable("CLAUDE_CONFIG_DIR") {
             Some(folder) => Some(Self::resolve(&strawpot_fs::in_home(&folder).unwrap_or(folder))),
             None => Some(Self::resolve(&variable("HOME")?).join(".claude")),
@@ -69,6 +69,7 @@ impl Home {
         self.root.join("projects").join(&self.project_hash)
     }
 
+    /// Holds a lock file for each session that is in use.
     pub(crate) fn locks(&self) -> PathBuf {
         self.project().join("locks")
     }

@@ -14,8 +14,8 @@ use strawpot_git::{Entry, Oid};
 use crate::config::Config;
 use crate::environment::Environment;
 use crate::model::{
-    Activity, Blocker, EnvironmentState, Exit, Gap, MergeStrategy, Outcome, Phase, Reason, State, Status,
-    Waiting, Warning,
+    Activity, Awaiting, Blocker, EnvironmentState, Exit, Gap, MergeStrategy, Outcome, Phase, Reason, State,
+    Status, Warning,
 };
 
 pub(crate) const FORMAT: u64 = 1;
@@ -351,8 +351,8 @@ impl<'de> Deserialize<'de> for Status {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         let flat = FlatStatus::deserialize(deserializer)?;
         let phase = match flat.state {
-            State::Queued if !flat.supervised => Phase::Queued(Waiting::ForSupervisor),
-            State::Queued => Phase::Queued(flat.detail.map_or(Waiting::ForEnvironment, Waiting::ForOthers)),
+            State::Queued if !flat.supervised => Phase::Queued(Awaiting::Supervisor),
+            State::Queued => Phase::Queued(flat.detail.map_or(Awaiting::Environment, Awaiting::Others)),
             State::Running if flat.setting_up => Phase::Running(Activity::Setup),
             State::Running => Phase::Running(Activity::Work),
             State::Open => Phase::Open,

@@ -21,6 +21,7 @@ pub trait IsolationStrategy: Send + Sync {
     /// What users write after `--isolation`, and the name of the strategy's config table.
     fn name(&self) -> &'static str;
 
+    /// What the strategy keeps out of an agent's reach.
     fn protection(&self) -> Protection;
 
     /// The keys of the strategy's config table. Their values arrive in [`Environment::settings`].
@@ -62,6 +63,7 @@ pub trait IsolationStrategy: Send + Sync {
         Ok(())
     }
 
+    /// Starts a process in the environment, such that [`Self::stop`] finds it and all that it starts.
     async fn spawn(
         &self,
         project: &Project,

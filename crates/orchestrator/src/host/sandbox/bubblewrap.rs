@@ -26,15 +26,16 @@ use crate::model::{StrategyError, StrategyResult};
 const PROGRAM: &str = "bwrap";
 /// Says that the sandbox is ready, and keeps it alive until its input ends.
 const HOLDER: [&str; 3] = ["/bin/sh", "-c", "echo $$; read -r _"];
-/// How long other sessions' overlays may keep coming and going under bubblewrap's hands.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to try again while other sessions' overlays are being mounted and unmounted.
+const RETRY_FOR: Duration = Duration::from_secs(5);
 
+/// The namespaces that bubblewrap has made, held open for a process to join.
 pub(in crate::host) struct Sandbox {
     /// `None` for root, who needs no user namespace in order to mount.
     users: Option<File>,
     mounts: File,
     /// Where later mounts of the host must not show up, since they would be writable.
-    closed: CString,
+    private_mount: CString,
 }
 
 fn unavailable(problem: String, remedy: &str) -> StrategyError {
@@ -76,18 +77,18 @@ fn to_arguments(policy: Policy) -> Vec<OsString> {
 /// Confines a process that does nothing.
 pub(in crate::host) fn probe() -> StrategyResult<()> {
     let (root, mut nothing) = (Path::new("/"), Command::new(HOLDER[0]));
-    Sandbox::new(Policy::default(), root)?.admit(set_apart(&mut nothing).args(["-c", ""]), root)?;
+    Sandbox::new(Policy::default(), root)?.run_inside(set_apart(&mut nothing).args(["-c", ""]), root)?;
     nothing.status().map(drop).map_err(refused)
 }
 
 impl Sandbox {
-    /// `closed` must be one of the paths that `policy` has a rule for.
-    pub(super) fn new(policy: Policy, closed: &Path) -> StrategyResult<Self> {
+    /// `private_mount` must be one of the paths that `policy` has a rule for.
+    pub(super) fn new(policy: Policy, private_mount: &Path) -> StrategyResult<Self> {
         let arguments = to_arguments(policy);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + RETRY_FOR;
         loop {
             let mounts_before = fs::read("/proc/self/mountinfo").ok();
-            match Self::build(&arguments, closed) {
+            match Self::build(&arguments, private_mount) {
                 // It fails if a mount goes away between its listing them and making each read-only.
                 Err(_)
                     if Instant::now() < deadline
@@ -97,7 +98,7 @@ impl Sandbox {
         }
     }
 
-    fn build(arguments: &[OsString], closed: &Path) -> StrategyResult<Self> {
+    fn build(arguments: &[OsString], private_mount: &Path) -> StrategyResult<Self> {
         let mut command = Command::new(PROGRAM);
         set_apart(&mut command)
             .current_dir("/")
@@ -112,22 +113,23 @@ impl Sandbox {
             ),
             _ => refused(error),
         })?;
-        let said = holder.stdout.as_mut().and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
-        let opened = said.and_then(|pid| pid.parse().ok()).map(namespaces_of);
+        let first_line =
+            holder.stdout.as_mut().and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
+        let opened = first_line.and_then(|pid| pid.parse().ok()).map(namespaces_of);
         let output = holder.wait_with_output().map_err(refused)?;
         let opened = opened.ok_or_else(|| refused(String::from_utf8_lossy(output.stderr.trim_ascii())))?;
         let (users, mounts) = opened.map_err(refused)?;
-        Ok(Self { users, mounts, closed: c_path(closed)? })
+        Ok(Self { users, mounts, private_mount: c_path(private_mount)? })
     }
 
     /// Makes `command` start inside, in `directory`, with no privilege that could undo a mount.
-    pub(in crate::host) fn admit(self, command: &mut Command, directory: &Path) -> StrategyResult<()> {
+    pub(in crate::host) fn run_inside(self, command: &mut Command, directory: &Path) -> StrategyResult<()> {
         let directory = c_path(directory)?;
         let join = move || {
             for namespace in self.users.iter().chain([&self.mounts]) {
                 move_into_link_name_space(namespace.as_fd(), None)?;
             }
-            mount_change(&*self.closed, MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+            mount_change(&*self.private_mount, MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
             rustix::process::chdir(&*directory)?;
             let none = CapabilitySet::empty();
             set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;

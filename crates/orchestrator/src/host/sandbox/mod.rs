@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use strawpot_fs::{Context, children, lstat_within};
+use strawpot_git::Repository;
 
 use self::platform::Sandbox;
 use self::policy::Policy;
@@ -34,7 +35,7 @@ pub(crate) fn probe_confinement() -> StrategyResult<()> {
 pub(crate) fn is_confined_in(environment: &Environment) -> bool {
     use rustix::fs::{Access, access};
     environment.confine
-        && Mark::of(environment).is_ours()
+        && Mark::of(environment).is_on_this_process()
         && access(&environment.home, Access::WRITE_OK) == Err(rustix::io::Errno::ROFS)
 }
 
@@ -51,36 +52,7 @@ pub(super) fn for_process(
     users_git_config().for_each(|path| policy.read_only(&path));
     policy.writable(&environment.path);
     if let Some(repository) = project.repository() {
-        let mut git = git;
-        for checkout in repository.checkouts()? {
-            if checkout.work_tree == environment.path {
-                git = GitDirectory::Linked(checkout.git_dir);
-            } else if !checkout.work_tree.starts_with(&environment.owned) {
-                policy.read_only(&checkout.work_tree);
-            }
-        }
-        // The first is the repository's own; the rest are those of others that it borrows from.
-        repository.object_dirs()?.iter().skip(1).for_each(|folder| policy.read_only(folder));
-        for folder in repository.hook_folders().filter(|folder| folder.is_dir()) {
-            let real =
-                children(&folder)?.into_iter().chain([folder]).filter_map(|path| path.canonicalize().ok());
-            real.filter(|path| !path.starts_with(repository.common_dir()))
-                .for_each(|path| policy.read_only(&path));
-        }
-        if !matches!(git, GitDirectory::Linked(_)) {
-            policy.read_only(&repository.refs_dir());
-        }
-        match git {
-            GitDirectory::Linked(git_dir) => {
-                shared_git::allow_commits(&mut policy, repository.common_dir(), &git_dir)?;
-                policy.read_only(&environment.path.join(".git"));
-            }
-            GitDirectory::Private(git_dir) => {
-                policy.read_only(repository.common_dir());
-                policy.writable(&git_dir);
-            }
-            GitDirectory::None => policy.read_only(repository.common_dir()),
-        }
+        protect_repository(&mut policy, repository, environment, git)?;
         for folder in environment.outside_the_cone(repository)? {
             if make_folder(&environment.path, &folder)? {
                 policy.read_only(&environment.path.join(folder));
@@ -88,6 +60,45 @@ pub(super) fn for_process(
         }
     }
     Sandbox::new(policy, &environment.home)
+}
+
+/// Makes the user's checkouts, hooks and git directory read-only, except for what a commit in `git` needs.
+fn protect_repository(
+    policy: &mut Policy,
+    repository: &Repository,
+    environment: &Environment,
+    mut git: GitDirectory,
+) -> StrategyResult<()> {
+    for checkout in repository.checkouts()? {
+        if checkout.work_tree == environment.path {
+            git = GitDirectory::Linked(checkout.git_dir);
+        } else if !checkout.work_tree.starts_with(&environment.worktrees) {
+            policy.read_only(&checkout.work_tree);
+        }
+    }
+    // The first is the repository's own; the rest are those of others that it borrows from.
+    for folder in repository.object_dirs()?.iter().skip(1) {
+        policy.read_only(folder);
+    }
+    for folder in repository.hook_folders().filter(|folder| folder.is_dir()) {
+        let hooks = children(&folder)?.into_iter().chain([folder]);
+        for real in hooks.filter_map(|path| path.canonicalize().ok()) {
+            if !real.starts_with(repository.common_dir()) {
+                policy.read_only(&real);
+            }
+        }
+    }
+    if let GitDirectory::Linked(git_dir) = &git {
+        shared_git::allow_commits(policy, repository.common_dir(), git_dir)?;
+        policy.read_only(&environment.path.join(".git"));
+    } else {
+        policy.read_only(&repository.refs_dir());
+        policy.read_only(repository.common_dir());
+        if let GitDirectory::Private(git_dir) = &git {
+            policy.writable(git_dir);
+        }
+    }
+    Ok(())
 }
 
 /// Tells a confined process's git what it could not find out, in addition to any settings that

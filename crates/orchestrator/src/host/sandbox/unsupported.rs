@@ -16,11 +16,11 @@ pub(in crate::host) fn probe() -> StrategyResult<()> {
 }
 
 impl Sandbox {
-    pub(super) fn new(_policy: Policy, _closed: &Path) -> StrategyResult<Self> {
+    pub(super) fn new(_policy: Policy, _private_mount: &Path) -> StrategyResult<Self> {
         probe().map(|()| Self)
     }
 
-    pub(in crate::host) fn admit(self, _command: &mut Command, _directory: &Path) -> StrategyResult<()> {
+    pub(in crate::host) fn run_inside(self, _command: &mut Command, _directory: &Path) -> StrategyResult<()> {
         probe()
     }
 }

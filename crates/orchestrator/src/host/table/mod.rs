@@ -13,7 +13,7 @@ pub(super) struct Entry {
     pub(super) pid: Pid,
     pub(super) parent: Pid,
     pub(super) group: Pid,
-    /// What tells it from a later process with its id.
+    /// What tells this process from a later process with its id.
     pub(super) birth: String,
     /// Whether the system shows, among its variables, the one that [`list`] was asked about.
     pub(super) has_variable: bool,

@@ -15,13 +15,52 @@ pub(super) fn overlap(one: &BTreeSet<PathBuf>, other: &BTreeSet<PathBuf>) -> boo
     one.iter().any(|path| touches(other, path))
 }
 
+/// Where one session's changes lie.
+pub(super) struct Footprint<'a> {
+    pub(super) paths: &'a BTreeSet<PathBuf>,
+    /// The name of its group, if it is one of several attempts.
+    pub(super) attempt_at: Option<&'a str>,
+}
+
+/// The pairs that are worth a trial merge, as indices, the earlier first. Attempts at one task are no
+/// such pair, since only one of them will land.
+pub(super) fn possible_clashes(footprints: &[Footprint<'_>]) -> Vec<[usize; 2]> {
+    let mut pairs = Vec::new();
+    for (later, ours) in footprints.iter().enumerate() {
+        for (earlier, theirs) in footprints[..later].iter().enumerate() {
+            let are_rivals = ours.attempt_at.is_some() && ours.attempt_at == theirs.attempt_at;
+            if !are_rivals && overlap(ours.paths, theirs.paths) {
+                pairs.push([earlier, later]);
+            }
+        }
+    }
+    pairs
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn set(paths: &[&str]) -> BTreeSet<PathBuf> {
+        paths.iter().map(PathBuf::from).collect()
+    }
+
+    #[test]
+    fn overlapping_sessions_may_clash_unless_they_are_attempts_at_one_task() {
+        let (shared, apart) = (set(&["a"]), set(&["b"]));
+        let footprints = [
+            (&shared, Some("x")),
+            (&shared, Some("x")),
+            (&apart, None),
+            (&shared, Some("y")),
+            (&apart, None),
+        ]
+        .map(|(paths, attempt_at)| Footprint { paths, attempt_at });
+        assert_eq!(possible_clashes(&footprints), [[0, 3], [1, 3], [2, 4]]);
+    }
+
     #[test]
     fn paths_overlap_if_they_are_equal_or_one_lies_in_the_other() {
-        let set = |paths: &[&str]| paths.iter().map(PathBuf::from).collect::<BTreeSet<_>>();
         for (one, other, expected) in [
             (set(&["a", "b"]), set(&["b", "c"]), true),
             (set(&["a"]), set(&["a/b/c"]), true),

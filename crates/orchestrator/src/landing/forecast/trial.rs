@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::lstat_within;
 use strawpot_git::{Checkout, Merged, Oid, Repository};
 
-use super::overlap::{overlap, touches};
+use super::overlap::{Footprint, overlap, possible_clashes, touches};
 use crate::model::{Error, Forecast, MergeStrategy, Result};
 use crate::store::Record;
 
@@ -24,6 +24,13 @@ pub(super) struct Contender<'a> {
     pub(super) record: &'a Record,
     pub(super) work: &'a Work,
     pub(super) forecast: &'a mut Forecast,
+}
+
+impl Contender<'_> {
+    fn footprint(&self) -> Footprint<'_> {
+        let attempts = self.record.group.as_ref().filter(|_| self.record.is_attempt());
+        Footprint { paths: &self.work.paths, attempt_at: attempts.map(|group| group.name.as_str()) }
+    }
 }
 
 /// Fills in what each contender would conflict with.
@@ -107,16 +114,12 @@ fn against_checkout(
 }
 
 fn against_each_other(repository: &Repository, contenders: &mut [Contender<'_>]) -> Result<()> {
+    let footprints: Vec<_> = contenders.iter().map(Contender::footprint).collect();
     let mut trials = Vec::new();
-    for (later, ours) in contenders.iter().enumerate() {
-        for (earlier, theirs) in contenders[..later].iter().enumerate() {
-            let are_attempts_at_one_task =
-                ours.record.is_attempt() && group_name(ours.record) == group_name(theirs.record);
-            if !are_attempts_at_one_task && overlap(&ours.work.paths, &theirs.work.paths) {
-                let their_tree = moved_onto(repository, theirs.work, ours.work.from)?;
-                trials.push(([earlier, later], [ours.work.from, their_tree, ours.work.to]));
-            }
-        }
+    for [earlier, later] in possible_clashes(&footprints) {
+        let ours = contenders[later].work;
+        let their_tree = moved_onto(repository, contenders[earlier].work, ours.from)?;
+        trials.push(([earlier, later], [ours.from, their_tree, ours.to]));
     }
     for ([earlier, later], conflicts) in conflicts_of(repository, trials)? {
         let is_changed_by = |index: usize, path: &Path| touches(&contenders[index].work.paths, path);
@@ -128,10 +131,6 @@ fn against_each_other(repository: &Repository, contenders: &mut [Contender<'_>])
         }
     }
     Ok(())
-}
-
-fn group_name(record: &Record) -> Option<&str> {
-    record.group.as_ref().map(|group| group.name.as_str())
 }
 
 /// Makes each trial's three-way merge (base, ours, theirs), and returns its key with the conflicting paths.

@@ -5,7 +5,7 @@ use strawpot_git::{Authorship, branch_ref, in_cone};
 
 use super::{choose_isolation, plan_work};
 use crate::agent::launch::{Launch, read_task};
-use crate::config::{ConfigSources, Layers, TeamTask, files, frozen, teams, trust};
+use crate::config::{ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
 use crate::environment::Environment;
 use crate::history::base::{self, Base};
 use crate::history::borrowed;
@@ -91,8 +91,9 @@ impl Planner<'_> {
         if is_isolated {
             self.project.git()?;
         }
+        let trust = Trust::of(self.config_sources, &layers);
         if !options.trust {
-            trust::require(&layers)?;
+            trust.require()?;
         }
         let launch = match worker {
             Worker::Agent { is_attended } => {
@@ -118,11 +119,11 @@ impl Planner<'_> {
         record.runs.first_task = task.clone();
         record.runs.last = Launched::new(&options.agent, task);
         record.consent = match &parent {
-            _ if options.trust => Some(trust::digest(&layers)),
+            _ if options.trust => Some(trust.digest()),
             Some(parent) => parent.consent.clone(),
             None => None,
         };
-        let cleanup_days = parent.is_none().then(|| trust::cleanup_period_days(&layers)).transpose()?;
+        let cleanup_days = parent.is_none().then(|| trust.cleanup_period_days()).transpose()?;
         let mut plan = Plan { record, parent, launch, base: None, cleanup_days, notices: Vec::new() };
 
         if is_isolated {
@@ -168,10 +169,9 @@ impl Planner<'_> {
         let sources = self.config_sources;
         let role = options.agent.role.as_deref();
         let layers = match parent {
-            Some(parent) => Layers::from_frozen(sources, &parent.id, &parent.config_with_secrets(sources)?)?
-                .with_role(role)?,
+            Some(parent) => frozen::layers(sources, &parent.id, &parent.config_with_secrets(sources)?, role)?,
             None => files::read_at(sources, self.project.top(), self.project.subfolder())?
-                .with_role(role)?
+                .with_role(role, &self.project.reporter)?
                 .with_variables()?,
         };
         layers.with_flags(options)

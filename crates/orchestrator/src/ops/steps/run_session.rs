@@ -22,7 +22,7 @@ pub(crate) struct SessionRunner<'a> {
 
 impl SessionRunner<'_> {
     /// Waits until fewer than `max_parallel` sessions are ahead.
-    /// Fails with [`Error::Interrupted`] if the session is stopped first, which leaves it queued.
+    /// Fails with [`Error::Interrupted`](crate::Error::Interrupted) if the session is stopped first, which leaves it queued.
     pub(crate) fn wait_for_slot(&self, session: &mut LockedSession) -> Result<()> {
         let limit = session.record.config.session.max_parallel;
         // A child works in its parent's slot: the parent may be waiting for it.

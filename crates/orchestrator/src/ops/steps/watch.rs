@@ -3,7 +3,7 @@
 use derive_new::new;
 
 use super::recovery::Recovery;
-use crate::model::{Error, Phase, Result, Waiting};
+use crate::model::{Awaiting, Error, Phase, Result};
 use crate::project::Home;
 use crate::store::{Bell, Locks, Record, Store, Waiter};
 use crate::workspace::isolation::Isolation;
@@ -64,7 +64,7 @@ impl Watcher<'_> {
     /// Waits until a queued session has its environment, has ended, or says what it waits for.
     pub(crate) fn wait_until_begun(&self, waiter: &Waiter, session: &Record) -> Result<Record> {
         let is_starting = |now: &Record| {
-            matches!(now.status.phase(), Phase::Queued(Waiting::ForSupervisor | Waiting::ForEnvironment))
+            matches!(now.status.phase(), Phase::Queued(Awaiting::Supervisor | Awaiting::Environment))
         };
         self.wait_until(waiter, session, |now| Ok(!is_starting(now)))
     }
