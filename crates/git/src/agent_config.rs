@@ -37,32 +37,32 @@ const COMMIT_KEY_PREFIXES: &[&str] = &[
 /// The keys that describe one checkout, and must not be copied to another.
 const CHECKOUT_KEY_PREFIXES: &[&str] = &["core.bare", "core.sparse", "core.worktree"];
 
-impl Repository {
-    /// An agent's settings, as the text of a config file. The user's are only of use `on_this_host`.
-    pub(crate) fn agent_settings(&self, on_this_host: bool) -> Vec<u8> {
-        let fixed = FIXED_SETTINGS.iter().map(|(key, value)| (*key, value.as_bytes()));
-        let has_prefix = |prefixes: &[&str], key: &str| prefixes.iter().any(|prefix| key.starts_with(prefix));
-        let is_wanted = |key: &&str| {
-            on_this_host && has_prefix(COMMIT_KEY_PREFIXES, key) && !has_prefix(CHECKOUT_KEY_PREFIXES, key)
-        };
-        let copied =
-            self.location_dependent_keys().filter(is_wanted).filter_map(|key| Some((key, self.config(key)?)));
-        copied.chain(fixed).flat_map(|(key, value)| setting(key, value)).collect()
-    }
+/// An agent's settings, as the text of a config file. The user's are only of use `on_this_host`.
+pub(crate) fn settings(repository: &Repository, on_this_host: bool) -> Vec<u8> {
+    let fixed = FIXED_SETTINGS.iter().map(|(key, value)| (*key, value.as_bytes()));
+    let has_prefix = |prefixes: &[&str], key: &str| prefixes.iter().any(|prefix| key.starts_with(prefix));
+    let is_wanted = |key: &&str| {
+        on_this_host && has_prefix(COMMIT_KEY_PREFIXES, key) && !has_prefix(CHECKOUT_KEY_PREFIXES, key)
+    };
+    let copied = repository
+        .location_dependent_keys()
+        .filter(is_wanted)
+        .filter_map(|key| Some((key, repository.config(key)?)));
+    copied.chain(fixed).flat_map(|(key, value)| setting(key, value)).collect()
+}
 
-    /// An entry for `GIT_CONFIG_PARAMETERS` that makes git include `file` in the project's linked
-    /// worktrees. Those cannot have a config of their own, and no other repository may be affected.
-    pub(crate) fn include_in_worktrees(&self, file: &Path) -> OsString {
-        let mut key = b"includeIf.gitdir:".to_vec();
-        for byte in self.common_dir().as_os_str().as_bytes() {
-            if b"*?[\\".contains(byte) {
-                key.push(b'\\');
-            }
-            // A key cannot hold a newline, but a pattern can match one.
-            key.push(if *byte == b'\n' { b'?' } else { *byte });
+/// An entry for `GIT_CONFIG_PARAMETERS` that makes git include `file` in the project's linked
+/// worktrees. Those cannot have a config of their own, and no other repository may be affected.
+pub(crate) fn include_in_worktrees(repository: &Repository, file: &Path) -> OsString {
+    let mut key = b"includeIf.gitdir:".to_vec();
+    for byte in repository.common_dir().as_os_str().as_bytes() {
+        if b"*?[\\".contains(byte) {
+            key.push(b'\\');
         }
-        key.extend(b"/worktrees/.path");
-        let quoted = |text: &[u8]| [b"'", &text.replace("'", "'\\''")[..], b"'"].concat();
-        OsString::from_vec([quoted(&key), quoted(file.as_os_str().as_bytes())].join(&b'='))
+        // A key cannot hold a newline, but a pattern can match one.
+        key.push(if *byte == b'\n' { b'?' } else { *byte });
     }
+    key.extend(b"/worktrees/.path");
+    let quoted = |text: &[u8]| [b"'", &text.replace("'", "'\\''")[..], b"'"].concat();
+    OsString::from_vec([quoted(&key), quoted(file.as_os_str().as_bytes())].join(&b'='))
 }

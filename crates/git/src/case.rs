@@ -16,28 +16,24 @@ pub(crate) fn is_case_sensitive(work_tree: &Path) -> bool {
     work_tree.join(".git").exists() && !work_tree.join(".GIT").exists()
 }
 
-impl Repository {
-    /// Those of `paths` that a case-insensitive disk takes for one of `others`, mapped to that one.
-    pub(crate) fn same_on_disk(
-        &self,
-        paths: impl Iterator<Item = PathBuf>,
-        others: impl Iterator<Item = PathBuf>,
-    ) -> BTreeMap<PathBuf, PathBuf> {
-        if !self.config_flag("core.ignorecase") {
-            return BTreeMap::new();
-        }
-        let others: BTreeMap<_, _> = others.map(|path| (folded(&path), path)).collect();
-        paths.filter_map(|path| others.get(&folded(&path)).map(|other| (path, other.clone()))).collect()
+/// Those of `paths` that a case-insensitive disk takes for one of `others`, mapped to that one.
+pub(crate) fn same_on_disk(
+    repository: &Repository,
+    paths: impl Iterator<Item = PathBuf>,
+    others: impl Iterator<Item = PathBuf>,
+) -> BTreeMap<PathBuf, PathBuf> {
+    if !repository.config_flag("core.ignorecase") {
+        return BTreeMap::new();
     }
+    let others: BTreeMap<_, _> = others.map(|path| (folded(&path), path)).collect();
+    paths.filter_map(|path| others.get(&folded(&path)).map(|other| (path, other.clone()))).collect()
+}
 
-    /// The added paths that differ only in case from a deleted one, each with that one.
-    #[doc(hidden)]
-    pub fn respelled(&self, changes: &[Change]) -> BTreeMap<PathBuf, PathBuf> {
-        let added = changes.iter().filter(|change| change.before.is_none()).map(|change| change.path.clone());
-        let deleted =
-            changes.iter().filter(|change| change.after.is_none()).map(|change| change.path.clone());
-        self.same_on_disk(added, deleted)
-    }
+/// The added paths that differ only in case from a deleted one, each with that one.
+pub fn respelled(repository: &Repository, changes: &[Change]) -> BTreeMap<PathBuf, PathBuf> {
+    let added = changes.iter().filter(|change| change.before.is_none()).map(|change| change.path.clone());
+    let deleted = changes.iter().filter(|change| change.after.is_none()).map(|change| change.path.clone());
+    same_on_disk(repository, added, deleted)
 }
 
 /// Gives the folders above the `respelled` files their new spelling. git and the disk accept either

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{children, read_if_exists};
 
 use crate::command::{Git, line_to_path};
-use crate::{Error, Oid, Repository, Result, branch_ref};
+use crate::{Error, Repository, Result, branch_ref, ref_storage};
 
 /// A working tree and its git directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,109 +55,71 @@ impl fmt::Display for Operation {
     }
 }
 
-impl Repository {
-    /// The main checkout and every linked one, whether or not its folder is there.
-    pub fn checkouts(&self) -> Result<Vec<Checkout>> {
-        self.checkouts_where(|_| Ok(true))
+/// The checkouts whose git directory is `wanted`. That is asked first, because finding a folder is slow.
+pub(crate) fn all_where(
+    repository: &Repository,
+    wanted: impl Fn(&Path) -> Result<bool>,
+) -> Result<Vec<Checkout>> {
+    let mut checkouts = Vec::new();
+    if let Some(main) = repository.main_checkout()
+        && wanted(&main.git_dir)?
+    {
+        checkouts.push(main.clone());
     }
+    for git_dir in children(&repository.common_dir().join("worktrees"))? {
+        if !wanted(&git_dir)? {
+            continue;
+        }
+        let Some(link) = read_if_exists(&git_dir.join("gitdir"))? else { continue };
+        if let Some(work_tree) = git_dir.join(line_to_path(&link)).parent() {
+            let work_tree = work_tree.canonicalize().unwrap_or_else(|_| work_tree.to_owned());
+            checkouts.push(Checkout { work_tree, git_dir });
+        }
+    }
+    Ok(checkouts)
+}
 
-    /// The checkouts whose git directory is `wanted`. That is asked first, because finding a folder is slow.
-    fn checkouts_where(&self, wanted: impl Fn(&Path) -> Result<bool>) -> Result<Vec<Checkout>> {
-        let mut checkouts = Vec::new();
-        if let Some(main) = self.main_checkout()
-            && wanted(&main.git_dir)?
+/// See [`Repository::checkouts_of`].
+pub(crate) fn on_branch(repository: &Repository, branch: &str) -> Result<Vec<Checkout>> {
+    let main_is_unknown = repository.main_checkout().is_none() && !repository.config_flag("core.bare");
+    if main_is_unknown && repository.head_branch(repository.common_dir())?.as_deref() == Some(branch) {
+        return Err(Error::unreadable(
+            format!("the checkout of {branch}"),
+            "git does not record where it is; run strawpot there",
+        ));
+    }
+    let full_name = branch_ref(branch);
+    // The files in which git notes the branch that it will return to.
+    let return_notes = [
+        ("rebase-merge/head-name", &*full_name),
+        ("rebase-apply/head-name", &*full_name),
+        ("BISECT_START", branch),
+    ];
+    all_where(repository, |git_dir| {
+        let mut holds = repository.head_branch(git_dir)?.as_deref() == Some(branch);
+        for (file, name) in return_notes {
+            holds |=
+                read_if_exists(&git_dir.join(file))?.is_some_and(|text| text.trim_ascii() == name.as_bytes());
+        }
+        Ok(holds)
+    })
+}
+
+/// See [`Repository::paused_operation`].
+pub(crate) fn paused_operation(repository: &Repository, git_dir: &Path) -> Result<Option<Operation>> {
+    if let Some(operation) = paused_by_files(git_dir) {
+        return Ok(Some(operation));
+    }
+    if !ref_storage::is_plain(repository) {
+        for (name, operation) in
+            [("CHERRY_PICK_HEAD", Operation::CherryPick), ("REVERT_HEAD", Operation::Revert)]
         {
-            checkouts.push(main.clone());
-        }
-        for git_dir in children(&self.common_dir().join("worktrees"))? {
-            if !wanted(&git_dir)? {
-                continue;
-            }
-            let Some(link) = read_if_exists(&git_dir.join("gitdir"))? else { continue };
-            if let Some(work_tree) = git_dir.join(line_to_path(&link)).parent() {
-                let work_tree = work_tree.canonicalize().unwrap_or_else(|_| work_tree.to_owned());
-                checkouts.push(Checkout { work_tree, git_dir });
+            if repository.query_git_dir(git_dir, &format!("rev-parse --quiet --verify {name}"))?.is_some() {
+                return Ok(Some(operation));
             }
         }
-        Ok(checkouts)
     }
-
-    /// The branch that HEAD names in `git_dir`; `None` if it is detached.
-    pub fn head_branch(&self, git_dir: &Path) -> Result<Option<String>> {
-        let target = if !self.has_plain_refs() {
-            self.query_git_dir(git_dir, "symbolic-ref --quiet HEAD")?
-        } else {
-            read_if_exists(&git_dir.join("HEAD"))?
-                .and_then(|head| head.strip_prefix(b"ref:").map(<[u8]>::to_vec))
-        };
-        let branch = target.as_ref().and_then(|target| target.trim_ascii().strip_prefix(b"refs/heads/"));
-        Ok(branch.map(|branch| branch.to_str_lossy().into_owned()))
-    }
-
-    /// The commit that HEAD is at in `git_dir`; `None` on a branch with no commit yet.
-    pub fn head_commit(&self, git_dir: &Path) -> Result<Option<Oid>> {
-        if !self.has_plain_refs() {
-            return self
-                .query_git_dir(git_dir, "rev-parse --quiet --verify HEAD")?
-                .map(|id| Oid::parse(&id))
-                .transpose();
-        }
-        match self.head_branch(git_dir)? {
-            Some(branch) => self.branch_tip(&branch),
-            None => Ok(read_if_exists(&git_dir.join("HEAD"))?.and_then(|head| Oid::parse(&head).ok())),
-        }
-    }
-
-    /// Asks git about the refs that belong to `git_dir` alone. A worktree that has just gone has none.
-    pub(crate) fn query_git_dir(&self, git_dir: &Path, command: &str) -> Result<Option<Vec<u8>>> {
-        match self.git(command).env("GIT_DIR", git_dir).run_optional() {
-            Err(_) if !git_dir.join("HEAD").exists() => Ok(None),
-            answer => answer,
-        }
-    }
-
-    /// The checkouts that are on `branch`, or will return to it after a rebase or bisect.
-    pub fn checkouts_of(&self, branch: &str) -> Result<Vec<Checkout>> {
-        let main_is_unknown = self.main_checkout().is_none() && !self.config_flag("core.bare");
-        if main_is_unknown && self.head_branch(self.common_dir())?.as_deref() == Some(branch) {
-            return Err(Error::unreadable(
-                format!("the checkout of {branch}"),
-                "git does not record where it is; run strawpot there",
-            ));
-        }
-        let full_name = branch_ref(branch);
-        // The files in which git notes the branch that it will return to.
-        let return_notes = [
-            ("rebase-merge/head-name", &*full_name),
-            ("rebase-apply/head-name", &*full_name),
-            ("BISECT_START", branch),
-        ];
-        self.checkouts_where(|git_dir| {
-            let mut holds = self.head_branch(git_dir)?.as_deref() == Some(branch);
-            for (file, name) in return_notes {
-                holds |= read_if_exists(&git_dir.join(file))?
-                    .is_some_and(|text| text.trim_ascii() == name.as_bytes());
-            }
-            Ok(holds)
-        })
-    }
-
-    /// What the checkout with this `git_dir` is in the middle of, if anything.
-    pub fn paused_operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
-        if let Some(operation) = paused_by_files(git_dir) {
-            return Ok(Some(operation));
-        }
-        if !self.has_plain_refs() {
-            for (name, operation) in
-                [("CHERRY_PICK_HEAD", Operation::CherryPick), ("REVERT_HEAD", Operation::Revert)]
-            {
-                if self.query_git_dir(git_dir, &format!("rev-parse --quiet --verify {name}"))?.is_some() {
-                    return Ok(Some(operation));
-                }
-            }
-        }
-        Ok(None)
-    }
+    Ok(None)
 }
 
 /// The operation that files in `git_dir` show to be paused. In a reftable, some of them are refs instead.

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use gix::odb::pack::data::entry::Header;
 
 use crate::command::Git;
-use crate::{Error, Oid, Repository, Result};
+use crate::{Error, Oid, Repository, Result, objects};
 
 const STAND_IN_NAME: &str = "strawpot";
 const STAND_IN_EMAIL: &str = "strawpot@localhost";
@@ -48,128 +48,123 @@ pub enum Authorship {
     User,
 }
 
-impl Repository {
-    /// Fails if `id` is missing, or is not a commit.
-    #[doc(hidden)]
-    pub fn read_commit(&self, id: Oid) -> Result<Commit> {
-        let data = self.read_object(id, "commit")?;
-        let (headers, message) = data.split_once_str("\n\n").unwrap_or((&data, b""));
-        let values =
-            |name: &'static str| headers.lines().filter_map(move |line| line.strip_prefix(name.as_bytes()));
-        Ok(Commit {
-            tree: Oid::parse(values("tree ").next().unwrap_or_default())?,
-            parents: values("parent ").map(Oid::parse).collect::<Result<_>>()?,
-            message: message.to_vec(),
-            author: values("author ").next().unwrap_or_default().to_vec(),
-            encoding: values("encoding ").next().map(<[u8]>::to_vec),
-        })
-    }
+/// Fails if `id` is missing, or is not a commit.
+pub fn read(repository: &Repository, id: Oid) -> Result<Commit> {
+    let data = repository.read_object(id, "commit")?;
+    let (headers, message) = data.split_once_str("\n\n").unwrap_or((&data, b""));
+    let values =
+        |name: &'static str| headers.lines().filter_map(move |line| line.strip_prefix(name.as_bytes()));
+    Ok(Commit {
+        tree: Oid::parse(values("tree ").next().unwrap_or_default())?,
+        parents: values("parent ").map(Oid::parse).collect::<Result<_>>()?,
+        message: message.to_vec(),
+        author: values("author ").next().unwrap_or_default().to_vec(),
+        encoding: values("encoding ").next().map(<[u8]>::to_vec),
+    })
+}
 
-    /// The top tree of `commit`. Fails if the commit is missing.
-    pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
-        Ok(self.read_commit(commit)?.tree)
-    }
+/// Whether the user has set `commit.gpgsign`.
+pub fn is_signing_on(repository: &Repository) -> bool {
+    repository.config_flag("commit.gpgsign")
+}
 
-    /// Whether the user has set `commit.gpgsign`.
-    #[doc(hidden)]
-    pub fn signs_commits(&self) -> bool {
-        self.config_flag("commit.gpgsign")
-    }
+/// Writes a commit object. No ref moves.
+pub fn create(
+    repository: &Repository,
+    tree: Oid,
+    parents: &[Oid],
+    message: &str,
+    authorship: Authorship,
+) -> Result<Oid> {
+    let message = format!("{}\n", message.trim_end()).replace('\0', "");
+    commit_tree(repository, tree, parents, authorship, |git| {
+        git.config("i18n.commitEncoding=UTF-8").input(message.clone().into_bytes())
+    })
+}
 
-    /// Writes a commit object. No ref moves.
-    #[doc(hidden)]
-    pub fn commit(&self, tree: Oid, parents: &[Oid], message: &str, authorship: Authorship) -> Result<Oid> {
-        let message = format!("{}\n", message.trim_end()).replace('\0', "");
-        self.commit_tree(tree, parents, authorship, |git| {
-            git.config("i18n.commitEncoding=UTF-8").input(message.clone().into_bytes())
-        })
-    }
+/// A commit with the author and message of `original`.
+pub fn recreate(
+    repository: &Repository,
+    original: &Commit,
+    tree: Oid,
+    parents: &[Oid],
+    authorship: Authorship,
+) -> Result<Oid> {
+    let (name, rest) = original.author.split_once_str("<").unwrap_or_default();
+    let (email, date) = rest.split_once_str(">").unwrap_or_default();
+    let encoding = original.encoding.as_deref().unwrap_or(b"UTF-8");
+    commit_tree(repository, tree, parents, authorship, |git| {
+        git.env("GIT_AUTHOR_NAME", OsStr::from_bytes(name.trim_ascii()))
+            .env("GIT_AUTHOR_EMAIL", OsStr::from_bytes(email))
+            .env("GIT_AUTHOR_DATE", format!("@{}", date.trim_ascii().to_str_lossy()))
+            .config(format!("i18n.commitEncoding={}", encoding.to_str_lossy()))
+            .input(original.message.clone())
+    })
+}
 
-    /// A commit with the author and message of `original`.
-    #[doc(hidden)]
-    pub fn recommit(
-        &self,
-        original: &Commit,
-        tree: Oid,
-        parents: &[Oid],
-        authorship: Authorship,
-    ) -> Result<Oid> {
-        let (name, rest) = original.author.split_once_str("<").unwrap_or_default();
-        let (email, date) = rest.split_once_str(">").unwrap_or_default();
-        let encoding = original.encoding.as_deref().unwrap_or(b"UTF-8");
-        self.commit_tree(tree, parents, authorship, |git| {
-            git.env("GIT_AUTHOR_NAME", OsStr::from_bytes(name.trim_ascii()))
-                .env("GIT_AUTHOR_EMAIL", OsStr::from_bytes(email))
-                .env("GIT_AUTHOR_DATE", format!("@{}", date.trim_ascii().to_str_lossy()))
-                .config(format!("i18n.commitEncoding={}", encoding.to_str_lossy()))
-                .input(original.message.clone())
-        })
-    }
-
-    /// Runs `git commit-tree`, to which `describe` adds the message. Without an identity, a stand-in is used.
-    fn commit_tree(
-        &self,
-        tree: Oid,
-        parents: &[Oid],
-        authorship: Authorship,
-        describe: impl Fn(Git) -> Git,
-    ) -> Result<Oid> {
-        let command = || {
-            let mut git = self.git("commit-tree").oid(tree);
-            for parent in parents {
-                git = git.arg("-p").oid(*parent);
-            }
-            // commit-tree does not read commit.gpgsign.
-            if authorship == Authorship::User && self.signs_commits() {
-                git.arg("-S").may_prompt()
-            } else {
-                git
-            }
-        };
-        let error = match describe(command()).run_oid() {
-            Ok(commit) => return Ok(commit),
-            Err(error) => error,
-        };
-        let forbids_stand_in = authorship == Authorship::User && self.config_flag("user.useconfigonly");
-        if forbids_stand_in || self.has_identity()? {
-            return Err(error);
+/// Runs `git commit-tree`, to which `describe` adds the message. Without an identity, a stand-in is used.
+fn commit_tree(
+    repository: &Repository,
+    tree: Oid,
+    parents: &[Oid],
+    authorship: Authorship,
+    describe: impl Fn(Git) -> Git,
+) -> Result<Oid> {
+    let command = || {
+        let mut git = repository.git("commit-tree").oid(tree);
+        for parent in parents {
+            git = git.arg("-p").oid(*parent);
         }
-        let mut stand_in = command();
-        for role in ["AUTHOR", "COMMITTER"] {
-            stand_in = stand_in
-                .env(&format!("GIT_{role}_NAME"), STAND_IN_NAME)
-                .env(&format!("GIT_{role}_EMAIL"), STAND_IN_EMAIL);
+        // commit-tree does not read commit.gpgsign.
+        if authorship == Authorship::User && is_signing_on(repository) {
+            git.arg("-S").may_prompt()
+        } else {
+            git
         }
-        describe(stand_in).run_oid()
+    };
+    let error = match describe(command()).run_oid() {
+        Ok(commit) => return Ok(commit),
+        Err(error) => error,
+    };
+    let forbids_stand_in = authorship == Authorship::User && repository.config_flag("user.useconfigonly");
+    if forbids_stand_in || has_identity(repository)? {
+        return Err(error);
     }
-
-    fn has_identity(&self) -> Result<bool> {
-        let knows = |variable| Ok::<_, Error>(self.git("var").arg(variable).output()?.status.success());
-        Ok(knows("GIT_AUTHOR_IDENT")? && knows("GIT_COMMITTER_IDENT")?)
+    let mut stand_in = command();
+    for role in ["AUTHOR", "COMMITTER"] {
+        stand_in = stand_in
+            .env(&format!("GIT_{role}_NAME"), STAND_IN_NAME)
+            .env(&format!("GIT_{role}_EMAIL"), STAND_IN_EMAIL);
     }
+    describe(stand_in).run_oid()
+}
 
-    /// Turns each `[base, ours, theirs]` of trees into two commits whose common parent has `base`.
-    ///
-    /// `merge-tree --merge-base` needs git 2.40, whereas this works with 2.38. The same trees always
-    /// give the same commits.
-    pub(crate) fn wrap_in_commits(&self, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Oid)>> {
-        let mut missing = BTreeMap::new();
-        let mut wrap = |tree: Oid, parent: Option<Oid>| {
-            let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
-            let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
-            let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
-            let id = self.hash_object(gix::objs::Kind::Commit, text.as_bytes())?;
-            if !missing.contains_key(&id) && !self.has_object(id) {
-                missing.insert(id, text.into_bytes());
-            }
-            Ok::<_, Error>(id)
-        };
-        let mut pairs = Vec::new();
-        for [base, ours, theirs] in merges {
-            let root = Some(wrap(*base, None)?);
-            pairs.push((wrap(*ours, root)?, wrap(*theirs, root)?));
+fn has_identity(repository: &Repository) -> Result<bool> {
+    let knows = |variable| Ok::<_, Error>(repository.git("var").arg(variable).output()?.status.success());
+    Ok(knows("GIT_AUTHOR_IDENT")? && knows("GIT_COMMITTER_IDENT")?)
+}
+
+/// Turns each `[base, ours, theirs]` of trees into two commits whose common parent has `base`.
+///
+/// `merge-tree --merge-base` needs git 2.40, whereas this works with 2.38. The same trees always
+/// give the same commits.
+pub(crate) fn wrap_in_commits(repository: &Repository, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Oid)>> {
+    let mut missing = BTreeMap::new();
+    let mut wrap = |tree: Oid, parent: Option<Oid>| {
+        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
+        let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
+        let id = objects::hash(repository, gix::objs::Kind::Commit, text.as_bytes())?;
+        if !missing.contains_key(&id) && !repository.has_object(id) {
+            missing.insert(id, text.into_bytes());
         }
-        self.store_objects(Header::Commit, &Vec::from_iter(missing.into_values()))?;
-        Ok(pairs)
+        Ok::<_, Error>(id)
+    };
+    let mut pairs = Vec::new();
+    for [base, ours, theirs] in merges {
+        let root = Some(wrap(*base, None)?);
+        pairs.push((wrap(*ours, root)?, wrap(*theirs, root)?));
     }
+    objects::store(repository, Header::Commit, &Vec::from_iter(missing.into_values()))?;
+    Ok(pairs)
 }

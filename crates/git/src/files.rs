@@ -9,8 +9,8 @@ use strawpot_fs::{Context, lstat_within, remove_within, rename};
 
 use crate::command::Git;
 use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT, cone_patterns};
-use crate::index::ScratchIndex;
-use crate::{Checkout, Oid, Repository, Result};
+use crate::index::{FolderMarks, Index, ScratchIndex};
+use crate::{Checkout, Oid, Repository, Result, reuse, tool_data};
 
 /// A folder of files, and a folder of ours with the `index` that describes them.
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +84,34 @@ impl Repository {
         self.with_files(files, ScratchIndex::touch_files)
     }
 
+    /// A fingerprint of everything but the commit that decides a file's bytes and mode at checkout.
+    /// Files that were checked out under another fingerprint may differ from a fresh checkout's.
+    pub fn checkout_settings(&self) -> Result<Vec<u8>> {
+        reuse::checkout_settings(self)
+    }
+
+    /// Compares the files with their index. `thorough` also checks every tracked file to the
+    /// nanosecond, where git would look at seconds and at one bit of the mode.
+    pub fn wear(&self, files: Files<'_>, thorough: bool) -> Result<Wear> {
+        reuse::wear(self, files, thorough)
+    }
+
+    /// Records the state of each folder in a checkout that nobody has touched yet. [`Self::wear`] and
+    /// snapshots need not list a folder that then stays unchanged.
+    pub fn mark_folders(&self, files: Files<'_>) -> Result<()> {
+        FolderMarks::write(
+            &Index::read(self, &files.index_dir.join("index"))?,
+            files.work_tree,
+            files.index_dir,
+        )
+    }
+
+    /// Whether a checkout of `from` can become one of `to` by changing only the files that differ.
+    pub fn can_advance(&self, from: Oid, to: Oid) -> Result<bool> {
+        let changes = self.diff_trees(self.tree_of(from)?, self.tree_of(to)?)?;
+        Ok(!changes.iter().any(|change| change.path.ends_with(".gitattributes")))
+    }
+
     /// Lets `work` edit the index of `files`, under the repository's config and no other.
     pub(crate) fn with_files(
         &self,
@@ -113,7 +141,7 @@ impl Repository {
     pub(crate) fn make_headless_git_dir(&self, git_dir: &Path) -> Result<()> {
         write(git_dir.join("commondir"), &[self.common_dir().as_os_str().as_bytes(), b"\n"].concat())?;
         write(git_dir.join("HEAD"), b"ref: refs/heads/.invalid\n")?;
-        self.link_filter_folders(git_dir, self.common_dir())
+        tool_data::link_filter_folders(self, git_dir, self.common_dir())
     }
 
     /// One checkout worker for each core, unless the user has chosen a number.

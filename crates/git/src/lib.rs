@@ -3,48 +3,67 @@
 //! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
 //! and indexes; the git program does the rest.
 //!
+//! [`Repository`] has methods for reading refs, history and trees. Each other job is a module of functions.
+//!
 //! What is documented here serves isolation strategies, and stays compatible. Hidden items are the
 //! inner workings of `strawpot-orchestrator`, which asks for this crate's exact version.
 
 #![warn(missing_docs)]
 
 mod agent_config;
-mod attributes;
-mod case;
+#[doc(hidden)]
+pub mod attributes;
+#[doc(hidden)]
+pub mod case;
 mod checkout;
-mod checkout_update;
+#[doc(hidden)]
+pub mod checkout_update;
 mod command;
-mod commit;
+#[doc(hidden)]
+pub mod commit;
 mod cone;
 mod config;
 mod error;
 mod files;
 mod history;
-mod hooks;
+#[doc(hidden)]
+pub mod hooks;
 mod index;
-mod linked;
-mod loose;
-mod markers;
-mod merge;
+#[doc(hidden)]
+pub mod linked;
+#[doc(hidden)]
+pub mod loose;
+#[doc(hidden)]
+pub mod markers;
+#[doc(hidden)]
+pub mod merge;
 mod no_hooks;
 mod objects;
 mod observer;
 mod oid;
 mod permissions;
-mod power_cut;
-mod private;
+#[doc(hidden)]
+pub mod power_cut;
+#[doc(hidden)]
+pub mod private;
 mod quarantine;
-mod ref_storage;
-mod reflog;
+#[doc(hidden)]
+pub mod ref_storage;
+#[doc(hidden)]
+pub mod reflog;
 mod refs;
-mod remote;
+#[doc(hidden)]
+pub mod remote;
 mod repository;
 mod reuse;
 mod semaphore;
 mod snapshot;
-mod stash;
-mod status;
-mod submodule;
+#[doc(hidden)]
+pub mod stash;
+#[doc(hidden)]
+pub mod status;
+#[doc(hidden)]
+pub mod submodule;
 mod tool_data;
 mod tree;
 mod worktree_config;

@@ -13,7 +13,10 @@ use strawpot_fs::{Context, children, kill_point, remove_within, rename, sync_all
 use crate::command::Git;
 use crate::tool_data::unknown_data;
 use crate::worktree_config::WorktreeConfig;
-use crate::{Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref};
+use crate::{
+    Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref, permissions, ref_storage,
+    reflog, tool_data,
+};
 
 /// The state of an environment's git directory, read as data.
 #[derive(Clone, Debug, Default)]
@@ -68,19 +71,19 @@ impl LinkedWorktree {
     /// locked, so that `git worktree prune` spares it when its folder is out of sight.
     pub fn register(&self, branch: Option<&str>, commit: Oid) -> Result<()> {
         fs::create_dir_all(&self.checkout.work_tree).doing("create", &self.checkout.work_tree)?;
-        self.repository.make_git_dir(&self.draft, branch, commit)?;
+        make_git_dir(&self.repository, &self.draft, branch, commit)?;
         let link = self.checkout.work_tree.join(".git");
         write_line(&self.draft.join("locked"), "", Path::new("in use by strawpot"))?;
         write_line(&self.draft.join("gitdir"), "", &link)?;
         write_line(&link, "gitdir: ", self.git_dir())?;
         let repository = &self.repository;
-        repository.finish_git_dir(&self.draft, &[link, self.checkout.work_tree.clone()])?;
-        let own_refs = repository.refs_dir_of(&self.draft);
+        finish_git_dir(repository, &self.draft, &[link, self.checkout.work_tree.clone()])?;
+        let own_refs = ref_storage::refs_dir_of(repository, &self.draft);
         if own_refs != self.draft {
-            rename(&own_refs, &repository.refs_dir_of(self.git_dir()))?;
+            rename(&own_refs, &ref_storage::refs_dir_of(repository, self.git_dir()))?;
         }
         // git removes the `worktrees` folder whenever it is empty.
-        repository.retry_if_parent_vanishes(self.git_dir(), || rename(&self.draft, self.git_dir()))?;
+        retry_if_parent_vanishes(repository, self.git_dir(), || rename(&self.draft, self.git_dir()))?;
         sync_git_dir_path(self.git_dir())
     }
 
@@ -119,11 +122,11 @@ impl LinkedWorktree {
         let strawpot_dir = self.repository.strawpot_dir();
         remove_within(&strawpot_dir, &self.draft)?;
         if self.git_dir().exists() {
-            self.repository.retry_if_parent_vanishes(&self.draft, || rename(self.git_dir(), &self.draft))?;
+            retry_if_parent_vanishes(&self.repository, &self.draft, || rename(self.git_dir(), &self.draft))?;
             remove_within(&strawpot_dir, &self.draft)?;
         }
-        self.repository.remove_refs_of(&self.draft)?;
-        self.repository.remove_refs_of(self.git_dir())?;
+        ref_storage::remove_refs_of(&self.repository, &self.draft)?;
+        ref_storage::remove_refs_of(&self.repository, self.git_dir())?;
         WorktreeConfig::release(&self.repository)?;
         // These folders go only if they are empty.
         let _ = fs::remove_dir(self.repository.common_dir().join("worktrees"));
@@ -132,97 +135,91 @@ impl LinkedWorktree {
     }
 }
 
-impl Repository {
-    /// strawpot's folder in the git directory. It exists only while something is in it.
-    pub(crate) fn strawpot_dir(&self) -> PathBuf {
-        self.common_dir().join("strawpot")
+/// Makes a git directory, two levels below the common one, that shares all but HEAD and the index.
+/// [`finish_git_dir`] must follow.
+pub(crate) fn make_git_dir(
+    repository: &Repository,
+    git_dir: &Path,
+    branch: Option<&str>,
+    commit: Oid,
+) -> Result<()> {
+    let common_dir = Path::new("../..");
+    retry_if_parent_vanishes(repository, git_dir, || fs::create_dir(git_dir).doing("create", git_dir))?;
+    write_line(&git_dir.join("commondir"), "", common_dir)?;
+    tool_data::link_filter_folders(repository, git_dir, common_dir)?;
+    if !ref_storage::is_plain(repository) {
+        write_line(&git_dir.join("HEAD"), "ref: ", Path::new("refs/heads/.invalid"))?;
     }
+    let head = ref_storage::make_refs_dir(repository, git_dir)?.join("HEAD");
+    let git = match (branch, ref_storage::is_reftable(repository)) {
+        (Some(branch), false) => return write_line(&head, "ref: ", branch_ref(branch).as_ref()),
+        (None, false) => return write_line(&head, "", commit.to_string().as_ref()),
+        (Some(branch), true) => Git::new(git_dir, "symbolic-ref HEAD").arg(branch_ref(branch)),
+        (None, true) => Git::new(git_dir, "update-ref --no-deref HEAD").oid(commit),
+    };
+    git.env("GIT_DIR", git_dir).run().map(drop)
+}
 
-    /// Makes a git directory, two levels below the common one, that shares all but HEAD and the index.
-    /// [`Self::finish_git_dir`] must follow.
-    pub(crate) fn make_git_dir(&self, git_dir: &Path, branch: Option<&str>, commit: Oid) -> Result<()> {
-        let common_dir = Path::new("../..");
-        self.retry_if_parent_vanishes(git_dir, || fs::create_dir(git_dir).doing("create", git_dir))?;
-        write_line(&git_dir.join("commondir"), "", common_dir)?;
-        self.link_filter_folders(git_dir, common_dir)?;
-        if !self.has_plain_refs() {
-            write_line(&git_dir.join("HEAD"), "ref: ", Path::new("refs/heads/.invalid"))?;
-        }
-        let head = self.make_refs_dir(git_dir)?.join("HEAD");
-        let git = match (branch, self.uses_reftable()) {
-            (Some(branch), false) => return write_line(&head, "ref: ", branch_ref(branch).as_ref()),
-            (None, false) => return write_line(&head, "", commit.to_string().as_ref()),
-            (Some(branch), true) => Git::new(git_dir, "symbolic-ref HEAD").arg(branch_ref(branch)),
-            (None, true) => Git::new(git_dir, "update-ref --no-deref HEAD").oid(commit),
-        };
-        git.env("GIT_DIR", git_dir).run().map(drop)
-    }
+/// Gives a new git directory the permissions that git would, and syncs it together with `others`.
+pub(crate) fn finish_git_dir(repository: &Repository, git_dir: &Path, others: &[PathBuf]) -> Result<()> {
+    let own_refs = children(&ref_storage::refs_dir_of(repository, git_dir))?;
+    let mut paths = BTreeSet::from_iter([children(git_dir)?, own_refs, vec![git_dir.to_owned()]].concat());
+    paths.retain(|path| !path.is_symlink());
+    permissions::make_shared(repository, &paths);
+    ref_storage::sync_reftables(repository, &[git_dir.to_owned()])?;
+    Ok(sync_all(&[Vec::from_iter(paths), others.to_vec()].concat())?)
+}
 
-    /// Gives a new git directory the permissions that git would, and syncs it together with `others`.
-    pub(crate) fn finish_git_dir(&self, git_dir: &Path, others: &[PathBuf]) -> Result<()> {
-        let own_refs = children(&self.refs_dir_of(git_dir))?;
-        let mut paths =
-            BTreeSet::from_iter([children(git_dir)?, own_refs, vec![git_dir.to_owned()]].concat());
-        paths.retain(|path| !path.is_symlink());
-        self.make_shared(&paths);
-        self.sync_reftables(&[git_dir.to_owned()])?;
-        Ok(sync_all(&[Vec::from_iter(paths), others.to_vec()].concat())?)
-    }
-
-    /// Creates the parent of `path` and runs `action`, again if another process removes the empty parent.
-    pub(crate) fn retry_if_parent_vanishes<T>(
-        &self,
-        path: &Path,
-        action: impl Fn() -> strawpot_fs::Result<T>,
-    ) -> Result<T> {
-        let mut tries = 0;
-        loop {
-            // If the parent cannot be made, the action reports why.
-            let _ = path.parent().map(fs::create_dir);
-            self.make_shared(path.parent());
-            match action() {
-                Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound && tries < 20 => tries += 1,
-                result => return Ok(result?),
-            }
+/// Creates the parent of `path` and runs `action`, again if another process removes the empty parent.
+pub(crate) fn retry_if_parent_vanishes<T>(
+    repository: &Repository,
+    path: &Path,
+    action: impl Fn() -> strawpot_fs::Result<T>,
+) -> Result<T> {
+    let mut tries = 0;
+    loop {
+        // If the parent cannot be made, the action reports why.
+        let _ = path.parent().map(fs::create_dir);
+        permissions::make_shared(repository, path.parent());
+        match action() {
+            Err(error) if error.cause.kind() == std::io::ErrorKind::NotFound && tries < 20 => tries += 1,
+            result => return Ok(result?),
         }
     }
+}
 
-    /// Puts the HEAD of a linked worktree on `branch`, leaving its files and index alone.
-    #[doc(hidden)]
-    pub fn return_to_branch(&self, git_dir: &Path, branch: &str) -> Result<()> {
-        if self.head_branch(git_dir)?.as_deref() != Some(branch) {
-            Git::new(git_dir, "symbolic-ref HEAD").env("GIT_DIR", git_dir).arg(branch_ref(branch)).run()?;
-            self.sync_reftables(&[git_dir.to_owned()])?;
-        }
-        Ok(())
+/// Puts the HEAD of a linked worktree on `branch`, leaving its files and index alone.
+pub fn return_to_branch(repository: &Repository, git_dir: &Path, branch: &str) -> Result<()> {
+    if repository.head_branch(git_dir)?.as_deref() != Some(branch) {
+        Git::new(git_dir, "symbolic-ref HEAD").env("GIT_DIR", git_dir).arg(branch_ref(branch)).run()?;
+        ref_storage::sync_reftables(repository, &[git_dir.to_owned()])?;
     }
+    Ok(())
+}
 
-    /// Reads the state of the linked worktree with this `git_dir`.
-    #[doc(hidden)]
-    pub fn work_state(&self, git_dir: &Path) -> Result<WorkState> {
-        let log = self.reflog(git_dir, "HEAD")?;
-        Ok(WorkState {
-            head: self.head_commit(git_dir)?,
-            branch: self.head_branch(git_dir)?,
-            paused: self.paused_operation(git_dir)?,
-            left_behind: log.detached_commits_left().filter(|id| self.has_object(*id)).collect(),
-            worktrees: Vec::new(),
-            made_here: log.made_here().collect(),
-            visited: log.visited().collect(),
-            tool_data: unknown_data(git_dir)?,
-        })
-    }
+/// Reads the state of the linked worktree with this `git_dir`.
+pub fn work_state(repository: &Repository, git_dir: &Path) -> Result<WorkState> {
+    let log = reflog::read(repository, git_dir, "HEAD")?;
+    Ok(WorkState {
+        head: repository.head_commit(git_dir)?,
+        branch: repository.head_branch(git_dir)?,
+        paused: repository.paused_operation(git_dir)?,
+        left_behind: log.detached_commits_left().filter(|id| repository.has_object(*id)).collect(),
+        worktrees: Vec::new(),
+        made_here: log.made_here().collect(),
+        visited: log.visited().collect(),
+        tool_data: unknown_data(git_dir)?,
+    })
+}
 
-    /// Deletes `branch` if it is still at `expected` and checked out nowhere. Returns whether it is gone.
-    #[doc(hidden)]
-    pub fn delete_branch(&self, branch: &str, expected: Oid) -> Result<bool> {
-        match self.branch_tip(branch)? {
-            None => Ok(true),
-            Some(tip) if tip != expected || !self.checkouts_of(branch)?.is_empty() => Ok(false),
-            Some(tip) => self
-                .update_refs(&[RefUpdate::delete(branch_ref(branch), Expect::At(tip))], "strawpot")
-                .map(|()| true),
-        }
+/// Deletes `branch` if it is still at `expected` and checked out nowhere. Returns whether it is gone.
+pub fn delete_branch(repository: &Repository, branch: &str, expected: Oid) -> Result<bool> {
+    match repository.branch_tip(branch)? {
+        None => Ok(true),
+        Some(tip) if tip != expected || !repository.checkouts_of(branch)?.is_empty() => Ok(false),
+        Some(tip) => repository
+            .update_refs(&[RefUpdate::delete(branch_ref(branch), Expect::At(tip))], "strawpot")
+            .map(|()| true),
     }
 }
 

@@ -23,105 +23,95 @@ fn has_changed(path: &Path, since: SystemTime) -> bool {
     matches!(lstat(path), Ok(Some(found)) if changed_at(&found) >= since)
 }
 
-impl Repository {
-    /// The time up to which all objects are known to be on the disk.
-    fn synced_until(&self) -> Option<SystemTime> {
-        let nanoseconds = fs::read_to_string(self.sync_note().get()?).ok()?.parse().ok()?;
-        SystemTime::UNIX_EPOCH
-            .checked_add(Duration::from_nanos(nanoseconds))
-            .filter(|time| *time <= SystemTime::now())
-    }
-
-    /// Overwrites the note in place and at a fixed length, since many processes do this at once. A lost
-    /// note only makes more work.
-    fn note_synced_until(&self, time: SystemTime) {
-        let Some(note) = self.sync_note().get() else { return };
-        let nanoseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let file = File::options().write(true).create(true).truncate(false).open(note);
-        let _ = file.and_then(|file| file.write_all_at(format!("{nanoseconds:020}").as_bytes(), 0));
-    }
+/// The time up to which all objects are known to be on the disk.
+fn synced_until(repository: &Repository) -> Option<SystemTime> {
+    let nanoseconds = fs::read_to_string(repository.sync_note().get()?).ok()?.parse().ok()?;
+    SystemTime::UNIX_EPOCH
+        .checked_add(Duration::from_nanos(nanoseconds))
+        .filter(|time| *time <= SystemTime::now())
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// Names a file, outside the repository, that records when objects were last synced, to save work.
-    pub fn note_syncs_in(&self, file: PathBuf) {
-        let _ = self.sync_note().set(file);
-    }
+/// Overwrites the note in place and at a fixed length, since many processes do this at once. A lost
+/// note only makes more work.
+fn note_synced_until(repository: &Repository, time: SystemTime) {
+    let Some(note) = repository.sync_note().get() else { return };
+    let nanoseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+    let file = File::options().write(true).create(true).truncate(false).open(note);
+    let _ = file.and_then(|file| file.write_all_at(format!("{nanoseconds:020}").as_bytes(), 0));
+}
 
-    /// The loose objects and packs that have appeared since `time`.
-    fn object_files_since(&self, time: SystemTime) -> Result<Vec<PathBuf>> {
-        let is_new = |path: &PathBuf| has_changed(path, time);
-        let holds_objects =
-            |folder: &PathBuf| folder.file_name().is_some_and(|name| name.len() == 2 || name == "pack");
-        let mut files = Vec::new();
-        for folder in
-            children(&self.common_dir().join("objects"))?.into_iter().filter(holds_objects).filter(is_new)
-        {
-            let is_draft = |file: &PathBuf| {
-                file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
-            };
-            files.extend(children(&folder)?.into_iter().filter(|file| !is_draft(file) && is_new(file)));
-        }
-        Ok(files)
-    }
-
-    /// The content that Git LFS and git-annex have stored since `time`, with its folders.
-    fn stored_files_since(&self, time: SystemTime) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for store in STORES.map(|name| self.common_dir().join(name)) {
-            // All that is stored passes through a folder at the top, so a large store is seldom walked.
-            if children(&store)?.iter().any(|child| has_changed(child, time)) {
-                walk(&store.join("objects"), |path, found| {
-                    files.extend((changed_at(found) >= time).then(|| path.to_owned()));
-                    Ok(true)
-                })?;
-            }
-        }
-        Ok(files)
-    }
-
-    pub(crate) fn loose_objects_since(&self, time: SystemTime) -> Result<Vec<(Oid, PathBuf)>> {
-        let identify = |file: PathBuf| {
-            let hex = [file.parent()?.file_name()?, file.file_name()?].map(|name| name.as_encoded_bytes());
-            Some((Oid::parse(&hex.concat()).ok()?, file))
+/// The loose objects and packs that have appeared since `time`.
+fn object_files_since(repository: &Repository, time: SystemTime) -> Result<Vec<PathBuf>> {
+    let is_new = |path: &PathBuf| has_changed(path, time);
+    let holds_objects =
+        |folder: &PathBuf| folder.file_name().is_some_and(|name| name.len() == 2 || name == "pack");
+    let mut files = Vec::new();
+    for folder in
+        children(&repository.common_dir().join("objects"))?.into_iter().filter(holds_objects).filter(is_new)
+    {
+        let is_draft = |file: &PathBuf| {
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"))
         };
-        Ok(self.object_files_since(time - CLOCK_TICK)?.into_iter().filter_map(identify).collect())
+        files.extend(children(&folder)?.into_iter().filter(|file| !is_draft(file) && is_new(file)));
     }
+    Ok(files)
+}
 
-    /// Syncs every object that may not be on the disk yet, whoever wrote it.
-    pub(crate) fn sync_objects(&self) -> Result<()> {
-        let now = SystemTime::now();
-        let written_back = now - WRITTEN_BACK_AFTER;
-        let since = self.synced_until().map_or(written_back, |synced| synced.max(written_back));
-        let files = [self.object_files_since(since)?, self.stored_files_since(since)?].concat();
-        sync_in_bulk(&self.common_dir().join("objects"), &files)?;
-        self.note_synced_until(now - CLOCK_TICK);
-        Ok(())
+/// The content that Git LFS and git-annex have stored since `time`, with its folders.
+fn stored_files_since(repository: &Repository, time: SystemTime) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for store in STORES.map(|name| repository.common_dir().join(name)) {
+        // All that is stored passes through a folder at the top, so a large store is seldom walked.
+        if children(&store)?.iter().any(|child| has_changed(child, time)) {
+            walk(&store.join("objects"), |path, found| {
+                files.extend((changed_at(found) >= time).then(|| path.to_owned()));
+                Ok(true)
+            })?;
+        }
     }
+    Ok(files)
+}
 
-    /// After the machine has stopped: removes the objects that cannot be read. Returns how many.
-    pub fn remove_damaged_objects(&self) -> Result<usize> {
-        let since = self.synced_until().unwrap_or(SystemTime::UNIX_EPOCH);
-        let store = gix::odb::loose::Store::at(self.common_dir().join("objects"), self.hash_kind());
-        let mut removed = 0;
-        for (id, file) in self.loose_objects_since(since)? {
-            let Some(found) = lstat(&file)?.filter(|found| looks_cut_short(&file, found)) else { continue };
-            // A file that cannot be read at all is an error, and must not be removed as damaged.
-            fs::read(&file).doing("read", &file)?;
-            if found.len() == 0 || store.try_find(&id.0, &mut Vec::new()).is_err() {
-                remove_within(self.common_dir(), &file)?;
-                removed += 1;
-            }
+pub(crate) fn objects_since(repository: &Repository, time: SystemTime) -> Result<Vec<(Oid, PathBuf)>> {
+    let identify = |file: PathBuf| {
+        let hex = [file.parent()?.file_name()?, file.file_name()?].map(|name| name.as_encoded_bytes());
+        Some((Oid::parse(&hex.concat()).ok()?, file))
+    };
+    Ok(object_files_since(repository, time - CLOCK_TICK)?.into_iter().filter_map(identify).collect())
+}
+
+/// Syncs every object that may not be on the disk yet, whoever wrote it.
+pub(crate) fn sync_objects(repository: &Repository) -> Result<()> {
+    let now = SystemTime::now();
+    let written_back = now - WRITTEN_BACK_AFTER;
+    let since = synced_until(repository).map_or(written_back, |synced| synced.max(written_back));
+    let files = [object_files_since(repository, since)?, stored_files_since(repository, since)?].concat();
+    sync_in_bulk(&repository.common_dir().join("objects"), &files)?;
+    note_synced_until(repository, now - CLOCK_TICK);
+    Ok(())
+}
+
+/// After the machine has stopped: removes the objects that cannot be read. Returns how many.
+pub fn remove_damaged_objects(repository: &Repository) -> Result<usize> {
+    let since = synced_until(repository).unwrap_or(SystemTime::UNIX_EPOCH);
+    let store = gix::odb::loose::Store::at(repository.common_dir().join("objects"), repository.hash_kind());
+    let mut removed = 0;
+    for (id, file) in objects_since(repository, since)? {
+        let Some(found) = lstat(&file)?.filter(|found| looks_cut_short(&file, found)) else { continue };
+        // A file that cannot be read at all is an error, and must not be removed as damaged.
+        fs::read(&file).doing("read", &file)?;
+        if found.len() == 0 || store.try_find(&id.0, &mut Vec::new()).is_err() {
+            remove_within(repository.common_dir(), &file)?;
+            removed += 1;
         }
-        // Git LFS never stores an empty file, and would not store this one's content again.
-        for file in self.stored_files_since(since)? {
-            let is_empty = lstat(&file)?.is_some_and(|found| found.is_file() && found.len() == 0);
-            if is_empty && file.starts_with(self.common_dir().join("lfs")) {
-                remove_within(self.common_dir(), &file)?;
-                removed += 1;
-            }
-        }
-        Ok(removed)
     }
+    // Git LFS never stores an empty file, and would not store this one's content again.
+    for file in stored_files_since(repository, since)? {
+        let is_empty = lstat(&file)?.is_some_and(|found| found.is_file() && found.len() == 0);
+        if is_empty && file.starts_with(repository.common_dir().join("lfs")) {
+            remove_within(repository.common_dir(), &file)?;
+            removed += 1;
+        }
+    }
+    Ok(removed)
 }

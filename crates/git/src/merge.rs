@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 
 use crate::command::{Git, records, to_path};
-use crate::{Oid, Repository, Result};
+use crate::{Oid, Repository, Result, commit};
 
 /// The result of a merge that stops at a conflict.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,71 +29,67 @@ pub struct Marked {
 pub(crate) const MERGE_TREE: &str = "merge-tree --write-tree -z --name-only --no-messages";
 const MERGE_BY_LINES: &str = "git merge-file -q %A %O %B || exit 1";
 
-#[doc(hidden)]
-impl Repository {
-    /// Merges two commits from their real merge base.
-    pub fn merge_commits(&self, ours: Oid, theirs: Oid) -> Result<Merged> {
-        match self.merge_base(ours, theirs)? {
-            Some(base) if base == ours => Ok(Merged::Clean(self.tree_of(theirs)?)),
-            Some(base) if base == theirs => Ok(Merged::Clean(self.tree_of(ours)?)),
-            _ => run_merge(self.git_with_attributes(MERGE_TREE), ours, theirs),
+/// Merges two commits from their real merge base.
+pub fn commits(repository: &Repository, ours: Oid, theirs: Oid) -> Result<Merged> {
+    match repository.merge_base(ours, theirs)? {
+        Some(base) if base == ours => Ok(Merged::Clean(repository.tree_of(theirs)?)),
+        Some(base) if base == theirs => Ok(Merged::Clean(repository.tree_of(ours)?)),
+        _ => run_merge(repository.git_with_attributes(MERGE_TREE), ours, theirs),
+    }
+}
+
+/// Merges two trees from a chosen base tree.
+pub fn trees(repository: &Repository, base: Oid, ours: Oid, theirs: Oid) -> Result<Merged> {
+    trees_with(repository, repository.git_with_attributes(MERGE_TREE), base, ours, theirs)
+}
+
+/// Like [`trees`], for a side that is someone's uncommitted work: a file that they
+/// have added stays where they put it, even if its folder has been renamed.
+pub fn around_edits(repository: &Repository, base: Oid, edited: Oid, theirs: Oid) -> Result<Merged> {
+    let git = repository.git_with_attributes(MERGE_TREE).config("merge.directoryRenames=false");
+    // A custom driver may drop one side, and history has no copy of uncommitted work.
+    let drivers =
+        repository.config_keys().filter(|key| key.starts_with("merge.") && key.ends_with(".driver"));
+    let git = drivers.map(|key| format!("{key}={MERGE_BY_LINES}")).fold(git, Git::config);
+    trees_with(repository, git, base, edited, theirs)
+}
+
+fn trees_with(repository: &Repository, git: Git, base: Oid, ours: Oid, theirs: Oid) -> Result<Merged> {
+    if ours == base || ours == theirs {
+        return Ok(Merged::Clean(theirs));
+    }
+    if theirs == base {
+        return Ok(Merged::Clean(ours));
+    }
+    let (ours, theirs) = commit::wrap_in_commits(repository, &[[base, ours, theirs]])?[0];
+    run_merge(git, ours, theirs)
+}
+
+/// Many merges of trees, each given as base, ours and theirs, in one git process.
+pub fn many(repository: &Repository, merges: &[[Oid; 3]]) -> Result<Vec<Merged>> {
+    let pairs = commit::wrap_in_commits(repository, merges)?;
+    let input = pairs.iter().flat_map(|(ours, theirs)| format!("{ours} {theirs}\n").into_bytes()).collect();
+    let git = || repository.git_with_attributes(MERGE_TREE);
+    let output = if pairs.len() > 1 {
+        git().arg("--stdin").input(input).run().unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    let mut fields = output.split(|byte| *byte == 0);
+    // Each merge gives its status (1 if clean), its tree, its conflicting paths and an empty field.
+    let result = |&(ours, theirs): &(Oid, Oid)| match (fields.next(), fields.next().map(Oid::parse)) {
+        (Some(status), Some(Ok(tree))) => {
+            let paths: Vec<_> = fields.by_ref().take_while(|field| !field.is_empty()).map(to_path).collect();
+            Ok(if status == b"1" {
+                Merged::Clean(tree)
+            } else {
+                Merged::Conflict(real_paths(&paths, ours, theirs))
+            })
         }
-    }
-
-    /// Merges two trees from a chosen base tree.
-    pub fn merge_trees(&self, base: Oid, ours: Oid, theirs: Oid) -> Result<Merged> {
-        self.merge_trees_with(self.git_with_attributes(MERGE_TREE), base, ours, theirs)
-    }
-
-    /// Like [`Self::merge_trees`], for a side that is someone's uncommitted work: a file that they
-    /// have added stays where they put it, even if its folder has been renamed.
-    pub fn merge_around_edits(&self, base: Oid, edited: Oid, theirs: Oid) -> Result<Merged> {
-        let git = self.git_with_attributes(MERGE_TREE).config("merge.directoryRenames=false");
-        // A custom driver may drop one side, and history has no copy of uncommitted work.
-        let drivers = self.config_keys().filter(|key| key.starts_with("merge.") && key.ends_with(".driver"));
-        let git = drivers.map(|key| format!("{key}={MERGE_BY_LINES}")).fold(git, Git::config);
-        self.merge_trees_with(git, base, edited, theirs)
-    }
-
-    fn merge_trees_with(&self, git: Git, base: Oid, ours: Oid, theirs: Oid) -> Result<Merged> {
-        if ours == base || ours == theirs {
-            return Ok(Merged::Clean(theirs));
-        }
-        if theirs == base {
-            return Ok(Merged::Clean(ours));
-        }
-        let (ours, theirs) = self.wrap_in_commits(&[[base, ours, theirs]])?[0];
-        run_merge(git, ours, theirs)
-    }
-
-    /// Many merges of trees, each given as base, ours and theirs, in one git process.
-    pub fn merge_many(&self, merges: &[[Oid; 3]]) -> Result<Vec<Merged>> {
-        let pairs = self.wrap_in_commits(merges)?;
-        let input =
-            pairs.iter().flat_map(|(ours, theirs)| format!("{ours} {theirs}\n").into_bytes()).collect();
-        let git = || self.git_with_attributes(MERGE_TREE);
-        let output = if pairs.len() > 1 {
-            git().arg("--stdin").input(input).run().unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        let mut fields = output.split(|byte| *byte == 0);
-        // Each merge gives its status (1 if clean), its tree, its conflicting paths and an empty field.
-        let result = |&(ours, theirs): &(Oid, Oid)| match (fields.next(), fields.next().map(Oid::parse)) {
-            (Some(status), Some(Ok(tree))) => {
-                let paths: Vec<_> =
-                    fields.by_ref().take_while(|field| !field.is_empty()).map(to_path).collect();
-                Ok(if status == b"1" {
-                    Merged::Clean(tree)
-                } else {
-                    Merged::Conflict(real_paths(&paths, ours, theirs))
-                })
-            }
-            // `--stdin` needs git 2.39.
-            _ => run_merge(git(), ours, theirs),
-        };
-        pairs.iter().map(result).collect()
-    }
+        // `--stdin` needs git 2.39.
+        _ => run_merge(git(), ours, theirs),
+    };
+    pairs.iter().map(result).collect()
 }
 
 fn run_merge(git: Git, ours: Oid, theirs: Oid) -> Result<Merged> {

@@ -8,7 +8,7 @@ use strawpot_fs::{Context, lstat_within, remove_within, rename};
 use crate::command::to_records;
 use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT};
 use crate::index::{FolderMarks, Index, ScratchIndex, copy_index, install_index};
-use crate::{Checkout, Oid, Repository, Result};
+use crate::{Checkout, Oid, Repository, Result, agent_config, linked, ref_storage};
 
 /// The file that lists the paths which [`Observer::apply`] changed. If the agent reverts such a change,
 /// the path is as the strategy created it, and the strategy has no reason to report it as touched.
@@ -37,7 +37,7 @@ impl Observer {
     /// `untouched_git_dir` is copied, which saves reading every file later.
     pub fn start(&self, commit: Oid, untouched_git_dir: Option<&Path>) -> Result<()> {
         self.remove()?;
-        self.repository.make_git_dir(&self.git_dir, None, commit)?;
+        linked::make_git_dir(&self.repository, &self.git_dir, None, commit)?;
         let draft = self.git_dir.join("index.new");
         if let Some(source) = untouched_git_dir {
             let cone = source.join("info/sparse-checkout");
@@ -56,8 +56,9 @@ impl Observer {
             git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
         }
         let settings = self.git_dir.join(AGENT_CONFIG);
-        std::fs::write(&settings, self.repository.agent_settings(true)).doing("write", &settings)?;
-        self.repository.finish_git_dir(&self.git_dir, &[])?;
+        std::fs::write(&settings, agent_config::settings(&self.repository, true))
+            .doing("write", &settings)?;
+        linked::finish_git_dir(&self.repository, &self.git_dir, &[])?;
         rename(&draft, &self.git_dir.join("index"))?;
         crate::linked::sync_git_dir_path(&self.git_dir)
     }
@@ -69,14 +70,14 @@ impl Observer {
         const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
         let mut settings = std::env::var_os(SETTINGS).unwrap_or_default();
         settings.push(if settings.is_empty() { "" } else { " " });
-        settings.push(self.repository.include_in_worktrees(&self.git_dir.join(AGENT_CONFIG)));
+        settings.push(agent_config::include_in_worktrees(&self.repository, &self.git_dir.join(AGENT_CONFIG)));
         (SETTINGS.into(), settings)
     }
 
     /// Deletes the observer's git directory, if there is one. The environment's files stay.
     pub fn remove(&self) -> Result<()> {
         let strawpot_dir = self.repository.strawpot_dir();
-        self.repository.remove_refs_of(&self.git_dir)?;
+        ref_storage::remove_refs_of(&self.repository, &self.git_dir)?;
         remove_within(&strawpot_dir, &self.git_dir)?;
         let _ = std::fs::remove_dir(strawpot_dir);
         Ok(())

@@ -19,34 +19,32 @@ fn shared_mode(setting: &str, mode: u32, is_folder: bool) -> Option<u32> {
     Some(kept | granted | executable | setgid)
 }
 
-impl Repository {
-    /// Applies `core.sharedRepository` to `folder`, the files at its top and all folders below.
-    pub(crate) fn make_all_shared(&self, folder: &Path) {
-        if self.config("core.sharedrepository").is_some() {
-            let _ = strawpot_fs::walk(folder, |path, found| {
-                // A file with several links is a backup of one of the user's, whose mode must not change.
-                let is_ours = found.is_dir() || (path.parent() == Some(folder) && found.nlink() == 1);
-                self.make_shared(is_ours.then_some(path));
-                Ok(true)
-            });
-        }
+/// Applies `core.sharedRepository` to `folder`, the files at its top and all folders below.
+pub(crate) fn make_all_shared(repository: &Repository, folder: &Path) {
+    if repository.config("core.sharedrepository").is_some() {
+        let _ = strawpot_fs::walk(folder, |path, found| {
+            // A file with several links is a backup of one of the user's, whose mode must not change.
+            let is_ours = found.is_dir() || (path.parent() == Some(folder) && found.nlink() == 1);
+            make_shared(repository, is_ours.then_some(path));
+            Ok(true)
+        });
     }
+}
 
-    /// Applies `core.sharedRepository` to `paths`. Failures are ignored: they only happen for what another
-    /// user made, and has shared already.
-    pub(crate) fn make_shared(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
-        let Some(setting) = self.config("core.sharedrepository") else { return };
-        for path in paths {
-            if let Ok(found) = fs::symlink_metadata(&path)
-                && !found.is_symlink()
-                && let Some(mode) = shared_mode(
-                    &String::from_utf8_lossy(setting),
-                    found.permissions().mode() & 0o7777,
-                    found.is_dir(),
-                )
-            {
-                let _ = fs::set_permissions(&path, fs::Permissions::from_mode(mode));
-            }
+/// Applies `core.sharedRepository` to `paths`. Failures are ignored: they only happen for what another
+/// user made, and has shared already.
+pub(crate) fn make_shared(repository: &Repository, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+    let Some(setting) = repository.config("core.sharedrepository") else { return };
+    for path in paths {
+        if let Ok(found) = fs::symlink_metadata(&path)
+            && !found.is_symlink()
+            && let Some(mode) = shared_mode(
+                &String::from_utf8_lossy(setting),
+                found.permissions().mode() & 0o7777,
+                found.is_dir(),
+            )
+        {
+            let _ = fs::set_permissions(&path, fs::Permissions::from_mode(mode));
         }
     }
 }

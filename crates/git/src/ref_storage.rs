@@ -10,121 +10,117 @@ use bstr::ByteSlice;
 use strawpot_fs::{Context, changed_at, children, find_writer, remove_within, sync_all, sync_in_bulk};
 
 use crate::command::to_path;
-use crate::{Repository, Result};
+use crate::{Repository, Result, loose, permissions};
 
-impl Repository {
-    /// The refs' format, and their location if that is not the git directory.
-    fn ref_storage(&self) -> (&[u8], Option<&[u8]>) {
-        let value = self.config("extensions.refstorage").unwrap_or(b"files");
-        value.split_once_str("://").map_or((value, None), |(format, place)| (format, Some(place)))
-    }
+/// The refs' format, and their location if that is not the git directory.
+fn format_and_location(repository: &Repository) -> (&[u8], Option<&[u8]>) {
+    let value = repository.config("extensions.refstorage").unwrap_or(b"files");
+    value.split_once_str("://").map_or((value, None), |(format, place)| (format, Some(place)))
+}
 
-    /// Whether the refs are files in the git directory. gix opens any other kind without complaint, and
-    /// then finds no refs, so only git may be asked about those.
-    pub(crate) fn has_plain_refs(&self) -> bool {
-        self.ref_storage() == (b"files", None)
-    }
+/// Whether the refs are files in the git directory. gix opens any other kind without complaint, and
+/// then finds no refs, so only git may be asked about those.
+pub(crate) fn is_plain(repository: &Repository) -> bool {
+    format_and_location(repository) == (b"files", None)
+}
 
-    pub(crate) fn uses_reftable(&self) -> bool {
-        self.ref_storage().0 == b"reftable"
-    }
+pub(crate) fn is_reftable(repository: &Repository) -> bool {
+    format_and_location(repository).0 == b"reftable"
+}
 
-    /// The folder with the refs that all worktrees share.
-    #[doc(hidden)]
-    pub fn refs_dir(&self) -> PathBuf {
-        let common_dir = self.common_dir();
-        self.ref_storage().1.map_or_else(|| common_dir.to_owned(), |place| common_dir.join(to_path(place)))
-    }
+/// The folder with the refs that all worktrees share.
+pub fn refs_dir(repository: &Repository) -> PathBuf {
+    let common_dir = repository.common_dir();
+    format_and_location(repository)
+        .1
+        .map_or_else(|| common_dir.to_owned(), |place| common_dir.join(to_path(place)))
+}
 
-    /// The folder with the HEAD and the other refs that belong to `git_dir` alone.
-    pub(crate) fn refs_dir_of(&self, git_dir: &Path) -> PathBuf {
-        match (self.ref_storage().1, git_dir.file_name()) {
-            (Some(_), Some(name)) if git_dir != self.common_dir() => {
-                self.refs_dir().join("worktrees").join(name)
-            }
-            (Some(_), _) => self.refs_dir(),
-            (None, _) => git_dir.to_owned(),
+/// The folder with the HEAD and the other refs that belong to `git_dir` alone.
+pub(crate) fn refs_dir_of(repository: &Repository, git_dir: &Path) -> PathBuf {
+    match (format_and_location(repository).1, git_dir.file_name()) {
+        (Some(_), Some(name)) if git_dir != repository.common_dir() => {
+            refs_dir(repository).join("worktrees").join(name)
         }
+        (Some(_), _) => refs_dir(repository),
+        (None, _) => git_dir.to_owned(),
     }
+}
 
-    /// Removes the refs of a git directory of ours, where they do not lie in it.
-    pub(crate) fn remove_refs_of(&self, git_dir: &Path) -> Result<()> {
-        let folder = self.refs_dir_of(git_dir);
-        if folder != git_dir {
-            remove_within(&self.refs_dir(), &folder)?;
-            let _ = folder.parent().map(fs::remove_dir);
-        }
-        Ok(())
+/// Removes the refs of a git directory of ours, where they do not lie in it.
+pub(crate) fn remove_refs_of(repository: &Repository, git_dir: &Path) -> Result<()> {
+    let folder = refs_dir_of(repository, git_dir);
+    if folder != git_dir {
+        remove_within(&refs_dir(repository), &folder)?;
+        let _ = folder.parent().map(fs::remove_dir);
     }
+    Ok(())
+}
 
-    /// git syncs a reftable before it has written its end, without which no ref in it can be read.
-    pub(crate) fn sync_reftables(&self, git_dirs: &[PathBuf]) -> Result<()> {
-        let folders = git_dirs.iter().map(|git_dir| self.refs_dir_of(git_dir).join("reftable"));
-        let mut paths = Vec::new();
-        for folder in folders.filter(|_| self.uses_reftable()) {
-            paths.extend(children(&folder)?);
-            paths.push(folder);
-        }
-        Ok(sync_in_bulk(&self.refs_dir(), &paths)?)
+/// git syncs a reftable before it has written its end, without which no ref in it can be read.
+pub(crate) fn sync_reftables(repository: &Repository, git_dirs: &[PathBuf]) -> Result<()> {
+    let folders = git_dirs.iter().map(|git_dir| refs_dir_of(repository, git_dir).join("reftable"));
+    let mut paths = Vec::new();
+    for folder in folders.filter(|_| is_reftable(repository)) {
+        paths.extend(children(&folder)?);
+        paths.push(folder);
     }
+    Ok(sync_in_bulk(&refs_dir(repository), &paths)?)
+}
 
-    fn sync_all_reftables(&self) -> Result<()> {
-        let linked = children(&self.common_dir().join("worktrees"))?;
-        self.sync_reftables(&[linked, vec![self.common_dir().to_owned()]].concat())
-    }
+fn sync_all_reftables(repository: &Repository) -> Result<()> {
+    let linked = children(&repository.common_dir().join("worktrees"))?;
+    sync_reftables(repository, &[linked, vec![repository.common_dir().to_owned()]].concat())
+}
 
-    /// Syncs the objects and reftables that someone else's git has written in a session.
-    #[doc(hidden)]
-    pub fn sync_commits(&self) -> Result<()> {
-        self.sync_objects()?;
-        self.sync_all_reftables()
-    }
+/// Syncs the objects and reftables that someone else's git has written in a session.
+pub fn sync_commits(repository: &Repository) -> Result<()> {
+    loose::sync_objects(repository)?;
+    sync_all_reftables(repository)
+}
 
-    /// git syncs a ref's new value, but not the rename that puts it in force.
-    pub(crate) fn sync_refs<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
-        if self.uses_reftable() {
-            return self.sync_all_reftables();
-        }
-        let top = self.refs_dir();
-        let folder_of = |name: &str| top.join(name).parent().unwrap_or(&top).to_owned();
-        let mut folders = Vec::from_iter(names.map(folder_of).collect::<BTreeSet<_>>());
-        folders.retain(|folder| folder.is_dir());
-        match sync_all(&folders) {
-            // git removes a folder with its last ref.
-            Err(error) if error.is_absence() => Ok(()),
-            synced => Ok(synced?),
-        }
+/// git syncs a ref's new value, but not the rename that puts it in force.
+pub(crate) fn sync_refs<'a>(repository: &Repository, names: impl Iterator<Item = &'a str>) -> Result<()> {
+    if is_reftable(repository) {
+        return sync_all_reftables(repository);
     }
+    let top = refs_dir(repository);
+    let folder_of = |name: &str| top.join(name).parent().unwrap_or(&top).to_owned();
+    let mut folders = Vec::from_iter(names.map(folder_of).collect::<BTreeSet<_>>());
+    folders.retain(|folder| folder.is_dir());
+    match sync_all(&folders) {
+        // git removes a folder with its last ref.
+        Err(error) if error.is_absence() => Ok(()),
+        synced => Ok(synced?),
+    }
+}
 
-    /// Clears the locks that a killed git left on a ref, or below it. Only for refs that no one else writes.
-    #[doc(hidden)]
-    pub fn clear_ref_locks(&self, name: &str) -> Result<()> {
-        let top = self.refs_dir();
-        let path = self.refs_dir().join(name);
-        // All refs share a reftable's lock. A live git has it open, which only Linux can tell.
-        let shared = cfg!(target_os = "linux").then(|| top.join("reftable/tables.list.lock"));
-        clear_stale_locks(
-            &top,
-            locks_in(&path)?.into_iter().chain([path.with_added_extension("lock")]).chain(shared),
-        )
-    }
+/// Clears the locks that a killed git left on a ref, or below it. Only for refs that no one else writes.
+pub fn clear_ref_locks(repository: &Repository, name: &str) -> Result<()> {
+    let top = refs_dir(repository);
+    let path = refs_dir(repository).join(name);
+    // All refs share a reftable's lock. A live git has it open, which only Linux can tell.
+    let shared = cfg!(target_os = "linux").then(|| top.join("reftable/tables.list.lock"));
+    clear_stale_locks(
+        &top,
+        locks_in(&path)?.into_iter().chain([path.with_added_extension("lock")]).chain(shared),
+    )
+}
 
-    /// Clears the locks that cover all refs. Only for when the machine has stopped while we were at work.
-    #[doc(hidden)]
-    pub fn clear_shared_locks(&self) -> Result<()> {
-        let top = self.refs_dir();
-        let packed = ["packed-refs.lock", "packed-refs.new"].map(|name| top.join(name));
-        clear_stale_locks(&top, locks_in(&top.join("reftable"))?.into_iter().chain(packed))
-    }
+/// Clears the locks that cover all refs. Only for when the machine has stopped while we were at work.
+pub fn clear_shared_locks(repository: &Repository) -> Result<()> {
+    let top = refs_dir(repository);
+    let packed = ["packed-refs.lock", "packed-refs.new"].map(|name| top.join(name));
+    clear_stale_locks(&top, locks_in(&top.join("reftable"))?.into_iter().chain(packed))
+}
 
-    /// The folder for a new git directory's own refs, made ready for git.
-    pub(crate) fn make_refs_dir(&self, git_dir: &Path) -> Result<PathBuf> {
-        let folder = self.refs_dir_of(git_dir);
-        let innermost = folder.join(if self.uses_reftable() { "reftable" } else { "" });
-        fs::create_dir_all(&innermost).doing("create", &innermost)?;
-        self.make_shared([folder.parent().unwrap_or(&folder), &folder, &innermost]);
-        Ok(folder)
-    }
+/// The folder for a new git directory's own refs, made ready for git.
+pub(crate) fn make_refs_dir(repository: &Repository, git_dir: &Path) -> Result<PathBuf> {
+    let folder = refs_dir_of(repository, git_dir);
+    let innermost = folder.join(if is_reftable(repository) { "reftable" } else { "" });
+    fs::create_dir_all(&innermost).doing("create", &innermost)?;
+    permissions::make_shared(repository, [folder.parent().unwrap_or(&folder), &folder, &innermost]);
+    Ok(folder)
 }
 
 pub(crate) fn locks_in(folder: &Path) -> Result<Vec<PathBuf>> {

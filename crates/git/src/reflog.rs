@@ -5,7 +5,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use strawpot_fs::read_if_exists;
 
-use crate::{Oid, Repository, Result, branch_ref};
+use crate::{Oid, Repository, Result, branch_ref, ref_storage};
 
 /// How a reflog's message begins when git has made a new commit.
 const COMMIT_PREFIXES: &[&str] = &["commit", "cherry-pick", "revert", "am:", "strawpot: land"];
@@ -55,34 +55,25 @@ impl Reflog {
     }
 }
 
-impl Repository {
-    /// Empty for a ref that has no reflog, or does not exist. `git_dir` tells whose HEAD is meant.
-    pub(crate) fn reflog(&self, git_dir: &Path, name: &str) -> Result<Reflog> {
-        if self.has_plain_refs() {
-            return Ok(Reflog::from_file(
-                &read_if_exists(&git_dir.join("logs").join(name))?.unwrap_or_default(),
-            ));
-        }
-        // The command is split at spaces, which no ref's name can hold.
-        let command =
-            format!("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs {name} --");
-        let listing = self.query_git_dir(git_dir, &command)?.unwrap_or_default();
-        let entries = listing.lines().rev().filter_map(|line| line.split_once_str("\t"));
-        entries
-            .map(|(id, message)| Ok((Oid::parse(id)?, message.to_vec())))
-            .collect::<Result<_>>()
-            .map(Reflog)
+/// Empty for a ref that has no reflog, or does not exist. `git_dir` tells whose HEAD is meant.
+pub(crate) fn read(repository: &Repository, git_dir: &Path, name: &str) -> Result<Reflog> {
+    if ref_storage::is_plain(repository) {
+        return Ok(Reflog::from_file(&read_if_exists(&git_dir.join("logs").join(name))?.unwrap_or_default()));
     }
+    // The command is split at spaces, which no ref's name can hold.
+    let command =
+        format!("log --walk-reflogs --ignore-missing --no-show-signature --format=%H%x09%gs {name} --");
+    let listing = repository.query_git_dir(git_dir, &command)?.unwrap_or_default();
+    let entries = listing.lines().rev().filter_map(|line| line.split_once_str("\t"));
+    entries.map(|(id, message)| Ok((Oid::parse(id)?, message.to_vec()))).collect::<Result<_>>().map(Reflog)
+}
 
-    /// The commits that the ref has been at, oldest first, as far as git remembers. Some may be gone.
-    #[doc(hidden)]
-    pub fn former_values(&self, name: &str) -> Result<Vec<Oid>> {
-        Ok(self.reflog(self.common_dir(), name)?.values().collect())
-    }
+/// The commits that the ref has been at, oldest first, as far as git remembers. Some may be gone.
+pub fn former_values(repository: &Repository, name: &str) -> Result<Vec<Oid>> {
+    Ok(read(repository, repository.common_dir(), name)?.values().collect())
+}
 
-    /// The commits that were made on `branch`, in whichever checkout.
-    #[doc(hidden)]
-    pub fn made_on(&self, branch: &str) -> Result<Vec<Oid>> {
-        Ok(self.reflog(self.common_dir(), &branch_ref(branch))?.made_here().collect())
-    }
+/// The commits that were made on `branch`, in whichever checkout.
+pub fn made_on(repository: &Repository, branch: &str) -> Result<Vec<Oid>> {
+    Ok(read(repository, repository.common_dir(), &branch_ref(branch))?.made_here().collect())
 }

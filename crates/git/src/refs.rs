@@ -1,14 +1,15 @@
 //! Reading refs, and moving them only from their expected value.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use strawpot_fs::kill_point;
+use strawpot_fs::{kill_point, read_if_exists};
 
 use crate::command::{Git, Running};
-use crate::{Checkout, Error, Oid, Repository, Result};
+use crate::{Checkout, Error, Oid, Repository, Result, loose, ref_storage};
 
 /// How long another process may hold one of git's locks before we give up.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -75,7 +76,7 @@ impl PreparedRefs {
     pub(crate) fn commit(mut self) -> Result<()> {
         kill_point("commit-refs");
         self.finish(b"commit\0")?;
-        self.repository.sync_refs(self.names.iter().map(String::as_str))
+        ref_storage::sync_refs(&self.repository, self.names.iter().map(String::as_str))
     }
 
     fn finish(&mut self, final_input: &[u8]) -> Result<()> {
@@ -97,7 +98,7 @@ impl Drop for PreparedRefs {
 impl Repository {
     /// The object that a full ref name points at.
     pub fn read_ref(&self, name: &str) -> Result<Option<Oid>> {
-        if !self.has_plain_refs() {
+        if !ref_storage::is_plain(self) {
             let found = self.git("rev-parse --quiet --verify --end-of-options").arg(name).run_optional()?;
             return found.map(|hex| Oid::parse(&hex)).transpose();
         }
@@ -118,6 +119,40 @@ impl Repository {
     /// The commit that a local branch is at; `None` if there is no such branch, or the name is invalid.
     pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
         if is_valid_branch_name(branch) { self.read_ref(&branch_ref(branch)) } else { Ok(None) }
+    }
+
+    /// The branch that HEAD names in `git_dir`; `None` if it is detached.
+    pub fn head_branch(&self, git_dir: &Path) -> Result<Option<String>> {
+        let target = if !ref_storage::is_plain(self) {
+            self.query_git_dir(git_dir, "symbolic-ref --quiet HEAD")?
+        } else {
+            read_if_exists(&git_dir.join("HEAD"))?
+                .and_then(|head| head.strip_prefix(b"ref:").map(<[u8]>::to_vec))
+        };
+        let branch = target.as_ref().and_then(|target| target.trim_ascii().strip_prefix(b"refs/heads/"));
+        Ok(branch.map(|branch| branch.to_str_lossy().into_owned()))
+    }
+
+    /// The commit that HEAD is at in `git_dir`; `None` on a branch with no commit yet.
+    pub fn head_commit(&self, git_dir: &Path) -> Result<Option<Oid>> {
+        if !ref_storage::is_plain(self) {
+            return self
+                .query_git_dir(git_dir, "rev-parse --quiet --verify HEAD")?
+                .map(|id| Oid::parse(&id))
+                .transpose();
+        }
+        match self.head_branch(git_dir)? {
+            Some(branch) => self.branch_tip(&branch),
+            None => Ok(read_if_exists(&git_dir.join("HEAD"))?.and_then(|head| Oid::parse(&head).ok())),
+        }
+    }
+
+    /// Asks git about the refs that belong to `git_dir` alone. A worktree that has just gone has none.
+    pub(crate) fn query_git_dir(&self, git_dir: &Path, command: &str) -> Result<Option<Vec<u8>>> {
+        match self.git(command).env("GIT_DIR", git_dir).run_optional() {
+            Err(_) if !git_dir.join("HEAD").exists() => Ok(None),
+            answer => answer,
+        }
     }
 
     /// All refs whose name starts with `prefix`, which ends at a slash.
@@ -159,7 +194,7 @@ impl Repository {
         reason: &str,
     ) -> Result<PreparedRefs> {
         if updates.iter().any(|update| update.new.is_some()) {
-            self.sync_objects()?;
+            loose::sync_objects(self)?;
         }
         let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
@@ -206,7 +241,7 @@ impl Repository {
         let git = checkout.map_or_else(|| self.git(subcommand), |checkout| checkout.git(subcommand));
         // The caller may run other git commands while this one holds the locks, so a permit could deadlock.
         let mut git = git.arg(reason).without_permit();
-        if self.uses_reftable() {
+        if ref_storage::is_reftable(self) {
             // All writers share one lock, for which git would wait only a tenth of a second.
             git = git.config(format!("reftable.lockTimeout={}", LOCK_TIMEOUT.as_millis()));
         }

@@ -8,94 +8,94 @@ use crate::{Error, Oid, Repository, Result, branch_ref};
 
 const USUAL_DEFAULT_BRANCHES: [&str; 2] = ["main", "master"];
 
-#[doc(hidden)]
-impl Repository {
-    fn remotes(&self) -> impl Iterator<Item = &str> {
-        self.config_keys().filter_map(|key| key.strip_prefix("remote.")?.strip_suffix(".url"))
-    }
+fn names(repository: &Repository) -> impl Iterator<Item = &str> {
+    repository.config_keys().filter_map(|key| key.strip_prefix("remote.")?.strip_suffix(".url"))
+}
 
-    /// `origin`, or else the first remote there is.
-    pub fn default_remote(&self) -> Option<String> {
-        self.remotes().find(|name| *name == "origin").or_else(|| self.remotes().next()).map(str::to_owned)
-    }
+/// `origin`, or else the first remote there is.
+pub fn default(repository: &Repository) -> Option<String> {
+    names(repository).find(|name| *name == "origin").or_else(|| names(repository).next()).map(str::to_owned)
+}
 
-    /// Where `git push` would send work that is meant for `branch`.
-    pub fn push_remote(&self, branch: &str) -> Option<String> {
-        let keys = [
-            format!("branch.{branch}.pushremote"),
-            "remote.pushdefault".to_owned(),
-            format!("branch.{branch}.remote"),
-        ];
-        let configured =
-            keys.iter().filter_map(|key| self.config(key)?.to_str().ok()).find(|name| *name != ".");
-        configured.map(str::to_owned).or_else(|| self.default_remote())
-    }
+/// Where `git push` would send work that is meant for `branch`.
+pub fn for_pushing(repository: &Repository, branch: &str) -> Option<String> {
+    let keys = [
+        format!("branch.{branch}.pushremote"),
+        "remote.pushdefault".to_owned(),
+        format!("branch.{branch}.remote"),
+    ];
+    let configured =
+        keys.iter().filter_map(|key| repository.config(key)?.to_str().ok()).find(|name| *name != ".");
+    configured.map(str::to_owned).or_else(|| default(repository))
+}
 
-    /// Pushes without forcing, and without writing an upstream to the config.
-    pub fn push(&self, remote: &str, commit: Oid, branch: &str) -> Result<()> {
-        let git = self.git("push --quiet --no-follow-tags --").with_hooks().may_prompt();
-        git.arg(remote).arg(format!("{commit}:{}", branch_ref(branch))).run().map(drop)
-    }
+/// Pushes without forcing, and without writing an upstream to the config.
+pub fn push(repository: &Repository, remote: &str, commit: Oid, branch: &str) -> Result<()> {
+    let git = repository.git("push --quiet --no-follow-tags --").with_hooks().may_prompt();
+    git.arg(remote).arg(format!("{commit}:{}", branch_ref(branch))).run().map(drop)
+}
 
-    /// The remote that the user's work is based on. The `current` branch's own remote is often a fork,
-    /// so it counts last, unless the branch tracks one of another name.
-    pub fn followed_remote(&self, current: Option<&str>) -> Option<String> {
-        let remote_of = |branch: &str| self.config(&format!("branch.{branch}.remote"))?.to_str().ok();
-        let follows_another = |branch: &&str| {
-            self.config(&format!("branch.{branch}.merge"))
-                .is_some_and(|merge| merge != branch_ref(branch).as_bytes())
-        };
-        let branches =
-            current.filter(follows_another).into_iter().chain(USUAL_DEFAULT_BRANCHES).chain(current);
-        let mut names = branches
-            .filter_map(remote_of)
-            .chain(self.config("checkout.defaultremote").and_then(|name| name.to_str().ok()));
-        names
-            .find(|name| self.remotes().any(|remote| remote == *name))
-            .map(str::to_owned)
-            .or_else(|| self.default_remote())
-    }
+/// The remote that the user's work is based on. The `current` branch's own remote is often a fork,
+/// so it counts last, unless the branch tracks one of another name.
+pub fn followed(repository: &Repository, current: Option<&str>) -> Option<String> {
+    let remote_of = |branch: &str| repository.config(&format!("branch.{branch}.remote"))?.to_str().ok();
+    let follows_another = |branch: &&str| {
+        repository
+            .config(&format!("branch.{branch}.merge"))
+            .is_some_and(|merge| merge != branch_ref(branch).as_bytes())
+    };
+    let branches = current.filter(follows_another).into_iter().chain(USUAL_DEFAULT_BRANCHES).chain(current);
+    let mut candidates = branches
+        .filter_map(remote_of)
+        .chain(repository.config("checkout.defaultremote").and_then(|name| name.to_str().ok()));
+    candidates
+        .find(|name| names(repository).any(|remote| remote == *name))
+        .map(str::to_owned)
+        .or_else(|| default(repository))
+}
 
-    /// The branch that `remote`'s HEAD names, as last seen, else `main` or `master` if it has one.
-    pub fn remote_default_branch(&self, remote: &str) -> Result<Option<String>> {
-        let prefix = format!("refs/remotes/{remote}/");
-        let head =
-            self.git("symbolic-ref --quiet").arg(format!("{prefix}HEAD")).run_optional()?.unwrap_or_default();
-        let head = head.trim_ascii().to_str_lossy();
-        for branch in head.strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULT_BRANCHES) {
-            if self.read_ref(&format!("{prefix}{branch}"))?.is_some() {
-                return Ok(Some(branch.to_owned()));
-            }
+/// The branch that `remote`'s HEAD names, as last seen, else `main` or `master` if it has one.
+pub fn default_branch(repository: &Repository, remote: &str) -> Result<Option<String>> {
+    let prefix = format!("refs/remotes/{remote}/");
+    let head = repository
+        .git("symbolic-ref --quiet")
+        .arg(format!("{prefix}HEAD"))
+        .run_optional()?
+        .unwrap_or_default();
+    let head = head.trim_ascii().to_str_lossy();
+    for branch in head.strip_prefix(&prefix).into_iter().chain(USUAL_DEFAULT_BRANCHES) {
+        if repository.read_ref(&format!("{prefix}{branch}"))?.is_some() {
+            return Ok(Some(branch.to_owned()));
         }
-        Ok(None)
     }
+    Ok(None)
+}
 
-    /// Updates the remote-tracking branches, and returns the remote's default branch if the remote names
-    /// one. Each step is given up after `limit`.
-    pub fn fetch(&self, remote: &str, limit: Duration) -> Result<Option<String>> {
-        let heads = self.git("ls-remote --symref --").arg(remote).arg("HEAD").run_fetch_step(limit)?;
-        let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
-        let branch = values.next().and_then(|value| value.strip_prefix(b"ref: refs/heads/")?.to_str().ok());
-        let fetched = self.fetch_refs(remote, None, limit);
-        let Some((branch, tip)) = branch.zip(values.next().map(Oid::parse).transpose()?) else {
-            return fetched.map(|()| None);
-        };
-        // A single-branch clone fetches no other branch by itself, and fails once its own is gone.
-        let tracking = format!("refs/remotes/{remote}/{branch}");
-        if self.read_ref(&tracking)? != Some(tip) {
-            self.fetch_refs(remote, Some(&format!("+{}:{tracking}", branch_ref(branch))), limit)?;
-        }
-        Ok(Some(branch.to_owned()))
+/// Updates the remote-tracking branches, and returns the remote's default branch if the remote names
+/// one. Each step is given up after `limit`.
+pub fn fetch(repository: &Repository, remote: &str, limit: Duration) -> Result<Option<String>> {
+    let heads = repository.git("ls-remote --symref --").arg(remote).arg("HEAD").run_fetch_step(limit)?;
+    let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
+    let branch = values.next().and_then(|value| value.strip_prefix(b"ref: refs/heads/")?.to_str().ok());
+    let fetched = fetch_refs(repository, remote, None, limit);
+    let Some((branch, tip)) = branch.zip(values.next().map(Oid::parse).transpose()?) else {
+        return fetched.map(|()| None);
+    };
+    // A single-branch clone fetches no other branch by itself, and fails once its own is gone.
+    let tracking = format!("refs/remotes/{remote}/{branch}");
+    if repository.read_ref(&tracking)? != Some(tip) {
+        fetch_refs(repository, remote, Some(&format!("+{}:{tracking}", branch_ref(branch))), limit)?;
     }
+    Ok(Some(branch.to_owned()))
+}
 
-    fn fetch_refs(&self, remote: &str, refspec: Option<&str>, limit: Duration) -> Result<()> {
-        let options =
-            "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
-        let fetch = || self.git(options).arg(remote).args(refspec).run_fetch_step(limit).map(drop);
-        match fetch() {
-            // Another fetch, such as an editor's, has moved the same branch.
-            Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => fetch(),
-            fetched => fetched,
-        }
+fn fetch_refs(repository: &Repository, remote: &str, refspec: Option<&str>, limit: Duration) -> Result<()> {
+    let options =
+        "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
+    let fetch = || repository.git(options).arg(remote).args(refspec).run_fetch_step(limit).map(drop);
+    match fetch() {
+        // Another fetch, such as an editor's, has moved the same branch.
+        Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => fetch(),
+        fetched => fetched,
     }
 }

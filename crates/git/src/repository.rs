@@ -9,7 +9,7 @@ use strawpot_fs::{Context, read_if_exists};
 
 use crate::command::{Git, line_to_path, require_recent_git, to_path};
 use crate::config::{Config, entries_of};
-use crate::{Change, Checkout, Error, Oid, Result};
+use crate::{Change, Checkout, Error, Oid, Operation, Result, checkout, objects};
 
 /// A repository, as seen from the folder it was found in. Cheap to clone.
 #[derive(Clone)]
@@ -132,6 +132,31 @@ impl Repository {
         self.0.here.as_ref()
     }
 
+    /// The main checkout and every linked one, whether or not its folder is there.
+    pub fn checkouts(&self) -> Result<Vec<Checkout>> {
+        checkout::all_where(self, |_| Ok(true))
+    }
+
+    /// The checkouts that are on `branch`, or will return to it after a rebase or bisect.
+    pub fn checkouts_of(&self, branch: &str) -> Result<Vec<Checkout>> {
+        checkout::on_branch(self, branch)
+    }
+
+    /// What the checkout with this `git_dir` is in the middle of, if anything.
+    pub fn paused_operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
+        checkout::paused_operation(self, git_dir)
+    }
+
+    /// The folders that hold the repository's objects: its own, and those that it borrows from.
+    pub fn object_dirs(&self) -> Result<Vec<PathBuf>> {
+        objects::dirs(self)
+    }
+
+    /// strawpot's folder in the git directory. It exists only while something is in it.
+    pub(crate) fn strawpot_dir(&self) -> PathBuf {
+        self.common_dir().join("strawpot")
+    }
+
     /// A config value. Section and key are lower case.
     pub(crate) fn config(&self, key: &str) -> Option<&[u8]> {
         self.0.config.values.get(key).map(Vec::as_slice)
@@ -185,6 +210,12 @@ impl Repository {
     /// Whether the disk's executable bits count.
     pub(crate) fn trusts_modes(&self) -> bool {
         self.config("core.filemode").is_none_or(is_true)
+    }
+
+    /// Names a file, outside the repository, that records when objects were last synced, to save work.
+    #[doc(hidden)]
+    pub fn note_syncs_in(&self, file: PathBuf) {
+        let _ = self.sync_note().set(file);
     }
 
     pub(crate) fn sync_note(&self) -> &OnceLock<PathBuf> {

@@ -12,7 +12,7 @@ use crate::command::{records, to_path};
 use crate::index::{FolderMarks, Index, Scan, ScratchIndex, install_index};
 use crate::observer::APPLIED;
 use crate::submodule::SubmoduleState;
-use crate::{Entry, EntryKind, Observer, Oid, Repository, Result};
+use crate::{Entry, EntryKind, Observer, Oid, Repository, Result, attributes, case, status, submodule};
 
 /// git tries every pathspec on every file, so past this many a full scan is quicker.
 const MAX_PATHSPECS: usize = 500;
@@ -52,13 +52,8 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// For each of `paths`, whether the environment's attributes send it through one of `filters`.
-    pub fn are_filtered(
-        &self,
-        repository: &Repository,
-        paths: &[&Path],
-        filters: &[&str],
-    ) -> Result<Vec<bool>> {
-        repository.are_filtered(self.index.checkout(), paths, filters)
+    pub fn are_filtered(&self, paths: &[&Path], filters: &[&str]) -> Result<Vec<bool>> {
+        attributes::are_filtered(self.index.checkout(), paths, filters)
     }
 
     /// Gives `paths` these entries in the tree, whatever is on disk.
@@ -186,8 +181,11 @@ impl Observer {
         let repository = &self.repository;
         let original = &*index.original;
         // A rename that changes only case leaves the old name on disk too.
-        let mut old_names =
-            repository.same_on_disk(files_only_in(original, tracked), files_only_in(tracked, original));
+        let mut old_names = case::same_on_disk(
+            repository,
+            files_only_in(original, tracked),
+            files_only_in(tracked, original),
+        );
         if !old_names.is_empty() && is_case_sensitive(index.work_tree()) {
             old_names.clear();
         }
@@ -258,7 +256,7 @@ impl Observer {
         let checkout = self.checkout(work_tree);
         let first_tree = checkout.git("rev-parse HEAD^{tree}").run_oid()?;
         let mut forgotten = Vec::new();
-        for path in repository.ignored_among(&checkout, &candidates)? {
+        for path in status::ignored_among(&checkout, &candidates)? {
             // A file that arrived as an uncommitted change was never in the agent's index to begin with.
             if repository.entry_at(head_tree, &path)?.or(repository.entry_at(first_tree, &path)?).is_some() {
                 forgotten.push(path);
@@ -313,7 +311,8 @@ impl Observer {
                     .get(&path)
                     .filter(|entry| entry.kind == EntryKind::Submodule)
                     .map(|entry| entry.id);
-                let state = self.repository.inspect_submodule(
+                let state = submodule::inspect(
+                    &self.repository,
                     request.work_tree,
                     &path,
                     checked_out,

@@ -63,120 +63,113 @@ impl ScratchIndex {
     }
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// How many paths are staged, modified or untracked. An untracked folder counts once.
-    pub fn count_uncommitted(&self, checkout: &Checkout) -> Result<usize> {
-        Ok(uncommitted(checkout, &[])?.len())
-    }
+/// How many paths are staged, modified or untracked. An untracked folder counts once.
+pub fn count_uncommitted(checkout: &Checkout) -> Result<usize> {
+    Ok(uncommitted(checkout, &[])?.len())
+}
 
-    /// A tree of the checkout's files as they are now, and the paths that it could not hold.
-    /// Paths that are not `wanted` stay as the tree `committed` has them.
-    pub fn working_tree(
-        &self,
-        checkout: &Checkout,
-        committed: Oid,
-        wanted: &dyn Fn(&Path) -> bool,
-        scratch: &Path,
-    ) -> Result<(Oid, Vec<PathBuf>)> {
-        let index = ScratchIndex::copy(self, checkout, scratch)?;
-        let status = index.status()?;
-        let unreadable = index.stage_from_disk(status.changed.into_iter().filter(|path| wanted(path)))?;
-        let mut tree = index.write_tree()?;
-        let mut unwanted = self.diff_trees(committed, tree)?;
-        unwanted.retain(|change| !wanted(&change.path));
-        if !unwanted.is_empty() {
-            index.set(unwanted.iter().map(|change| (change.path.as_path(), change.before)))?;
-            tree = index.write_tree()?;
-        }
-        let submodules: Vec<_> = index.original.submodules().map(|(path, _)| path).collect();
-        let changed_submodules =
-            if submodules.is_empty() { submodules } else { uncommitted(checkout, &submodules)? };
-        Ok((tree, [unreadable, status.unreadable, status.repositories, changed_submodules].concat()))
+/// A tree of the checkout's files as they are now, and the paths that it could not hold.
+/// Paths that are not `wanted` stay as the tree `committed` has them.
+pub fn working_tree(
+    repository: &Repository,
+    checkout: &Checkout,
+    committed: Oid,
+    wanted: &dyn Fn(&Path) -> bool,
+    scratch: &Path,
+) -> Result<(Oid, Vec<PathBuf>)> {
+    let index = ScratchIndex::copy(repository, checkout, scratch)?;
+    let status = index.status()?;
+    let unreadable = index.stage_from_disk(status.changed.into_iter().filter(|path| wanted(path)))?;
+    let mut tree = index.write_tree()?;
+    let mut unwanted = repository.diff_trees(committed, tree)?;
+    unwanted.retain(|change| !wanted(&change.path));
+    if !unwanted.is_empty() {
+        index.set(unwanted.iter().map(|change| (change.path.as_path(), change.before)))?;
+        tree = index.write_tree()?;
     }
+    let submodules: Vec<_> = index.original.submodules().map(|(path, _)| path).collect();
+    let changed_submodules =
+        if submodules.is_empty() { submodules } else { uncommitted(checkout, &submodules)? };
+    Ok((tree, [unreadable, status.unreadable, status.repositories, changed_submodules].concat()))
+}
 
-    /// The files with edits that skip-worktree or assume-unchanged has kept out of `working_tree`.
-    pub fn hidden_edits(
-        &self,
-        checkout: &Checkout,
-        working_tree: Oid,
-        scratch: &Path,
-    ) -> Result<Vec<PathBuf>> {
-        let mut flagged: Vec<_> =
-            Index::read(self, &checkout.git_dir.join("index"))?.hidden_from_status().collect();
-        // Outside a sparse cone there are many, and none is on disk.
-        flagged.retain(|(path, entry)| entry.kind.is_regular() && checkout.work_tree.join(path).is_file());
-        flagged.retain(|(path, entry)| {
-            self.entry_at(working_tree, path).is_ok_and(|found| found == Some(*entry))
-        });
-        if flagged.is_empty() {
-            return Ok(Vec::new());
-        }
-        let index = ScratchIndex::copy(self, checkout, scratch)?;
-        index.set(flagged.iter().map(|(path, entry)| (path.as_path(), Some(*entry))))?;
-        let flagged: BTreeSet<_> = flagged.into_iter().map(|(path, _)| path).collect();
-        Ok(index.status()?.changed.into_iter().filter(|path| flagged.contains(path)).collect())
+/// The files with edits that skip-worktree or assume-unchanged has kept out of `working_tree`.
+pub fn hidden_edits(
+    repository: &Repository,
+    checkout: &Checkout,
+    working_tree: Oid,
+    scratch: &Path,
+) -> Result<Vec<PathBuf>> {
+    let mut flagged: Vec<_> =
+        Index::read(repository, &checkout.git_dir.join("index"))?.hidden_from_status().collect();
+    // Outside a sparse cone there are many, and none is on disk.
+    flagged.retain(|(path, entry)| entry.kind.is_regular() && checkout.work_tree.join(path).is_file());
+    flagged.retain(|(path, entry)| {
+        repository.entry_at(working_tree, path).is_ok_and(|found| found == Some(*entry))
+    });
+    if flagged.is_empty() {
+        return Ok(Vec::new());
     }
+    let index = ScratchIndex::copy(repository, checkout, scratch)?;
+    index.set(flagged.iter().map(|(path, entry)| (path.as_path(), Some(*entry))))?;
+    let flagged: BTreeSet<_> = flagged.into_iter().map(|(path, _)| path).collect();
+    Ok(index.status()?.changed.into_iter().filter(|path| flagged.contains(path)).collect())
+}
 
-    /// Whether the checkout's index has `path`, or a link or submodule that leads to it.
-    pub fn tracks(&self, checkout: &Checkout, path: &Path) -> Result<bool> {
-        let Some(top) = path.iter().next() else { return Ok(false) };
-        let mut pathspec = std::ffi::OsString::from(":(icase,literal)");
-        pathspec.push(top);
-        let listing = checkout.git("ls-files -z --").arg(pathspec).run()?;
-        Ok(records(&listing).any(|tracked| {
-            path.ancestors().any(|part| part.as_os_str().as_bytes().eq_ignore_ascii_case(tracked))
-        }))
-    }
+/// Whether the checkout's index has `path`, or a link or submodule that leads to it.
+pub fn tracks(checkout: &Checkout, path: &Path) -> Result<bool> {
+    let Some(top) = path.iter().next() else { return Ok(false) };
+    let mut pathspec = std::ffi::OsString::from(":(icase,literal)");
+    pathspec.push(top);
+    let listing = checkout.git("ls-files -z --").arg(pathspec).run()?;
+    Ok(records(&listing).any(|tracked| {
+        path.ancestors().any(|part| part.as_os_str().as_bytes().eq_ignore_ascii_case(tracked))
+    }))
+}
 
-    /// The untracked files that match `patterns` (gitignore syntax) and are ignored. A folder that
-    /// matches and is ignored as a whole is listed once.
-    pub fn ignored_matching(&self, checkout: &Checkout, patterns: &[String]) -> Result<Vec<PathBuf>> {
-        let matching = |options: &[&str], within: &[PathBuf]| {
-            let git = checkout
-                .git("ls-files -z --others --ignored")
-                .args(options)
-                .env("GIT_LITERAL_PATHSPECS", "1");
-            let git = git
-                .args(patterns.iter().map(|pattern| format!("--exclude={pattern}")))
-                .arg("--")
-                .args(within);
-            Ok::<Vec<_>, crate::Error>(records(&git.run()?).map(to_path).collect())
-        };
-        // A negated pattern can carve files out of a folder, so then none is taken whole.
-        let whole_folders = !patterns.iter().any(|pattern| pattern.starts_with('!'));
-        let candidates = matching(if whole_folders { &["--directory"] } else { &[] }, &[])?;
-        let mut found = self.ignored_among(checkout, &candidates)?;
-        let is_folder = |path: &PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
-        let mixed: Vec<_> =
-            candidates.into_iter().filter(|path| is_folder(path) && !found.contains(path)).collect();
-        if !mixed.is_empty() {
-            found.extend(self.ignored_among(checkout, &matching(&[], &mixed)?)?);
-        }
-        found.sort();
-        found.dedup_by(|inner, outer| inner.starts_with(outer));
-        // Collecting the components drops a folder's trailing slash.
-        Ok(found.iter().map(|path| path.components().collect()).collect())
+/// The untracked files that match `patterns` (gitignore syntax) and are ignored. A folder that
+/// matches and is ignored as a whole is listed once.
+pub fn ignored_matching(checkout: &Checkout, patterns: &[String]) -> Result<Vec<PathBuf>> {
+    let matching = |options: &[&str], within: &[PathBuf]| {
+        let git =
+            checkout.git("ls-files -z --others --ignored").args(options).env("GIT_LITERAL_PATHSPECS", "1");
+        let git =
+            git.args(patterns.iter().map(|pattern| format!("--exclude={pattern}"))).arg("--").args(within);
+        Ok::<Vec<_>, crate::Error>(records(&git.run()?).map(to_path).collect())
+    };
+    // A negated pattern can carve files out of a folder, so then none is taken whole.
+    let whole_folders = !patterns.iter().any(|pattern| pattern.starts_with('!'));
+    let candidates = matching(if whole_folders { &["--directory"] } else { &[] }, &[])?;
+    let mut found = ignored_among(checkout, &candidates)?;
+    let is_folder = |path: &PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
+    let mixed: Vec<_> =
+        candidates.into_iter().filter(|path| is_folder(path) && !found.contains(path)).collect();
+    if !mixed.is_empty() {
+        found.extend(ignored_among(checkout, &matching(&[], &mixed)?)?);
     }
+    found.sort();
+    found.dedup_by(|inner, outer| inner.starts_with(outer));
+    // Collecting the components drops a folder's trailing slash.
+    Ok(found.iter().map(|path| path.components().collect()).collect())
+}
 
-    /// The checkout's ignored files, and the folders that are ignored whole, without their content.
-    pub fn ignored_paths(&self, checkout: &Checkout) -> Result<Vec<PathBuf>> {
-        let listing = checkout.git("ls-files -z --others --ignored --exclude-standard --directory").run()?;
-        Ok(records(&listing).map(|path| to_path(path).components().collect()).collect())
-    }
+/// The checkout's ignored files, and the folders that are ignored whole, without their content.
+pub fn ignored_paths(checkout: &Checkout) -> Result<Vec<PathBuf>> {
+    let listing = checkout.git("ls-files -z --others --ignored --exclude-standard --directory").run()?;
+    Ok(records(&listing).map(|path| to_path(path).components().collect()).collect())
+}
 
-    /// Those of `paths` that the checkout's ignore rules match, tracked or not.
-    pub fn ignored_among(&self, checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        if paths.is_empty() {
-            return Ok(Vec::new());
-        }
-        // The `./` keeps a name that starts with a colon from being read as pathspec magic.
-        let git = checkout
-            .git("check-ignore --no-index -z --stdin")
-            .input_paths(paths.iter().map(|path| Path::new(".").join(path)));
-        let listing = git.run_optional()?.unwrap_or_default();
-        Ok(records(&listing).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))).collect())
+/// Those of `paths` that the checkout's ignore rules match, tracked or not.
+pub fn ignored_among(checkout: &Checkout, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    if paths.is_empty() {
+        return Ok(Vec::new());
     }
+    // The `./` keeps a name that starts with a colon from being read as pathspec magic.
+    let git = checkout
+        .git("check-ignore --no-index -z --stdin")
+        .input_paths(paths.iter().map(|path| Path::new(".").join(path)));
+    let listing = git.run_optional()?.unwrap_or_default();
+    Ok(records(&listing).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))).collect())
 }
 
 /// What `git status` lists in the user's own checkout, submodules included; with `within`, only there.

@@ -20,140 +20,130 @@ pub(crate) enum SubmoduleState {
     HoldsWork,
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// Clones, from `source`'s copies, the submodules of a fresh checkout of `tree` at `work_tree`.
-    /// Returns those that `source` has no copy of at the right commit; they stay empty.
-    pub fn fill_submodules(&self, source: &Path, work_tree: &Path, tree: Oid) -> Result<Vec<PathBuf>> {
-        let mut missing = Vec::new();
-        for path in declared_submodules(work_tree)? {
-            let Some(entry) =
-                self.entry_at(tree, &path)?.filter(|entry| entry.kind == crate::EntryKind::Submodule)
-            else {
-                continue;
-            };
-            let from = source.join(&path);
-            let to = work_tree.join(&path);
-            // A submodule outside a sparse cone has no folder.
-            if !lstat_within(work_tree, &path)?.is_some_and(|found| found.is_dir()) {
-                continue;
-            }
-            let copy = git_dir_of(&from)?.map(|git_dir| Repository::open(git_dir, None)).transpose()?;
-            let Some(copy) = copy.filter(|copy| copy.has_object(entry.id)) else {
-                missing.push(path);
-                continue;
-            };
-            copy.clone_detached(&to, entry.id)?;
-            let inner = copy.fill_submodules(&from, &to, copy.tree_of(entry.id)?)?;
-            missing.extend(inner.into_iter().map(|inner| path.join(inner)));
-        }
-        Ok(missing)
-    }
-
-    /// The folders of the submodules that a checkout declares.
-    pub fn submodule_folders(&self, work_tree: &Path) -> Result<Vec<PathBuf>> {
-        let mut paths = declared_submodules(work_tree)?;
-        paths.retain(|path| path.iter().all(|name| name != "..") && path.is_relative());
-        Ok(paths.iter().map(|path| work_tree.join(path)).collect())
-    }
-
-    fn clone_detached(&self, destination: &Path, commit: Oid) -> Result<()> {
-        // The clone's remote-tracking refs mark what the project already has. No hard links: through
-        // those, a sandboxed agent could overwrite the project's own objects.
-        let clone = Git::new(destination, "clone --quiet --no-checkout --no-hardlinks --origin origin")
-            .config("protocol.file.allow=always");
-        let mut lfs_storage = std::ffi::OsString::from("lfs.storage=");
-        lfs_storage.push(self.common_dir().join("lfs"));
-        clone.arg("--config").arg(lfs_storage).arg("--").arg(self.common_dir()).arg(".").run()?;
-        let git = |subcommand| Git::new(destination, subcommand);
-        git("checkout --quiet --detach").oid(commit).run()?;
-        if let Some(url) = self.config("remote.origin.url") {
-            // The clone may go into a container, and a password must not.
-            let url = match url.to_str() {
-                Ok(url) if url.starts_with("http") => without_credentials(url).into(),
-                _ => to_path(url),
-            };
-            git("config remote.origin.url").arg(url).run()?;
-        }
-        Ok(())
-    }
-
-    /// What became of the submodule at `path`. `checked_out` is its gitlink when the environment was
-    /// made, and `recorded` is its gitlink in the index now.
-    pub(crate) fn inspect_submodule(
-        &self,
-        work_tree: &Path,
-        path: &Path,
-        checked_out: Option<Oid>,
-        recorded: Oid,
-        scratch: &Path,
-        ignored: &mut Vec<PathBuf>,
-    ) -> Result<SubmoduleState> {
-        match lstat_within(work_tree, path)? {
-            Some(found) if found.is_dir() => {}
-            // The gitlink was only ever added to the index.
-            None if checked_out.is_none() => return Ok(SubmoduleState::At(recorded)),
-            _ => return Ok(SubmoduleState::Removed),
-        }
-        let folder = work_tree.join(path);
-        let declared =
-            checked_out.is_some() || declared_submodules(work_tree)?.iter().any(|declared| declared == path);
-        let Some(git_dir) = git_dir_of(&folder)? else {
-            let is_empty = children(&folder)?.is_empty();
-            return Ok(if is_empty { SubmoduleState::At(recorded) } else { SubmoduleState::HoldsWork });
+/// Clones, from `source`'s copies, the submodules of a fresh checkout of `tree` at `work_tree`.
+/// Returns those that `source` has no copy of at the right commit; they stay empty.
+pub fn fill(repository: &Repository, source: &Path, work_tree: &Path, tree: Oid) -> Result<Vec<PathBuf>> {
+    let mut missing = Vec::new();
+    for path in declared_submodules(work_tree)? {
+        let Some(entry) =
+            repository.entry_at(tree, &path)?.filter(|entry| entry.kind == crate::EntryKind::Submodule)
+        else {
+            continue;
         };
-        let quarantine = Quarantine::open(self, &git_dir, scratch)?;
-        let Some(head) = quarantine.head()?.filter(|_| declared) else {
-            return Ok(SubmoduleState::HoldsWork);
+        let from = source.join(&path);
+        let to = work_tree.join(&path);
+        // A submodule outside a sparse cone has no folder.
+        if !lstat_within(work_tree, &path)?.is_some_and(|found| found.is_dir()) {
+            continue;
+        }
+        let copy = git_dir_of(&from)?.map(|git_dir| Repository::open(git_dir, None)).transpose()?;
+        let Some(copy) = copy.filter(|copy| copy.has_object(entry.id)) else {
+            missing.push(path);
+            continue;
         };
-        let checkout = Checkout { work_tree: folder, git_dir: quarantine.git_dir().to_owned() };
-        let mut ignored_inside = Vec::new();
-        let is_clean = quarantine.unpublished(checked_out)?.is_empty()
-            && self.matches_head(&checkout, &git_dir, scratch, &mut ignored_inside)?;
-        ignored.extend(ignored_inside.iter().map(|inner| path.join(inner)));
-        Ok(match is_clean {
-            // Moving the gitlink without `git submodule update` leaves the old commit checked out.
-            true if Some(head) == checked_out => SubmoduleState::At(recorded),
-            true => SubmoduleState::At(head),
-            false => SubmoduleState::HoldsWork,
-        })
+        clone_detached(&copy, &to, entry.id)?;
+        let inner = fill(&copy, &from, &to, copy.tree_of(entry.id)?)?;
+        missing.extend(inner.into_iter().map(|inner| path.join(inner)));
     }
+    Ok(missing)
+}
 
-    /// Whether a submodule's files, and those of its own submodules, are exactly those of its HEAD.
-    fn matches_head(
-        &self,
-        checkout: &Checkout,
-        untrusted_git_dir: &Path,
-        scratch: &Path,
-        ignored: &mut Vec<PathBuf>,
-    ) -> Result<bool> {
-        let index = ScratchIndex::empty(self, checkout, scratch)?;
-        let theirs = untrusted_git_dir.join("index");
-        // The submodule's own index only lends its stat data, for the entries that HEAD agrees with.
-        let borrowed = theirs.is_file()
-            && copy_index(&theirs, &index.flush_for_editing()?).is_ok()
-            && index.git("read-tree --reset HEAD")?.run().is_ok();
-        if !borrowed {
-            index.git("read-tree HEAD")?.run()?;
-        }
-        let status = index.status()?;
-        ignored.extend(status.ignored);
-        let inner: BTreeMap<_, _> = index.current()?.submodules().collect();
-        for (path, commit) in inner {
-            match self.inspect_submodule(
-                &checkout.work_tree,
-                &path,
-                Some(commit),
-                commit,
-                scratch,
-                ignored,
-            )? {
-                SubmoduleState::At(now) if now == commit => {}
-                _ => return Ok(false),
-            }
-        }
-        Ok(status.changed.is_empty() && status.repositories.is_empty() && status.unreadable.is_empty())
+/// The folders of the submodules that a checkout declares.
+pub fn folders(work_tree: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = declared_submodules(work_tree)?;
+    paths.retain(|path| path.iter().all(|name| name != "..") && path.is_relative());
+    Ok(paths.iter().map(|path| work_tree.join(path)).collect())
+}
+
+fn clone_detached(repository: &Repository, destination: &Path, commit: Oid) -> Result<()> {
+    // The clone's remote-tracking refs mark what the project already has. No hard links: through
+    // those, a sandboxed agent could overwrite the project's own objects.
+    let clone = Git::new(destination, "clone --quiet --no-checkout --no-hardlinks --origin origin")
+        .config("protocol.file.allow=always");
+    let mut lfs_storage = std::ffi::OsString::from("lfs.storage=");
+    lfs_storage.push(repository.common_dir().join("lfs"));
+    clone.arg("--config").arg(lfs_storage).arg("--").arg(repository.common_dir()).arg(".").run()?;
+    let git = |subcommand| Git::new(destination, subcommand);
+    git("checkout --quiet --detach").oid(commit).run()?;
+    if let Some(url) = repository.config("remote.origin.url") {
+        // The clone may go into a container, and a password must not.
+        let url = match url.to_str() {
+            Ok(url) if url.starts_with("http") => without_credentials(url).into(),
+            _ => to_path(url),
+        };
+        git("config remote.origin.url").arg(url).run()?;
     }
+    Ok(())
+}
+
+/// What became of the submodule at `path`. `checked_out` is its gitlink when the environment was
+/// made, and `recorded` is its gitlink in the index now.
+pub(crate) fn inspect(
+    repository: &Repository,
+    work_tree: &Path,
+    path: &Path,
+    checked_out: Option<Oid>,
+    recorded: Oid,
+    scratch: &Path,
+    ignored: &mut Vec<PathBuf>,
+) -> Result<SubmoduleState> {
+    match lstat_within(work_tree, path)? {
+        Some(found) if found.is_dir() => {}
+        // The gitlink was only ever added to the index.
+        None if checked_out.is_none() => return Ok(SubmoduleState::At(recorded)),
+        _ => return Ok(SubmoduleState::Removed),
+    }
+    let folder = work_tree.join(path);
+    let declared =
+        checked_out.is_some() || declared_submodules(work_tree)?.iter().any(|declared| declared == path);
+    let Some(git_dir) = git_dir_of(&folder)? else {
+        let is_empty = children(&folder)?.is_empty();
+        return Ok(if is_empty { SubmoduleState::At(recorded) } else { SubmoduleState::HoldsWork });
+    };
+    let quarantine = Quarantine::open(repository, &git_dir, scratch)?;
+    let Some(head) = quarantine.head()?.filter(|_| declared) else {
+        return Ok(SubmoduleState::HoldsWork);
+    };
+    let checkout = Checkout { work_tree: folder, git_dir: quarantine.git_dir().to_owned() };
+    let mut ignored_inside = Vec::new();
+    let is_clean = quarantine.unpublished(checked_out)?.is_empty()
+        && matches_head(repository, &checkout, &git_dir, scratch, &mut ignored_inside)?;
+    ignored.extend(ignored_inside.iter().map(|inner| path.join(inner)));
+    Ok(match is_clean {
+        // Moving the gitlink without `git submodule update` leaves the old commit checked out.
+        true if Some(head) == checked_out => SubmoduleState::At(recorded),
+        true => SubmoduleState::At(head),
+        false => SubmoduleState::HoldsWork,
+    })
+}
+
+/// Whether a submodule's files, and those of its own submodules, are exactly those of its HEAD.
+fn matches_head(
+    repository: &Repository,
+    checkout: &Checkout,
+    untrusted_git_dir: &Path,
+    scratch: &Path,
+    ignored: &mut Vec<PathBuf>,
+) -> Result<bool> {
+    let index = ScratchIndex::empty(repository, checkout, scratch)?;
+    let theirs = untrusted_git_dir.join("index");
+    // The submodule's own index only lends its stat data, for the entries that HEAD agrees with.
+    let borrowed = theirs.is_file()
+        && copy_index(&theirs, &index.flush_for_editing()?).is_ok()
+        && index.git("read-tree --reset HEAD")?.run().is_ok();
+    if !borrowed {
+        index.git("read-tree HEAD")?.run()?;
+    }
+    let status = index.status()?;
+    ignored.extend(status.ignored);
+    let inner: BTreeMap<_, _> = index.current()?.submodules().collect();
+    for (path, commit) in inner {
+        match inspect(repository, &checkout.work_tree, &path, Some(commit), commit, scratch, ignored)? {
+            SubmoduleState::At(now) if now == commit => {}
+            _ => return Ok(false),
+        }
+    }
+    Ok(status.changed.is_empty() && status.repositories.is_empty() && status.unreadable.is_empty())
 }
 
 /// The git directory of the repository whose top is `folder`.

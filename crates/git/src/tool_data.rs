@@ -50,35 +50,34 @@ pub(crate) fn unknown_data(git_dir: &Path) -> Result<Vec<(PathBuf, SystemTime)>>
     Ok(found)
 }
 
-impl Repository {
-    /// The names of the folders in the project's git directory that a filter needs, such as git-crypt's keys.
-    pub(crate) fn filter_folders(&self) -> Result<Vec<PathBuf>> {
-        // git-annex's folder is tied to the repository's own branches, and cannot serve another.
-        let keys =
-            self.config_keys().filter(|key| key.starts_with("filter.") && !key.starts_with("filter.annex."));
-        let settings: Vec<_> =
-            keys.flat_map(|key| [key.as_bytes(), self.config(key).unwrap_or_default()]).collect();
-        if settings.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut names = unknown_names(self.common_dir())?;
-        names.retain(|name| {
-            settings.iter().any(|text| text.contains_str(name.as_os_str().as_encoded_bytes()))
-                && self.common_dir().join(name).is_dir()
-        });
-        Ok(names)
+/// The names of the folders in the project's git directory that a filter needs, such as git-crypt's keys.
+pub(crate) fn filter_folders(repository: &Repository) -> Result<Vec<PathBuf>> {
+    // git-annex's folder is tied to the repository's own branches, and cannot serve another.
+    let keys = repository
+        .config_keys()
+        .filter(|key| key.starts_with("filter.") && !key.starts_with("filter.annex."));
+    let settings: Vec<_> =
+        keys.flat_map(|key| [key.as_bytes(), repository.config(key).unwrap_or_default()]).collect();
+    if settings.is_empty() {
+        return Ok(Vec::new());
     }
+    let mut names = unknown_names(repository.common_dir())?;
+    names.retain(|name| {
+        settings.iter().any(|text| text.contains_str(name.as_os_str().as_encoded_bytes()))
+            && repository.common_dir().join(name).is_dir()
+    });
+    Ok(names)
+}
 
-    /// Links [`Self::filter_folders`] into `git_dir`, since a filter looks in whichever git directory it
-    /// runs under. `common_dir` is the path from `git_dir` to the project's git directory.
-    pub(crate) fn link_filter_folders(&self, git_dir: &Path, common_dir: &Path) -> Result<()> {
-        for name in self.filter_folders()? {
-            let link = git_dir.join(&name);
-            if lstat(&link)?.is_some_and(|found| found.is_symlink()) {
-                strawpot_fs::remove_within(git_dir, &link)?;
-            }
-            std::os::unix::fs::symlink(common_dir.join(name), &link).doing("create", &link)?;
+/// Links [`filter_folders`] into `git_dir`, since a filter looks in whichever git directory it
+/// runs under. `common_dir` is the path from `git_dir` to the project's git directory.
+pub(crate) fn link_filter_folders(repository: &Repository, git_dir: &Path, common_dir: &Path) -> Result<()> {
+    for name in filter_folders(repository)? {
+        let link = git_dir.join(&name);
+        if lstat(&link)?.is_some_and(|found| found.is_symlink()) {
+            strawpot_fs::remove_within(git_dir, &link)?;
         }
-        Ok(())
+        std::os::unix::fs::symlink(common_dir.join(name), &link).doing("create", &link)?;
     }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use gix::odb::pack::data::entry::Header;
 use serde::{Deserialize, Serialize};
 
 use crate::command::to_path;
-use crate::{Error, Oid, Repository, Result};
+use crate::{Error, Oid, Repository, Result, commit, objects};
 
 /// Snapshots and landings ask for the same few diffs at each step. These bound the cache of diffs.
 const KEPT_DIFFS: usize = 16;
@@ -110,6 +110,11 @@ impl Repository {
     pub(crate) fn as_tree(&self, id: Oid) -> Result<Oid> {
         let is_tree = self.gix().find_header(id.0).is_ok_and(|header| header.kind().is_tree());
         if is_tree { Ok(id) } else { self.tree_of(id) }
+    }
+
+    /// The top tree of `commit`. Fails if the commit is missing.
+    pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
+        Ok(commit::read(self, commit)?.tree)
     }
 
     /// A folder's entries, by name.
@@ -226,12 +231,12 @@ impl Repository {
         let edited = editor.write(|folder| {
             let mut listing = Vec::new();
             gix::objs::WriteTo::write_to(folder, &mut listing).map_err(|error| failed(&error))?;
-            let id = self.hash_object(gix::objs::Kind::Tree, &listing)?;
+            let id = objects::hash(self, gix::objs::Kind::Tree, &listing)?;
             new.push(listing);
             Ok::<_, Error>(id.0)
         })?;
         if edited != tree.0 {
-            self.store_objects(Header::Tree, &new)?;
+            objects::store(self, Header::Tree, &new)?;
         }
         Ok(Oid(edited))
     }

@@ -7,7 +7,7 @@ use strawpot_fs::{FileLock, children, read_if_exists, remove_within, sync, write
 
 use crate::config::entries_of;
 use crate::refs::LOCK_TIMEOUT;
-use crate::{Checkout, Repository, Result};
+use crate::{Checkout, Repository, Result, linked, permissions};
 
 const EXTENSION: &str = "extensions.worktreeconfig";
 const VERSION: &str = "core.repositoryformatversion";
@@ -28,8 +28,8 @@ fn marker_file(repository: &Repository) -> PathBuf {
 impl<'a> WorktreeConfig<'a> {
     pub(crate) fn lock(repository: &'a Repository) -> Result<Self> {
         let file = repository.strawpot_dir().join("worktree-config.owner");
-        let lock = repository.retry_if_parent_vanishes(&file, || FileLock::acquire(&file))?;
-        repository.make_shared([file]);
+        let lock = linked::retry_if_parent_vanishes(repository, &file, || FileLock::acquire(&file))?;
+        permissions::make_shared(repository, [file]);
         Ok(Self { repository, _lock: lock })
     }
 
@@ -39,7 +39,7 @@ impl<'a> WorktreeConfig<'a> {
         let value = |wanted: &str| config.iter().rfind(|(key, _)| key == wanted).map(|(_, value)| &value[..]);
         if value(EXTENSION).is_none() {
             write_synced(&marker_file(self.repository), value(VERSION).unwrap_or(b"0"))?;
-            self.repository.make_shared([marker_file(self.repository)]);
+            permissions::make_shared(self.repository, [marker_file(self.repository)]);
         }
         let set = "sparse-checkout set --cone --sparse-index --skip-checks --";
         self.edit(|| checkout.git(set).args(cone).run())

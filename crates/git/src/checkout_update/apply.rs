@@ -10,9 +10,11 @@ use super::change_detector::ChangeDetector;
 use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
 use super::journal::{Journal, Swap, Updater, make_parents};
 use super::plan::{FileChange, Plan, Planned, plan};
-use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome};
+use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome, disk};
 use crate::command::SkipQueue;
-use crate::{Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+use crate::{
+    Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref, commit, ref_storage,
+};
 
 /// Time enough for an editor to finish saving.
 const WRITER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -61,69 +63,69 @@ impl Reservation {
     }
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// Locks the checkout's index ahead of an update, so that a busy user cannot make the update stale
-    /// while the caller works it out.
-    pub fn reserve(&self, checkout: &Checkout) -> Result<Reservation> {
-        let updater = Updater::acquire(self, checkout)?;
-        let mut reservation =
-            Reservation { updater, has_index_lock: false, released: false, _skip_queue: SkipQueue::new() };
-        reservation.updater.create_folders()?;
-        reservation.has_index_lock = reservation.updater.lock_index()?;
-        Ok(reservation)
-    }
+/// Locks the checkout's index ahead of an update, so that a busy user cannot make the update stale
+/// while the caller works it out.
+pub fn reserve(repository: &Repository, checkout: &Checkout) -> Result<Reservation> {
+    let updater = Updater::acquire(repository, checkout)?;
+    let mut reservation =
+        Reservation { updater, has_index_lock: false, released: false, _skip_queue: SkipQueue::new() };
+    reservation.updater.create_folders()?;
+    reservation.has_index_lock = reservation.updater.lock_index()?;
+    Ok(reservation)
+}
 
-    /// Applies `update` whole or not at all, under `reserved` if that is for the same checkout.
-    ///
-    /// Files that a roll-back could not restore are added to `left_alone`, even if an error is returned.
-    pub fn update_checkout(
-        &self,
-        update: &CheckoutUpdate<'_>,
-        reserved: Option<Reservation>,
-        left_alone: &mut LeftAlone,
-    ) -> Result<UpdateOutcome> {
-        let reserved = reserved.filter(|reserved| Some(&reserved.updater.checkout) == update.checkout);
-        let attempt = match update.checkout {
-            None => self
-                .ref_updates(update, None)
-                .and_then(|refs| self.update_refs(&refs, update.reason))
-                .map(|()| UpdateOutcome::Done),
-            Some(checkout) => {
-                let reservation = match reserved {
-                    Some(reservation) => reservation,
-                    None => self.reserve(checkout)?,
-                };
-                reservation.apply(update, left_alone)
-            }
-        };
-        match attempt {
-            Err(Error::RefMoved { .. }) => Ok(UpdateOutcome::Raced),
-            other => other,
+/// Applies `update` whole or not at all, under `reserved` if that is for the same checkout.
+///
+/// Files that a roll-back could not restore are added to `left_alone`, even if an error is returned.
+pub fn apply(
+    repository: &Repository,
+    update: &CheckoutUpdate<'_>,
+    reserved: Option<Reservation>,
+    left_alone: &mut LeftAlone,
+) -> Result<UpdateOutcome> {
+    let reserved = reserved.filter(|reserved| Some(&reserved.updater.checkout) == update.checkout);
+    let attempt = match update.checkout {
+        None => ref_updates(repository, update, None)
+            .and_then(|refs| repository.update_refs(&refs, update.reason))
+            .map(|()| UpdateOutcome::Done),
+        Some(checkout) => {
+            let reservation = match reserved {
+                Some(reservation) => reservation,
+                None => reserve(repository, checkout)?,
+            };
+            reservation.apply(update, left_alone)
         }
+    };
+    match attempt {
+        Err(Error::RefMoved { .. }) => Ok(UpdateOutcome::Raced),
+        other => other,
     }
+}
 
-    /// The branch's move, if there is one, and the receipt. The first decides whether the update happened.
-    ///
-    /// `files` are the trees of the checkout's files before and after, which an uncommitted change records.
-    fn ref_updates(&self, update: &CheckoutUpdate<'_>, files: Option<[Oid; 2]>) -> Result<Vec<RefUpdate>> {
-        let (before, after) = match files.filter(|_| !update.commit) {
-            Some([before, after]) => {
-                (self.commit(before, &[], "The files before", Authorship::Safekeeping)?, after)
-            }
-            None => (update.from, self.tree_of(update.to)?),
-        };
-        let receipt = self.commit(after, &[before], update.reason, Authorship::Safekeeping)?;
-        let mut updates = Vec::new();
-        if let Some(branch) = update.branch
-            && update.commit
-            && update.tip != update.to
-        {
-            updates.push(RefUpdate::set(branch_ref(branch), update.to, Expect::At(update.tip)));
+/// The branch's move, if there is one, and the receipt. The first decides whether the update happened.
+///
+/// `files` are the trees of the checkout's files before and after, which an uncommitted change records.
+fn ref_updates(
+    repository: &Repository,
+    update: &CheckoutUpdate<'_>,
+    files: Option<[Oid; 2]>,
+) -> Result<Vec<RefUpdate>> {
+    let (before, after) = match files.filter(|_| !update.commit) {
+        Some([before, after]) => {
+            (commit::create(repository, before, &[], "The files before", Authorship::Safekeeping)?, after)
         }
-        updates.push(RefUpdate::set(update.receipt, receipt, Expect::Absent));
-        Ok(updates)
+        None => (update.from, repository.tree_of(update.to)?),
+    };
+    let receipt = commit::create(repository, after, &[before], update.reason, Authorship::Safekeeping)?;
+    let mut updates = Vec::new();
+    if let Some(branch) = update.branch
+        && update.commit
+        && update.tip != update.to
+    {
+        updates.push(RefUpdate::set(branch_ref(branch), update.to, Expect::At(update.tip)));
     }
+    updates.push(RefUpdate::set(update.receipt, receipt, Expect::Absent));
+    Ok(updates)
 }
 
 impl Updater {
@@ -156,7 +158,7 @@ impl Updater {
         if let Some(writer) = self.wait_for_writers(&plan) {
             return Ok(UpdateOutcome::Blocked(Obstacle::OpenForWriting(writer)));
         }
-        let updates = repository.ref_updates(update, Some(plan.trees))?;
+        let updates = ref_updates(repository, update, Some(plan.trees))?;
         let deciding = &updates[0];
         let mut journal = Journal::new(
             deciding.name.clone(),
@@ -172,7 +174,7 @@ impl Updater {
         // With the branch and HEAD locked, no commit can slip in and record half of the change. A
         // reftable has one lock for all refs, which would stop all other work, so it is taken last.
         let lock_refs = || repository.prepare_refs(Some(&self.checkout), &updates, update.reason);
-        let locked_refs = if repository.uses_reftable() { None } else { Some(lock_refs()?) };
+        let locked_refs = if ref_storage::is_reftable(repository) { None } else { Some(lock_refs()?) };
         if !head_is_unmoved()? || !self.swap_files(&journal)? || self.is_writing_to_backups(&journal)? {
             return Ok(UpdateOutcome::Raced);
         }
@@ -181,7 +183,7 @@ impl Updater {
         }
         self.replace_index(&plan)?;
         let refs = locked_refs.map_or_else(lock_refs, Ok)?;
-        if repository.uses_reftable() && !head_is_unmoved()? {
+        if ref_storage::is_reftable(repository) && !head_is_unmoved()? {
             return Ok(UpdateOutcome::Raced);
         }
         refs.commit()?;
@@ -251,7 +253,7 @@ impl Updater {
             let file = root.join(&change.path);
             let new_file = self.new_file(&change.path);
             if !plan.respelled.contains_key(&change.path)
-                && repository.version_of(root, &change.path)? != *seen
+                && disk::version_of(repository, root, &change.path)? != *seen
             {
                 return Ok(false);
             }
@@ -287,7 +289,7 @@ impl Updater {
     fn swap_files(&self, journal: &Journal) -> Result<bool> {
         let root = &self.checkout.work_tree;
         for (number, swap) in journal.files.iter().enumerate() {
-            if self.repository.version_of(root, &swap.path)? != swap.before
+            if disk::version_of(&self.repository, root, &swap.path)? != swap.before
                 || !self.swap_file(number, swap)?
             {
                 return Ok(false);

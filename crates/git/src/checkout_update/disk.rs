@@ -18,48 +18,46 @@ use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
 #[serde(transparent)]
 pub(super) struct Version(pub(super) Entry);
 
-impl Repository {
-    /// The version of the file or link at `path` below `root`; `None` for a folder or nothing.
-    pub(super) fn version_of(&self, root: &Path, path: &Path) -> Result<Option<Version>> {
-        match self.read_version(root, path) {
-            Err(Error::File(error)) if error.is_absence() => Ok(None),
-            read => read,
+/// The version of the file or link at `path` below `root`; `None` for a folder or nothing.
+pub(super) fn version_of(repository: &Repository, root: &Path, path: &Path) -> Result<Option<Version>> {
+    match read_version(repository, root, path) {
+        Err(Error::File(error)) if error.is_absence() => Ok(None),
+        read => read,
+    }
+}
+
+/// Whether the file's bytes are those of `entry`, with no filter between.
+pub(crate) fn holds_exactly(repository: &Repository, root: &Path, path: &Path, entry: Entry) -> Result<bool> {
+    Ok(version_of(repository, root, path)?.is_some_and(|version| version.0.id == entry.id))
+}
+
+fn read_version(repository: &Repository, root: &Path, path: &Path) -> Result<Option<Version>> {
+    let Some(found) = lstat_within(root, path)?.filter(|found| !found.is_dir()) else { return Ok(None) };
+    let file = root.join(path);
+    let blob_hasher = |size| {
+        let mut hasher = gix::hash::hasher(repository.hash_kind());
+        hasher.update(&gix::objs::encode::loose_header(gix::objs::Kind::Blob, size));
+        hasher
+    };
+    let (kind, hasher) = if found.is_symlink() {
+        let target = fs::read_link(&file).doing("read", &file)?;
+        let mut hasher = blob_hasher(target.as_os_str().len() as u64);
+        hasher.update(target.as_os_str().as_bytes());
+        (EntryKind::Symlink, hasher)
+    } else if found.is_file() {
+        let mut hasher = blob_hasher(found.len());
+        let mut source = fs::File::open(&file).doing("read", &file)?;
+        let mut buffer = [0; 1 << 16];
+        while let count @ 1.. = source.read(&mut buffer).doing("read", &file)? {
+            hasher.update(&buffer[..count]);
         }
-    }
-
-    /// Whether the file's bytes are those of `entry`, with no filter between.
-    pub(crate) fn holds_exactly(&self, root: &Path, path: &Path, entry: Entry) -> Result<bool> {
-        Ok(self.version_of(root, path)?.is_some_and(|version| version.0.id == entry.id))
-    }
-
-    fn read_version(&self, root: &Path, path: &Path) -> Result<Option<Version>> {
-        let Some(found) = lstat_within(root, path)?.filter(|found| !found.is_dir()) else { return Ok(None) };
-        let file = root.join(path);
-        let blob_hasher = |size| {
-            let mut hasher = gix::hash::hasher(self.hash_kind());
-            hasher.update(&gix::objs::encode::loose_header(gix::objs::Kind::Blob, size));
-            hasher
-        };
-        let (kind, hasher) = if found.is_symlink() {
-            let target = fs::read_link(&file).doing("read", &file)?;
-            let mut hasher = blob_hasher(target.as_os_str().len() as u64);
-            hasher.update(target.as_os_str().as_bytes());
-            (EntryKind::Symlink, hasher)
-        } else if found.is_file() {
-            let mut hasher = blob_hasher(found.len());
-            let mut source = fs::File::open(&file).doing("read", &file)?;
-            let mut buffer = [0; 1 << 16];
-            while let count @ 1.. = source.read(&mut buffer).doing("read", &file)? {
-                hasher.update(&buffer[..count]);
-            }
-            let is_executable = found.permissions().mode() & 0o100 != 0;
-            (if is_executable { EntryKind::Executable } else { EntryKind::File }, hasher)
-        } else {
-            return Err(Error::unreadable(file.display(), "it is not a regular file"));
-        };
-        let id = hasher.try_finalize().map_err(|error| Error::unreadable(file.display(), error))?;
-        Ok(Some(Version(Entry { kind, id: Oid(id) })))
-    }
+        let is_executable = found.permissions().mode() & 0o100 != 0;
+        (if is_executable { EntryKind::Executable } else { EntryKind::File }, hasher)
+    } else {
+        return Err(Error::unreadable(file.display(), "it is not a regular file"));
+    };
+    let id = hasher.try_finalize().map_err(|error| Error::unreadable(file.display(), error))?;
+    Ok(Some(Version(Entry { kind, id: Oid(id) })))
 }
 
 /// Moves `from` to `to` unless something is there. Returns whether it did.

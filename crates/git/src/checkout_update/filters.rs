@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use strawpot_fs::lstat_within;
 
-use super::Obstacle;
 use super::journal::Updater;
 use super::plan::{FileChange, Plan};
+use super::{Obstacle, disk};
 use crate::index::ScratchIndex;
-use crate::{Entry, EntryKind, Oid, Result};
+use crate::{Entry, EntryKind, Oid, Result, attributes};
 
 const ATTRIBUTES: &str = ".gitattributes";
 
@@ -71,7 +71,7 @@ impl Updater {
         self.check_out_into(&smudged, old, None)?;
         let mut lost = Vec::new();
         for FileChange { change, seen } in filtered {
-            let recreated = self.repository.version_of(&smudged, &change.path)?;
+            let recreated = disk::version_of(&self.repository, &smudged, &change.path)?;
             if recreated.map(|version| version.0.id) == seen.map(|version| version.0.id) {
                 continue;
             }
@@ -87,14 +87,15 @@ impl Updater {
     /// The files to be replaced or deleted that a filter has changed on their way into git.
     fn filtered_files<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a FileChange>> {
         // Git LFS stores all that it cleans away.
-        let filters: Vec<_> = self.repository.clean_filters().filter(|name| *name != "lfs").collect();
+        let filters: Vec<_> =
+            attributes::clean_filters(&self.repository).filter(|name| *name != "lfs").collect();
         let differs = |file: &&FileChange| {
             let seen = file.seen.map(|version| version.0);
             is_regular(seen) && is_regular(file.change.before) && seen != file.change.before
         };
         let candidates: Vec<_> = plan.files.iter().filter(differs).collect();
         let paths: Vec<_> = candidates.iter().map(|file| file.change.path.as_path()).collect();
-        let answers = self.repository.are_filtered(&self.checkout, &paths, &filters)?;
+        let answers = attributes::are_filtered(&self.checkout, &paths, &filters)?;
         Ok(candidates
             .into_iter()
             .zip(answers)

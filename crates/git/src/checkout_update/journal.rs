@@ -10,11 +10,11 @@ use strawpot_fs::{
 };
 
 use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree};
-use super::{LeftAlone, Recovered};
+use super::{LeftAlone, Recovered, disk};
 use crate::index::{Index, ScratchIndex};
 use crate::ref_storage::wait_briefly_for;
 use crate::refs::LOCK_TIMEOUT;
-use crate::{Change, Checkout, Error, Oid, Repository, Result};
+use crate::{Change, Checkout, Error, Oid, Repository, Result, permissions, ref_storage};
 
 const FORMAT: u32 = 1;
 const FOLDER: &str = "strawpot-landing";
@@ -83,7 +83,7 @@ fn owner_file(checkout: &Checkout) -> PathBuf {
 impl Updater {
     fn new(repository: &Repository, checkout: &Checkout, mut owner: FileLock) -> Result<Self> {
         owner.keep_file(true);
-        repository.make_shared([owner_file(checkout)]);
+        permissions::make_shared(repository, [owner_file(checkout)]);
         let folder = checkout.git_dir.join(FOLDER);
         let is_same_mount = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
         let swap_dir =
@@ -104,7 +104,7 @@ impl Updater {
     pub(super) fn create_folders(&self) -> Result<()> {
         kill_point("mkdir");
         fs::create_dir(&self.folder).doing("create", &self.folder)?;
-        self.repository.make_shared([&self.folder]);
+        permissions::make_shared(&self.repository, [&self.folder]);
         if self.swap_dir != self.folder {
             fs::create_dir(&self.swap_dir).doing("create", &self.swap_dir)?;
             fs::write(self.swap_dir.join(".gitignore"), "*\n").doing("write in", &self.swap_dir)?;
@@ -138,7 +138,7 @@ impl Updater {
         // Written first and then moved, so that the lock never exists without its mark.
         let draft = self.folder.join("mark");
         fs::write(&draft, LOCK_MARK).doing("write", &draft)?;
-        self.repository.make_shared([&draft]);
+        permissions::make_shared(&self.repository, [&draft]);
         strawpot_fs::sync_all(&[draft.clone(), self.checkout.git_dir.clone()])?;
         let deadline = Instant::now() + LOCK_TIMEOUT;
         // A hard link is tried first, because not every filesystem can rename without replacing.
@@ -158,7 +158,7 @@ impl Updater {
     }
 
     pub(super) fn version_in_swap_dir(&self, file: &Path) -> Result<Option<Version>> {
-        self.repository.version_of(&self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
+        disk::version_of(&self.repository, &self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
     }
 
     /// Where the old file of the swap with this `number` is kept.
@@ -175,7 +175,7 @@ impl Updater {
             serde_json::to_vec(journal).map_err(|error| Error::unreadable("the landing journal", error))?;
         write_synced(&self.journal_file(), &text)?;
         // After a crash, any user of the repository may have to roll the update back.
-        self.repository.make_all_shared(&self.folder);
+        permissions::make_all_shared(&self.repository, &self.folder);
         Ok(())
     }
 
@@ -217,8 +217,8 @@ impl Updater {
     ///
     /// A lock that holds our commit's id is ours, and so is the empty one that git takes on HEAD with it.
     fn clear_ref_lock(&self, journal: &Journal) -> Result<()> {
-        let refs_dir = self.repository.refs_dir();
-        let own_refs = self.repository.refs_dir_of(&self.checkout.git_dir);
+        let refs_dir = ref_storage::refs_dir(&self.repository);
+        let own_refs = ref_storage::refs_dir_of(&self.repository, &self.checkout.git_dir);
         let lock = refs_dir.join(&journal.deciding_ref).with_added_extension("lock");
         let is_ours = || {
             let content = read_if_exists(&lock)?;
@@ -263,7 +263,7 @@ impl Updater {
             if swap.after.is_some() && self.version_in_swap_dir(&self.new_file(&swap.path))? == swap.after {
                 continue;
             }
-            let now = repository.version_of(root, &swap.path)?;
+            let now = disk::version_of(repository, root, &swap.path)?;
             if now == swap.before || already_committed.contains(&&swap.path) {
                 continue;
             }
@@ -304,7 +304,7 @@ impl Updater {
         if lstat(&self.backup(number))?.is_some() && lstat(&copy)?.is_none() {
             fs::create_dir_all(copy.parent().unwrap_or(&folder)).doing("create", &folder)?;
             strawpot_fs::copy_file(&self.backup(number), &copy)?;
-            self.repository.make_all_shared(&rescued);
+            permissions::make_all_shared(&self.repository, &rescued);
             strawpot_fs::sync_trees(&rescued, std::slice::from_ref(&folder))?;
         }
         Ok(lstat(&copy)?.map(|_| copy))
@@ -365,22 +365,19 @@ pub(super) fn make_parents(root: &Path, path: &Path) -> Result<()> {
     Ok(())
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// Finishes or rolls back every checkout update whose process died. An update that is still
-    /// running is skipped or, with `wait`, waited for.
-    pub fn recover_checkout_updates(&self, wait: bool) -> Result<Vec<Recovered>> {
-        let mut recovered = Vec::new();
-        for checkout in self.checkouts()? {
-            let owner = owner_file(&checkout);
-            if !owner.exists() || !checkout.work_tree.is_dir() {
-                continue;
-            }
-            let lock = if wait { Some(FileLock::acquire(&owner)?) } else { FileLock::try_acquire(&owner)? };
-            if let Some(lock) = lock {
-                recovered.extend(Updater::new(self, &checkout, lock)?.release()?);
-            }
+/// Finishes or rolls back every checkout update whose process died. An update that is still
+/// running is skipped or, with `wait`, waited for.
+pub fn recover_all(repository: &Repository, wait: bool) -> Result<Vec<Recovered>> {
+    let mut recovered = Vec::new();
+    for checkout in repository.checkouts()? {
+        let owner = owner_file(&checkout);
+        if !owner.exists() || !checkout.work_tree.is_dir() {
+            continue;
         }
-        Ok(recovered)
+        let lock = if wait { Some(FileLock::acquire(&owner)?) } else { FileLock::try_acquire(&owner)? };
+        if let Some(lock) = lock {
+            recovered.extend(Updater::new(repository, &checkout, lock)?.release()?);
+        }
     }
+    Ok(recovered)
 }

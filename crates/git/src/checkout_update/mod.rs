@@ -15,8 +15,10 @@ mod switch;
 
 use std::path::PathBuf;
 
-pub use self::apply::Reservation;
-pub use self::switch::Switch;
+pub use self::apply::{Reservation, apply, reserve};
+pub(crate) use self::disk::holds_exactly;
+pub use self::journal::recover_all;
+pub use self::switch::{Switch, await_late_switch, await_switch};
 use crate::{Checkout, Oid, Operation};
 
 /// A change to bring into a checkout.

@@ -7,9 +7,9 @@ use strawpot_fs::{lstat_within, walk};
 
 use super::change_detector::ChangeDetector;
 use super::disk::Version;
-use super::{CheckoutUpdate, Obstacle};
+use super::{CheckoutUpdate, Obstacle, disk};
 use crate::index::{Index, ScratchIndex};
-use crate::{Change, Checkout, Entry, EntryKind, Merged, Oid, Repository, Result};
+use crate::{Change, Checkout, Entry, EntryKind, Merged, Oid, Repository, Result, case, merge};
 
 pub(super) struct FileChange {
     pub(super) change: Change,
@@ -54,7 +54,7 @@ pub(super) fn plan(
     let to = repository.tree_of(update.to)?;
     // A commit first goes through the index, and the files then follow the index.
     let (from, to) = if update.commit {
-        match repository.merge_around_edits(from, staged, to)? {
+        match merge::around_edits(repository, from, staged, to)? {
             Merged::Clean(merged) => (staged, merged),
             Merged::Conflict(paths) => return Ok(Err(Obstacle::Edits(paths))),
         }
@@ -63,7 +63,7 @@ pub(super) fn plan(
     };
     let incoming = repository.diff_trees(from, to)?;
 
-    let respelled = repository.respelled(&incoming);
+    let respelled = case::respelled(repository, &incoming);
 
     let mut files = WorkingTree {
         repository,
@@ -82,7 +82,7 @@ pub(super) fn plan(
     }
     // A rename can lead the merge to a path that has not been read yet.
     let (merged, changes) = loop {
-        let merged = match repository.merge_around_edits(from, files.tree, to)? {
+        let merged = match merge::around_edits(repository, from, files.tree, to)? {
             Merged::Clean(merged) => merged,
             Merged::Conflict(paths) => return Ok(Err(Obstacle::Edits(paths))),
         };
@@ -158,7 +158,7 @@ impl WorkingTree<'_> {
                 continue;
             }
             detector.watch(path)?;
-            let version = self.repository.version_of(self.root, path)?;
+            let version = disk::version_of(self.repository, self.root, path)?;
             self.seen.insert(path.clone(), version);
             let entry = self.index.get(path).filter(|entry| entry.kind != EntryKind::Folder);
             match version {

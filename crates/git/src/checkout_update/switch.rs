@@ -51,35 +51,32 @@ impl Candidate {
     }
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// Waits for any switch to `branch` that is under way, except in the checkouts below `except`.
-    pub fn await_switch(&self, branch: &str, except: &Path) -> Result<Option<Switch>> {
-        let checkouts = self.checkouts()?.into_iter().filter(|found| !found.work_tree.starts_with(except));
-        let mut candidates: Vec<_> =
-            checkouts.map(|checkout| Candidate { checkout, ruled_out_at: None }).collect();
-        let has_arrived = |candidate: &&Candidate| {
-            self.head_branch(&candidate.checkout.git_dir).is_ok_and(|on| on.as_deref() == Some(branch))
-        };
-        let deadline = Instant::now() + LOCK_TIMEOUT;
-        loop {
-            if let Some(arrived) = candidates.iter().find(has_arrived) {
-                return Ok(Some(Switch::Arrived(arrived.checkout.clone())));
+/// Waits for any switch to `branch` that is under way, except in the checkouts below `except`.
+pub fn await_switch(repository: &Repository, branch: &str, except: &Path) -> Result<Option<Switch>> {
+    let checkouts = repository.checkouts()?.into_iter().filter(|found| !found.work_tree.starts_with(except));
+    let mut candidates: Vec<_> =
+        checkouts.map(|checkout| Candidate { checkout, ruled_out_at: None }).collect();
+    let has_arrived = |candidate: &&Candidate| {
+        repository.head_branch(&candidate.checkout.git_dir).is_ok_and(|on| on.as_deref() == Some(branch))
+    };
+    let deadline = Instant::now() + LOCK_TIMEOUT;
+    loop {
+        if let Some(arrived) = candidates.iter().find(has_arrived) {
+            return Ok(Some(Switch::Arrived(arrived.checkout.clone())));
+        }
+        candidates.retain_mut(|candidate| !candidate.is_ruled_out());
+        match candidates.iter().find(|candidate| candidate.ruled_out_at.is_none()) {
+            Some(busy) if Instant::now() > deadline => {
+                return Ok(Some(Switch::Undecided(busy.checkout.clone())));
             }
-            candidates.retain_mut(|candidate| !candidate.is_ruled_out());
-            match candidates.iter().find(|candidate| candidate.ruled_out_at.is_none()) {
-                Some(busy) if Instant::now() > deadline => {
-                    return Ok(Some(Switch::Undecided(busy.checkout.clone())));
-                }
-                None if candidates.is_empty() => return Ok(None),
-                _ => std::thread::sleep(Duration::from_millis(5)),
-            }
+            None if candidates.is_empty() => return Ok(None),
+            _ => std::thread::sleep(Duration::from_millis(5)),
         }
     }
+}
 
-    /// Like [`Self::await_switch`], for a switch that read `branch` in the instant before it moved.
-    pub fn await_late_switch(&self, branch: &str, except: &Path) -> Result<Option<Switch>> {
-        std::thread::sleep(BEFORE_THE_LOCK);
-        self.await_switch(branch, except)
-    }
+/// Like [`await_switch`], for a switch that read `branch` in the instant before it moved.
+pub fn await_late_switch(repository: &Repository, branch: &str, except: &Path) -> Result<Option<Switch>> {
+    std::thread::sleep(BEFORE_THE_LOCK);
+    await_switch(repository, branch, except)
 }

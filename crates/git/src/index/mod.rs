@@ -28,7 +28,7 @@ pub(crate) use self::marks::FolderMarks;
 pub(crate) use self::scan::Scan;
 pub(crate) use self::scratch::ScratchIndex;
 use crate::command::to_path;
-use crate::{Entry, EntryKind, Error, Oid, Repository, Result};
+use crate::{Entry, EntryKind, Error, Oid, Repository, Result, permissions};
 
 /// The contents of an index file.
 #[derive(Clone)]
@@ -292,7 +292,7 @@ pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path
     if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
         file.set_modified(now - Duration::from_secs(1)).doing("set the time of", &draft)?;
     }
-    repository.make_shared([&draft]);
+    permissions::make_shared(repository, [&draft]);
     strawpot_fs::sync(&draft)?;
     strawpot_fs::rename(&draft, &git_dir.join("index"))?;
     Ok(strawpot_fs::sync(git_dir)?)

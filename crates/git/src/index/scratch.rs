@@ -17,7 +17,7 @@ use super::partial_index::PartialIndex;
 use super::{Index, StatData, copy_opened};
 use crate::case::is_case_sensitive;
 use crate::command::{Git, to_path};
-use crate::{Checkout, Entry, Error, Oid, Repository, Result};
+use crate::{Checkout, Entry, Error, Oid, Repository, Result, objects};
 
 /// Whatever the user's config says, a scratch index stands alone and takes any file.
 const SETTINGS: &[&str] = &["core.ignoreStat=false", "core.safecrlf=false", "core.splitIndex=false"];
@@ -344,7 +344,7 @@ impl ScratchIndex {
             new.push(listing);
             true
         })?;
-        self.repository.store_objects(Header::Tree, &new)?;
+        objects::store(&self.repository, Header::Tree, &new)?;
         Ok(tree)
     }
 }

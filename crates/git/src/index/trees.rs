@@ -7,7 +7,7 @@ use gix::index::entry::Flags;
 use gix::index::extension::Tree;
 
 use super::{Index, to_entry};
-use crate::{EntryKind, Oid, Repository, Result};
+use crate::{EntryKind, Oid, Repository, Result, objects};
 
 impl Index {
     pub(super) fn invalidate_trees_above(&mut self, path: &[u8]) {
@@ -104,7 +104,7 @@ impl Hasher<'_> {
             }
             rest = &rest[taken..];
         }
-        node.id = self.repository.hash_object(gix::objs::Kind::Tree, &listing)?.0;
+        node.id = objects::hash(self.repository, gix::objs::Kind::Tree, &listing)?.0;
         is_cacheable &= (self.is_stored)(Oid(node.id), listing);
         node.num_entries = count.filter(|_| is_cacheable);
         Ok(())

@@ -13,7 +13,7 @@ use strawpot_fs::{
 
 use crate::command::to_path;
 use crate::index::Index;
-use crate::{Change, Entry, EntryKind, Observer, Oid, Result, SnapshotRequest};
+use crate::{Change, Entry, EntryKind, Observer, Oid, Result, SnapshotRequest, checkout_update, markers};
 
 /// The files of an environment as they last were for certain.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ impl DamageCheck<'_> {
             return Ok(None);
         };
         let is_intact = (!is_holed && self.has_cached_size(path, entry, &found))
-            || repository.holds_exactly(self.work_tree, path, entry).unwrap_or(true);
+            || checkout_update::holds_exactly(repository, self.work_tree, path, entry).unwrap_or(true);
         let is_restorable = !is_intact && entry.kind.is_regular() && repository.has_object(entry.id);
         Ok(is_restorable.then_some(entry))
     }
@@ -228,8 +228,8 @@ impl Observer {
 
     /// Whether the file had text in `old_tree`, and has none of those lines in `new_tree`.
     fn keeps_no_line(&self, path: &Path, [old_tree, new_tree]: [Oid; 2]) -> Result<bool> {
-        let before = self.repository.text_at(old_tree, path)?;
-        let after = self.repository.text_at(new_tree, path)?;
+        let before = markers::text_at(&self.repository, old_tree, path)?;
+        let after = markers::text_at(&self.repository, new_tree, path)?;
         let lines: BTreeSet<_> = before.lines().filter(|line| !line.is_empty()).collect();
         Ok(!lines.is_empty() && !after.lines().any(|line| lines.contains(line)))
     }

@@ -10,63 +10,66 @@ use crate::command::Git;
 use crate::index::{Index, install_index};
 use crate::ref_storage::{clear_stale_locks, locks_in};
 use crate::reflog::Reflog;
-use crate::{EntryKind, Expect, Observer, Oid, RefUpdate, Repository, Result, SnapshotRequest, branch_ref};
+use crate::{
+    EntryKind, Expect, Observer, Oid, RefUpdate, Repository, Result, SnapshotRequest, branch_ref, linked,
+    ref_storage, reflog,
+};
 
-#[doc(hidden)]
-impl Repository {
-    /// Whether all of `commit` can be read, given that all of `known_good` can.
-    fn is_complete(&self, commit: Oid, known_good: Oid) -> Result<bool> {
-        let git = self.git("rev-list --quiet --objects --missing=allow-promisor");
-        let is_complete =
-            commit == known_good || git.oid(commit).arg(format!("^{known_good}")).output()?.status.success();
-        Ok(is_complete && self.has_object(commit))
-    }
+/// Whether all of `commit` can be read, given that all of `known_good` can.
+fn is_complete(repository: &Repository, commit: Oid, known_good: Oid) -> Result<bool> {
+    let git = repository.git("rev-list --quiet --objects --missing=allow-promisor");
+    let is_complete =
+        commit == known_good || git.oid(commit).arg(format!("^{known_good}")).output()?.status.success();
+    Ok(is_complete && repository.has_object(commit))
+}
 
-    /// Clears the locks in a session's git directory, which no process from before a restart can still hold.
-    pub fn clear_locks_of(&self, git_dir: &Path) -> Result<()> {
-        let own_refs = self.refs_dir_of(git_dir);
-        clear_stale_locks(&own_refs, [locks_in(&own_refs)?, locks_in(&own_refs.join("reftable"))?].concat())?;
-        clear_stale_locks(git_dir, locks_in(git_dir)?)
-    }
+/// Clears the locks in a session's git directory, which no process from before a restart can still hold.
+pub fn clear_locks_of(repository: &Repository, git_dir: &Path) -> Result<()> {
+    let own_refs = ref_storage::refs_dir_of(repository, git_dir);
+    clear_stale_locks(&own_refs, [locks_in(&own_refs)?, locks_in(&own_refs.join("reftable"))?].concat())?;
+    clear_stale_locks(git_dir, locks_in(git_dir)?)
+}
 
-    /// Puts a linked worktree's `branch`, or its HEAD, back at `known_good` if the commit that it names
-    /// is lost. Returns whether either was.
-    pub fn mend_linked(&self, git_dir: &Path, branch: &str, known_good: Oid) -> Result<bool> {
-        let name = branch_ref(branch);
-        let is_lost = |tip: Result<Option<Oid>>| match tip {
-            Ok(Some(tip)) => Ok(!self.is_complete(tip, known_good)?),
-            Ok(None) => Ok(false),
-            Err(_) if self.has_plain_refs() => Ok(true),
-            Err(error) => Err(error),
-        };
-        let branch_is_lost = is_lost(self.read_ref(&name))?;
-        if branch_is_lost {
-            if self.read_ref(&name).is_err() {
-                remove_within(self.common_dir(), &self.common_dir().join(&name))?;
-            }
-            self.update_refs(&[RefUpdate::set(&name, known_good, Expect::Anything)], "strawpot: mend")?;
+/// Puts a linked worktree's `branch`, or its HEAD, back at `known_good` if the commit that it names
+/// is lost. Returns whether either was.
+pub fn mend_linked(repository: &Repository, git_dir: &Path, branch: &str, known_good: Oid) -> Result<bool> {
+    let name = branch_ref(branch);
+    let is_lost = |tip: Result<Option<Oid>>| match tip {
+        Ok(Some(tip)) => Ok(!is_complete(repository, tip, known_good)?),
+        Ok(None) => Ok(false),
+        Err(_) if ref_storage::is_plain(repository) => Ok(true),
+        Err(error) => Err(error),
+    };
+    let branch_is_lost = is_lost(repository.read_ref(&name))?;
+    if branch_is_lost {
+        if repository.read_ref(&name).is_err() {
+            remove_within(repository.common_dir(), &repository.common_dir().join(&name))?;
         }
-        let head_is_blank = self.head_branch(git_dir)?.is_none() && self.head_commit(git_dir)?.is_none();
-        let head_is_lost = head_is_blank || is_lost(self.head_commit(git_dir))?;
-        if head_is_lost && self.uses_reftable() {
-            self.return_to_branch(git_dir, branch)?;
-        } else if head_is_lost {
-            write_synced(&self.refs_dir_of(git_dir).join("HEAD"), format!("ref: {name}\n").as_bytes())?;
-        }
-        let names_lost_commit =
-            |log: Reflog| log.values().any(|id| id != self.null_id() && !self.has_object(id));
-        if branch_is_lost
-            || head_is_lost
-            || names_lost_commit(self.reflog(git_dir, "HEAD")?)
-            || names_lost_commit(self.reflog(self.common_dir(), &name)?)
-        {
-            let git =
-                Git::new(git_dir, "reflog expire --stale-fix --expire=never --expire-unreachable=never");
-            // This only spares `git fsck` a complaint, so its exit code does not matter.
-            git.env("GIT_DIR", git_dir).args(["HEAD", &name]).output()?;
-        }
-        Ok(branch_is_lost || head_is_lost)
+        repository.update_refs(&[RefUpdate::set(&name, known_good, Expect::Anything)], "strawpot: mend")?;
     }
+    let head_is_blank =
+        repository.head_branch(git_dir)?.is_none() && repository.head_commit(git_dir)?.is_none();
+    let head_is_lost = head_is_blank || is_lost(repository.head_commit(git_dir))?;
+    if head_is_lost && ref_storage::is_reftable(repository) {
+        linked::return_to_branch(repository, git_dir, branch)?;
+    } else if head_is_lost {
+        write_synced(
+            &ref_storage::refs_dir_of(repository, git_dir).join("HEAD"),
+            format!("ref: {name}\n").as_bytes(),
+        )?;
+    }
+    let names_lost_commit =
+        |log: Reflog| log.values().any(|id| id != repository.null_id() && !repository.has_object(id));
+    if branch_is_lost
+        || head_is_lost
+        || names_lost_commit(reflog::read(repository, git_dir, "HEAD")?)
+        || names_lost_commit(reflog::read(repository, repository.common_dir(), &name)?)
+    {
+        let git = Git::new(git_dir, "reflog expire --stale-fix --expire=never --expire-unreachable=never");
+        // This only spares `git fsck` a complaint, so its exit code does not matter.
+        git.env("GIT_DIR", git_dir).args(["HEAD", &name]).output()?;
+    }
+    Ok(branch_is_lost || head_is_lost)
 }
 
 impl Observer {

@@ -8,3 +8,4 @@ mod files;
 mod git_dir;
 
 pub use self::files::LastKnown;
+pub use self::git_dir::{clear_locks_of, mend_linked};

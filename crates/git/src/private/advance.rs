@@ -6,8 +6,8 @@ use std::path::Path;
 
 use strawpot_fs::{Context, lstat_within, make_room, remove_within};
 
-use super::PrivateRepository;
-use crate::{Error, Oid, Repository, Result, branch_ref};
+use super::{PrivateRepository, alternates_line};
+use crate::{Error, Oid, Repository, Result, branch_ref, tool_data};
 
 /// Creates a file in place of whatever is at `path`, never through a link that the agent left below `root`.
 fn create_replacing(root: &Path, path: &Path) -> Result<File> {
@@ -20,46 +20,46 @@ fn create_replacing(root: &Path, path: &Path) -> Result<File> {
     Ok(File::create_new(root.join(path)).doing("create", &root.join(path))?)
 }
 
-impl Repository {
-    /// Sets `branches` in a private repository that has `base`, and puts HEAD on the first.
-    #[doc(hidden)]
-    pub fn advance_private(&self, git_dir: &Path, branches: &[(&str, Oid)], base: Oid) -> Result<()> {
-        let Some((head_branch, tip)) = branches.first() else { return Ok(()) };
-        // A repository that borrows no objects needs its own copy of the new ones.
-        if lstat_within(git_dir, "objects/info/alternates".as_ref())?.is_none() {
-            let scratch = tempfile::tempdir().doing("create a folder in", &std::env::temp_dir())?;
-            let pack = scratch.path().join("new.pack");
-            let git =
-                self.git("pack-objects --quiet --revs --stdout").input(format!("{tip}\n^{base}\n").into());
-            git.run_into(File::create(&pack).doing("create", &pack)?)?;
-            self.git("index-pack").arg(&pack).run()?;
-            for extension in ["pack", "idx"] {
-                let mut copy =
-                    create_replacing(git_dir, format!("objects/pack/pack-{tip}.{extension}").as_ref())?;
-                fs::File::open(pack.with_extension(extension))
-                    .and_then(|mut file| std::io::copy(&mut file, &mut copy))
-                    .and_then(|_| copy.sync_data())
-                    .doing("copy", &pack)?;
-            }
+/// Sets `branches` in a private repository that has `base`, and puts HEAD on the first.
+pub fn advance(repository: &Repository, git_dir: &Path, branches: &[(&str, Oid)], base: Oid) -> Result<()> {
+    let Some((head_branch, tip)) = branches.first() else { return Ok(()) };
+    // A repository that borrows no objects needs its own copy of the new ones.
+    if lstat_within(git_dir, "objects/info/alternates".as_ref())?.is_none() {
+        let scratch = tempfile::tempdir().doing("create a folder in", &std::env::temp_dir())?;
+        let pack = scratch.path().join("new.pack");
+        let git =
+            repository.git("pack-objects --quiet --revs --stdout").input(format!("{tip}\n^{base}\n").into());
+        git.run_into(File::create(&pack).doing("create", &pack)?)?;
+        repository.git("index-pack").arg(&pack).run()?;
+        for extension in ["pack", "idx"] {
+            let mut copy =
+                create_replacing(git_dir, format!("objects/pack/pack-{tip}.{extension}").as_ref())?;
+            fs::File::open(pack.with_extension(extension))
+                .and_then(|mut file| std::io::copy(&mut file, &mut copy))
+                .and_then(|_| copy.sync_data())
+                .doing("copy", &pack)?;
         }
-        let refs = branches.iter().map(|(branch, commit)| (branch_ref(branch), format!("{commit}\n")));
-        let head = ("HEAD".to_owned(), format!("ref: {}\n", branch_ref(head_branch)));
-        for (name, content) in refs.chain([head]) {
-            let mut file = create_replacing(git_dir, name.as_ref())?;
-            file.write_all(content.as_bytes()).and_then(|()| file.sync_data()).doing("write in", git_dir)?;
-        }
-        Ok(())
     }
+    let refs = branches.iter().map(|(branch, commit)| (branch_ref(branch), format!("{commit}\n")));
+    let head = ("HEAD".to_owned(), format!("ref: {}\n", branch_ref(head_branch)));
+    for (name, content) in refs.chain([head]) {
+        let mut file = create_replacing(git_dir, name.as_ref())?;
+        file.write_all(content.as_bytes()).and_then(|()| file.sync_data()).doing("write in", git_dir)?;
+    }
+    Ok(())
 }
 
 impl PrivateRepository {
     /// Points the private repository at the project's objects and config again, after the project has moved.
     pub fn relocate(&self) -> Result<()> {
         let config = self.repository.common_dir().join("config");
-        if self.repository.filter_folders()?.iter().any(|name| self.git_dir.join(name).is_symlink()) {
-            self.repository.link_filter_folders(&self.git_dir, self.repository.common_dir())?;
+        if tool_data::filter_folders(&self.repository)?
+            .iter()
+            .any(|name| self.git_dir.join(name).is_symlink())
+        {
+            tool_data::link_filter_folders(&self.repository, &self.git_dir, self.repository.common_dir())?;
         }
-        self.replace_line("objects/info/alternates", b"/", &self.repository.alternates_line())?;
+        self.replace_line("objects/info/alternates", b"/", &alternates_line(&self.repository))?;
         self.replace_line(
             "config",
             b"\tpath = \"",

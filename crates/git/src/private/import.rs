@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{Context, children, lstat_within, walk};
 
-use super::{START_FILE, lines_of};
+use super::{START_FILE, alternates_line, is_partial, lines_of};
 use crate::checkout::paused_by_files;
 use crate::command::line_to_path;
 use crate::quarantine::Quarantine;
@@ -71,104 +71,101 @@ fn added_worktrees(git_dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(all.iter().filter_map(|folder| Some(folder.strip_prefix(git_dir).ok()?.to_owned())).collect())
 }
 
-#[doc(hidden)]
-impl Repository {
-    /// Reads the state of the private repository at `git_dir`. Afterwards this repository has every
-    /// commit that the state names, though no ref on them.
-    pub fn import_private(&self, git_dir: &Path, scratch: &Path) -> Result<WorkState> {
-        if !strawpot_fs::lstat(git_dir)?.is_some_and(|found| found.is_dir()) {
-            return Ok(WorkState::default());
-        }
-        if git_dir.join("reftable").exists() {
-            return Err(Error::unreadable("the session's refs", "they were moved to a reftable"));
-        }
-        let refs = refs_in(git_dir, "refs/")?;
-        let head_text = read_untrusted(git_dir, "HEAD")?;
-        let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
-        let head = match branch {
-            Some(branch) => refs.get(&[b"heads/", branch].concat()).copied(),
-            None => Oid::parse(&head_text).ok(),
-        };
-        let at_start: BTreeSet<_> =
-            read_untrusted(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
+/// Reads the state of the private repository at `git_dir`. Afterwards this repository has every
+/// commit that the state names, though no ref on them.
+pub fn import(repository: &Repository, git_dir: &Path, scratch: &Path) -> Result<WorkState> {
+    if !strawpot_fs::lstat(git_dir)?.is_some_and(|found| found.is_dir()) {
+        return Ok(WorkState::default());
+    }
+    if git_dir.join("reftable").exists() {
+        return Err(Error::unreadable("the session's refs", "they were moved to a reftable"));
+    }
+    let refs = refs_in(git_dir, "refs/")?;
+    let head_text = read_untrusted(git_dir, "HEAD")?;
+    let branch = head_text.trim_ascii().strip_prefix(b"ref: refs/heads/");
+    let head = match branch {
+        Some(branch) => refs.get(&[b"heads/", branch].concat()).copied(),
+        None => Oid::parse(&head_text).ok(),
+    };
+    let at_start: BTreeSet<_> =
+        read_untrusted(git_dir, START_FILE)?.lines().filter_map(|id| Oid::parse(id).ok()).collect();
 
-        let log = Reflog::from_file(&read_untrusted(git_dir, "logs/HEAD")?);
-        let mut others: BTreeSet<_> = log.detached_commits_left().collect();
-        others.extend(Reflog::from_file(&read_untrusted(git_dir, "logs/refs/stash")?).values());
-        // Tags, notes and the stash, and whatever other tools keep under refs of their own.
-        let is_a_copy = |name: &[u8]| {
-            ["remotes/", "prefetch/", "bisect/"].iter().any(|start| name.starts_with_str(start))
-        };
-        others.extend(refs.iter().filter(|(name, _)| !is_a_copy(name)).map(|(_, id)| *id));
-        let mut worktrees = Vec::new();
-        for added in added_worktrees(git_dir)? {
-            others.extend(Oid::parse(&read_untrusted(git_dir, added.join("HEAD"))?));
-            let link = line_to_path(&read_untrusted(git_dir, added.join("gitdir"))?);
-            worktrees.extend(link.parent().map(Path::to_owned));
-        }
+    let log = Reflog::from_file(&read_untrusted(git_dir, "logs/HEAD")?);
+    let mut others: BTreeSet<_> = log.detached_commits_left().collect();
+    others.extend(Reflog::from_file(&read_untrusted(git_dir, "logs/refs/stash")?).values());
+    // Tags, notes and the stash, and whatever other tools keep under refs of their own.
+    let is_a_copy =
+        |name: &[u8]| ["remotes/", "prefetch/", "bisect/"].iter().any(|start| name.starts_with_str(start));
+    others.extend(refs.iter().filter(|(name, _)| !is_a_copy(name)).map(|(_, id)| *id));
+    let mut worktrees = Vec::new();
+    for added in added_worktrees(git_dir)? {
+        others.extend(Oid::parse(&read_untrusted(git_dir, added.join("HEAD"))?));
+        let link = line_to_path(&read_untrusted(git_dir, added.join("gitdir"))?);
+        worktrees.extend(link.parent().map(Path::to_owned));
+    }
+    others.retain(|id| !at_start.contains(id) && Some(*id) != head);
+
+    let missing: Vec<_> =
+        head.iter().chain(&others).copied().filter(|id| !repository.has_object(*id)).collect();
+    if !missing.is_empty() {
+        others.extend(import_commits(repository, git_dir, &missing, &at_start, scratch)?);
         others.retain(|id| !at_start.contains(id) && Some(*id) != head);
-
-        let missing: Vec<_> =
-            head.iter().chain(&others).copied().filter(|id| !self.has_object(*id)).collect();
-        if !missing.is_empty() {
-            others.extend(self.import_commits(git_dir, &missing, &at_start, scratch)?);
-            others.retain(|id| !at_start.contains(id) && Some(*id) != head);
-        }
-        let is_commit = |id: &Oid| self.gix().find_header(id.0).is_ok_and(|header| header.kind().is_commit());
-        if head.is_some_and(|head| !is_commit(&head)) {
-            return Err(Error::unreadable(
-                "the session's HEAD",
-                "the commit that it names is missing or damaged",
-            ));
-        }
-        Ok(WorkState {
-            head,
-            branch: branch.map(|branch| branch.to_str_lossy().into_owned()),
-            paused: paused_by_files(git_dir),
-            left_behind: others.into_iter().filter(is_commit).collect(),
-            worktrees,
-            made_here: log.made_here().collect(),
-            visited: log.visited().collect(),
-            tool_data: unknown_data(git_dir)?,
-        })
     }
-
-    /// Copies the history of `wanted`, down to `known`. Returns `wanted` peeled to commits.
-    fn import_commits(
-        &self,
-        git_dir: &Path,
-        wanted: &[Oid],
-        known: &BTreeSet<Oid>,
-        scratch: &Path,
-    ) -> Result<Vec<Oid>> {
-        let quarantine = Quarantine::of_objects(self, git_dir, scratch)?;
-        let here = quarantine.git_dir();
-        let alternates = self.alternates_line();
-        fs::write(here.join("objects/info/alternates"), alternates).doing("write in", here)?;
-        let peeled = wanted.iter().flat_map(|id| format!("{id}^{{commit}}\n").into_bytes()).collect();
-        let kinds = quarantine.git("cat-file --batch-check").input(peeled).run()?;
-        let commits = kinds.lines().filter_map(|line| Oid::parse(line.split_once_str(" commit ")?.0).ok());
-        let commits: Vec<_> = commits.collect();
-        let mut revisions = lines_of(&commits);
-        for id in known.iter().filter(|id| self.has_object(**id)) {
-            revisions.extend(format!("^{id}\n").bytes());
-        }
-        let pack = here.join("incoming.pack");
-        let git = quarantine.git("pack-objects --quiet --revs --local --stdout");
-        let git = git.args(self.is_partial().then_some("--missing=allow-any")).input(revisions);
-        git.run_into(fs::File::create(&pack).doing("create", &pack)?)?;
-
-        let open = || fs::File::open(&pack).doing("read", &pack);
-        let mut header = [0; 12];
-        open()?.read_exact(&mut header).doing("read", &pack)?;
-        // A pack's header ends with its number of objects.
-        let [.., a, b, c, d] = header;
-        let receive = match u32::from_be_bytes([a, b, c, d]) {
-            // `--strict` would also ask for the files that a partial clone is right to lack.
-            _ if self.is_partial() => "index-pack --stdin --fsck-objects",
-            ..UNPACK_LIMIT => "unpack-objects -q --strict",
-            _ => "index-pack --stdin --strict",
-        };
-        self.git(receive).run_on(open()?).map(|()| commits)
+    let is_commit =
+        |id: &Oid| repository.gix().find_header(id.0).is_ok_and(|header| header.kind().is_commit());
+    if head.is_some_and(|head| !is_commit(&head)) {
+        return Err(Error::unreadable(
+            "the session's HEAD",
+            "the commit that it names is missing or damaged",
+        ));
     }
+    Ok(WorkState {
+        head,
+        branch: branch.map(|branch| branch.to_str_lossy().into_owned()),
+        paused: paused_by_files(git_dir),
+        left_behind: others.into_iter().filter(is_commit).collect(),
+        worktrees,
+        made_here: log.made_here().collect(),
+        visited: log.visited().collect(),
+        tool_data: unknown_data(git_dir)?,
+    })
+}
+
+/// Copies the history of `wanted`, down to `known`. Returns `wanted` peeled to commits.
+fn import_commits(
+    repository: &Repository,
+    git_dir: &Path,
+    wanted: &[Oid],
+    known: &BTreeSet<Oid>,
+    scratch: &Path,
+) -> Result<Vec<Oid>> {
+    let quarantine = Quarantine::of_objects(repository, git_dir, scratch)?;
+    let here = quarantine.git_dir();
+    let alternates = alternates_line(repository);
+    fs::write(here.join("objects/info/alternates"), alternates).doing("write in", here)?;
+    let peeled = wanted.iter().flat_map(|id| format!("{id}^{{commit}}\n").into_bytes()).collect();
+    let kinds = quarantine.git("cat-file --batch-check").input(peeled).run()?;
+    let commits = kinds.lines().filter_map(|line| Oid::parse(line.split_once_str(" commit ")?.0).ok());
+    let commits: Vec<_> = commits.collect();
+    let mut revisions = lines_of(&commits);
+    for id in known.iter().filter(|id| repository.has_object(**id)) {
+        revisions.extend(format!("^{id}\n").bytes());
+    }
+    let pack = here.join("incoming.pack");
+    let git = quarantine.git("pack-objects --quiet --revs --local --stdout");
+    let git = git.args(is_partial(repository).then_some("--missing=allow-any")).input(revisions);
+    git.run_into(fs::File::create(&pack).doing("create", &pack)?)?;
+
+    let open = || fs::File::open(&pack).doing("read", &pack);
+    let mut header = [0; 12];
+    open()?.read_exact(&mut header).doing("read", &pack)?;
+    // A pack's header ends with its number of objects.
+    let [.., a, b, c, d] = header;
+    let receive = match u32::from_be_bytes([a, b, c, d]) {
+        // `--strict` would also ask for the files that a partial clone is right to lack.
+        _ if is_partial(repository) => "index-pack --stdin --fsck-objects",
+        ..UNPACK_LIMIT => "unpack-objects -q --strict",
+        _ => "index-pack --stdin --strict",
+    };
+    repository.git(receive).run_on(open()?).map(|()| commits)
 }

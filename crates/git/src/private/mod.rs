@@ -14,9 +14,14 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{Context, children, read_if_exists, sync, sync_trees};
 
+pub use self::advance::advance;
+pub use self::import::import;
 use crate::command::to_path;
 use crate::config::setting;
-use crate::{Authorship, Expect, Oid, RefUpdate, Repository, Result, branch_ref};
+use crate::{
+    Authorship, Expect, Oid, RefUpdate, Repository, Result, agent_config, branch_ref, commit, ref_storage,
+    tool_data,
+};
 
 /// The file that lists where the branches and tags were, so that an import can tell which the agent moved.
 const START_FILE: &str = "strawpot-start";
@@ -123,7 +128,7 @@ impl PrivateRepository {
         let rules = [user_rules, read_if_exists(&common_dir.join("info/exclude"))?];
         files.push(("info/exclude".into(), rules.into_iter().flatten().collect::<Vec<_>>().join(&b'\n')));
         if sharing != Sharing::Nothing {
-            files.push(("objects/info/alternates".into(), repository.alternates_line()));
+            files.push(("objects/info/alternates".into(), alternates_line(repository)));
         }
         for folder in ["objects/pack", "objects/info", "refs/heads", "refs/tags", "hooks", "info"] {
             fs::create_dir_all(self.git_dir.join(folder)).doing("create", &self.git_dir)?;
@@ -138,7 +143,7 @@ impl PrivateRepository {
         }
         if sharing == Sharing::Host {
             self.copy_hooks()?;
-            repository.link_filter_folders(&self.git_dir, common_dir)?;
+            tool_data::link_filter_folders(repository, &self.git_dir, common_dir)?;
         }
         sync_trees(&self.git_dir, &[written, vec![self.git_dir.join("hooks")]].concat())?;
         if sharing == Sharing::Nothing {
@@ -150,7 +155,7 @@ impl PrivateRepository {
 
     /// Lets `git gc` in the project have the borrowed commits again. The caller deletes the git directory.
     pub fn release(&self) -> Result<()> {
-        self.repository.clear_ref_locks(&self.pin)?;
+        ref_storage::clear_ref_locks(&self.repository, &self.pin)?;
         match self.repository.read_ref(&self.pin)? {
             Some(_) => {
                 self.repository.update_refs(&[RefUpdate::delete(&self.pin, Expect::Anything)], "strawpot")
@@ -168,7 +173,8 @@ impl PrivateRepository {
             [first, ..] => {
                 let tree = self.repository.tree_of(*first)?;
                 let parents = &tips[..tips.len().min(MAX_PINNED)];
-                self.repository.commit(
+                commit::create(
+                    &self.repository,
                     tree,
                     parents,
                     "Branches that a strawpot session borrows",
@@ -181,7 +187,7 @@ impl PrivateRepository {
 
     fn copy_history(&self, tips: &[Oid]) -> Result<()> {
         let git = self.repository.git("pack-objects --quiet --revs --delta-base-offset");
-        let git = git.args(self.repository.is_partial().then_some("--missing=allow-promisor"));
+        let git = git.args(is_partial(&self.repository).then_some("--missing=allow-promisor"));
         // git renames the pack from the project's object folder, so it is streamed instead.
         let pack = self.git_dir.join("objects/pack/pack-history.pack");
         git.arg("--stdout")
@@ -242,7 +248,7 @@ impl PrivateRepository {
         for (key, value) in fixed {
             set(key, value.as_bytes());
         }
-        text.extend(repository.agent_settings(sharing == Sharing::Host));
+        text.extend(agent_config::settings(repository, sharing == Sharing::Host));
         text
     }
 }
@@ -251,31 +257,11 @@ fn lines_of(ids: &[Oid]) -> Vec<u8> {
     ids.iter().flat_map(|id| format!("{id}\n").into_bytes()).collect()
 }
 
-impl Repository {
-    /// The folders that hold the repository's objects: its own, and those that it borrows from.
-    pub fn object_dirs(&self) -> Result<Vec<PathBuf>> {
-        let mut found = Vec::new();
-        let mut pending = vec![self.common_dir().join("objects")];
-        while let Some(folder) = pending.pop() {
-            let is_known = |real: PathBuf| {
-                found.iter().any(|known: &PathBuf| known.canonicalize().is_ok_and(|known| known == real))
-            };
-            if folder.canonicalize().is_ok_and(|real| !is_known(real)) {
-                let alternates = read_if_exists(&folder.join("info/alternates"))?.unwrap_or_default();
-                let lenders = alternates.lines().filter(|line| !line.is_empty() && !line.starts_with(b"#"));
-                pending.extend(lenders.map(|lender| folder.join(to_path(lender))));
-                found.push(folder);
-            }
-        }
-        Ok(found)
-    }
+fn alternates_line(repository: &Repository) -> Vec<u8> {
+    [repository.common_dir().join("objects").as_os_str().as_bytes(), b"\n"].concat()
+}
 
-    fn alternates_line(&self) -> Vec<u8> {
-        [self.common_dir().join("objects").as_os_str().as_bytes(), b"\n"].concat()
-    }
-
-    /// Whether this is a partial clone, which may lack objects.
-    fn is_partial(&self) -> bool {
-        self.config_keys().any(|key| key == "extensions.partialclone" || key.ends_with(".promisor"))
-    }
+/// Whether this is a partial clone, which may lack objects.
+fn is_partial(repository: &Repository) -> bool {
+    repository.config_keys().any(|key| key == "extensions.partialclone" || key.ends_with(".promisor"))
 }

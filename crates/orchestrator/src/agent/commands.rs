@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use derive_new::new;
+use strawpot_git::hooks;
 
 use super::launch::Launch;
 use super::output::Show;
@@ -145,7 +146,7 @@ impl Commands<'_> {
     fn checkout_hook(&self, record: &Record, environment: &Environment) -> Result<Option<Vec<String>>> {
         match environment.commit {
             Some(commit) if self.isolation.runs_on_host(record)? => {
-                Ok(self.project.git()?.post_checkout_hook(commit))
+                Ok(hooks::post_checkout(self.project.git()?, commit))
             }
             _ => Ok(None),
         }

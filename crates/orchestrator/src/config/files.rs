@@ -1,6 +1,7 @@
 //! Which files are read, in what order, and which of them are the repository's.
 
 use std::path::Path;
+use strawpot_git::status;
 
 use super::claude::ClaudeSettings;
 use super::layers::Layers;
@@ -75,7 +76,7 @@ fn read_local<'a>(
 fn is_untracked(project: &Project, top: &Path, path: &Path) -> Result<bool> {
     let Some(repository) = project.repository() else { return Ok(false) };
     match repository.checkouts()?.iter().find(|checkout| checkout.work_tree == top) {
-        Some(checkout) => Ok(!repository.tracks(checkout, path)?),
+        Some(checkout) => Ok(!status::tracks(checkout, path)?),
         None => Ok(false),
     }
 }

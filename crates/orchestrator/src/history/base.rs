@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use strawpot_git::{EntryKind, Oid, Repository, branch_ref, is_valid_branch_name};
+use strawpot_git::{EntryKind, Oid, Repository, branch_ref, is_valid_branch_name, remote, status};
 
 use crate::model::{Error, MergeStrategy, Notice, Reporter, Result, Step, nearest};
 use crate::project::Project;
@@ -73,14 +73,14 @@ pub(crate) fn resolve(project: &Project, wanted: &str) -> Result<Base> {
 
 /// The tip of the remote's default branch. If the remote cannot be reached, that is as last fetched.
 fn fetch_fresh(repository: &Repository, current: Option<String>, reporter: &Reporter) -> Result<Base> {
-    let remote = repository.followed_remote(current.as_deref()).ok_or(Error::NoRemoteDefault)?;
+    let remote = remote::followed(repository, current.as_deref()).ok_or(Error::NoRemoteDefault)?;
     let fetched = {
         let _working = reporter.working(Step::Fetching);
-        repository.fetch(&remote, FETCH_LIMIT)
+        remote::fetch(repository, &remote, FETCH_LIMIT)
     };
     let default_branch = match &fetched {
         Ok(Some(branch)) => Some(branch.clone()),
-        _ => repository.remote_default_branch(&remote)?,
+        _ => remote::default_branch(repository, &remote)?,
     };
     let Some(branch) = default_branch else {
         return Err(fetched.err().map_or(Error::NoRemoteDefault, Error::from));
@@ -152,7 +152,7 @@ pub(crate) fn left_behind(project: &Project, record: &Record, is_fresh: bool) ->
         return Ok(None);
     }
     let repository = project.git()?;
-    let uncommitted = project.checkout().map_or(Ok(0), |checkout| repository.count_uncommitted(checkout))?;
+    let uncommitted = project.checkout().map_or(Ok(0), status::count_uncommitted)?;
     let unpushed = match project.head()? {
         Some(head) if is_fresh => repository.commits_since(head, &[record.base()?])?.len(),
         _ => 0,
@@ -165,7 +165,8 @@ pub(crate) fn brought_along(repository: &Repository, record: &Record) -> Result<
     let Some((target, tip)) = record.target_and_tip(repository)?.filter(|_| !record.read_only) else {
         return Ok(None);
     };
-    let (target, tip) = match (record.config.session.merge_strategy, repository.push_remote(&target)) {
+    let (target, tip) = match (record.config.session.merge_strategy, remote::for_pushing(repository, &target))
+    {
         (MergeStrategy::Pr | MergeStrategy::Auto, Some(remote)) => {
             let upstream = format!("{remote}/{target}");
             let remote_tip = repository.read_ref(&format!("refs/remotes/{upstream}"))?;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use strawpot_git::{Merged, Oid, Repository, branch_ref};
+use strawpot_git::{Merged, Oid, Repository, branch_ref, commit, merge, reflog};
 
 use super::base::Base;
 use crate::model::Result;
@@ -37,7 +37,7 @@ pub(crate) fn note_at_start(
     base: &Base,
 ) -> Result<()> {
     if let Some((target, tip)) = record.target_and_tip(repository)? {
-        record.start.target_moves = repository.former_values(&branch_ref(&target))?.len();
+        record.start.target_moves = reflog::former_values(repository, &branch_ref(&target))?.len();
         note(record, repository.merge_base(tip, base.commit)?.map(|shared| from_branch(shared, &target)));
     }
     let target = record.target.as_deref().map(branch_ref);
@@ -98,10 +98,10 @@ fn merged_in(
         return Ok(Vec::new());
     }
     // The target can have had the session's own commits too, if someone merged them by hand.
-    let on_branch = repository.made_on(record.branch()?)?;
+    let on_branch = reflog::made_on(repository, record.branch()?)?;
     let is_own =
         |commit: &Oid| is_made_here(commit) || on_branch.contains(commit) || record.landings.made(*commit);
-    let moves = repository.former_values(&branch_ref(target))?;
+    let moves = reflog::former_values(repository, &branch_ref(target))?;
     let first = record.start.target_moves.saturating_sub(1).max(moves.len().saturating_sub(MOST_MOVES));
     let mut found = Vec::new();
     // Newest first, so that a tip which a later one contains can be passed over.
@@ -138,14 +138,14 @@ fn replayed_in(repository: &Repository, record: &Record, head: Oid) -> Result<Ve
             && !is_still_lent(repository, &borrowed, borrowed.commit)?
         {
             for id in repository.commits_since(borrowed.commit, &[tip])? {
-                dropped.insert(repository.read_commit(id)?.lineage(), borrowed.clone());
+                dropped.insert(commit::read(repository, id)?.lineage(), borrowed.clone());
             }
         }
     }
     let mut found = Vec::new();
     if !dropped.is_empty() {
         for commit in repository.commits_since(head, &[tip])? {
-            let Some(original) = dropped.remove(&repository.read_commit(commit)?.lineage()) else { break };
+            let Some(original) = dropped.remove(&commit::read(repository, commit)?.lineage()) else { break };
             found.push(Borrowed { commit, ..original });
         }
     }
@@ -168,7 +168,7 @@ fn has_only(
         if !is_own(&commit) {
             return Ok(false);
         }
-        pending.extend(repository.read_commit(commit)?.parents);
+        pending.extend(commit::read(repository, commit)?.parents);
     }
     Ok(true)
 }
@@ -206,7 +206,8 @@ fn landed_and_rewritten(
         return Ok(None);
     }
     let tip_tree = repository.tree_of(tip)?;
-    let relanded = repository.merge_trees(
+    let relanded = merge::trees(
+        repository,
         repository.tree_of(landing.fork)?,
         tip_tree,
         repository.tree_of(landing.work)?,
@@ -214,9 +215,9 @@ fn landed_and_rewritten(
     let mut is_there = relanded == Merged::Clean(tip_tree);
     // Whoever amended the commit may have changed its files too.
     if !is_there && repository.has_object(commit) {
-        let lineage = repository.read_commit(commit)?.lineage();
+        let lineage = commit::read(repository, commit)?.lineage();
         for id in repository.commits_since(tip, &[commit])? {
-            is_there |= repository.read_commit(id)?.lineage() == lineage;
+            is_there |= commit::read(repository, id)?.lineage() == lineage;
         }
     }
     Ok(is_there.then_some(landing.work))

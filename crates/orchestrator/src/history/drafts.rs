@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use strawpot_git::{Authorship, Change, Oid, Repository};
+use strawpot_git::{Authorship, Change, Oid, Repository, commit};
 
 use super::message::Messages;
 use super::refs::WorkRefs;
@@ -27,14 +27,14 @@ pub(crate) fn commit_files(
     let mut message = messages.for_draft();
     let mut parent = head;
     while is_replaceable(repository, store, record, parent, tree)? {
-        let draft = repository.read_commit(parent)?;
+        let draft = commit::read(repository, parent)?;
         parent = draft.parents[0];
         message = messages.replacing(&String::from_utf8_lossy(&draft.message), message);
     }
     if let Some(known) = existing_commit(repository, record, parent, tree)? {
         return Ok(known);
     }
-    let draft = repository.commit(tree, &[parent], &message, Authorship::Safekeeping)?;
+    let draft = commit::create(repository, tree, &[parent], &message, Authorship::Safekeeping)?;
     record.captured.drafts.push(draft);
     Ok(draft)
 }
@@ -42,7 +42,7 @@ pub(crate) fn commit_files(
 /// `head` or a known child of it, if that already has `tree`.
 fn existing_commit(repository: &Repository, record: &Record, head: Oid, tree: Oid) -> Result<Option<Oid>> {
     for known in [record.start.snapshot, Some(head), record.captured.work].into_iter().flatten() {
-        let commit = repository.read_commit(known)?;
+        let commit = commit::read(repository, known)?;
         if commit.tree == tree && (known == head || commit.parents == [head]) {
             return Ok(Some(known));
         }
@@ -66,7 +66,7 @@ fn is_replaceable(
         return Ok(true);
     }
     // Another session builds on the draft, so it is only replaced to keep a deleted or reverted file out of history.
-    let draft = repository.read_commit(commit)?;
+    let draft = commit::read(repository, commit)?;
     let before = repository.tree_of(draft.parents[0])?;
     Ok(!repository.changed_paths(before, draft.tree)?.is_subset(&repository.changed_paths(before, tree)?))
 }
@@ -81,7 +81,7 @@ fn may_be_remade(repository: &Repository, record: &Record, draft: Oid) -> Result
         }
     }
     Ok(record.repair.merge != Some(draft)
-        && repository.read_commit(draft)?.parents.len() == 1
+        && commit::read(repository, draft)?.parents.len() == 1
         && !repository.is_published(draft)?)
 }
 
@@ -106,9 +106,9 @@ fn remake_as_users(
 ) -> Result<()> {
     let record = &session.record;
     let drafts = &record.captured.drafts;
-    let mut is_needed = repository.signs_commits() || message.is_some();
+    let mut is_needed = commit::is_signing_on(repository) || message.is_some();
     for draft in drafts.iter().filter(|draft| repository.has_object(**draft)) {
-        is_needed |= repository.read_commit(*draft)?.has_stand_in_author();
+        is_needed |= commit::read(repository, *draft)?.has_stand_in_author();
     }
     if !is_needed || drafts.is_empty() {
         return Ok(());
@@ -118,14 +118,19 @@ fn remake_as_users(
     let work = rewrite::each_commit(repository, record.work()?, &others, |id, commit, parents| {
         if drafts.contains(&id) {
             let own_message = String::from_utf8_lossy(&commit.message);
-            let new =
-                repository.commit(commit.tree, parents, message.unwrap_or(&own_message), Authorship::User)?;
+            let new = commit::create(
+                repository,
+                commit.tree,
+                parents,
+                message.unwrap_or(&own_message),
+                Authorship::User,
+            )?;
             remade.push(new);
             Ok(new)
         } else if parents == commit.parents {
             Ok(id)
         } else {
-            Ok(repository.recommit(commit, commit.tree, parents, Authorship::User)?)
+            Ok(commit::recreate(repository, commit, commit.tree, parents, Authorship::User)?)
         }
     })?;
     work_refs.set_work(session, work)?;
@@ -145,11 +150,11 @@ pub(crate) fn drop_outdated(
     let others = rewrite::others_commits(repository, &session.record)?;
     let mut outdated = BTreeMap::<_, Vec<_>>::new();
     for id in buried_drafts(repository, &session.record, &others)? {
-        let draft = repository.read_commit(id)?;
+        let draft = commit::read(repository, id)?;
         // What a merge changed in a file is no reason to take the draft's own side of it away.
         let mut merged = BTreeSet::new();
         for later in repository.commits_since(work, &[others.as_slice(), &[id]].concat())? {
-            let later = repository.read_commit(later)?;
+            let later = commit::read(repository, later)?;
             if later.parents.len() > 1 {
                 merged.extend(repository.changed_paths(draft.tree, later.tree)?);
             }
@@ -176,12 +181,12 @@ fn buried_drafts(repository: &Repository, record: &Record, others: &[Oid]) -> Re
     for draft in
         record.captured.drafts.iter().filter(|draft| **draft != work && repository.has_object(**draft))
     {
-        lineages.insert(repository.read_commit(*draft)?.lineage());
+        lineages.insert(commit::read(repository, *draft)?.lineage());
     }
     let mut buried = Vec::new();
     if !lineages.is_empty() {
         for id in repository.commits_since(work, others)?.into_iter().filter(|id| *id != work) {
-            if lineages.contains(&repository.read_commit(id)?.lineage())
+            if lineages.contains(&commit::read(repository, id)?.lineage())
                 && may_be_remade(repository, record, id)?
             {
                 buried.push(id);

@@ -3,7 +3,7 @@
 //! They are the difference between the [`Fork`]'s tree and the work's. `diff`, the forecast, every merge
 //! strategy and `undo` all count from there, whatever has become of the target's history.
 
-use strawpot_git::{Authorship, Merged, Oid, Repository};
+use strawpot_git::{Authorship, Merged, Oid, Repository, commit, markers, merge};
 
 use super::borrowed;
 use crate::model::{MergeStrategy, Result};
@@ -77,7 +77,7 @@ pub(crate) fn find_for(
             at(others.try_fold(commit, |all, next| joined(repository, all, next))?, ForkKind::Recorded)
         }
         Some(merged_in) if !repository.contains(commit, merged_in)? => {
-            match repository.merge_commits(commit, merged_in)? {
+            match merge::commits(repository, commit, merged_in)? {
                 Merged::Clean(tree) => Ok(Fork { commit, tree, kind, has_withdrawn }),
                 Merged::Conflict(_) => at(merged_in, ForkKind::MergeBase),
             }
@@ -137,11 +137,14 @@ fn joined(repository: &Repository, earlier: Oid, later: Oid) -> Result<Oid> {
     let tree = match repository.merge_base(earlier, later)? {
         Some(base) if base == later => return Ok(earlier),
         Some(base) if base == earlier => return Ok(later),
-        Some(_) => repository
-            .resolved_as(&repository.merge_marked(None, earlier, later)?, repository.tree_of(later)?)?,
+        Some(_) => markers::resolved_as(
+            repository,
+            &markers::merge(repository, None, earlier, later)?,
+            repository.tree_of(later)?,
+        )?,
         None => repository.tree_of(later)?,
     };
-    Ok(repository.commit(tree, &[earlier, later], FORK_MESSAGE, Authorship::Safekeeping)?)
+    Ok(commit::create(repository, tree, &[earlier, later], FORK_MESSAGE, Authorship::Safekeeping)?)
 }
 
 impl Fork {
@@ -156,6 +159,6 @@ impl Fork {
         if repository.tree_of(self.commit)? == self.tree {
             return Ok(self.commit);
         }
-        Ok(repository.commit(self.tree, &[self.commit], FORK_MESSAGE, Authorship::Safekeeping)?)
+        Ok(commit::create(repository, self.tree, &[self.commit], FORK_MESSAGE, Authorship::Safekeeping)?)
     }
 }

@@ -1,7 +1,7 @@
 //! The branch that follows the most recently captured work.
 
 use strawpot_fs::{FileLock, read_if_exists, write_synced};
-use strawpot_git::{Oid, RefUpdate, Repository, branch_ref};
+use strawpot_git::{Oid, RefUpdate, Repository, branch_ref, ref_storage};
 
 use crate::model::Result;
 use crate::model::name::LATEST_BRANCH;
@@ -21,7 +21,7 @@ pub(super) fn move_to(repository: &Repository, home: &Home, work: Oid) -> Result
     let name = branch_ref(LATEST_BRANCH);
     // Two commits in the note mean that we died while moving the branch, and that a lock on it is ours.
     if noted.contains(' ') {
-        repository.clear_ref_locks(&name)?;
+        ref_storage::clear_ref_locks(repository, &name)?;
     }
     write_synced(&note, format!("{} {work}", tip.unwrap_or(work)).as_bytes())?;
     repository.update_refs(&[RefUpdate::set(name, work, tip.into())], "strawpot: latest")?;

@@ -1,6 +1,6 @@
 //! The messages of the commits that strawpot makes: as the user gave them, else from the task.
 
-use strawpot_git::{Oid, Repository};
+use strawpot_git::{Oid, Repository, commit};
 
 use crate::model::Result;
 use crate::store::Record;
@@ -62,7 +62,7 @@ impl Messages {
         }
         let mut messages = Vec::new();
         for id in commits.iter().filter(|id| !self.drafts.contains(id)) {
-            let commit = repository.read_commit(*id)?;
+            let commit = commit::read(repository, *id)?;
             let message = String::from_utf8_lossy(&commit.message).trim().to_owned();
             if commit.parents.len() == 1 && !message.is_empty() {
                 messages.push(message);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use derive_new::new;
-use strawpot_git::{Checkout, Expect, Oid, RefUpdate, Repository, branch_ref};
+use strawpot_git::{Checkout, Expect, Oid, RefUpdate, Repository, branch_ref, commit};
 
 use super::{fork, latest, rewrite};
 use crate::model::{Error, LARGE_FILE, Result, Warning};
@@ -102,11 +102,11 @@ pub(crate) fn count_changes(repository: &Repository, record: &mut Record, previo
 
 /// The files past [`LARGE_FILE`] that the commits after `start` bring into history.
 fn large_files(repository: &Repository, start: Oid, work: Oid) -> Result<Vec<PathBuf>> {
-    let is_only_commit = repository.read_commit(work)?.parents == [start];
+    let is_only_commit = commit::read(repository, work)?.parents == [start];
     let commits = if is_only_commit { vec![work] } else { repository.commits_since(work, &[start])? };
     let mut large = BTreeSet::new();
     for id in commits {
-        let commit = repository.read_commit(id)?;
+        let commit = commit::read(repository, id)?;
         let Some((first, merged)) = commit.parents.split_first() else { continue };
         for change in rewrite::own_changes(repository, commit.tree, *first, merged)? {
             if change.after.and_then(|entry| repository.size_of(entry.id)) > Some(LARGE_FILE) {

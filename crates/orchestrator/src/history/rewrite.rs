@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use strawpot_git::{Authorship, Change, Commit, Entry, Oid, Repository, Snapshot};
+use strawpot_git::{Authorship, Change, Commit, Entry, Oid, Repository, Snapshot, commit};
 
 use crate::model::Result;
 use crate::store::Record;
@@ -18,7 +18,7 @@ pub(super) fn each_commit(
 ) -> Result<Oid> {
     let mut replaced = BTreeMap::new();
     for id in repository.commits_since(head, known)? {
-        let commit = repository.read_commit(id)?;
+        let commit = commit::read(repository, id)?;
         let parents: Vec<_> =
             commit.parents.iter().map(|parent| *replaced.get(parent).unwrap_or(parent)).collect();
         replaced.insert(id, remake(id, &commit, &parents)?);
@@ -120,7 +120,7 @@ pub(crate) fn with_filtered_files_of(
         changes.retain(|change| change.after.is_some());
         let paths: Vec<_> = changes.iter().map(|change| change.path.as_path()).collect();
         let mut cleaned = Vec::new();
-        for (change, is_filtered) in changes.iter().zip(snapshot.are_filtered(repository, &paths, filters)?) {
+        for (change, is_filtered) in changes.iter().zip(snapshot.are_filtered(&paths, filters)?) {
             let has_it =
                 |tree: &Oid| repository.entry_at(*tree, &change.path).is_ok_and(|it| it == change.after);
             if is_filtered && !trees.iter().any(has_it) {
@@ -150,6 +150,6 @@ fn with_tree(
     Ok(match parents {
         _ if tree == commit.tree && parents == commit.parents => id,
         [parent] if tree != commit.tree && repository.tree_of(*parent)? == tree => *parent,
-        _ => repository.recommit(commit, tree, parents, authorship)?,
+        _ => commit::recreate(repository, commit, tree, parents, authorship)?,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use strawpot_git::{Authorship, Change, Oid, Operation, Repository, in_cone};
+use strawpot_git::{Authorship, Change, Oid, Operation, Repository, commit, in_cone, status};
 
 use crate::model::{Blocker, Error, MergeStrategy, Notice, Reason, Result, some_of};
 use crate::project::Project;
@@ -34,15 +34,16 @@ pub(crate) fn snapshot(
         !excluded.iter().any(|excluded| path.starts_with(excluded))
     };
     let (tree, mut left_out) =
-        repository.working_tree(checkout, repository.tree_of(base)?, &is_wanted, &scratch)?;
+        status::working_tree(repository, checkout, repository.tree_of(base)?, &is_wanted, &scratch)?;
     left_out.extend(outside_cone.into_inner());
-    left_out.extend(repository.hidden_edits(checkout, tree, &scratch)?);
+    left_out.extend(status::hidden_edits(repository, checkout, tree, &scratch)?);
     left_out.sort();
     left_out.dedup();
     if !left_out.is_empty() {
         session.reporter.notice(Notice::NotInSnapshot(left_out));
     }
-    Ok(repository.commit(
+    Ok(commit::create(
+        repository,
         tree,
         &[base],
         "Uncommitted work at the start of a session",

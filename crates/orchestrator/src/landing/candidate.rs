@@ -1,6 +1,6 @@
 //! What the target would become under each merge strategy. Only the object database is written.
 
-use strawpot_git::{Authorship, Merged, Oid, Repository};
+use strawpot_git::{Authorship, Merged, Oid, Repository, commit, markers, merge};
 
 use crate::history::fork::{self, Fork, ForkKind, Purpose};
 use crate::history::message::Messages;
@@ -42,9 +42,10 @@ impl Request {
     /// The files that `tip` would have with the work.
     pub(super) fn merged_tree(&self, repository: &Repository, tip: Oid) -> Attempt<Oid> {
         let merged = if self.fork.merges_by_history(self.strategy) {
-            repository.merge_commits(tip, self.work)?
+            merge::commits(repository, tip, self.work)?
         } else {
-            repository.merge_trees(
+            merge::trees(
+                repository,
                 self.fork.tree,
                 repository.tree_of(tip)?,
                 repository.tree_of(self.work)?,
@@ -77,7 +78,8 @@ impl Request {
                 if !repository.contains(tip, self.work)?
                     && (by_history || repository.contains(tip, self.fork.commit)?) =>
             {
-                Ok(repository.commit(
+                Ok(commit::create(
+                    repository,
                     tree,
                     &[tip, self.work],
                     &self.messages.for_merge(),
@@ -93,14 +95,14 @@ impl Request {
             return Ok(tip);
         }
         let message = self.messages.for_squash(repository, &self.own_commits(repository, tip)?)?;
-        Ok(repository.commit(tree, &[tip], &message, Authorship::User)?)
+        Ok(commit::create(repository, tree, &[tip], &message, Authorship::User)?)
     }
 
     /// Replays the session's commits on `tip`, so that they end in the tree `merged`.
     fn replay(&self, repository: &Repository, tip: Oid, merged: Oid) -> Attempt<Oid> {
         let mut head = tip;
         for id in self.own_commits(repository, tip)? {
-            let commit = repository.read_commit(id)?;
+            let commit = commit::read(repository, id)?;
             let [parent] = commit.parents[..] else { continue };
             if parent == head {
                 head = id;
@@ -110,23 +112,27 @@ impl Request {
             let onto = repository.tree_of(head)?;
             let tree = if self.has_resolution {
                 // The agent has given its answer for these files, once, for all of its commits.
-                repository.resolved_as(&repository.merge_marked(Some(before), onto, commit.tree)?, merged)?
+                markers::resolved_as(
+                    repository,
+                    &markers::merge(repository, Some(before), onto, commit.tree)?,
+                    merged,
+                )?
             } else {
                 let with = format!(
                     "{}, when its commit {} is replayed (`merge` or `squash` would land it),",
                     self.branch,
                     id.short()
                 );
-                require_clean(repository.merge_trees(before, onto, commit.tree)?, &with)?
+                require_clean(merge::trees(repository, before, onto, commit.tree)?, &with)?
             };
             // As in git: a commit that the target already has goes, and one that was always empty stays.
             if tree != onto || commit.tree == before {
-                head = repository.recommit(&commit, tree, &[head], Authorship::User)?;
+                head = commit::recreate(repository, &commit, tree, &[head], Authorship::User)?;
             }
         }
         // A merge commit can have changes of its own, and replaying drops it.
         if repository.tree_of(head)? != merged {
-            head = repository.commit(merged, &[head], &self.messages.for_draft(), Authorship::User)?;
+            head = commit::create(repository, merged, &[head], &self.messages.for_draft(), Authorship::User)?;
         }
         Ok(head)
     }

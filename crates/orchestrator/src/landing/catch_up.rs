@@ -3,7 +3,7 @@
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
 use derive_new::new;
-use strawpot_git::{Authorship, Marked, Oid, Repository};
+use strawpot_git::{Authorship, Marked, Oid, Repository, commit, markers, remote};
 
 use super::candidate::Request;
 use super::warnings;
@@ -48,16 +48,16 @@ impl CatchUp<'_> {
         }
 
         let mut marked = if fork.kind == ForkKind::Recorded {
-            repository.merge_marked(Some(fork.tree), work_tree, repository.tree_of(tip)?)?
+            markers::merge(repository, Some(fork.tree), work_tree, repository.tree_of(tip)?)?
         } else {
-            repository.merge_marked(None, work, tip)?
+            markers::merge(repository, None, work, tip)?
         };
         // What lands uncommitted has to fit the user's files, not just their commits.
         let mut users_edits = None;
         if record.has_dirty_base() || (strategy == MergeStrategy::Local && marked.paths.is_empty()) {
             let origin = self.project.seen_from(&record.origin.checkout, self.home)?;
             let snapshot = uncommitted::snapshot(&origin, tip, &record.environment.sparse, &[], session)?;
-            marked = repository.merge_marked(Some(fork.tree), work_tree, repository.tree_of(snapshot)?)?;
+            marked = markers::merge(repository, Some(fork.tree), work_tree, repository.tree_of(snapshot)?)?;
             users_edits = Some(snapshot);
         }
         if marked.paths.is_empty() && marked.tree == work_tree {
@@ -75,7 +75,8 @@ impl CatchUp<'_> {
         session.record.repair.marked = marked.paths.clone();
         session.record.repair.written = Some(marked.tree);
         session.save()?;
-        let commit = |tree| Ok(repository.commit(tree, &parents, &message, Authorship::Safekeeping)?);
+        let commit =
+            |tree| Ok(commit::create(repository, tree, &parents, &message, Authorship::Safekeeping)?);
         let merge = write_merge(repository, self.isolation, session, &marked, (&target, tip), commit)?;
         if let Some(snapshot) = users_edits {
             refs::pin(repository, &session.record, "snapshot", snapshot, "strawpot: repair")?;
@@ -113,7 +114,8 @@ impl CatchUp<'_> {
         let work = record.work()?;
         let is_sound = record.captured.gaps.is_empty() && record.repair.marked.is_empty();
         if is_sound && !repository.contains(work, undo)? {
-            let marked = repository.merge_marked(
+            let marked = markers::merge(
+                repository,
                 Some(repository.tree_of(fork)?),
                 repository.tree_of(work)?,
                 repository.tree_of(undo)?,
@@ -122,7 +124,7 @@ impl CatchUp<'_> {
                 let message = Messages::new(record, None)
                     .for_squash(repository, &repository.commits_since(work, &[fork])?)?;
                 let commit =
-                    |tree| Ok(repository.commit(tree, &[undo], &message, Authorship::Safekeeping)?);
+                    |tree| Ok(commit::create(repository, tree, &[undo], &message, Authorship::Safekeeping)?);
                 let redone =
                     write_merge(repository, self.isolation, session, &marked, (&target, tip), commit)?;
                 session.record.captured.drafts.push(redone);
@@ -177,7 +179,7 @@ fn tip_for(
 ) -> Result<Option<(String, Oid)>> {
     let Some((target, tip)) = record.target_and_tip(repository)? else { return Ok(None) };
     if strategy == MergeStrategy::Pr {
-        let remotes = [repository.followed_remote(Some(&target)), repository.push_remote(&target)];
+        let remotes = [remote::followed(repository, Some(&target)), remote::for_pushing(repository, &target)];
         for remote in remotes.into_iter().flatten() {
             if let Some(remote_tip) = repository.read_ref(&format!("refs/remotes/{remote}/{target}"))? {
                 return Ok(Some((target, remote_tip)));

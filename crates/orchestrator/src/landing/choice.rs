@@ -1,6 +1,6 @@
 //! Which merge strategy lands a session's work, where its setting does not say so outright.
 
-use strawpot_git::Repository;
+use strawpot_git::{Repository, remote};
 
 use crate::model::MergeStrategy;
 use crate::store::Record;
@@ -26,7 +26,7 @@ pub(crate) fn resolve_auto(
 ) -> MergeStrategy {
     let may_be_pushed = record.parent.is_none() && !record.has_dirty_base();
     match strategy {
-        MergeStrategy::Auto if may_be_pushed && repository.default_remote().is_some() => MergeStrategy::Pr,
+        MergeStrategy::Auto if may_be_pushed && remote::default(repository).is_some() => MergeStrategy::Pr,
         MergeStrategy::Auto => MergeStrategy::Local,
         other => other,
     }

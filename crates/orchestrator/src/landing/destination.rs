@@ -1,7 +1,7 @@
 //! Finding the branch that a landing or an undo changes, and the checkout that has it.
 
 use strawpot_fs::Writer;
-use strawpot_git::{Checkout, Obstacle, Oid, Reservation};
+use strawpot_git::{Checkout, Obstacle, Oid, Reservation, checkout_update};
 
 use crate::model::{Attempt, Blocker, MergeStrategy, Reason, some_of};
 use crate::project::Project;
@@ -40,7 +40,9 @@ impl Destination {
         let repository = project.git()?;
         let checkout = checkout_of(project, record, branch, strategy == MergeStrategy::Local)?;
         let reservation = match &checkout {
-            Some(checkout) if locking == Locking::Early => Some(repository.reserve(checkout)?),
+            Some(checkout) if locking == Locking::Early => {
+                Some(checkout_update::reserve(repository, checkout)?)
+            }
             _ => None,
         };
         let tip = match &checkout {

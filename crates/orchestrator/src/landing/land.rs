@@ -1,7 +1,7 @@
 //! Landing on a branch of this repository: by `merge`, `squash` or `rebase`, or uncommitted by `local`.
 
 use derive_new::new;
-use strawpot_git::{Authorship, Merged, Oid, Repository};
+use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge, status};
 
 use super::candidate::Request;
 use super::destination::{DETACHED, Destination, Locking};
@@ -99,7 +99,13 @@ impl Lander<'_> {
             let request =
                 Request::new(repository, record, (&branch, tip), record.config.session.merge_strategy, None)?;
             let tree = request.merged_tree(repository, tip)?;
-            commit = repository.commit(tree, &[tip], "The work as it would land", Authorship::Safekeeping)?;
+            commit = commit::create(
+                repository,
+                tree,
+                &[tip],
+                "The work as it would land",
+                Authorship::Safekeeping,
+            )?;
         }
         let checks = record.config.session.verify.clone();
         self.verifier.check(session, commit, &checks)
@@ -174,14 +180,16 @@ fn preview_of_checkout(
 ) -> Attempt<Oid> {
     let committed = repository.tree_of(destination.tip)?;
     let files = match &destination.checkout {
-        Some(checkout) => repository.working_tree(checkout, committed, &|_| true, &session.scratch()?)?.0,
+        Some(checkout) => {
+            status::working_tree(repository, checkout, committed, &|_| true, &session.scratch()?)?.0
+        }
         None => committed,
     };
-    match repository.merge_around_edits(candidate.fork.tree, files, repository.tree_of(candidate.to)?)? {
+    match merge::around_edits(repository, candidate.fork.tree, files, repository.tree_of(candidate.to)?)? {
         Merged::Conflict(paths) => Err(Blocker::conflict_with_checkout(paths).into()),
         Merged::Clean(tree) => {
             let message = "The checkout with the session's changes";
-            Ok(repository.commit(tree, &[destination.tip], message, Authorship::Safekeeping)?)
+            Ok(commit::create(repository, tree, &[destination.tip], message, Authorship::Safekeeping)?)
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::process::{Command, Stdio};
 
 use derive_new::new;
+use strawpot_git::remote;
 
 use super::catch_up::CatchUp;
 use super::verify::{self, Verifier};
@@ -35,7 +36,7 @@ impl Publisher<'_> {
         let message = options.message.as_deref();
         let target =
             session.record.target.clone().ok_or_else(|| Error::NoTarget(session.record.id.clone()))?;
-        let remote = repository.push_remote(&target).ok_or(Error::NoRemote)?;
+        let remote = remote::for_pushing(repository, &target).ok_or(Error::NoRemote)?;
         if session.record.status.is_closed() {
             refs::restore_branch(repository, &mut session.record)?;
             session.park(Blocker::new(Reason::Requested, "It was brought back"))?;
@@ -52,7 +53,7 @@ impl Publisher<'_> {
         // Once pushed, drafts must never be remade, or the next push would not be a fast-forward.
         let drafts = std::mem::take(&mut session.record.captured.drafts);
         session.save()?;
-        if let Err(error) = repository.push(&remote, work, session.record.branch()?) {
+        if let Err(error) = remote::push(repository, &remote, work, session.record.branch()?) {
             session.record.captured.drafts = drafts;
             return Err(error.into());
         }

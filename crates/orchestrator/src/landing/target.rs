@@ -3,7 +3,7 @@
 use derive_new::new;
 use jiff::Timestamp;
 use strawpot_git::{
-    CheckoutUpdate, LeftAlone, Obstacle, Oid, Repository, Reservation, Switch, UpdateOutcome,
+    CheckoutUpdate, LeftAlone, Obstacle, Oid, Repository, Reservation, Switch, UpdateOutcome, checkout_update,
 };
 
 use super::destination::{DETACHED, Destination, Locking, blocked_by, target_is_gone};
@@ -118,7 +118,9 @@ impl Targets<'_> {
     /// For a branch that no checkout had. A long verify gives the user time to switch to it.
     fn is_checked_out_by_now(&self, branch: &str) -> Attempt<bool> {
         let repository = self.project.git()?;
-        if let Some(Switch::Undecided(busy)) = repository.await_switch(branch, &self.home.worktrees())? {
+        if let Some(Switch::Undecided(busy)) =
+            checkout_update::await_switch(repository, branch, &self.home.worktrees())?
+        {
             return Err(blocked_by(Obstacle::Locked(busy.git_dir.join("index.lock")), &busy).into());
         }
         Ok(!repository.checkouts_of(branch)?.is_empty())
@@ -127,7 +129,7 @@ impl Targets<'_> {
     /// Brings a landing that only moved its branch into a checkout that was switching to that branch.
     fn follow_switch(&self, reporter: &Reporter, branch: &str, landed: &CheckoutUpdate<'_>) -> Result<()> {
         let repository = self.project.git()?;
-        let checkout = match repository.await_late_switch(branch, &self.home.worktrees())? {
+        let checkout = match checkout_update::await_late_switch(repository, branch, &self.home.worktrees())? {
             None => return Ok(()),
             Some(Switch::Undecided(checkout)) => checkout,
             Some(Switch::Arrived(checkout)) => {
@@ -182,7 +184,7 @@ fn update_checkout(
     reservation: Option<Reservation>,
 ) -> Result<UpdateOutcome> {
     let mut left_alone = Vec::new();
-    let outcome = repository.update_checkout(request, reservation, &mut left_alone);
+    let outcome = checkout_update::apply(repository, request, reservation, &mut left_alone);
     announce_left_alone(reporter, left_alone);
     Ok(outcome?)
 }

@@ -1,6 +1,6 @@
 //! Taking a landing back by applying its inverse, however much has happened since.
 
-use strawpot_git::{Authorship, Merged, Oid, Repository};
+use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge};
 
 use super::candidate::require_clean;
 use super::destination::Locking;
@@ -19,7 +19,7 @@ pub(crate) fn take_back(
 ) -> Attempt<()> {
     let lost = || Error::UnknownRevision(landing.receipt.clone());
     let after = repository.read_ref(&landing.receipt)?.ok_or_else(lost)?;
-    let before = repository.read_commit(after)?.parents.first().copied().ok_or_else(lost)?;
+    let before = commit::read(repository, after)?.parents.first().copied().ok_or_else(lost)?;
     let Restored { tree: restored, fork } = without_the_session(repository, landing, before)?;
     let _turn = queues.turn_to_land(&session.record, &landing.branch)?;
 
@@ -29,7 +29,7 @@ pub(crate) fn take_back(
         let (from, to) = if let Some(landed) = landing.commit {
             let tip = destination.tip;
             let tip_tree = repository.tree_of(tip)?;
-            let merged = repository.merge_trees(repository.tree_of(after)?, tip_tree, restored)?;
+            let merged = merge::trees(repository, repository.tree_of(after)?, tip_tree, restored)?;
             let tree = require_clean(merged, &format!("later commits on {}", landing.branch))?;
             if tree == tip_tree {
                 // Someone has already reverted or reset the landing.
@@ -45,7 +45,7 @@ pub(crate) fn take_back(
                 before.short(),
                 landed.short()
             );
-            (tip, repository.commit(tree, &[tip], &message, Authorship::User)?)
+            (tip, commit::create(repository, tree, &[tip], &message, Authorship::User)?)
         } else {
             (after, before)
         };
@@ -73,7 +73,7 @@ fn without_the_session(repository: &Repository, landing: &Landing, before: Oid) 
     if !brought_base_along {
         return Ok(as_before);
     }
-    Ok(match repository.merge_commits(before, landing.fork)? {
+    Ok(match merge::commits(repository, before, landing.fork)? {
         Merged::Clean(tree) => Restored { tree, ..as_before },
         // They cannot be told apart, so all goes now, and all comes back with the next landing.
         Merged::Conflict(_) => Restored {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use strawpot_git::{Authorship, Repository};
+use strawpot_git::{Authorship, Repository, commit, markers};
 
 use crate::history::message::Messages;
 use crate::history::refs::WorkRefs;
@@ -26,10 +26,10 @@ pub(crate) fn files_with_markers(
     let work = record.work()?;
     let merge = record.repair.merge.filter(|merge| repository.has_object(*merge));
     let sides = match merge {
-        Some(merge) => repository.read_commit(merge)?.parents,
+        Some(merge) => commit::read(repository, merge)?.parents,
         None => vec![record.start_point()?],
     };
-    let still_marked = repository.files_with_markers(work, &sides, &record.repair.marked)?;
+    let still_marked = markers::files_with_markers(repository, work, &sides, &record.repair.marked)?;
     if !still_marked.is_empty() {
         return Ok(still_marked);
     }
@@ -38,7 +38,7 @@ pub(crate) fn files_with_markers(
     {
         let message = Messages::new(record, None).for_merge();
         let whole =
-            repository.commit(repository.tree_of(work)?, &sides, &message, Authorship::Safekeeping)?;
+            commit::create(repository, repository.tree_of(work)?, &sides, &message, Authorship::Safekeeping)?;
         session.record.captured.drafts.push(whole);
         work_refs.set_work(session, whole)?;
     }
@@ -62,7 +62,7 @@ fn markers_of_own_merge(repository: &Repository, record: &Record) -> Result<Vec<
     let brought = repository.changed_paths(repository.tree_of(base)?, repository.tree_of(merged_in)?)?;
     let own = repository.diff_trees(repository.tree_of(merged_in)?, repository.tree_of(work)?)?;
     let may_be_renamed = own.iter().any(|change| change.after.is_none() && brought.contains(&change.path));
-    let mut marked = repository.files_with_markers(work, &[merged_in, base], &[])?;
+    let mut marked = markers::files_with_markers(repository, work, &[merged_in, base], &[])?;
     marked.retain(|path| may_be_renamed || brought.contains(path));
     Ok(marked)
 }
@@ -74,7 +74,7 @@ fn inherited_markers(repository: &Repository, record: &Record) -> Result<Vec<Pat
     let (Some(tip), Some(work)) = (tip, record.own_work()) else { return Ok(Vec::new()) };
     match repository.merge_base(tip, work)? {
         Some(shared) if shared != base && !repository.contains(shared, base)? => {
-            Ok(repository.files_with_our_markers(shared, work)?)
+            Ok(markers::files_with_our_markers(repository, shared, work)?)
         }
         _ => Ok(Vec::new()),
     }
@@ -91,7 +91,7 @@ pub(crate) fn untouched_without_markers(
         return Ok(Vec::new());
     };
     let edited = repository.changed_paths(written, changes.of(record)?.after)?;
-    let with_markers = repository.files_with_markers(written, &[record.start_point()?], marked)?;
+    let with_markers = markers::files_with_markers(repository, written, &[record.start_point()?], marked)?;
     Ok(marked
         .iter()
         .filter(|path| !with_markers.contains(path) && !edited.contains(*path))
@@ -104,7 +104,8 @@ pub(crate) fn untouched_without_markers(
 pub(crate) fn remember_markers(repository: &Repository, record: &mut Record) -> Result<()> {
     let work = record.work()?;
     if record.captured.gaps.iter().any(Gap::taints_work) && record.captured.drafts.contains(&work) {
-        let marked = repository.files_with_markers(work, &repository.read_commit(work)?.parents, &[])?;
+        let marked =
+            markers::files_with_markers(repository, work, &commit::read(repository, work)?.parents, &[])?;
         if !marked.is_empty() && record.repair.marked.is_empty() {
             record.repair.marked = marked;
             record.repair.merge = Some(work);

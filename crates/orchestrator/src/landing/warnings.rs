@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use strawpot_git::{Change, EntryKind, Oid, Repository};
+use strawpot_git::{Change, EntryKind, Oid, Repository, commit};
 
 use crate::history::borrowed;
 use crate::history::fork::{Fork, ForkKind};
@@ -43,7 +43,7 @@ pub(super) fn announce_missing_identity(
     tip: Oid,
     commit: Oid,
 ) -> Result<()> {
-    if commit != tip && repository.read_commit(commit)?.has_stand_in_author() {
+    if commit != tip && commit::read(repository, commit)?.has_stand_in_author() {
         session.reporter.notice(Notice::NoIdentity);
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use strawpot_fs::{FileLock, read_if_exists, write_synced};
+use strawpot_git::{loose, ref_storage};
 
 use super::known_files;
 use crate::model::{Error, Notice, Result};
@@ -33,11 +34,11 @@ pub(crate) fn mend_repository(project: &Project, home: &Home) -> Result<bool> {
     }
     // Without sessions, nothing of ours has written to the repository.
     if !names_in(&home.worktrees())?.is_empty() || note.exists() {
-        if let removed @ 1.. = repository.remove_damaged_objects()? {
+        if let removed @ 1.. = loose::remove_damaged_objects(repository)? {
             project.reporter.notice(Notice::DamagedObjects(removed));
         }
         if note.exists() && !names_in(&home.locks())?.is_empty() {
-            repository.clear_shared_locks()?;
+            ref_storage::clear_shared_locks(repository)?;
         }
     }
     write_synced(&note, boot.as_bytes())?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_within, walk};
-use strawpot_git::{Checkout, Repository};
+use strawpot_git::{Checkout, Repository, hooks, status};
 
 use super::ignored::is_cache;
 use crate::environment::Environment;
@@ -40,13 +40,13 @@ pub(super) fn find(
 
     let mut found = Vec::new();
     if !settings.include.is_empty() {
-        found.extend(repository.ignored_matching(&source, &settings.include)?);
+        found.extend(status::ignored_matching(&source, &settings.include)?);
     }
     if runs_on_host {
         found.extend(ignored_hooks(repository, &source)?);
     }
     if is_for_agent {
-        found.extend(local_files(repository, record, &source)?);
+        found.extend(local_files(record, &source)?);
     }
     found.retain(|path| !settings.symlink_directories.iter().any(|linked| path.starts_with(linked)));
     found.sort();
@@ -63,7 +63,7 @@ pub(super) fn find(
 fn ignored_hooks(repository: &Repository, source: &Checkout) -> Result<Vec<PathBuf>> {
     let is_inside =
         |path: &PathBuf| path.is_relative() && path.iter().all(|name| name != ".." && name != ".git");
-    let Some(folder) = repository.hooks_path().filter(is_inside) else { return Ok(Vec::new()) };
+    let Some(folder) = hooks::configured_path(repository).filter(is_inside) else { return Ok(Vec::new()) };
     let folder: PathBuf = folder.components().filter(|part| part.as_os_str() != ".").collect();
     let is_a_folder = lstat_within(&source.work_tree, &folder)?.is_some_and(|found| found.is_dir());
     if folder.as_os_str().is_empty() || !is_a_folder {
@@ -71,18 +71,18 @@ fn ignored_hooks(repository: &Repository, source: &Checkout) -> Result<Vec<PathB
     }
     let names = children(&source.work_tree.join(&folder))?;
     let paths: Vec<_> = names.iter().filter_map(|path| Some(folder.join(path.file_name()?))).collect();
-    Ok(repository.ignored_among(source, &paths)?)
+    Ok(status::ignored_among(source, &paths)?)
 }
 
 /// The user's own, ignored instructions for the session's agent, in whichever folder they are.
-fn local_files(repository: &Repository, record: &Record, source: &Checkout) -> Result<Vec<PathBuf>> {
+fn local_files(record: &Record, source: &Checkout) -> Result<Vec<PathBuf>> {
     let expected = record.config.agents.iter().filter(|(name, _)| may_run_agent(record, name));
     let names: BTreeSet<_> = expected.flat_map(|(_, agent)| &agent.local_files).collect();
     if names.is_empty() {
         return Ok(Vec::new());
     }
     let mut found = Vec::new();
-    for ignored in repository.ignored_paths(source)? {
+    for ignored in status::ignored_paths(source)? {
         // `.claude` may be ignored whole, where only `.claude/settings.local.json` is wanted.
         let within_ignored = |name: &PathBuf| {
             let start =

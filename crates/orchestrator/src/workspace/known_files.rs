@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use strawpot_fs::{lstat_within, sync_in_bulk};
-use strawpot_git::{Oid, Repository};
+use strawpot_git::{Oid, Repository, ref_storage};
 
 use crate::model::{Error, Reporter, Result};
 use crate::project::Project;
@@ -59,6 +59,6 @@ fn sync_changes(repository: &Repository, record: &Record, top: &Path, now: Oid) 
 /// Puts commits on the disk, after a command has run in a session that is not captured then.
 pub(crate) fn sync_commits(project: &Project, reporter: &Reporter) {
     if let Some(repository) = project.repository() {
-        reporter.tolerate("sync the repository", repository.sync_commits().map_err(Error::from));
+        reporter.tolerate("sync the repository", ref_storage::sync_commits(repository).map_err(Error::from));
     }
 }

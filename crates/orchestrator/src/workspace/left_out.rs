@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{changed_at, lstat_within};
-use strawpot_git::{Authorship, Change, Oid, Repository, Snapshot};
+use strawpot_git::{Authorship, Change, Oid, Repository, Snapshot, commit};
 
 use crate::history::rewrite;
 use crate::model::{Result, Warning};
@@ -21,7 +21,7 @@ pub(super) struct LeftOut {
 
 fn setups_changes(repository: &Repository, record: &Record) -> Result<Vec<Change>> {
     let Some(output) = record.setup.output else { return Ok(Vec::new()) };
-    let output = repository.read_commit(output)?;
+    let output = commit::read(repository, output)?;
     let before = output.parents.first().map_or(Ok(output.tree), |parent| repository.tree_of(*parent))?;
     Ok(repository.diff_trees(before, output.tree)?)
 }
@@ -31,7 +31,7 @@ fn committed_tree(repository: &Repository, record: &Record, mut commit: Oid) -> 
     loop {
         let is_ours = record.captured.drafts.contains(&commit)
             || [record.start.snapshot, record.setup.output].contains(&Some(commit));
-        let found = repository.read_commit(commit)?;
+        let found = commit::read(repository, commit)?;
         match found.parents[..] {
             [parent] if is_ours => commit = parent,
             _ => return Ok(found.tree),

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use strawpot_fs::lstat;
-use strawpot_git::{Observer, Oid, Repository, Snapshot, SnapshotRequest, WorkState};
+use strawpot_git::{
+    Observer, Oid, Repository, Snapshot, SnapshotRequest, WorkState, attributes, linked, private,
+};
 
 use super::isolation::Isolation;
 use super::left_out::{self, LeftOut};
@@ -48,8 +50,8 @@ pub(super) fn observe(
     }
     let Some(export) = isolation.export(record)? else { return Ok(None) };
     let mut state = match &export.git {
-        GitDirectory::Linked(git_dir) => repository.work_state(git_dir)?,
-        GitDirectory::Private(git_dir) => repository.import_private(git_dir, scratch)?,
+        GitDirectory::Linked(git_dir) => linked::work_state(repository, git_dir)?,
+        GitDirectory::Private(git_dir) => private::import(repository, git_dir, scratch)?,
         GitDirectory::None => WorkState::default(),
     };
     state.worktrees.retain(|path| !runs_on_host || path.exists());
@@ -73,8 +75,9 @@ pub(super) fn observe(
             .snapshot(&snapshot_request(&export, record, head, scratch))?;
         if matches!(export.git, GitDirectory::Private(_)) && captured_head.is_none() {
             // On this host a private repository has the project's filters, but its own store for Git LFS.
-            let filters: Vec<_> =
-                repository.clean_filters().filter(|name| !runs_on_host || *name == "lfs").collect();
+            let filters: Vec<_> = attributes::clean_filters(repository)
+                .filter(|name| !runs_on_host || *name == "lfs")
+                .collect();
             head = rewrite::with_filtered_files_of(repository, record, head, &taken, &filters)?;
         }
         left_out = left_out::remove_from(repository, record, &export.files, head, &mut taken)?;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use derive_new::new;
 use strawpot_fs::{lstat, sync_trees};
-use strawpot_git::{Change, EntryKind, Observer, Oid, Repository};
+use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
 
 use super::isolation::Isolation;
 use super::{ignored, included, known_files, provision, shared_git};
@@ -104,7 +104,7 @@ impl Provider<'_> {
         }
         let provided = provision::provision(self.project, session, environment, created.provided)?;
         // Unlike the other files, these clones could not be made again from the work.
-        sync_trees(&environment.path, &repository.submodule_folders(&environment.path)?)?;
+        sync_trees(&environment.path, &submodule::folders(&environment.path)?)?;
         let on_host = self.isolation.runs_on_host(&session.record)?;
         session.reporter.notices(provided.notices(repository, &session.record, on_host));
         session.record.files.never_land = provided.placed;
@@ -165,7 +165,7 @@ impl Provider<'_> {
         if record.status.is_finished() && record.is_isolated() {
             let branch = record.branch()?;
             let expected = record.captured.branch_at.map_or_else(|| record.base(), Ok)?;
-            if !self.project.git()?.delete_branch(branch, expected)? {
+            if !linked::delete_branch(self.project.git()?, branch, expected)? {
                 session.reporter.notice(Notice::BranchStays(branch.to_owned()));
             }
         }
@@ -184,7 +184,7 @@ impl Provider<'_> {
         if let Some(base) = record.start.base
             && self.project.git()?.read_ref(&record.ref_name("base"))?.is_some()
         {
-            self.project.git()?.delete_branch(record.branch()?, base)?;
+            linked::delete_branch(self.project.git()?, record.branch()?, base)?;
         }
         refs::delete_all(self.project, record)?;
         session.forget()

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{Context as _, children, copy_tree, lstat_within, make_room};
-use strawpot_git::{Observer, Repository};
+use strawpot_git::{Observer, Repository, hooks, submodule};
 
 use super::{included, leaks};
 use crate::environment::Environment;
@@ -37,7 +37,7 @@ pub(super) fn provision(
     let _working = session.reporter.working(Step::Copying);
     let from = &source.work_tree;
     let tree = repository.tree_of(environment.require_commit()?)?;
-    let empty_submodules = repository.fill_submodules(from, &environment.path, tree)?;
+    let empty_submodules = submodule::fill(repository, from, &environment.path, tree)?;
     let mut provided =
         Provided { placed, source: Some(from.clone()), empty_submodules, not_linked: Vec::new() };
 
@@ -120,12 +120,12 @@ impl Provided {
             .extend(self.not_linked.iter().map(|(path, why)| Notice::NotLinked { path: path.clone(), why }));
         notices.extend(self.placed.iter().filter_map(|folder| leaks::find(source, top, folder)));
 
-        let mut missing_hooks = repository.commit_hooks(source);
+        let mut missing_hooks = hooks::for_commits(repository, source);
         if runs_on_host {
-            let present = repository.commit_hooks(top);
+            let present = hooks::for_commits(repository, top);
             missing_hooks.retain(|hook| !present.contains(hook));
         } else {
-            missing_hooks.extend(repository.configured_hooks().map(PathBuf::from));
+            missing_hooks.extend(hooks::in_config(repository).map(PathBuf::from));
         }
         if !missing_hooks.is_empty() && !record.read_only {
             notices.push(Notice::NoHooks(missing_hooks));
@@ -137,7 +137,7 @@ impl Provided {
 /// Whether a copy at `path` could be a build's cache, which would judge the sources by their times.
 fn may_be_build_output(repository: &Repository, path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    let is_hook = repository.hooks_path().is_some_and(|hooks| path.starts_with(hooks));
+    let is_hook = hooks::configured_path(repository).is_some_and(|hooks| path.starts_with(hooks));
     !is_hook
         && !name.starts_with(b".env")
         && !name.ends_with(b".md")

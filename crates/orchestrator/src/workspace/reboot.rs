@@ -10,7 +10,10 @@ use strawpot_fs::{
     Context as _, changed_at, copy_file, ends_at_a_page, lstat_within, read_if_exists, remove_within,
     sync_in_bulk, walk, write_synced,
 };
-use strawpot_git::{Change, LastKnown, Observer, Oid, Repository, SnapshotRequest, branch_ref};
+use strawpot_git::{
+    Change, LastKnown, Observer, Oid, Repository, SnapshotRequest, branch_ref, power_cut, private,
+    ref_storage,
+};
 
 use super::isolation::Isolation;
 use super::{ignored, known_files, observe};
@@ -111,25 +114,25 @@ fn mend_git_dir(
     let branch = record.branch()?;
     let base = record.base()?;
     let sound = record.captured.branch_at.or(record.environment.commit).unwrap_or(base);
-    repository.clear_ref_locks(&branch_ref(branch))?;
-    repository.clear_locks_of(git_dir)?;
+    ref_storage::clear_ref_locks(repository, &branch_ref(branch))?;
+    power_cut::clear_locks_of(repository, git_dir)?;
 
     let mut has_lost_commits = false;
     let mut stages_lost_files = false;
     let head = if let GitDirectory::Linked(_) = git {
-        has_lost_commits = repository.mend_linked(git_dir, branch, sound)?;
+        has_lost_commits = power_cut::mend_linked(repository, git_dir, branch, sound)?;
         let head = repository.head_commit(git_dir)?;
         stages_lost_files = observer.stages_lost_files(git_dir)?;
         head
     } else {
-        match repository.import_private(git_dir, &session.scratch()?) {
+        match private::import(repository, git_dir, &session.scratch()?) {
             Ok(state) if state.head.is_some() || state.branch.as_ref().is_some_and(|on| on != branch) => {
                 state.head
             }
             Ok(_) | Err(strawpot_git::Error::Unreadable { .. })
                 if known_files::are_from_another_boot(record) =>
             {
-                repository.advance_private(git_dir, &[(branch, sound)], base)?;
+                private::advance(repository, git_dir, &[(branch, sound)], base)?;
                 has_lost_commits = true;
                 Some(sound)
             }

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use jiff::Timestamp;
-use strawpot_git::{Authorship, Repository};
+use strawpot_git::{Authorship, Repository, commit};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
@@ -30,8 +30,13 @@ pub(crate) fn note(
     // On a later run, what is older may be an agent's.
     record.setup.ended_at = record.setup.ended_at.or(Timestamp::try_from(began).ok());
     if snapshot.on_disk != repository.tree_of(work)? {
-        let output =
-            repository.commit(snapshot.on_disk, &[work], "What setup changed", Authorship::Safekeeping)?;
+        let output = commit::create(
+            repository,
+            snapshot.on_disk,
+            &[work],
+            "What setup changed",
+            Authorship::Safekeeping,
+        )?;
         refs::pin(repository, record, "setup", output, "strawpot: setup")?;
         record.setup.output = Some(output);
     }

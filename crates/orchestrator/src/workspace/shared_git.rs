@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{Context as _, children, read_if_exists};
-use strawpot_git::{Oid, Repository};
+use strawpot_git::{Oid, Repository, hooks, stash};
 
 use super::isolation::Isolation;
 use crate::model::name::short_hash;
@@ -40,7 +40,7 @@ fn shared_files(repository: &Repository) -> Result<Contents> {
     let mut files = vec![common_dir.join("info/attributes"), common_dir.join("info/exclude")];
     for folder in [common_dir.join("hooks")]
         .into_iter()
-        .chain(repository.hooks_path().filter(|path| path.is_absolute()))
+        .chain(hooks::configured_path(repository).filter(|path| path.is_absolute()))
     {
         files.extend(
             children(&folder)?.into_iter().filter(|hook| hook.extension().is_none_or(|end| end != "sample")),
@@ -108,7 +108,7 @@ fn compare_with_last_seen(repository: &Repository, record: &mut Record) -> Resul
     let mut contents = if unchanged.is_some() { Contents::new() } else { shared_config(repository)? };
     let config = unchanged.map_or_else(|| digests(&contents), |before| before.config.clone());
     let files = shared_files(repository)?;
-    let stash = before.as_ref().map_or_else(|| repository.stash_list(), |before| Ok(before.stash.clone()))?;
+    let stash = before.as_ref().map_or_else(|| stash::list(repository), |before| Ok(before.stash.clone()))?;
     let now = Seen { config_file, config, files: digests(&files), stash };
     contents.extend(files);
     if let Some(before) = before {
@@ -159,10 +159,10 @@ pub(super) fn warn_of_stash(
     let own: BTreeMap<_, _> = own.into_iter().map(|change| (change.path, change.after)).collect();
     let mut left = BTreeSet::new();
     let mut taken = BTreeSet::new();
-    for entry in repository.stashed_since(record.created_at.into(), &listed_at_start)? {
+    for entry in stash::since(repository, record.created_at.into(), &listed_at_start)? {
         let is_own = (entry.branch == record.branch()? || visited.contains(&entry.branch))
             && !listed_at_start.contains(&entry.commit);
-        for change in repository.stashed_changes(entry.commit)? {
+        for change in stash::changes(repository, entry.commit)? {
             let is_in_work = own.get(&change.path) == Some(&change.after);
             match (is_own, is_in_work) {
                 (true, false) if entry.is_listed => left.insert(change.path),

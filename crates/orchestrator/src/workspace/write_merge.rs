@@ -1,6 +1,6 @@
 //! Putting the result of a merge in a session's environment.
 
-use strawpot_git::{Marked, Oid, Repository};
+use strawpot_git::{Marked, Oid, Repository, linked, markers, private};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
@@ -28,17 +28,17 @@ pub(crate) fn write_merge(
     let Some(Observed { export, snapshot: Some(snapshot), .. }) = observed else {
         return Err(Error::NoEnvironment(record.id.clone()));
     };
-    let unmarked = repository.resolved_as(marked, snapshot.tree)?;
+    let unmarked = markers::resolved_as(repository, marked, snapshot.tree)?;
     let merge = commit(unmarked)?;
     snapshot.switch(repository, marked.tree, unmarked)?;
     match &export.git {
         GitDirectory::Linked(git_dir) => {
             snapshot.install_index(repository, git_dir)?;
-            repository.return_to_branch(git_dir, branch)?;
+            linked::return_to_branch(repository, git_dir, branch)?;
         }
         GitDirectory::Private(git_dir) => {
             snapshot.install_index(repository, git_dir)?;
-            repository.advance_private(git_dir, &[(branch, merge), target], record.base()?)?;
+            private::advance(repository, git_dir, &[(branch, merge), target], record.base()?)?;
         }
         GitDirectory::None => {}
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use strawpot_fs::{Context, children, lstat_within};
-use strawpot_git::Repository;
+use strawpot_git::{Repository, hooks, ref_storage};
 
 use self::platform::Sandbox;
 use self::policy::Policy;
@@ -80,7 +80,7 @@ fn protect_repository(
     for folder in repository.object_dirs()?.iter().skip(1) {
         policy.read_only(folder);
     }
-    for folder in repository.hook_folders().filter(|folder| folder.is_dir()) {
+    for folder in hooks::folders(repository).filter(|folder| folder.is_dir()) {
         let hooks = children(&folder)?.into_iter().chain([folder]);
         for real in hooks.filter_map(|path| path.canonicalize().ok()) {
             if !real.starts_with(repository.common_dir()) {
@@ -92,7 +92,7 @@ fn protect_repository(
         shared_git::allow_commits(policy, repository.common_dir(), git_dir)?;
         policy.read_only(&environment.path.join(".git"));
     } else {
-        policy.read_only(&repository.refs_dir());
+        policy.read_only(&ref_storage::refs_dir(repository));
         policy.read_only(repository.common_dir());
         if let GitDirectory::Private(git_dir) = &git {
             policy.writable(git_dir);

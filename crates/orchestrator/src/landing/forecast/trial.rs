@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::lstat_within;
-use strawpot_git::{Checkout, Merged, Oid, Repository};
+use strawpot_git::{Checkout, Merged, Oid, Repository, case, markers, merge, status};
 
 use super::overlap::{Footprint, overlap, possible_clashes, touches};
 use crate::model::{Error, Forecast, MergeStrategy, Result};
@@ -78,7 +78,7 @@ fn against_checkout(
     }
     let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
     let is_wanted = |path: &Path| contenders.iter().any(|contender| touches(&contender.work.paths, path));
-    let (files, _) = repository.working_tree(checkout, committed, &is_wanted, scratch.path())?;
+    let (files, _) = status::working_tree(repository, checkout, committed, &is_wanted, scratch.path())?;
     let edited = repository.changed_paths(committed, files)?;
 
     let mut trials = Vec::new();
@@ -93,7 +93,7 @@ fn against_checkout(
         let is_local =
             record.has_dirty_base() || record.config.session.merge_strategy == MergeStrategy::Local;
         let known = if is_local { files } else { committed };
-        let respelled = repository.respelled(&repository.diff_trees(work.from, work.to)?);
+        let respelled = case::respelled(repository, &repository.diff_trees(work.from, work.to)?);
         for path in work.paths.iter().filter(|path| !respelled.contains_key(*path)) {
             if lstat_within(&checkout.work_tree, path)?.is_some()
                 && repository.entry_at(known, path)?.is_none()
@@ -136,7 +136,7 @@ fn against_each_other(repository: &Repository, contenders: &mut [Contender<'_>])
 /// Makes each trial's three-way merge (base, ours, theirs), and returns its key with the conflicting paths.
 fn conflicts_of<K>(repository: &Repository, trials: Vec<(K, [Oid; 3])>) -> Result<Vec<(K, Vec<PathBuf>)>> {
     let (keys, merges): (Vec<_>, Vec<_>) = trials.into_iter().unzip();
-    let conflicts = repository.merge_many(&merges)?.into_iter().map(|merged| match merged {
+    let conflicts = merge::many(repository, &merges)?.into_iter().map(|merged| match merged {
         Merged::Conflict(paths) => paths,
         Merged::Clean(_) => Vec::new(),
     });
@@ -149,5 +149,5 @@ fn moved_onto(repository: &Repository, work: &Work, onto: Oid) -> Result<Oid> {
         return Ok(work.to);
     }
     // Where that conflicts, the markers are as much in the way as the session's own lines.
-    Ok(repository.merge_marked(Some(work.from), work.to, onto)?.tree)
+    Ok(markers::merge(repository, Some(work.from), work.to, onto)?.tree)
 }

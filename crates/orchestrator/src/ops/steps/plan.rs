@@ -1,7 +1,7 @@
 //! Thinking a session through. Every refusal comes from here, while nothing of the session exists yet.
 
 use derive_new::new;
-use strawpot_git::{Authorship, branch_ref, in_cone};
+use strawpot_git::{Authorship, branch_ref, commit, in_cone};
 
 use super::{choose_isolation, plan_work};
 use crate::agent::launch::{Launch, read_task};
@@ -217,8 +217,13 @@ impl Planner<'_> {
         let Trees { before, after } = self.changes.of(reviewed)?;
         let commit = Fork { tree: before, ..fork::find(repository, reviewed, reviewed.work()?)? }
             .to_commit(repository)?;
-        reviewer.start.snapshot =
-            Some(repository.commit(after, &[commit], "The changes under review", Authorship::Safekeeping)?);
+        reviewer.start.snapshot = Some(commit::create(
+            repository,
+            after,
+            &[commit],
+            "The changes under review",
+            Authorship::Safekeeping,
+        )?);
         let cone = &mut reviewer.config.worktree.sparse_paths;
         if !repository.changed_paths(before, after)?.iter().all(|path| in_cone(cone, path)) {
             cone.clear();

@@ -1,6 +1,6 @@
 //! The part of a plan that says where an isolated session's work goes.
 
-use strawpot_git::Repository;
+use strawpot_git::{Repository, remote};
 
 use crate::history::base::{self, Base};
 use crate::model::{Error, MergeStrategy, Notice, Result, StartOptions, name};
@@ -53,7 +53,7 @@ fn adjust_merge_strategy(
 ) -> Result<Vec<Notice>> {
     use MergeStrategy::{Ask, Auto, Local, Merge, Pr};
 
-    let has_remote = repository.default_remote().is_some();
+    let has_remote = remote::default(repository).is_some();
     let strategy = &mut record.config.session.merge_strategy;
     let configured = *strategy;
     let mut notices = Vec::new();

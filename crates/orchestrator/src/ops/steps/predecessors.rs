@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use strawpot_git::{Authorship, Expect, Merged, Oid, RefUpdate, Repository, branch_ref};
+use strawpot_git::{Authorship, Expect, Merged, Oid, RefUpdate, Repository, branch_ref, commit, merge};
 
 use super::finish::STOPPED_EARLY;
 use super::watch::Watcher;
@@ -99,11 +99,11 @@ fn join(
     Ok(match repository.merge_base(one, other)? {
         Some(base) if base == one => Ok(other),
         Some(base) if base == other => Ok(one),
-        _ => match repository.merge_commits(one, other)? {
+        _ => match merge::commits(repository, one, other)? {
             Merged::Conflict(paths) => Err(paths),
             Merged::Clean(tree) => {
                 let message = format!("Join the work that session {id} starts from");
-                Ok(repository.commit(tree, &[one, other], &message, Authorship::User)?)
+                Ok(commit::create(repository, tree, &[one, other], &message, Authorship::User)?)
             }
         },
     })

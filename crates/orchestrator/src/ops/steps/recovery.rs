@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use derive_new::new;
 use jiff::Timestamp;
-use strawpot_git::branch_ref;
+use strawpot_git::{branch_ref, checkout_update, ref_storage};
 
 use super::finish::Finisher;
 use crate::landing::target;
@@ -29,7 +29,7 @@ pub(crate) fn awaits_supervisor(record: &Record) -> bool {
 /// With `wait`, it waits for one that another process is dealing with.
 pub(crate) fn recover_checkouts(project: &Project, wait: bool) -> Result<()> {
     let Some(repository) = project.repository() else { return Ok(()) };
-    for recovered in repository.recover_checkout_updates(wait)? {
+    for recovered in checkout_update::recover_all(repository, wait)? {
         project.reporter.notice(Notice::LandingRecovered {
             checkout: recovered.checkout,
             completed: recovered.completed,
@@ -76,10 +76,10 @@ impl Recovery<'_> {
             return Ok(());
         }
         let repository = self.project.git()?;
-        repository.clear_ref_locks(&session.record.ref_folder())?;
+        ref_storage::clear_ref_locks(repository, &session.record.ref_folder())?;
         if !session.record.is_at_rest() {
             self.capturer.stop_processes(session)?;
-            repository.clear_ref_locks(&branch_ref(session.record.branch()?))?;
+            ref_storage::clear_ref_locks(repository, &branch_ref(session.record.branch()?))?;
         }
         self.provider.remove_verify_environment(session)?;
         if session.record.landings.pending.is_some() {
