@@ -158,6 +158,18 @@ fn a_file_edited_after_the_crash_is_not_rolled_back() {
 }
 
 #[test]
+fn a_landing_that_rolls_back_a_killed_one_names_the_files_that_it_left_alone() {
+    let world = World::new();
+    dirty_checkout(&world);
+    let next = world.spawn("--name next --merge-strategy merge", "signal running; await go; touch other");
+    world.wait_for("running");
+    assert!(start(&world, "STRAWPOT_KILL_AT=swap:3", "--merge-strategy merge").was_killed());
+    world.sh("grep -q agent f; echo later >> f; signal go");
+    next.finish().exits(0).says("f was edited before the landing could");
+    assert_eq!(world.sh("tail -n 1 f; sed -n 9p .git/strawpot-rescued/*/f; ls other"), "later\n9\nother");
+}
+
+#[test]
 fn a_git_that_fails_at_any_call_loses_nothing() {
     for (comparison, lasting, step) in [("-eq", "once", 1), ("-ge", "from then on", 3)] {
         for call in (1..).step_by(step) {

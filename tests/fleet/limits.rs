@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{World, poll};
+use crate::support::{Tmux, World, poll};
 
 #[test]
 fn detached_attempts_check_out_side_by_side() {
@@ -41,6 +41,30 @@ fn the_line_for_max_parallel_moves_on_past_a_killed_holder_and_a_stopped_waiter(
     assert_eq!(world.state("last"), "queued");
     world.sh("signal go; strawpot wait second next last");
     assert!(world.signalled("last") && !world.signalled("stopped"));
+}
+
+#[test]
+fn a_repair_after_the_question_waits_for_a_place_under_max_parallel() {
+    for is_stopped in [false, true] {
+        let world = World::new();
+        let Some(terminal) = Tmux::open(&world) else { return };
+        world.configure("session = { max_parallel = 1, fix_attempts = 1, verify = 'test -f fixed' }");
+        world.install("agent", r#"touch work ${STRAWPOT_FIX:+fixed}"#);
+        terminal.enter("strawpot start --name asked -- agent");
+        terminal.expect("[m/K/v/d]");
+        let holder = world.spawn("--name holder", "signal holding; await go");
+        world.wait_for("holding");
+        terminal.enter("m");
+        poll("the repair to wait", || world.state("asked") == "queued");
+
+        if is_stopped {
+            world.sh("strawpot stop asked");
+        }
+        world.signal("go");
+        holder.finish().exits(0);
+        world.run("strawpot wait asked");
+        assert_eq!(world.state("asked"), if is_stopped { "kept/verify_failed" } else { "landed" });
+    }
 }
 
 /// Claims every block of ten ports in `range`, as other sessions would have.

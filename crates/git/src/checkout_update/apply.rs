@@ -65,8 +65,14 @@ impl Reservation {
 
 /// Locks the checkout's index ahead of an update, so that a busy user cannot make the update stale
 /// while the caller works it out.
-pub fn reserve(repository: &Repository, checkout: &Checkout) -> Result<Reservation> {
-    let updater = Updater::acquire(repository, checkout)?;
+///
+/// An update that crashed is rolled back first. Files that were not restored are added to `left_alone`.
+pub fn reserve(
+    repository: &Repository,
+    checkout: &Checkout,
+    left_alone: &mut LeftAlone,
+) -> Result<Reservation> {
+    let updater = Updater::acquire(repository, checkout, left_alone)?;
     let mut reservation =
         Reservation { updater, has_index_lock: false, released: false, _skip_queue: SkipQueue::new() };
     reservation.updater.create_folders()?;
@@ -91,7 +97,7 @@ pub fn apply(
         Some(checkout) => {
             let reservation = match reserved {
                 Some(reservation) => reservation,
-                None => reserve(repository, checkout)?,
+                None => reserve(repository, checkout, left_alone)?,
             };
             reservation.apply(update, left_alone)
         }

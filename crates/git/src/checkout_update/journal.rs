@@ -92,10 +92,16 @@ impl Updater {
     }
 
     /// Waits for any other update of `checkout`, and recovers from one that crashed.
-    pub(super) fn acquire(repository: &Repository, checkout: &Checkout) -> Result<Self> {
+    pub(super) fn acquire(
+        repository: &Repository,
+        checkout: &Checkout,
+        left_alone: &mut LeftAlone,
+    ) -> Result<Self> {
         let updater = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
         if updater.folder.exists() {
-            updater.finish_or_roll_back()?;
+            if let Some(recovered) = updater.finish_or_roll_back()? {
+                left_alone.extend(recovered.left_alone);
+            }
             updater.clear()?;
         }
         Ok(updater)

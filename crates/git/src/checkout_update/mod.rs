@@ -1,7 +1,7 @@
 //! Bringing a change into a checkout that someone is working in, whole or not at all.
 //!
-//! HEAD, the index and the files are merged separately ([`plan`]). The new files are written beside a
-//! [`journal`], and then swapped in one by one ([`apply`]). One ref update decides the outcome: if
+//! HEAD, the index and the files are merged separately (`plan`). The new files are written beside a
+//! `journal`, and then swapped in one by one (`apply`). One ref update decides the outcome: if
 //! the process dies before that, the next process rolls everything back.
 
 mod apply;

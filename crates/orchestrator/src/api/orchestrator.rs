@@ -13,8 +13,8 @@ use super::wiring::Services;
 use crate::config::{TeamTask, Trust, files, json_schema};
 use crate::landing::forecast::Measure;
 use crate::model::{
-    AgentOptions, Collected, ConfigValue, Frontend, Interrupt, MergeOptions, Protection, Result, RunOptions,
-    Session, StartOptions, on_own_thread,
+    AgentOptions, Collected, ConfigValue, Frontend, Interrupt, MergeOptions, Result, RunOptions, Session,
+    StartOptions, on_own_thread,
 };
 use crate::ops::diagnose::{self, Diagnosis};
 use crate::ops::exec::{self, Executed, Execution};
@@ -23,7 +23,6 @@ use crate::ops::{group, logs};
 use crate::project::{Home, Project};
 use crate::store::log::Log;
 use crate::store::{EventLog, Record};
-use crate::strategy::IsolationStrategy;
 use crate::workspace::changes::Trees;
 
 /// Runs and manages the sessions of one project. Cheap to clone.
@@ -70,8 +69,8 @@ impl Orchestrator {
     }
 
     #[cfg(feature = "conformance")]
-    pub(crate) fn default_protection(&self) -> Option<Protection> {
-        self.installation.strategies.iter().next().map(IsolationStrategy::protection)
+    pub(crate) fn default_protection(&self) -> Option<crate::model::Protection> {
+        self.installation.strategies.iter().next().map(|strategy| strategy.protection())
     }
 
     async fn run<T: Send + 'static>(

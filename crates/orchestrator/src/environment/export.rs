@@ -9,7 +9,7 @@ pub struct Created {
     /// A git directory whose index describes the new files. Capture borrows it, and then needs to
     /// read only the files that changed. A sparse environment must have one.
     pub git_dir: Option<PathBuf>,
-    /// Those of [`Provisions::included`] that the strategy has put there itself.
+    /// Those of [`Provisions::included`](super::Provisions::included) that the strategy has put there itself.
     pub provided: Vec<PathBuf>,
 }
 

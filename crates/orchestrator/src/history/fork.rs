@@ -85,16 +85,20 @@ pub(crate) fn find_for(
         _ => at(commit, kind),
     };
 
+    // The first case that applies decides. A `local` landing has put some of the work in the checkout.
     let uncommitted_landing = record.landings.last().filter(|last| last.commit.is_none());
     if let (Some(landing), Purpose::ChangeFiles) = (uncommitted_landing, purpose) {
         return at_with_merged_in(landing.work, ForkKind::Recorded);
     }
+    // Some of the work has landed, or been undone, in a way that history does not show.
     if let Some(commit) = after_squash_or_undo(repository, record, tip, work, merge_base)? {
         return at(commit, ForkKind::Recorded);
     }
+    // The session started from the user's uncommitted work.
     if let Some(snapshot) = record.start.snapshot {
         return at_with_merged_in(snapshot, ForkKind::Recorded);
     }
+    // It started from, or merged in, commits that their branch no longer has.
     if let Some(first) = withdrawn.first() {
         return at_with_merged_in(repository.merge_base(base, work)?.unwrap_or(*first), ForkKind::Recorded);
     }
@@ -103,6 +107,7 @@ pub(crate) fn find_for(
         Some(undo) if repository.still_contains(work, undo)? => undo,
         _ => base,
     };
+    // git's merge base is right, unless the work builds on a base that the target lacks.
     match merge_base {
         Some(shared) if repository.contains(shared, base)? || !repository.contains(work, base)? => {
             at(shared, ForkKind::MergeBase)

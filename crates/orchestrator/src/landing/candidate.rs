@@ -4,7 +4,7 @@ use strawpot_git::{Authorship, Merged, Oid, Repository, commit, markers, merge};
 
 use crate::history::fork::{self, Fork, ForkKind, Purpose};
 use crate::history::message::Messages;
-use crate::model::{Attempt, Blocker, Halt, MergeStrategy, Reason, Result};
+use crate::model::{Blocker, Halt, LandingResult, MergeStrategy, Reason, Result};
 use crate::store::Record;
 
 /// All that a candidate is built from. It names commits and no session, so it can be built on any tip.
@@ -40,7 +40,7 @@ impl Request {
     }
 
     /// The files that `tip` would have with the work.
-    pub(super) fn merged_tree(&self, repository: &Repository, tip: Oid) -> Attempt<Oid> {
+    pub(super) fn merged_tree(&self, repository: &Repository, tip: Oid) -> LandingResult<Oid> {
         let merged = if self.fork.merges_by_history(self.strategy) {
             merge::commits(repository, tip, self.work)?
         } else {
@@ -55,7 +55,7 @@ impl Request {
     }
 
     /// The commit that would follow `tip`. That is `tip` itself if it already has the work.
-    pub(super) fn build_on(&self, repository: &Repository, tip: Oid) -> Attempt<Oid> {
+    pub(super) fn build_on(&self, repository: &Repository, tip: Oid) -> LandingResult<Oid> {
         let by_history = self.fork.merges_by_history(self.strategy);
         if by_history && repository.merge_base(tip, self.work)?.is_none() {
             let detail = format!(
@@ -90,7 +90,7 @@ impl Request {
         }
     }
 
-    fn squash(&self, repository: &Repository, tip: Oid, tree: Oid) -> Attempt<Oid> {
+    fn squash(&self, repository: &Repository, tip: Oid, tree: Oid) -> LandingResult<Oid> {
         if tree == repository.tree_of(tip)? {
             return Ok(tip);
         }
@@ -99,7 +99,7 @@ impl Request {
     }
 
     /// Replays the session's commits on `tip`, so that they end in the tree `merged`.
-    fn replay(&self, repository: &Repository, tip: Oid, merged: Oid) -> Attempt<Oid> {
+    fn replay(&self, repository: &Repository, tip: Oid, merged: Oid) -> LandingResult<Oid> {
         let mut head = tip;
         for id in self.own_commits(repository, tip)? {
             let commit = commit::read(repository, id)?;
@@ -149,7 +149,7 @@ impl Request {
 }
 
 /// The merged tree, or the blocker that the work conflicts with what `with` describes.
-pub(super) fn require_clean(merged: Merged, with: &str) -> Attempt<Oid> {
+pub(super) fn require_clean(merged: Merged, with: &str) -> LandingResult<Oid> {
     match merged {
         Merged::Clean(tree) => Ok(tree),
         Merged::Conflict(paths) => Err(Blocker::conflict(with, paths).into()),

@@ -11,7 +11,7 @@ use crate::history::fork::{self, ForkKind, Purpose};
 use crate::history::message::Messages;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{borrowed, uncommitted};
-use crate::model::{Attempt, MergeStrategy, Notice, Result};
+use crate::model::{LandingResult, MergeStrategy, Notice, Result};
 use crate::project::{Home, Project};
 use crate::store::format::Since;
 use crate::store::{LockedSession, Record};
@@ -140,7 +140,7 @@ impl CatchUp<'_> {
         session: &mut LockedSession,
         strategy: MergeStrategy,
         message: Option<&str>,
-    ) -> Attempt<()> {
+    ) -> LandingResult<()> {
         let repository = self.project.git()?;
         let record = &session.record;
         let Some((branch, tip)) = tip_for(repository, record, strategy)?.filter(|_| may_be_restacked(record))

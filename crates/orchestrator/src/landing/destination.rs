@@ -3,7 +3,8 @@
 use strawpot_fs::Writer;
 use strawpot_git::{Checkout, Obstacle, Oid, Reservation, checkout_update};
 
-use crate::model::{Attempt, Blocker, MergeStrategy, Reason, some_of};
+use super::warnings;
+use crate::model::{Blocker, LandingResult, MergeStrategy, Reason, some_of};
 use crate::project::Project;
 use crate::store::Record;
 
@@ -36,12 +37,15 @@ impl Destination {
         branch: &str,
         strategy: MergeStrategy,
         locking: Locking,
-    ) -> Attempt<Self> {
+    ) -> LandingResult<Self> {
         let repository = project.git()?;
         let checkout = checkout_of(project, record, branch, strategy == MergeStrategy::Local)?;
         let reservation = match &checkout {
             Some(checkout) if locking == Locking::Early => {
-                Some(checkout_update::reserve(repository, checkout)?)
+                let mut left_alone = Vec::new();
+                let reserved = checkout_update::reserve(repository, checkout, &mut left_alone);
+                warnings::announce_left_alone(&project.reporter.about(record), left_alone);
+                Some(reserved?)
             }
             _ => None,
         };
@@ -59,7 +63,7 @@ fn checkout_of(
     record: &Record,
     branch: &str,
     is_local: bool,
-) -> Attempt<Option<Checkout>> {
+) -> LandingResult<Option<Checkout>> {
     let repository = project.git()?;
     let origin = &record.origin.checkout;
     let mut checkouts = match branch {

@@ -11,7 +11,7 @@ use super::warnings;
 use crate::history::fork::{self, Fork, Purpose};
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{drafts, uncommitted};
-use crate::model::{Attempt, Blocker, Error, MergeOptions, MergeStrategy, Notice, Result, Step};
+use crate::model::{Blocker, Error, LandingResult, MergeOptions, MergeStrategy, Notice, Result, Step};
 use crate::project::Project;
 use crate::store::{LockedSession, Queues, Record, Waiter};
 
@@ -43,7 +43,7 @@ impl Lander<'_> {
         session: &mut LockedSession,
         strategy: MergeStrategy,
         options: &MergeOptions,
-    ) -> Attempt<()> {
+    ) -> LandingResult<()> {
         let repository = self.project.git()?;
         let message = options.message.as_deref();
         let branch = branch_to_change(&session.record, strategy)?;
@@ -91,7 +91,7 @@ impl Lander<'_> {
     }
 
     /// Goes through a landing as far as `verify`, without a turn and without changing the target.
-    pub(crate) fn dry_run(&self, session: &mut LockedSession) -> Attempt<()> {
+    pub(crate) fn dry_run(&self, session: &mut LockedSession) -> LandingResult<()> {
         let repository = self.project.git()?;
         let record = &session.record;
         let mut commit = record.work()?;
@@ -117,7 +117,7 @@ impl Lander<'_> {
         destination: Destination,
         candidate: &Candidate,
         strategy: MergeStrategy,
-    ) -> Attempt<Updated> {
+    ) -> LandingResult<Updated> {
         let repository = self.project.git()?;
         let Candidate { from, to, fork } = *candidate;
         if strategy == MergeStrategy::Local {
@@ -156,7 +156,7 @@ fn build_candidate(
     destination: &Destination,
     strategy: MergeStrategy,
     message: Option<&str>,
-) -> Attempt<Candidate> {
+) -> LandingResult<Candidate> {
     let record = &session.record;
     let tip = destination.tip;
     if strategy == MergeStrategy::Local {
@@ -177,7 +177,7 @@ fn preview_of_checkout(
     session: &LockedSession,
     destination: &Destination,
     candidate: &Candidate,
-) -> Attempt<Oid> {
+) -> LandingResult<Oid> {
     let committed = repository.tree_of(destination.tip)?;
     let files = match &destination.checkout {
         Some(checkout) => {

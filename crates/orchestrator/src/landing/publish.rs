@@ -12,7 +12,7 @@ use crate::history::drafts;
 use crate::history::message::Messages;
 use crate::history::refs::{self, WorkRefs};
 use crate::model::{
-    Attempt, Blocker, Error, Exit, MergeOptions, MergeStrategy, Reason, Result, Step, fill_placeholders,
+    Blocker, Error, Exit, LandingResult, MergeOptions, MergeStrategy, Reason, Result, Step, fill_placeholders,
 };
 use crate::project::Project;
 use crate::store::{LockedSession, Record, Waiter};
@@ -31,7 +31,7 @@ pub(crate) struct Publisher<'a> {
 
 impl Publisher<'_> {
     /// The work must have just been captured.
-    pub(crate) fn publish(&self, session: &mut LockedSession, options: &MergeOptions) -> Attempt<()> {
+    pub(crate) fn publish(&self, session: &mut LockedSession, options: &MergeOptions) -> LandingResult<()> {
         let repository = self.project.git()?;
         let message = options.message.as_deref();
         let target =
@@ -88,7 +88,7 @@ fn pr_command(project: &Project, record: &Record, target: &str, message: Option<
 }
 
 /// Returns the URL that the command printed, which is empty if it printed none.
-fn open_pull_request(mut command: Command, remote: &str) -> Attempt<String> {
+fn open_pull_request(mut command: Command, remote: &str) -> LandingResult<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let failed = |how: String| {
         let detail = format!("Its branch is pushed to {remote}, but `{program}` {how}");

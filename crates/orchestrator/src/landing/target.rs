@@ -3,14 +3,14 @@
 use derive_new::new;
 use jiff::Timestamp;
 use strawpot_git::{
-    CheckoutUpdate, LeftAlone, Obstacle, Oid, Repository, Reservation, Switch, UpdateOutcome, checkout_update,
+    CheckoutUpdate, Obstacle, Oid, Repository, Reservation, Switch, UpdateOutcome, checkout_update,
 };
 
 use super::destination::{DETACHED, Destination, Locking, blocked_by, target_is_gone};
 use super::warnings;
 use crate::history::refs;
 use crate::model::{
-    Attempt, Blocker, MergeStrategy, Notice, Outcome, Reason, Reporter, Result, Step, Transition,
+    Blocker, LandingResult, MergeStrategy, Notice, Outcome, Reason, Reporter, Result, Step, Transition,
 };
 use crate::project::{Home, Project};
 use crate::store::format::{Landing, Pending, Since};
@@ -54,7 +54,7 @@ impl Targets<'_> {
         branch: &str,
         strategy: MergeStrategy,
         locking: Locking,
-    ) -> Attempt<Destination> {
+    ) -> LandingResult<Destination> {
         if let Some(parent) = record.parent.as_ref().filter(|parent| parent.branch == branch)
             && self.store.load(&parent.id)?.is_none_or(|now| now.uid != parent.uid)
         {
@@ -69,7 +69,7 @@ impl Targets<'_> {
         session: &mut LockedSession,
         destination: Destination,
         update: Update,
-    ) -> Attempt<Updated> {
+    ) -> LandingResult<Updated> {
         let repository = self.project.git()?;
         let _working = session.reporter.working(Step::Landing);
         let Destination { branch, tip, checkout, reservation } = destination;
@@ -116,7 +116,7 @@ impl Targets<'_> {
     }
 
     /// For a branch that no checkout had. A long verify gives the user time to switch to it.
-    fn is_checked_out_by_now(&self, branch: &str) -> Attempt<bool> {
+    fn is_checked_out_by_now(&self, branch: &str) -> LandingResult<bool> {
         let repository = self.project.git()?;
         if let Some(Switch::Undecided(busy)) =
             checkout_update::await_switch(repository, branch, &self.home.worktrees())?
@@ -185,12 +185,8 @@ fn update_checkout(
 ) -> Result<UpdateOutcome> {
     let mut left_alone = Vec::new();
     let outcome = checkout_update::apply(repository, request, reservation, &mut left_alone);
-    announce_left_alone(reporter, left_alone);
+    warnings::announce_left_alone(reporter, left_alone);
     Ok(outcome?)
-}
-
-pub(crate) fn announce_left_alone(reporter: &Reporter, files: LeftAlone) {
-    reporter.notices(files.into_iter().map(|(path, earlier)| Notice::LeftAlone { path, earlier }));
 }
 
 /// Asks the repository whether the pending landing or undo happened, and changes the record to match.

@@ -5,7 +5,7 @@ use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge};
 use super::candidate::require_clean;
 use super::destination::Locking;
 use super::target::{self, TRIES, Targets, Update, Updated, kept_moving};
-use crate::model::{Attempt, Error, Result};
+use crate::model::{Error, LandingResult, Result};
 use crate::store::format::{Landing, Since};
 use crate::store::{LockedSession, Queues};
 
@@ -16,7 +16,7 @@ pub(crate) fn take_back(
     targets: &Targets<'_>,
     session: &mut LockedSession,
     landing: &Landing,
-) -> Attempt<()> {
+) -> LandingResult<()> {
     let lost = || Error::UnknownRevision(landing.receipt.clone());
     let after = repository.read_ref(&landing.receipt)?.ok_or_else(lost)?;
     let before = commit::read(repository, after)?.parents.first().copied().ok_or_else(lost)?;

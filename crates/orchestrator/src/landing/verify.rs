@@ -9,7 +9,7 @@ use strawpot_git::Oid;
 use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::output::Show;
 use crate::agent::runner::{Ending, Runner};
-use crate::model::{Attempt, Blocker, MergeOptions, Reason, Result};
+use crate::model::{Blocker, LandingResult, MergeOptions, Reason, Result};
 use crate::project::Project;
 use crate::store::{LockedSession, Record, deadline_in};
 use crate::workspace::isolation::Isolation;
@@ -35,7 +35,12 @@ pub(crate) struct Verifier<'a> {
 
 impl Verifier<'_> {
     /// Blocks the landing unless `setup` and all `checks` pass on `commit`. With no checks, nothing runs.
-    pub(super) fn check(&self, session: &mut LockedSession, commit: Oid, checks: &[String]) -> Attempt<()> {
+    pub(super) fn check(
+        &self,
+        session: &mut LockedSession,
+        commit: Oid,
+        checks: &[String],
+    ) -> LandingResult<()> {
         if checks.is_empty() {
             return Ok(());
         }

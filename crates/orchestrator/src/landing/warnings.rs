@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use strawpot_git::{Change, EntryKind, Oid, Repository, commit};
+use strawpot_git::{Change, EntryKind, LeftAlone, Oid, Repository, commit};
 
 use crate::history::borrowed;
 use crate::history::fork::{Fork, ForkKind};
-use crate::model::{MergeStrategy, Notice, Result, Warning};
+use crate::model::{MergeStrategy, Notice, Reporter, Result, Warning};
 use crate::store::{LockedSession, Record};
 
 /// The diffstat shows the session's own changes, so say what became of the base's.
@@ -76,4 +76,9 @@ pub(super) fn warn_of_moved_submodules(
     let moved = changes.into_iter().filter(is_submodule).map(|change| change.path);
     record.warn(Warning::SubmodulesMoved(moved.collect()));
     Ok(())
+}
+
+/// Names the files that a roll-back did not restore, because someone had edited them.
+pub(crate) fn announce_left_alone(reporter: &Reporter, files: LeftAlone) {
+    reporter.notices(files.into_iter().map(|(path, earlier)| Notice::LeftAlone { path, earlier }));
 }

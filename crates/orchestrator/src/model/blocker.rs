@@ -54,7 +54,7 @@ impl From<Reason> for Blocker {
 }
 
 /// The result of a step of a landing, which can be blocked as well as fail.
-pub(crate) type Attempt<T> = std::result::Result<T, Halt>;
+pub(crate) type LandingResult<T> = std::result::Result<T, Halt>;
 
 /// Why a landing went no further.
 #[derive(Debug)]

@@ -26,7 +26,7 @@ mod thread;
 mod transition;
 mod warning;
 
-pub(crate) use blocker::{Attempt, Blocker, Halt};
+pub(crate) use blocker::{Blocker, Halt, LandingResult};
 pub use config_source::{ConfigProblem, ConfigValue, Source};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{EventKind, SessionEvent, StepKind};

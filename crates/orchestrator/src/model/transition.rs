@@ -45,7 +45,7 @@ impl Transition {
             }
             (Self::Supervise, Queued(_), _) => with_phase(Queued(Awaiting::Environment)),
             (Self::Wait(_), Queued(Awaiting::Supervisor), _) => return None,
-            (Self::Wait(why), Queued(_) | Running(_), environment) => Status {
+            (Self::Wait(why), Queued(_) | Running(_) | Parked(_), environment) => Status {
                 phase: Queued(Awaiting::Others(why)),
                 // Nothing is made until the wait is over.
                 environment: if environment == Creating { Gone } else { environment },
@@ -129,6 +129,7 @@ mod tests {
             (at(UNSUPERVISED, Gone), Finish(skipped.clone()), at(Finished(skipped), Gone)),
             (Status::NEW, Wait("why".into()), at(waiting(), Gone)),
             (at(WORKING, Ready), Wait("why".into()), at(waiting(), Ready)),
+            (at(parked(), Ready), Wait("why".into()), at(waiting(), Ready)),
             (at(waiting(), Gone), ReturnTo(Status::NEW), Status::NEW),
             (at(WORKING, Ready), ReturnTo(at(parked(), Ready)), at(parked(), Ready)),
             (at(STARTING, Gone), BeginCreating, at(STARTING, Creating)),

@@ -3,7 +3,7 @@
 use derive_new::new;
 
 use super::steps::finish::Finisher;
-use super::steps::lock::IdleSessions;
+use super::steps::idle::IdleSessions;
 use super::steps::readiness;
 use super::steps::view::Viewer;
 use crate::model::{Error, Outcome, Result, Session, State, Transition};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use derive_new::new;
 
 use super::review::{Reviewed, Reviewer};
-use super::steps::lock::IdleSessions;
+use super::steps::idle::IdleSessions;
 use crate::agent::launch::Launch;
 use crate::agent::runner::{Ending, Runner, Running, Streams};
 use crate::config::ConfigSources;

@@ -3,8 +3,8 @@
 use derive_new::new;
 use strawpot_git::Repository;
 
-use super::steps::lock::IdleSessions;
-use super::steps::merge_strategy::Delivery;
+use super::steps::delivery::Delivery;
+use super::steps::idle::IdleSessions;
 use super::steps::view::Viewer;
 use crate::history::{base, uncommitted};
 use crate::landing::choice;

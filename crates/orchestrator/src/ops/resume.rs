@@ -2,7 +2,7 @@
 
 use derive_new::new;
 
-use super::steps::lock::IdleSessions;
+use super::steps::idle::IdleSessions;
 use super::steps::reopen::Reopener;
 use super::steps::repair;
 use super::steps::run_session::SessionRunner;

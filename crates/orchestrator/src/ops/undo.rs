@@ -2,7 +2,7 @@
 
 use derive_new::new;
 
-use super::steps::lock::IdleSessions;
+use super::steps::idle::IdleSessions;
 use super::steps::view::Viewer;
 use crate::landing::catch_up::CatchUp;
 use crate::landing::target::Targets;

@@ -48,14 +48,14 @@ impl<'a> Locks<'a> {
         patience: Duration,
         is_pointless: impl Fn(&Record) -> bool,
     ) -> Result<Option<FileLock>> {
-        let waited = self.waiter.until(&Bell::changes(self.home, key), Some(patience), || {
-            if let Some(lock) = self.try_acquire(key)? {
-                return Ok(Some(Some(lock)));
-            }
-            let gives_up = self.store.load(key)?.is_some_and(|record| is_pointless(&record));
-            Ok(gives_up.then_some(None))
-        })?;
-        Ok(waited.unless_interrupted()?.flatten())
+        let mut lock = None;
+        let is_over = || {
+            lock = self.try_acquire(key)?;
+            let is_over = lock.is_some() || self.store.load(key)?.is_some_and(|record| is_pointless(&record));
+            Ok(is_over.then_some(()))
+        };
+        self.waiter.until(&Bell::changes(self.home, key), Some(patience), is_over)?.unless_interrupted()?;
+        Ok(lock)
     }
 
     /// Reads the record that `lock` guards; `None` if there is none.

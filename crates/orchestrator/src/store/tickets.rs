@@ -14,7 +14,7 @@ use super::bell::Bell;
 use super::format::Record;
 use super::waiter::Waiter;
 use crate::model::name::{self, short_hash};
-use crate::model::{Attempt, Blocker, Error, Event, Reporter, Result};
+use crate::model::{Blocker, Error, Event, LandingResult, Reporter, Result};
 use crate::project::Home;
 
 /// How often a session that waits to land says again what it waits for.
@@ -42,7 +42,7 @@ impl Queues<'_> {
     }
 
     /// Waits for all who came earlier to be done with `branch`. The turn lasts as long as the ticket.
-    pub(crate) fn turn_to_land(&self, record: &Record, branch: &str) -> Attempt<Ticket> {
+    pub(crate) fn turn_to_land(&self, record: &Record, branch: &str) -> LandingResult<Ticket> {
         match self.wait_for_branch(record, branch, self.waiter, || self.waiter.fail_if_stopped(record)) {
             Err(Error::Interrupted) => Err(Blocker::interrupted().into()),
             turn => Ok(turn?),

@@ -1,4 +1,5 @@
 //! A plan becomes a session: its name is taken, its record saved and its base pinned.
+//! Waiting under `max_parallel` comes later, in `run_session`.
 
 use derive_new::new;
 use strawpot_fs::{FileLock, write_synced};

@@ -2,11 +2,11 @@
 
 pub(crate) mod admit;
 mod choose_isolation;
+pub(crate) mod delivery;
 pub(crate) mod expiry;
 pub(crate) mod finish;
-pub(crate) mod lock;
+pub(crate) mod idle;
 pub(crate) mod maintenance;
-pub(crate) mod merge_strategy;
 pub(crate) mod plan;
 mod plan_work;
 pub(crate) mod predecessors;

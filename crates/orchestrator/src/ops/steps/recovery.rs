@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use strawpot_git::{branch_ref, checkout_update, ref_storage};
 
 use super::finish::Finisher;
-use crate::landing::target;
+use crate::landing::{target, warnings};
 use crate::model::{Activity, Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, Record};
@@ -34,7 +34,7 @@ pub(crate) fn recover_checkouts(project: &Project, wait: bool) -> Result<()> {
             checkout: recovered.checkout,
             completed: recovered.completed,
         });
-        target::announce_left_alone(&project.reporter, recovered.left_alone);
+        warnings::announce_left_alone(&project.reporter, recovered.left_alone);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use derive_new::new;
 
-use super::merge_strategy::Delivery;
+use super::delivery::Delivery;
 use super::run_agent::{AgentSteps, Flow};
 use super::view::Viewer;
 use crate::agent::launch::Launch;
@@ -35,7 +35,7 @@ pub(crate) fn repairable_blocker(record: &Record) -> Result<&Blocker> {
             Err(Error::ConflictsWithEdits(record.id.clone()))
         }
         Reason::Conflict | Reason::VerifyFailed => Ok(blocker),
-        // An earlier repair was cut short.
+        // An earlier repair of a conflict was cut short.
         _ if !record.repair.marked.is_empty() => Ok(blocker),
         _ => Err(nothing_to_fix()),
     }
@@ -57,46 +57,48 @@ pub(crate) struct Repairer<'a> {
 }
 
 impl Repairer<'_> {
-    /// Gives the agent up to `attempts` more runs, for as long as the work is parked for something it can mend.
-    pub(crate) fn repair_while_needed(
+    /// The blocker to hand to the agent, unless the session is to stay as it is.
+    pub(crate) fn next_to_repair(&self, record: &Record) -> Option<Blocker> {
+        let may_run = record.status.environment_is_ready() && !self.waiter.should_stop(record);
+        repairable_blocker(record).ok().filter(|_| may_run).cloned()
+    }
+
+    /// Runs the agent once on `blocker`, and tries to land again. This is run `number` of `limit`.
+    pub(crate) fn repair(
         &self,
         session: &mut LockedSession,
-        attempts: u32,
+        blocker: &Blocker,
         advice: Option<&str>,
-    ) -> Result<()> {
-        for attempt in 1..=attempts {
-            let record = &session.record;
-            let Ok(blocker) = repairable_blocker(record).cloned() else { break };
-            if !record.status.environment_is_ready() || self.waiter.should_stop(record) {
-                break;
-            }
-            let strategy = record.repair.strategy.unwrap_or(MergeStrategy::Ask);
-            let prepared = self.prepare(session, &blocker, strategy, advice);
-            let Some(launch) = session.reporter.tolerate("hand the work back to the agent", prepared) else {
-                return session.save();
-            };
-            let view = self.viewer.view(&session.record);
-            session.reporter.event(&Event::Repairing { session: &view, attempt, of: attempts });
-            session.change_and_save(Transition::Run)?;
-            session.allow_exec();
-            let deadline = deadline_in(session.record.runs.last.timeout);
-            if self.agent_steps.run_agent(session, &launch, deadline)? == Flow::Ended {
-                break;
-            }
-
-            let untouched =
-                unresolved::untouched_without_markers(self.project.git()?, self.changes, &session.record)?;
-            if untouched.is_empty() {
-                self.delivery.after_run(session, strategy)?;
-            } else {
-                let detail = format!(
-                    "It left the conflict in {} as it was. No marker shows it; `merge` would accept that version",
-                    some_of(&untouched)
-                );
-                session.park(Blocker::new(Reason::Conflict, detail).in_paths(untouched))?;
-            }
+        number: u32,
+        limit: u32,
+    ) -> Result<Flow> {
+        let strategy = session.record.repair.strategy.unwrap_or(MergeStrategy::Ask);
+        let prepared = self.prepare(session, blocker, strategy, advice);
+        let Some(launch) = session.reporter.tolerate("hand the work back to the agent", prepared) else {
+            session.save()?;
+            return Ok(Flow::Ended);
+        };
+        let view = self.viewer.view(&session.record);
+        session.reporter.event(&Event::Repairing { session: &view, attempt: number, of: limit });
+        session.change_and_save(Transition::Run)?;
+        session.allow_exec();
+        let deadline = deadline_in(session.record.runs.last.timeout);
+        if self.agent_steps.run_agent(session, &launch, deadline)? == Flow::Ended {
+            return Ok(Flow::Ended);
         }
-        Ok(())
+
+        let untouched =
+            unresolved::untouched_without_markers(self.project.git()?, self.changes, &session.record)?;
+        if untouched.is_empty() {
+            self.delivery.after_run(session, strategy)?;
+        } else {
+            let detail = format!(
+                "It left the conflict in {} as it was. No marker shows it; `merge` would accept that version",
+                some_of(&untouched)
+            );
+            session.park(Blocker::new(Reason::Conflict, detail).in_paths(untouched))?;
+        }
+        Ok(Flow::GoOn)
     }
 
     /// Brings the target into the environment, and returns the agent with its new task.

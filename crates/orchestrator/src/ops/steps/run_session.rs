@@ -2,12 +2,12 @@
 
 use derive_new::new;
 
-use super::merge_strategy::Delivery;
+use super::delivery::Delivery;
 use super::repair::Repairer;
 use super::run_agent::{AgentSteps, Flow};
 use super::view::Viewer;
 use crate::agent::launch::Launch;
-use crate::model::{Blocker, Event, MergeStrategy, Result, Transition, counted};
+use crate::model::{Blocker, Error, Event, MergeStrategy, Result, Transition, counted};
 use crate::store::{LockedSession, Queues};
 
 /// Takes a session through `setup`, its agent, its merge strategy and any repairs.
@@ -22,11 +22,11 @@ pub(crate) struct SessionRunner<'a> {
 
 impl SessionRunner<'_> {
     /// Waits until fewer than `max_parallel` sessions are ahead.
-    /// Fails with [`Error::Interrupted`](crate::Error::Interrupted) if the session is stopped first, which leaves it queued.
+    /// Fails with [`Error::Interrupted`] if the session is stopped first, which leaves it queued.
     pub(crate) fn wait_for_slot(&self, session: &mut LockedSession) -> Result<()> {
         let limit = session.record.config.session.max_parallel;
         // A child works in its parent's slot: the parent may be waiting for it.
-        if limit == 0 || session.record.parent.is_some() {
+        if limit == 0 || session.record.parent.is_some() || session.slot.is_some() {
             return Ok(());
         }
         let ticket = self.queues.draw_slot(&session.record, limit)?;
@@ -65,7 +65,7 @@ impl SessionRunner<'_> {
             return session.change_and_save(Transition::LeaveOpen);
         }
         self.delivery.after_run(session, strategy)?;
-        self.repairer.repair_while_needed(session, session.record.config.session.fix_attempts, None)
+        self.repair_while_needed(session, session.record.config.session.fix_attempts, None)
     }
 
     /// For a session whose environment is ready: hands `blocker` to the agent, with the user's `advice`.
@@ -78,7 +78,29 @@ impl SessionRunner<'_> {
         if self.agent_steps.set_up(session, None)? == Flow::Ended {
             return Ok(());
         }
+        // `resume` has set it running, and a repair starts from a parked session.
         session.change(Transition::Park(blocker))?;
-        self.repairer.repair_while_needed(session, session.record.config.session.fix_attempts.max(1), advice)
+        self.repair_while_needed(session, session.record.config.session.fix_attempts.max(1), advice)
+    }
+
+    /// Gives the agent up to `limit` more runs, for as long as the work is parked for something it can mend.
+    fn repair_while_needed(
+        &self,
+        session: &mut LockedSession,
+        limit: u32,
+        advice: Option<&str>,
+    ) -> Result<()> {
+        for number in 1..=limit {
+            let Some(blocker) = self.repairer.next_to_repair(&session.record) else { break };
+            // The session gave up its slot if the user was asked about its work.
+            match self.wait_for_slot(session) {
+                Err(Error::Interrupted) => return session.park(blocker),
+                waited => waited?,
+            }
+            if self.repairer.repair(session, &blocker, advice, number, limit)? == Flow::Ended {
+                break;
+            }
+        }
+        Ok(())
     }
 }

@@ -87,11 +87,11 @@ impl Delivery<'_> {
     ) -> Result<()> {
         session.record.repair.strategy = Some(strategy);
         session.record.keep_environment |= !session.record.captured.gaps.is_empty();
-        let attempt = match strategy {
+        let delivered = match strategy {
             MergeStrategy::Pr => self.publisher.publish(session, options).map(|()| Outcome::Published),
             _ => self.lander.land(session, strategy, options).map(|()| Outcome::Landed),
         };
-        match attempt {
+        match delivered {
             Ok(outcome) => self.finisher.finish_after_landing(session, outcome),
             Err(halt) => self.park(session, halt.into_blocker()),
         }
@@ -113,6 +113,7 @@ impl Delivery<'_> {
     /// The work is parked first, so that nothing depends on the answer ever coming.
     fn ask(&self, session: &mut LockedSession, options: &MergeOptions) -> Result<()> {
         self.park(session, Blocker::requested())?;
+        // Others may run while the user makes up their mind.
         session.slot = None;
         let repository = self.project.git()?;
         let Trees { before, after } = Trees::captured(repository, &session.record)?;
