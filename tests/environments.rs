@@ -65,6 +65,20 @@ fn included_files_and_folders_are_copied_with_their_times() {
 }
 
 #[test]
+fn a_copied_folder_stays_out_of_history_when_the_target_comes_to_track_a_file_in_it() {
+    let world = World::new();
+    world.sh("echo keys/ >> .git/info/exclude; mkdir keys; echo secret > keys/private");
+    world.configure("worktree.include = ['keys']");
+    let agent = "touch work; git add -f keys work; git commit -qm all; signal committed; await go";
+    let session = world.spawn("--merge-strategy merge", agent);
+    world.wait_for("committed");
+    world.sh("touch keys/README; git add -f keys/README; git commit -qm readme; signal go");
+    session.finish().exits(0);
+    assert_eq!(world.sh("git log --all --format= --name-only -- keys work | sort -u"), "keys/README\nwork");
+    assert_eq!(world.sh("cat keys/private"), "secret");
+}
+
+#[test]
 fn borrowed_dependencies_that_lead_to_the_project_are_reported() {
     let world = World::new();
     world.sh("site=.venv/lib/python3.12/site-packages; mkdir -p $site node_modules/@team; touch .venv/pyvenv.cfg; echo $PWD/pkg > $site/_mine.pth; ln -s ../../pkg/a node_modules/@team/a");

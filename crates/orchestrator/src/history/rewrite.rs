@@ -1,9 +1,9 @@
 //! Remaking a session's commits before they can become history.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use strawpot_git::{Authorship, Change, Commit, Entry, Oid, Repository, Snapshot, commit};
+use strawpot_git::{Authorship, Change, Commit, Entry, EntryKind, Oid, Repository, Snapshot, commit};
 
 use crate::model::Result;
 use crate::store::Record;
@@ -36,6 +36,7 @@ pub(crate) fn others_commits(repository: &Repository, record: &Record) -> Result
 
 /// `head` without the links and copies that strawpot put in the environment. An agent's
 /// `git add -A` commits them easily, and a copied `.env` must not reach history at all.
+/// Only the files that the target has come to track are exempt.
 pub(crate) fn without_never_land(
     repository: &Repository,
     record: &Record,
@@ -47,14 +48,30 @@ pub(crate) fn without_never_land(
     }
     let target_tree =
         repository.tree_of(record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?)?;
-    let mut paths = Vec::new();
-    for path in &record.files.never_land {
-        paths.extend(repository.entry_at(target_tree, path)?.is_none().then_some(path));
-    }
     each_commit(repository, head, known, |id, commit, parents| {
-        let tree = repository.tree_with(commit.tree, paths.iter().map(|path| (path.as_path(), None)))?;
+        let mut unwanted = Vec::new();
+        for path in &record.files.never_land {
+            unwanted.extend(untracked_parts(repository, path, target_tree, commit.tree)?);
+        }
+        let tree = repository.tree_with(commit.tree, unwanted.iter().map(|path| (path.as_path(), None)))?;
         with_tree(repository, (id, commit), tree, parents, Authorship::Safekeeping)
     })
+}
+
+/// What `tree` has at or below `path`, and `target_tree` does not.
+fn untracked_parts(
+    repository: &Repository,
+    path: &Path,
+    target_tree: Oid,
+    tree: Oid,
+) -> Result<Vec<PathBuf>> {
+    let Some(ours) = repository.entry_at(tree, path)? else { return Ok(Vec::new()) };
+    let Some(theirs) = repository.entry_at(target_tree, path)? else { return Ok(vec![path.to_owned()]) };
+    if ours.kind != EntryKind::Folder || theirs.kind != EntryKind::Folder {
+        return Ok(Vec::new());
+    }
+    let changes = repository.diff_trees(theirs.id, ours.id)?;
+    Ok(changes.iter().filter(|change| change.before.is_none()).map(|added| path.join(&added.path)).collect())
 }
 
 /// What a commit with `tree` changes in its `first` parent, less what it got from those that it `merged`.
