@@ -3,7 +3,8 @@
 //! Every function here blocks, so call it off the async threads. gix serves reads of refs, objects
 //! and indexes; the git program does the rest.
 //!
-//! [`Repository`] has methods for reading refs, history and trees. Each other job is a module of functions.
+//! [`Repository`] has methods for reading it, moving refs and checking files out. Each other job is a
+//! module of functions.
 //!
 //! What is documented here serves isolation strategies, and stays compatible. Hidden items are the
 //! inner workings of `strawpot-orchestrator`, which asks for this crate's exact version.

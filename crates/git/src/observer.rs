@@ -38,14 +38,14 @@ impl Observer {
     pub fn start(&self, commit: Oid, untouched_git_dir: Option<&Path>) -> Result<()> {
         self.remove()?;
         linked::make_git_dir(&self.repository, &self.git_dir, None, commit)?;
-        let draft = self.git_dir.join("index.new");
+        let new_index = self.git_dir.join("index.new");
         if let Some(source) = untouched_git_dir {
             let cone = source.join("info/sparse-checkout");
             if cone.exists() {
                 std::fs::create_dir(self.git_dir.join("info")).doing("create a folder in", &self.git_dir)?;
                 strawpot_fs::write_synced(&self.cone_file(), &std::fs::read(&cone).doing("read", &cone)?)?;
             }
-            copy_index(&source.join("index"), &draft)?;
+            copy_index(&source.join("index"), &new_index)?;
             FolderMarks::copy(source, &self.git_dir);
         } else {
             let git = self
@@ -53,13 +53,13 @@ impl Observer {
                 .git("read-tree")
                 .config("core.splitIndex=false")
                 .config("core.sparseCheckout=false");
-            git.env("GIT_INDEX_FILE", &draft).oid(commit).run()?;
+            git.env("GIT_INDEX_FILE", &new_index).oid(commit).run()?;
         }
         let settings = self.git_dir.join(AGENT_CONFIG);
         std::fs::write(&settings, agent_config::settings(&self.repository, true))
             .doing("write", &settings)?;
         linked::finish_git_dir(&self.repository, &self.git_dir, &[])?;
-        rename(&draft, &self.git_dir.join("index"))?;
+        rename(&new_index, &self.git_dir.join("index"))?;
         crate::linked::sync_git_dir_path(&self.git_dir)
     }
 

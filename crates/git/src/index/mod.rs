@@ -283,18 +283,18 @@ pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
 
 /// Replaces the index in `git_dir` with a copy of `from`, which is synced before it is renamed into place.
 pub(crate) fn install_index(repository: &Repository, from: &Path, git_dir: &Path) -> Result<()> {
-    let draft = git_dir.join("index.strawpot");
-    strawpot_fs::remove_within(git_dir, &draft)?;
-    copy_index(from, &draft)?;
+    let new_index = git_dir.join("index.strawpot");
+    strawpot_fs::remove_within(git_dir, &new_index)?;
+    copy_index(from, &new_index)?;
     // `avoid_racy_rereads` may have dated the index in the future, which would hide the next edit from git.
     let now = SystemTime::now();
-    let file = File::open(&draft).doing("read", &draft)?;
+    let file = File::open(&new_index).doing("read", &new_index)?;
     if file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > now) {
-        file.set_modified(now - Duration::from_secs(1)).doing("set the time of", &draft)?;
+        file.set_modified(now - Duration::from_secs(1)).doing("set the time of", &new_index)?;
     }
-    permissions::make_shared(repository, [&draft]);
-    strawpot_fs::sync(&draft)?;
-    strawpot_fs::rename(&draft, &git_dir.join("index"))?;
+    permissions::make_shared(repository, [&new_index]);
+    strawpot_fs::sync(&new_index)?;
+    strawpot_fs::rename(&new_index, &git_dir.join("index"))?;
     Ok(strawpot_fs::sync(git_dir)?)
 }
 

@@ -69,7 +69,7 @@ impl Streams {
     }
 }
 
-/// A process that has been started. Give it to [`Runner::supervise`], and then to [`Runner::end`].
+/// A process that has been started. Give it to [`Runner::wait_for_end`], and then to [`Runner::end`].
 pub(crate) struct Running {
     process: Box<dyn Process>,
     pump: Option<Pump>,
@@ -174,7 +174,7 @@ impl Runner<'_> {
     }
 
     /// Waits until the process ends, time is up, or someone asks for the session to stop.
-    pub(crate) fn supervise(
+    pub(crate) fn wait_for_end(
         &self,
         record: &Record,
         running: &mut Running,

@@ -1,5 +1,5 @@
 //! The execution model. An operation is straight-line blocking code, on a thread of its own, with its
-//! own interrupt and its own reading of git's config.
+//! own reading of git's config.
 
 use std::sync::Arc;
 use std::time::Instant;

@@ -165,6 +165,8 @@ impl Orchestrator {
     /// `supervisor` gives the command for a session. That must open the same project and home, and call
     /// [`Self::run_queued`]; or start a process that does. It gets no terminal, input or output. If it
     /// fails before it has taken its session over, that session and those after it are skipped.
+    ///
+    /// An interrupt only ends the waiting: the rest are handed over at once, and so in no certain order.
     pub async fn detach(
         &self,
         queued: &[Session],
@@ -243,7 +245,8 @@ impl Orchestrator {
         self.run("discard", move |services| services.discarder.discard(&name, force)).await
     }
 
-    /// Takes back the named session's landing, or the most recent of all.
+    /// Takes back the named session's landing, or the most recent of all, and parks the work again.
+    /// If its environment was kept, the processes in that may be stopped.
     pub async fn undo(&self, name: Option<&str>) -> Result<Session> {
         let name = name.map(str::to_owned);
         self.run("undo", move |services| services.undoer.undo(name.as_deref())).await
@@ -259,6 +262,7 @@ impl Orchestrator {
     }
 
     /// Waits until a queued session has its environment, has ended, or is waiting for others.
+    /// If it is interrupted, it returns the session as it is then.
     pub async fn wait_until_begun(&self, name: &str) -> Result<Session> {
         self.run_on("wait_until_begun", name, |services, record| {
             Ok(services.viewer.view(&services.watcher.wait_until_begun(services.until_dropped, record)?))

@@ -146,7 +146,7 @@ pub(crate) fn drop_outdated(
     session: &mut LockedSession,
 ) -> Result<()> {
     let work = session.record.work()?;
-    let work_tree = repository.tree_of(work)?;
+    let tree_of_work = repository.tree_of(work)?;
     let others = rewrite::others_commits(repository, &session.record)?;
     let mut outdated = BTreeMap::<_, Vec<_>>::new();
     for id in buried_drafts(repository, &session.record, &others)? {
@@ -160,7 +160,7 @@ pub(crate) fn drop_outdated(
             }
         }
         let own = repository.changed_paths(repository.tree_of(draft.parents[0])?, draft.tree)?;
-        for Change { path, before, after } in repository.diff_trees(draft.tree, work_tree)? {
+        for Change { path, before, after } in repository.diff_trees(draft.tree, tree_of_work)? {
             if before.is_some() && own.contains(&path) && (after.is_none() || !merged.contains(&path)) {
                 outdated.entry(path).or_default().push(before);
             }

@@ -71,18 +71,20 @@ pub(crate) fn find_for(
 
     let at = |commit, kind| Ok(Fork { commit, tree: repository.tree_of(commit)?, kind, has_withdrawn });
     // As `at`, but what the agent merged in from the target, or what was withdrawn, is not its own either.
-    let at_with_merged_in = |commit: Oid, kind| match merge_base {
-        _ if has_withdrawn => {
+    let at_with_merged_in = |commit: Oid, kind| {
+        if has_withdrawn {
             let mut others = withdrawn.iter().copied().chain(merge_base);
-            at(others.try_fold(commit, |all, next| joined(repository, all, next))?, ForkKind::Recorded)
+            let all = others.try_fold(commit, |all, next| joined(repository, all, next))?;
+            return at(all, ForkKind::Recorded);
         }
-        Some(merged_in) if !repository.contains(commit, merged_in)? => {
-            match merge::commits(repository, commit, merged_in)? {
-                Merged::Clean(tree) => Ok(Fork { commit, tree, kind, has_withdrawn }),
-                Merged::Conflict(_) => at(merged_in, ForkKind::MergeBase),
-            }
+        let Some(merged_in) = merge_base else { return at(commit, kind) };
+        if repository.contains(commit, merged_in)? {
+            return at(commit, kind);
         }
-        _ => at(commit, kind),
+        match merge::commits(repository, commit, merged_in)? {
+            Merged::Clean(tree) => Ok(Fork { commit, tree, kind, has_withdrawn }),
+            Merged::Conflict(_) => at(merged_in, ForkKind::MergeBase),
+        }
     };
 
     // The first case that applies decides. A `local` landing has put some of the work in the checkout.

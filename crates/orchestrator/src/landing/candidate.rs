@@ -7,6 +7,13 @@ use crate::history::message::Messages;
 use crate::model::{Blocker, Halt, LandingResult, MergeStrategy, Reason, Result};
 use crate::store::Record;
 
+/// What a landing would change: from one commit to another.
+pub(super) struct Candidate {
+    pub(super) from: Oid,
+    pub(super) to: Oid,
+    pub(super) fork: Fork,
+}
+
 /// All that a candidate is built from. It names commits and no session, so it can be built on any tip.
 pub(crate) struct Request {
     /// The branch that the work is to land on, for messages.

@@ -40,7 +40,7 @@ impl CatchUp<'_> {
         let repository = self.project.git()?;
         let record = &session.record;
         let work = record.work()?;
-        let work_tree = repository.tree_of(work)?;
+        let tree_of_work = repository.tree_of(work)?;
         let Some((target, tip)) = tip_for(repository, record, strategy)? else { return Ok(None) };
         let fork = fork::find_for(repository, record, tip, work, Purpose::of(strategy))?;
         if strategy == MergeStrategy::Pr && !(fork.has_withdrawn && may_be_restacked(record)) {
@@ -48,7 +48,7 @@ impl CatchUp<'_> {
         }
 
         let mut marked = if fork.kind == ForkKind::Recorded {
-            markers::merge(repository, Some(fork.tree), work_tree, repository.tree_of(tip)?)?
+            markers::merge(repository, Some(fork.tree), tree_of_work, repository.tree_of(tip)?)?
         } else {
             markers::merge(repository, None, work, tip)?
         };
@@ -57,10 +57,11 @@ impl CatchUp<'_> {
         if record.has_dirty_base() || (strategy == MergeStrategy::Local && marked.paths.is_empty()) {
             let origin = self.project.seen_from(&record.origin.checkout, self.home)?;
             let snapshot = uncommitted::snapshot(&origin, tip, &record.environment.sparse, &[], session)?;
-            marked = markers::merge(repository, Some(fork.tree), work_tree, repository.tree_of(snapshot)?)?;
+            marked =
+                markers::merge(repository, Some(fork.tree), tree_of_work, repository.tree_of(snapshot)?)?;
             users_edits = Some(snapshot);
         }
-        if marked.paths.is_empty() && marked.tree == work_tree {
+        if marked.paths.is_empty() && marked.tree == tree_of_work {
             return Ok(None);
         }
 
@@ -89,7 +90,7 @@ impl CatchUp<'_> {
 
         let Some(snapshot) = users_edits else { return Ok(Some(target)) };
         // The agent can now read these uncommitted files of the user's.
-        let arrived = repository.changed_paths(work_tree, marked.tree)?;
+        let arrived = repository.changed_paths(tree_of_work, marked.tree)?;
         let edited = repository.changed_paths(repository.tree_of(tip)?, repository.tree_of(snapshot)?)?;
         let given: Vec<_> = edited.intersection(&arrived).cloned().collect();
         if !given.is_empty() {

@@ -3,12 +3,12 @@
 use derive_new::new;
 use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge, status};
 
-use super::candidate::Request;
+use super::candidate::{Candidate, Request};
 use super::destination::{DETACHED, Destination, Locking};
 use super::target::{TRIES, Targets, Update, Updated, kept_moving};
 use super::verify::{self, Verifier};
 use super::warnings;
-use crate::history::fork::{self, Fork, Purpose};
+use crate::history::fork::{self, Purpose};
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{drafts, uncommitted};
 use crate::model::{Blocker, Error, LandingResult, MergeOptions, MergeStrategy, Notice, Result, Step};
@@ -27,13 +27,6 @@ pub(crate) struct Lander<'a> {
     verifier: &'a Verifier<'a>,
     targets: &'a Targets<'a>,
     waiter: &'a Waiter,
-}
-
-/// What a landing would change: from one commit to another.
-struct Candidate {
-    from: Oid,
-    to: Oid,
-    fork: Fork,
 }
 
 impl Lander<'_> {
@@ -56,10 +49,10 @@ impl Lander<'_> {
         let checks = verify::commands_for(&session.record, options);
         let tries = if checks.is_empty() { TRIES } else { TRIES_WITH_VERIFY };
         let mut last_verified = None;
-        for attempt in 0..tries {
+        for round in 0..tries {
             let working = session.reporter.working(Step::Landing);
             // The user's checkout is never locked during verify, which can take long.
-            let locking = if attempt > 0 && checks.is_empty() { Locking::Early } else { Locking::Late };
+            let locking = if round > 0 && checks.is_empty() { Locking::Early } else { Locking::Late };
             let destination = self.targets.destination(&session.record, &branch, strategy, locking)?;
             let candidate = build_candidate(repository, session, &destination, strategy, message)?;
             if candidate.from == candidate.to {

@@ -23,8 +23,8 @@ pub(crate) fn take_back(
     let Restored { tree: restored, fork } = without_the_session(repository, landing, before)?;
     let _turn = queues.turn_to_land(&session.record, &landing.branch)?;
 
-    for attempt in 0..TRIES {
-        let locking = if attempt > 0 { Locking::Early } else { Locking::Late };
+    for round in 0..TRIES {
+        let locking = if round > 0 { Locking::Early } else { Locking::Late };
         let destination = targets.destination(&session.record, &landing.branch, landing.strategy, locking)?;
         let (from, to) = if let Some(landed) = landing.commit {
             let tip = destination.tip;
@@ -47,6 +47,7 @@ pub(crate) fn take_back(
             );
             (tip, commit::create(repository, tree, &[tip], &message, Authorship::User)?)
         } else {
+            // A `local` landing committed nothing, so its receipt is reversed in the checkout's files.
             (after, before)
         };
         let update = Update { from, to, strategy: landing.strategy, fork, work: landing.work, is_undo: true };

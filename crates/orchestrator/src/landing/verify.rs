@@ -51,8 +51,8 @@ impl Verifier<'_> {
         if failure.as_ref().is_some_and(|failure| failure.ending == Ending::Interrupted) {
             return Err(Blocker::interrupted().into());
         }
-        let work_tree = self.project.git()?.tree_of(session.record.work()?)?;
-        session.record.landings.verified = Some((work_tree, failure.is_none()));
+        let tree_of_work = self.project.git()?.tree_of(session.record.work()?)?;
+        session.record.landings.verified = Some((tree_of_work, failure.is_none()));
 
         let Some(FailedCommand { command, ending, output }) = failure else { return Ok(()) };
         let lines: Vec<_> = output.trim_end().lines().collect();

@@ -141,7 +141,7 @@ impl Executor<'_> {
     }
 
     fn run_to_end(&self, record: &Record, mut running: Running, agent: &AgentOptions) -> Result<Executed> {
-        let ending = self.runner.supervise(record, &mut running, deadline_in(agent.timeout));
+        let ending = self.runner.wait_for_end(record, &mut running, deadline_in(agent.timeout));
         let exit = self.runner.end(record, running).exit?;
         Ok(Executed::Shared { exit, timed_out: ending? == Ending::TimedOut })
     }

@@ -8,7 +8,7 @@ use strawpot_git::{Oid, Repository};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
-use super::{gaps, ignored, known_files, reboot, shared_git};
+use super::{gaps, known_files, reboot, saved_ignored, shared_git};
 use crate::environment::GitDirectory;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{borrowed, drafts};
@@ -94,7 +94,7 @@ impl Capturer<'_> {
             {
                 snapshot.install_index(repository, git_dir)?;
             }
-            gaps.extend(ignored::save(repository, session, &export.files, &snapshot)?);
+            gaps.extend(saved_ignored::save(repository, session, &export.files, &snapshot)?);
             session.record.captured.gaps = gaps;
             session.record.captured.scan = Some(Scan { began, ignored: snapshot.ignored.clone() });
             known_files::note(repository, session, &export.files, snapshot.on_disk, began);

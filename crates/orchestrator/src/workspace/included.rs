@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_within, walk};
 use strawpot_git::{Checkout, Repository, hooks, status};
 
-use super::ignored::is_cache;
+use super::saved_ignored::is_cache;
 use crate::environment::Environment;
 use crate::model::{Notice, Result};
 use crate::project::{Home, Project};

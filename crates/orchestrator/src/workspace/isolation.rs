@@ -30,6 +30,7 @@ impl Isolation<'_> {
 
     /// Whether the session's processes are programs of this machine, rather than of a container.
     pub(crate) fn runs_on_host(&self, record: &Record) -> Result<bool> {
+        // Only a strategy that runs them elsewhere can protect the host.
         Ok(self.protection(record)? < Protection::Host)
     }
 

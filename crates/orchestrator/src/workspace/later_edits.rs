@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use strawpot_fs::{changed_at, children, keeps_folder_times, lstat_within, walk};
 use strawpot_git::{Observer, Repository};
 
-use super::ignored::is_cache;
 use super::isolation::Isolation;
+use super::saved_ignored::is_cache;
 use crate::environment::GitDirectory;
 use crate::model::Result;
 use crate::store::Record;

@@ -8,7 +8,7 @@ use strawpot_fs::{lstat, sync_trees};
 use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
 
 use super::isolation::Isolation;
-use super::{ignored, included, known_files, provision, shared_git};
+use super::{included, known_files, provision, saved_ignored, shared_git};
 use crate::environment::{Created, Environment};
 use crate::history::refs;
 use crate::model::{EnvironmentState, Error, Notice, Reason, Result, Step, Transition};
@@ -108,8 +108,8 @@ impl Provider<'_> {
         let on_host = self.isolation.runs_on_host(&session.record)?;
         session.reporter.notices(provided.notices(repository, &session.record, on_host));
         session.record.files.never_land = provided.placed;
-        ignored::restore(&session.record)?;
-        ignored::take_inventory(&session.record, &environment.path, &[])
+        saved_ignored::restore(&session.record)?;
+        saved_ignored::take_inventory(&session.record, &environment.path, &[])
     }
 
     /// Makes a second environment with the files of `commit`, for `verify`.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context as _, children, copy_tree, lstat_within, make_room};
 use strawpot_git::{Observer, Repository, hooks, submodule};
 
-use super::{included, leaks};
+use super::{dependency_links, included};
 use crate::environment::Environment;
 use crate::model::{Notice, Result, Step};
 use crate::project::Project;
@@ -118,7 +118,7 @@ impl Provided {
         }
         notices
             .extend(self.not_linked.iter().map(|(path, why)| Notice::NotLinked { path: path.clone(), why }));
-        notices.extend(self.placed.iter().filter_map(|folder| leaks::find(source, top, folder)));
+        notices.extend(self.placed.iter().filter_map(|folder| dependency_links::find(source, top, folder)));
 
         let mut missing_hooks = hooks::for_commits(repository, source);
         if runs_on_host {

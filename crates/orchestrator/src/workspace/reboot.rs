@@ -16,7 +16,7 @@ use strawpot_git::{
 };
 
 use super::isolation::Isolation;
-use super::{ignored, known_files, observe};
+use super::{known_files, observe, saved_ignored};
 use crate::environment::GitDirectory;
 use crate::model::{Error, Notice, Result, to_json};
 use crate::project::Project;
@@ -177,7 +177,7 @@ fn restore_tracked(
 
 /// Ignored files come back from their saved copies, and included ones from the user's checkout.
 fn restore_ignored(record: &Record, top: &Path, known_at: SystemTime) -> Result<Vec<PathBuf>> {
-    let saved = ignored::saved_folder(record);
+    let saved = saved_ignored::saved_folder(record);
     let mut originals = cut_short(top, &record.files.never_land, &record.origin.checkout, known_at);
     // A saved copy is the session's own version, even where that is empty.
     originals.retain(|path, _| matches!(lstat_within(&saved, path), Ok(None)));
@@ -189,7 +189,7 @@ fn restore_ignored(record: &Record, top: &Path, known_at: SystemTime) -> Result<
     }
     let restored = Vec::from_iter(originals.into_keys());
     sync_in_bulk(top, &Vec::from_iter(restored.iter().map(|path| top.join(path))))?;
-    ignored::add_to_inventory(record, top, &restored)?;
+    saved_ignored::add_to_inventory(record, top, &restored)?;
     Ok(restored)
 }
 

@@ -7,7 +7,7 @@ use strawpot_git::{Authorship, Repository, commit};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
-use super::{ignored, known_files};
+use super::{known_files, saved_ignored};
 use crate::history::refs;
 use crate::model::Result;
 use crate::store::LockedSession;
@@ -25,7 +25,7 @@ pub(crate) fn note(
     let Some(Observed { export, snapshot: Some(snapshot), .. }) = observed else { return Ok(()) };
 
     let record = &mut session.record;
-    ignored::take_inventory(record, &export.files, &snapshot.ignored)?;
+    saved_ignored::take_inventory(record, &export.files, &snapshot.ignored)?;
     record.setup.output = None;
     // On a later run, what is older may be an agent's.
     record.setup.ended_at = record.setup.ended_at.or(Timestamp::try_from(began).ok());

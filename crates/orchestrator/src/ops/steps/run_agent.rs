@@ -103,7 +103,7 @@ impl AgentSteps<'_> {
         let inherit_stdin = record.review_of.is_some() && !record.runs.last.command.is_empty();
         let streams = Streams::for_agent(launch, inherit_stdin);
         let mut running = self.runner.spawn_agent(record, launch, &record.origin.subfolder, streams)?;
-        let ending = self.runner.supervise(record, &mut running, deadline);
+        let ending = self.runner.wait_for_end(record, &mut running, deadline);
         session.record.runs.total_time += began.elapsed();
         let stopped = self.capturer.stop_processes(session);
         let ended = self.runner.end(&session.record, running);

@@ -103,8 +103,8 @@ impl Viewer<'_> {
     /// Whether `verify` passed, if it last ran on the work as it is now.
     fn verdict_on_work(&self, record: &Record) -> Option<bool> {
         let (verified_tree, has_passed) = record.landings.verified?;
-        let work_tree = self.project.repository()?.tree_of(record.captured.work?).ok()?;
-        (work_tree == verified_tree).then_some(has_passed)
+        let tree_of_work = self.project.repository()?.tree_of(record.captured.work?).ok()?;
+        (tree_of_work == verified_tree).then_some(has_passed)
     }
 
     fn view_run(&self, record: &Record, entry: AgentEntry) -> AgentRun {

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use strawpot_git::Observer;
 
 use self::redirect::Redirect;
+use super::dependency_links;
 use super::isolation::Isolation;
-use super::leaks;
 use crate::environment::Environment;
 use crate::model::{Notice, Protection};
 use crate::project::{Home, Project};
@@ -112,7 +112,9 @@ impl Inherited {
         let is_python = prefix.is_absolute()
             && ["pyvenv.cfg", "conda-meta"].iter().any(|mark| prefix.join(mark).exists());
         let imports = |checkout: &PathBuf| {
-            leaks::editable_installs(prefix, checkout).iter().any(|(_, code)| redirect.is_in_a_checkout(code))
+            dependency_links::editable_installs(prefix, checkout)
+                .iter()
+                .any(|(_, code)| redirect.is_in_a_checkout(code))
         };
         let is_unfit = is_python && redirect.checkouts.iter().any(imports);
         if is_unfit && !self.deactivated.iter().any(|known| known == prefix) {

@@ -1,4 +1,4 @@
-//! Noticing borrowed dependencies that would run the project's code instead of the session's.
+//! Noticing linked or copied dependencies that would run the project's code instead of the session's.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! Ignored files never land, so those that a session wrote are saved with its record.
+//! Saving the ignored files that a session wrote with its record, since no commit holds them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
