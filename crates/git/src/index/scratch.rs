@@ -132,7 +132,7 @@ impl ScratchIndex {
     }
 
     fn partial_index_path(&self) -> PathBuf {
-        self.temp_file("excerpt")
+        self.temp_file("partial")
     }
 
     /// The entries as they are now.

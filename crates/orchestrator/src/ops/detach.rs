@@ -44,7 +44,7 @@ impl Detacher<'_> {
         while let Some(session) = waiting.next() {
             let record = session.record.clone();
             let _span = record.enter_span();
-            if let Err(error) = self.hand_over(session, &mut command_for) {
+            if let Err(error) = self.start_supervisor(session, &mut command_for) {
                 let failed = locks.wait_and_open(&record, LOCK_PATIENCE, |_| false).ok();
                 for mut orphan in
                     failed.into_iter().chain(waiting).filter(|it| it.record.status.needs_supervisor())
@@ -61,7 +61,7 @@ impl Detacher<'_> {
     }
 
     /// Returns once the session has its place under `max_parallel`, so that sessions take those in order.
-    fn hand_over(
+    fn start_supervisor(
         &self,
         mut session: LockedSession,
         command_for: impl FnOnce(&Session) -> Command,
