@@ -66,6 +66,7 @@ thread_local! {
 
 /// While this lives, the thread's gits take no permit. It is for whoever holds a lock of the user's,
 /// who would otherwise be locked out for as long as hundreds of other gits take.
+/// The marker keeps the guard on the thread that it counts for.
 pub(crate) struct SkipQueue(PhantomData<*const ()>);
 
 impl SkipQueue {

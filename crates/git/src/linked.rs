@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context, children, kill_point, remove_within, rename, sync_all, write_synced};
 
 use crate::command::Git;
-use crate::tool_data::unknown_data;
+use crate::tool_data::{self, unknown_data};
 use crate::worktree_config::WorktreeConfig;
 use crate::{
     Checkout, Expect, Oid, Operation, RefUpdate, Repository, Result, branch_ref, permissions, ref_storage,
-    reflog, tool_data,
+    reflog,
 };
 
 /// The state of an environment's git directory, read as data.

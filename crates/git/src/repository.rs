@@ -215,7 +215,7 @@ impl Repository {
     /// Names a file, outside the repository, that records when objects were last synced, to save work.
     #[doc(hidden)]
     pub fn note_syncs_in(&self, file: PathBuf) {
-        let _ = self.sync_note().set(file);
+        let _ = self.0.sync_note.set(file);
     }
 
     pub(crate) fn sync_note(&self) -> &OnceLock<PathBuf> {

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use strawpot_fs::{lstat, lstat_within};
 
-use crate::case::is_case_sensitive;
+use crate::case::{self, is_case_sensitive};
 use crate::command::{records, to_path};
 use crate::index::{FolderMarks, Index, Scan, ScratchIndex, install_index};
 use crate::observer::APPLIED;
-use crate::submodule::SubmoduleState;
-use crate::{Entry, EntryKind, Observer, Oid, Repository, Result, attributes, case, status, submodule};
+use crate::submodule::{self, SubmoduleState};
+use crate::{Entry, EntryKind, Observer, Oid, Repository, Result, attributes, status};
 
 /// git tries every pathspec on every file, so past this many a full scan is quicker.
 const MAX_PATHSPECS: usize = 500;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use strawpot_fs::{Writer, find_writer, lstat_within, rename, sync_all};
 
 use super::change_detector::ChangeDetector;
-use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree};
+use super::disk::{exchange, inherit_permissions, link_or_copy, move_if_free, remove_empty_tree, version_of};
 use super::journal::{Journal, Swap, Updater, make_parents};
 use super::plan::{FileChange, Plan, Planned, plan};
-use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome, disk};
+use super::{CheckoutUpdate, LeftAlone, Obstacle, UpdateOutcome};
 use crate::command::SkipQueue;
 use crate::{
     Authorship, Checkout, Error, Expect, Oid, RefUpdate, Repository, Result, branch_ref, commit, ref_storage,
@@ -259,7 +259,7 @@ impl Updater {
             let file = root.join(&change.path);
             let new_file = self.new_file(&change.path);
             if !plan.respelled.contains_key(&change.path)
-                && disk::version_of(repository, root, &change.path)? != *seen
+                && version_of(repository, root, &change.path)? != *seen
             {
                 return Ok(false);
             }
@@ -295,7 +295,7 @@ impl Updater {
     fn swap_files(&self, journal: &Journal) -> Result<bool> {
         let root = &self.checkout.work_tree;
         for (number, swap) in journal.files.iter().enumerate() {
-            if disk::version_of(&self.repository, root, &swap.path)? != swap.before
+            if version_of(&self.repository, root, &swap.path)? != swap.before
                 || !self.swap_file(number, swap)?
             {
                 return Ok(false);

@@ -9,12 +9,12 @@ use strawpot_fs::{
     Context, FileLock, kill_point, lstat, read_if_exists, remove_within, rename, write_synced,
 };
 
-use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree};
-use super::{LeftAlone, Recovered, disk};
+use super::disk::{Version, move_if_free, prune_parents, remove_empty_tree, version_of};
+use super::{LeftAlone, Recovered};
 use crate::index::{Index, ScratchIndex};
-use crate::ref_storage::wait_briefly_for;
+use crate::ref_storage::{self, wait_briefly_for};
 use crate::refs::LOCK_TIMEOUT;
-use crate::{Change, Checkout, Error, Oid, Repository, Result, permissions, ref_storage};
+use crate::{Change, Checkout, Error, Oid, Repository, Result, permissions};
 
 const FORMAT: u32 = 1;
 const FOLDER: &str = "strawpot-landing";
@@ -164,7 +164,7 @@ impl Updater {
     }
 
     pub(super) fn version_in_swap_dir(&self, file: &Path) -> Result<Option<Version>> {
-        disk::version_of(&self.repository, &self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
+        version_of(&self.repository, &self.swap_dir, file.strip_prefix(&self.swap_dir).unwrap_or(file))
     }
 
     /// Where the old file of the swap with this `number` is kept.
@@ -269,7 +269,7 @@ impl Updater {
             if swap.after.is_some() && self.version_in_swap_dir(&self.new_file(&swap.path))? == swap.after {
                 continue;
             }
-            let now = disk::version_of(repository, root, &swap.path)?;
+            let now = version_of(repository, root, &swap.path)?;
             if now == swap.before || already_committed.contains(&&swap.path) {
                 continue;
             }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{lstat_within, walk};
 
 use super::change_detector::ChangeDetector;
-use super::disk::Version;
-use super::{CheckoutUpdate, Obstacle, disk};
+use super::disk::{Version, version_of};
+use super::{CheckoutUpdate, Obstacle};
 use crate::index::{Index, ScratchIndex};
 use crate::{Change, Checkout, Entry, EntryKind, Merged, Oid, Repository, Result, case, merge};
 
@@ -158,7 +158,7 @@ impl WorkingTree<'_> {
                 continue;
             }
             detector.watch(path)?;
-            let version = disk::version_of(self.repository, self.root, path)?;
+            let version = version_of(self.repository, self.root, path)?;
             self.seen.insert(path.clone(), version);
             let entry = self.index.get(path).filter(|entry| entry.kind != EntryKind::Folder);
             match version {

@@ -8,11 +8,10 @@ use strawpot_fs::{remove_within, write_synced};
 
 use crate::command::Git;
 use crate::index::{Index, install_index};
-use crate::ref_storage::{clear_stale_locks, locks_in};
-use crate::reflog::Reflog;
+use crate::ref_storage::{self, clear_stale_locks, locks_in};
+use crate::reflog::{self, Reflog};
 use crate::{
     EntryKind, Expect, Observer, Oid, RefUpdate, Repository, Result, SnapshotRequest, branch_ref, linked,
-    ref_storage, reflog,
 };
 
 /// Whether all of `commit` can be read, given that all of `known_good` can.

@@ -82,9 +82,9 @@ impl Launch {
         is_attended: bool,
     ) -> Result<(Self, Config)> {
         let flags = StartOptions { agent: options.clone(), ..StartOptions::default() };
-        let frozen = record.config_with_secrets(sources)?;
+        let saved = record.config_with_secrets(sources)?;
         let layers =
-            frozen::layers(sources, &record.id, &frozen, options.role.as_deref())?.with_flags(&flags)?;
+            frozen::layers(sources, &record.id, &saved, options.role.as_deref())?.with_flags(&flags)?;
         let config = layers.resolve()?;
         Ok((Self::new(options, &config, &layers.presets(), is_attended)?, config))
     }

@@ -397,7 +397,11 @@ impl Orchestrator {
         self.run("set_trust", move |services| {
             let layers = files::read(services.config_sources)?;
             let trust = Trust::of(services.config_sources, &layers);
-            if trusted { trust.give() } else { trust.withdraw() }?;
+            if trusted {
+                trust.give()?;
+            } else {
+                trust.withdraw()?;
+            }
             Ok(trust.settings())
         })
         .await

@@ -13,7 +13,7 @@ use super::secrets;
 use super::sources::ConfigInputs;
 use crate::model::{ConfigProblem, ConfigValue, Error, Notice, Reporter, Result, Source, StartOptions};
 
-/// Every assignment that was made, in order. Whoever adds a layer has read it: nothing here opens a file.
+/// Every assignment that was made, in order. It opens no file: `files` does the reading.
 pub(crate) struct Layers<'a> {
     pub(super) inputs: &'a ConfigInputs,
     pub(super) schema: Schema,
@@ -75,9 +75,8 @@ impl<'a> Layers<'a> {
         for (name, text) in &self.inputs.variables {
             let Some(key) = name.strip_prefix("STRAWPOT_").filter(|_| !text.is_empty()) else { continue };
             let path = key_path(&key.to_lowercase().replace("__", "."));
-            // Such as `STRAWPOT_SESSION_ID`, which we export to agents.
-            let is_no_setting = path.len() == 1 && self.schema.find(&path).is_none();
-            if !is_no_setting {
+            // Some, such as `STRAWPOT_SESSION_ID`, are no settings: we export them to agents.
+            if path.len() > 1 || self.schema.find(&path).is_some() {
                 let value = parse_list(text).unwrap_or_else(|| text.as_str().into());
                 self.assignments.push(self.schema.assign(&path, value, Source::Variable(name.clone()))?);
             }

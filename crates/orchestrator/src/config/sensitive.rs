@@ -33,9 +33,10 @@ pub(super) fn judge<'a>(layers: &'a Layers<'_>, checkout: &Path) -> Vec<(&'a Ass
 }
 
 /// The repository's last assignment to each key, where that needs trust. They are sorted by key.
-pub(super) fn assignments<'a>(layers: &'a Layers<'_>, checkout: &Path) -> Vec<&'a Assignment> {
-    let last_by_key: BTreeMap<_, _> = judge(layers, checkout)
-        .into_iter()
+pub(super) fn assignments<'a>(judged: &[(&'a Assignment, bool)]) -> Vec<&'a Assignment> {
+    let last_by_key: BTreeMap<_, _> = judged
+        .iter()
+        .copied()
         .filter(|(assignment, _)| assignment.from_repository)
         .map(|(assignment, needs_trust)| (&assignment.path, needs_trust.then_some(assignment)))
         .collect();
@@ -86,7 +87,7 @@ mod tests {
             layers.add_toml(Path::new("repository.toml"), toml).unwrap();
         }
         layers.attribute_to_repository(first);
-        assignments(&layers, Path::new(checkout)).iter().map(|found| found.path.join(".")).collect()
+        assignments(&judge(&layers, Path::new(checkout))).iter().map(|found| found.path.join(".")).collect()
     }
 
     #[test]

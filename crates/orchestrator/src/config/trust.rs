@@ -25,16 +25,19 @@ struct TrustFile {
     digests: Vec<String>,
 }
 
-/// The question whether the user trusts the repository's part of some [`Layers`].
+/// A repository's settings that need trust, and the user's consent to them.
 pub(crate) struct Trust<'a> {
     sources: ConfigSources<'a>,
-    layers: &'a Layers<'a>,
+    /// Every assignment, with whether it needs trust.
+    judged: Vec<(&'a Assignment, bool)>,
+    /// Those that consent is given to.
     sensitive: Vec<&'a Assignment>,
 }
 
 impl<'a> Trust<'a> {
     pub(crate) fn of(sources: ConfigSources<'a>, layers: &'a Layers<'a>) -> Self {
-        Self { sources, layers, sensitive: sensitive::assignments(layers, sources.checkout()) }
+        let judged = sensitive::judge(layers, sources.checkout());
+        Self { sources, sensitive: sensitive::assignments(&judged), judged }
     }
 
     /// The settings that need trust, whether or not they have it.
@@ -86,8 +89,9 @@ impl<'a> Trust<'a> {
     pub(crate) fn cleanup_period_days(&self) -> Result<u64> {
         let path = key_path("session.cleanup_period_days");
         let is_given = self.is_given()?;
-        let last_usable = sensitive::judge(self.layers, self.sources.checkout())
-            .into_iter()
+        let last_usable = self
+            .judged
+            .iter()
             .rfind(|(assignment, needs_trust)| assignment.path == path && (is_given || !needs_trust));
         Ok(last_usable.and_then(|(assignment, _)| assignment.value.as_u64()).unwrap_or(u64::MAX))
     }
