@@ -85,15 +85,21 @@ pub(crate) enum Command {
         #[command(flatten)]
         program: Program,
     },
-    /// Run an agent again in a kept or discarded session
+    /// Go on with a session that has ended, in its agent's conversation
     #[command(after_help = examples::RESUME)]
     Resume {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         /// Hand its conflict or failed verify to the agent, then try to land again
-        #[arg(long)]
+        #[arg(long, conflicts_with = "interactive")]
         fix: bool,
+        /// Start a new conversation
+        #[arg(long)]
+        fresh: bool,
+        /// Run in the background, and print the session's id
+        #[arg(long, short)]
+        detach: bool,
         #[command(flatten)]
         landing: LandingArgs,
         #[command(flatten)]
@@ -101,21 +107,37 @@ pub(crate) enum Command {
         #[command(flatten)]
         program: Program,
     },
+    /// Give a session's agent a message, whether it is at a terminal, busy or done
+    #[command(after_help = examples::SEND)]
+    Send {
+        /// A name, an id, a unique prefix of an id, or `latest`
+        #[arg(add = complete::sessions())]
+        id: String,
+        /// The message, or - to read it from stdin
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// List the sessions that need you, in all projects
+    Inbox {
+        /// First take out those that have only finished
+        #[arg(long)]
+        clear: bool,
+    },
     /// Stop a session's processes and keep its work
     Stop {
-        /// Each an id, a unique prefix of one, or `latest`
+        /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
     },
     /// Join a background session's terminal, or follow its output
     Attach {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
     /// Print what a session's agents and commands have printed
     Logs {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         /// Go on until the session ends
@@ -125,9 +147,12 @@ pub(crate) enum Command {
     /// Wait for sessions to end, and exit as they would have
     #[command(after_help = examples::WAIT)]
     Wait {
-        /// Each an id, a unique prefix of one, or `latest`
-        #[arg(required = true, value_name = "ID", add = complete::sessions())]
+        /// By default all that run, and those that have ended in the background unseen
+        #[arg(value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
+        /// Return with the first that ends or needs you
+        #[arg(long)]
+        any: bool,
     },
     /// See and steer all sessions on one screen
     Watch,
@@ -140,7 +165,7 @@ pub(crate) enum Command {
     /// Land one attempt, and discard the others recoverably
     #[command(after_help = examples::PICK)]
     Pick {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         #[command(flatten)]
@@ -155,13 +180,13 @@ pub(crate) enum Command {
     },
     /// Describe a session
     Show {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
     /// Show a session's changes, uncommitted ones included
     Diff {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         /// Only which files changed, and by how much
@@ -170,14 +195,14 @@ pub(crate) enum Command {
     },
     /// Print a session's working directory
     Path {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
     /// Land sessions, in order; one that is held back does not stop the rest
     #[command(after_help = examples::MERGE)]
     Merge {
-        /// Each an id, a unique prefix of one, or `latest`
+        /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         #[command(flatten)]
@@ -185,7 +210,7 @@ pub(crate) enum Command {
     },
     /// Drop sessions' work; `merge` or `resume` bring it back until it is cleaned up
     Discard {
-        /// Each an id, a unique prefix of one, or `latest`
+        /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         /// Also destroy, for good, what cannot be captured (such as a nested repository)
@@ -237,7 +262,7 @@ pub(crate) enum Command {
     /// Run a queued session, as the background half of `--detach`
     #[command(hide = true)]
     Supervise {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
         #[arg(long)]
@@ -246,12 +271,15 @@ pub(crate) enum Command {
     /// Delete large folders and sweep old records, in the background
     #[command(name = "chores", hide = true)]
     Maintenance,
-    /// Add stdin to a session's log
+    /// Add what a terminal shows to a session's log, given its output on stdin
     #[command(hide = true)]
     RecordOutput {
-        /// An id, a unique prefix of one, or `latest`
+        /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
+        /// The terminal's device, which tells its size
+        #[arg(long)]
+        tty: Option<PathBuf>,
     },
 }
 
@@ -275,6 +303,7 @@ impl Command {
                 | Self::Attach { .. }
                 | Self::Logs { .. }
                 | Self::Wait { .. }
+                | Self::Inbox { .. }
                 | Self::Compare { .. }
                 | Self::RecordOutput { .. }
                 | Self::Maintenance
@@ -328,7 +357,7 @@ pub(crate) struct LandingArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
-    /// A preset (claude, codex, gemini, opencode, aider) or one of your [agents.NAME]
+    /// A preset (claude, codex, gemini, opencode, aider, copilot, antigravity) or one of your [agents.NAME]
     #[arg(long, value_name = "NAME", add = complete::named_in("agents"))]
     agent: Option<String>,
     /// A prompt with settings: implementer, reviewer or one of your own
@@ -340,6 +369,9 @@ pub(crate) struct AgentArgs {
     /// Read the task from a file, or from stdin with -
     #[arg(long, value_name = "FILE", conflicts_with = "task")]
     task_file: Option<PathBuf>,
+    /// Give the agent a terminal although it has a task, to talk to it as it works
+    #[arg(long, short)]
+    interactive: bool,
     /// Stop the agent after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
@@ -401,6 +433,7 @@ impl AgentArgs {
         let mut options = AgentOptions::default();
         (options.command, options.agent, options.role, options.timeout) =
             (program.command, self.agent, self.role, self.timeout);
+        options.interactive = self.interactive;
         options.task = self.task.map(Task::Text).or(file.map(Task::File));
         options
     }

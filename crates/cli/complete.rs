@@ -63,12 +63,15 @@ fn all_sessions() -> Vec<Session> {
 /// A finished session is only offered when no other matches.
 pub(crate) fn sessions() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let candidate = |session: &Session| {
-            CompletionCandidate::new(one_line(&session.id))
+        let candidate = |session: &Session, name: &str| {
+            CompletionCandidate::new(one_line(name))
                 .help(Some(session.state.to_string().into()))
                 .hide(session.state.is_finished())
         };
-        all_sessions().iter().filter(|session| !session.archived).map(candidate).collect()
+        let names = |session: &Session| {
+            session.name.iter().chain([&session.id]).map(|name| candidate(session, name)).collect::<Vec<_>>()
+        };
+        all_sessions().iter().filter(|session| !session.archived).flat_map(names).collect()
     })
 }
 

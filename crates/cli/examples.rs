@@ -4,6 +4,8 @@ pub(crate) const GENERAL: &str = r#"Examples:
   strawpot start --task "Fix the flaky test"   Run your agent in isolation
   strawpot start --name docs -- make docs      Run any command that way
   strawpot sessions                            See what is running or waiting
+  strawpot inbox                               See who needs you
+  strawpot send docs "Use British spelling"    Reply to an agent
   strawpot merge docs                          Land a session's work
 
 Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust;
@@ -12,6 +14,7 @@ Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust;
 pub(crate) const START: &str = r#"Examples:
   strawpot start                                     Work with your agent
   strawpot start --task "Fix it" --detach            Leave it to work alone
+  strawpot start --task "Fix it" --interactive       Watch it work, and steer
   strawpot start --task "Fix it" --attempts 3        Best of three
   strawpot start --role reviewer                     Review your edits
   strawpot start --isolation docker -- make test     Run a command, contained
@@ -31,10 +34,16 @@ pub(crate) const EXEC: &str = "Examples:
 
 pub(crate) const RESUME: &str = r#"Examples:
   strawpot resume fix --task "Add a test"    Go on with a new task
+  strawpot resume fix --interactive          Talk to its agent
   strawpot resume fix --fix                  Mend a conflict or a failed verify"#;
 
+pub(crate) const SEND: &str = r#"Examples:
+  strawpot send api "Use the second option"     Answer its question
+  strawpot send api - < review.txt              Send a file's text"#;
+
 pub(crate) const WAIT: &str = "Examples:
-  strawpot wait api docs && git push     Push once both have ended well";
+  strawpot wait api docs && git push     Push once both have ended well
+  strawpot wait --any                    Until one ends or needs you";
 
 pub(crate) const MERGE: &str = r#"Examples:
   strawpot merge api docs                        Land two, in order

@@ -5,11 +5,13 @@ mod commands;
 mod complete;
 mod examples;
 mod failure;
+mod foreground;
 mod outcome;
 mod signals;
 mod strategies;
 mod text;
 mod tmux;
+mod transcript;
 mod ui;
 
 use std::process::ExitCode;

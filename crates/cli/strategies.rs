@@ -1,4 +1,4 @@
-//! The isolation strategies and the agent presets that the command offers.
+//! The isolation strategies, and the agents' presets and drivers, that the command offers.
 
 use strawpot_orchestrator::{Builder, Orchestrator};
 
@@ -10,5 +10,6 @@ pub(crate) fn builder() -> Builder {
         .strategy(strawpot_strategy_docker::Docker::default())
         .strategy(strawpot_strategy_none::NoIsolation::default())
         .automatic(&["overlay", "worktree"])
+        .drivers(strawpot_agents::drivers())
         .defaults(include_str!("../../config/presets.toml"))
 }

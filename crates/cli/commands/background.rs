@@ -1,43 +1,61 @@
-//! Sessions that outlive the command that started them: `--detach`, `attach`, `logs` and `wait`.
+//! Sessions that outlive the command that started them: `--detach`, `attach` and `logs`.
 
 use std::io::{IsTerminal, stdout};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use strawpot_orchestrator::{
-    AgentOptions, MergeOptions, MergeStrategy, Orchestrator, Reason, Session, StartOptions, State,
+    AgentOptions, MergeOptions, MergeStrategy, Orchestrator, Reason, RunOptions, Session, StartOptions, State,
 };
 
-use super::lookup::look_up;
 use super::report::{replay_notes, report, summarize};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
-use crate::tmux;
 use crate::ui::relay::{Collector, Journal, Relay};
 use crate::ui::{self, CYAN, DIM, Ui, summary};
+use crate::{foreground, tmux, transcript};
 
 /// Whether a detached agent gets a terminal. One that has no task cannot do without.
 pub(super) async fn wants_terminal(ui: &Ui, agent: &AgentOptions) -> Result<bool, Failure> {
-    let attended = ui.is_at_terminal();
     let has_command = !agent.command.is_empty();
-    if agent.task.is_some() || (!attended && (has_command || agent.role.is_some())) {
+    let has_work = agent.task.is_some() || (!ui.is_at_terminal() && (has_command || agent.role.is_some()));
+    if has_work && !agent.interactive {
         return Ok(false);
     }
-    match (tmux::is_installed().await, has_command) {
-        (true, _) => Ok(true),
-        (false, true) => Ok(false),
-        (false, false) => Err(Failure {
-            exit: Code::Failure,
-            hint: Some("Install tmux, or let the agent work unattended with `--task`.".to_owned()),
-            ..Failure::usage("no_tmux", "An interactive agent needs tmux to run in the background")
-        }),
+    let has_tmux = tmux::is_installed().await;
+    if has_tmux || (has_command && !agent.interactive) { Ok(has_tmux) } else { Err(no_tmux()) }
+}
+
+fn no_tmux() -> Failure {
+    Failure {
+        exit: Code::Failure,
+        hint: Some("Install tmux, or let the agent work unattended with `--task`.".to_owned()),
+        ..Failure::usage("no_tmux", "An interactive agent needs tmux to run in the background")
     }
 }
 
 pub(super) async fn start_detached(strawpot: &Orchestrator, ui: &Ui, options: StartOptions) -> Outcome {
     let terminal = wants_terminal(ui, &options.agent).await?;
-    let queued = strawpot.enqueue(options).await?;
+    detach_one(strawpot, ui, strawpot.enqueue(options).await?, terminal).await
+}
+
+pub(super) async fn resume_detached(
+    strawpot: &Orchestrator,
+    ui: &Ui,
+    name: &str,
+    options: RunOptions,
+) -> Outcome {
+    let queued = strawpot.enqueue_resume(name, options).await?;
+    let terminal = queued.interactive;
+    if terminal && !tmux::is_installed().await {
+        strawpot.stop(queued.handle()).await?;
+        return Err(no_tmux());
+    }
+    detach_one(strawpot, ui, queued, terminal).await
+}
+
+async fn detach_one(strawpot: &Orchestrator, ui: &Ui, queued: Session, terminal: bool) -> Outcome {
     let (begun, code) = detach(strawpot, ui, &[queued], terminal).await?;
     if ui.json {
         begun.iter().for_each(ui::print_json);
@@ -45,25 +63,38 @@ pub(super) async fn start_detached(strawpot: &Orchestrator, ui: &Ui, options: St
     Ok(code)
 }
 
-/// Gives each queued session a supervisor in the background, and says where each stands.
+/// Gives each queued session a supervisor in the background, and returns them once they have begun.
+pub(super) async fn hand_over(
+    strawpot: &Orchestrator,
+    queued: &[Session],
+    terminal: bool,
+) -> Result<Vec<Session>, Failure> {
+    let program = std::env::current_exe()?;
+    for session in queued {
+        // What an earlier supervisor had to say is about a run that is over.
+        let _ = tokio::fs::remove_file(Journal::path(session)).await;
+    }
+    let caller = strawpot.clone();
+    let supervisor = move |session: &Session| {
+        if terminal {
+            tmux::supervisor(session, &program, &caller)
+        } else {
+            own_command(&program, &caller, &["supervise", session.handle()])
+        }
+    };
+    Ok(strawpot.detach(queued, supervisor).await?)
+}
+
+/// The same, and says where each stands.
 pub(super) async fn detach(
     strawpot: &Orchestrator,
     ui: &Ui,
     queued: &[Session],
     terminal: bool,
 ) -> Result<(Vec<Session>, Code), Failure> {
-    let program = std::env::current_exe()?;
-    let caller = strawpot.clone();
-    let supervisor = move |session: &Session| {
-        if terminal {
-            tmux::supervisor(session, &program, &caller)
-        } else {
-            own_command(&program, &caller, &["supervise", &session.id])
-        }
-    };
     let mut begun = Vec::new();
     let mut code = Code::Done;
-    for session in strawpot.detach(queued, supervisor).await? {
+    for session in hand_over(strawpot, queued, terminal).await? {
         let session = strawpot.session(session.handle()).await?;
         // With no environment and no agent, it never started. Any other ending is for `wait` to tell.
         if session.state == State::Kept && !session.has_environment && session.agents.is_empty() {
@@ -73,17 +104,17 @@ pub(super) async fn detach(
             ui.status(&summary::started(&session));
         }
         if !ui.json {
-            ui::answer(&session.id);
+            ui::answer(session.handle());
         }
         begun.push(session);
     }
     let run = |command: &str| format!("{CYAN}strawpot {command}{CYAN:#}");
     let steps = match &begun[..] {
-        [only] if terminal => format!("{} joins it", run(&format!("attach {}", only.id))),
+        [only] if terminal => format!("{} joins it", run(&format!("attach {}", only.label()))),
         [only] => format!(
             "{} follows it, {} waits for it",
-            run(&format!("logs -f {}", only.id)),
-            run(&format!("wait {}", only.id))
+            run(&format!("logs -f {}", only.label())),
+            run(&format!("wait {}", only.label()))
         ),
         _ => format!("{} or {} shows how they are doing", run("watch"), run("sessions")),
     };
@@ -94,7 +125,7 @@ pub(super) async fn detach(
 }
 
 /// One of our own commands, for the same project and home, wherever it is run from.
-fn own_command(program: &Path, strawpot: &Orchestrator, arguments: &[&str]) -> Command {
+pub(super) fn own_command(program: &Path, strawpot: &Orchestrator, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
     command.arg("-C").arg(strawpot.project().root()).args(arguments).current_dir("/");
     command.env("STRAWPOT_HOME", strawpot.home());
@@ -133,20 +164,6 @@ pub(super) async fn logs(strawpot: &Orchestrator, ui: &Ui, name: &str, follow: b
     Ok(Code::Done)
 }
 
-pub(super) async fn wait(strawpot: &Orchestrator, ui: &Ui, names: &[String]) -> Outcome {
-    let mut ended = Vec::new();
-    for session in look_up(strawpot, names).await? {
-        let session = strawpot.wait(session.handle()).await?;
-        replay_notes(ui, &session).await;
-        summarize(strawpot, ui, &session).await;
-        ended.push(session);
-    }
-    if ui.json {
-        ui::print_json(&ended);
-    }
-    Ok(ended.iter().map(Code::of).max().unwrap_or(Code::Done))
-}
-
 pub(super) async fn attach(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcome {
     let session = strawpot.session(name).await?;
     if !tmux::is_open(&session).await {
@@ -160,9 +177,12 @@ pub(super) async fn attach(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outc
             logs(strawpot, ui, session.handle(), true).await?;
         }
     } else if ui.is_at_terminal() {
-        tmux::attach(&session, &ui.interrupt()).await?;
+        foreground::run(tmux::attach(&session), &ui.interrupt()).await?;
         if tmux::is_open(&session).await {
-            ui.status(&format!("{} goes on. {CYAN}strawpot attach {0}{CYAN:#} joins it again.", session.id));
+            ui.status(&format!(
+                "{} goes on. {CYAN}strawpot attach {0}{CYAN:#} joins it again.",
+                session.label()
+            ));
             return Ok(Code::Done);
         }
     } else {
@@ -175,6 +195,7 @@ pub(super) async fn attach(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outc
         return Ok(Code::Done);
     }
     let mut ended = strawpot.wait(session.handle()).await?;
+    let _ = strawpot.mark_seen(ended.handle()).await;
     replay_notes(ui, &ended).await;
     let is_undecided = ended.merge_strategy == MergeStrategy::Ask && ended.reason == Some(Reason::Requested);
     if session.state.is_underway() && is_undecided && !ended.attempt && ui.is_at_terminal() {
@@ -192,8 +213,11 @@ pub(super) async fn run_maintenance(strawpot: &Orchestrator) -> Outcome {
     Ok(Code::Done)
 }
 
-/// Adds stdin to a session's log. tmux pipes the session's terminal into this command.
-pub(super) async fn record_output(strawpot: &Orchestrator, name: &str) -> Outcome {
-    strawpot.record_output(name, std::io::stdin()).await?;
+/// Adds what a terminal shows to a session's log. tmux pipes the terminal's output into this command.
+pub(super) async fn record_output(strawpot: &Orchestrator, name: &str, tty: Option<PathBuf>) -> Outcome {
+    let (text, log) = std::io::pipe()?;
+    let recording = tokio::task::spawn_blocking(move || transcript::record(tty.as_deref(), log));
+    strawpot.record_output(name, text).await?;
+    recording.await.map_err(std::io::Error::other)??;
     Ok(Code::Done)
 }

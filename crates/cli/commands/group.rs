@@ -38,7 +38,8 @@ pub(super) async fn attempts(
     detach: bool,
 ) -> Outcome {
     let agent = &options.agent;
-    if !detach && agent.task.is_none() && agent.command.is_empty() && agent.role.is_none() {
+    let has_nothing_to_do = agent.task.is_none() && agent.command.is_empty() && agent.role.is_none();
+    if !detach && (has_nothing_to_do || agent.interactive) {
         return Err(Failure {
             hint: Some("Give them a `--task`, or add `--detach` and `attach` to each.".to_owned()),
             ..Failure::usage("bad_task", "Several agents cannot share one terminal")
@@ -140,7 +141,7 @@ fn suggest_for_group(ui: &Ui, members: &[Session]) {
     let example = kept()
         .filter(|session| session.attempt && session.work.is_some())
         .min_by_key(|session| Code::of(session));
-    match example.map(Session::handle) {
+    match example.map(Session::label) {
         Some(id) => ui.status(&format!(
             "{DIM}Next:{DIM:#} {CYAN}strawpot diff {id}{CYAN:#} shows one, {CYAN}strawpot pick {id}{CYAN:#} lands it and discards the rest"
         )),

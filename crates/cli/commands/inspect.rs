@@ -28,10 +28,18 @@ pub(super) async fn sessions(strawpot: &Orchestrator, ui: &Ui, all: bool) -> Out
     if ui.json {
         ui::print_json(&sessions);
     } else if sessions.is_empty() {
-        let which = if all { "" } else { " running, open or kept" };
+        let which = if all { "" } else { " are unfinished" };
         ui.status(&format!("No sessions{which}. `strawpot start` begins one."));
     } else {
         ui::answer(&listing::sessions(&sessions));
+    }
+    if !ui.json && !all {
+        let finished = strawpot.finished_unseen().await?.len();
+        if finished > 0 {
+            ui.status(&format!(
+                "{DIM}{finished} finished in the background; `strawpot inbox` has more.{DIM:#}"
+            ));
+        }
     }
     Ok(Code::Done)
 }
@@ -46,6 +54,9 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
     let list = |all: &[_]| (!all.is_empty()).then(|| paths(all));
     let log = session.record.join("output.log");
     let fields = [
+        ("name", text(&session.name)),
+        ("activity", session.activity.map(|activity| activity.to_string())),
+        ("conversation", text(&session.conversation)),
         ("isolation", Some(summary::isolation(&session))),
         ("path", session.has_environment.then(|| short_path(&session.path))),
         ("branch", text(&session.branch).filter(|_| session.has_environment || !session.state.is_finished())),
@@ -83,6 +94,7 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
     let mut parts = vec![format!("{BOLD}{}{BOLD:#}: {}", one_line(&session.id), summary::state(&session))];
     parts.extend(summary::detail(&session));
     parts.push(table(&rows));
+    parts.extend(summary::conversation(&session, usize::MAX));
     let changes = strawpot.diffstat(session.handle(), true).await.unwrap_or_default();
     parts.extend((!changes.is_empty()).then(|| diff::short_stat(&changes)));
     parts.extend(summary::side_effects(&session).iter().map(|line| format!("  {line}")));

@@ -4,14 +4,17 @@ mod background;
 mod doctor;
 mod group;
 mod hook;
+mod inbox;
 mod init;
 mod inspect;
 mod lookup;
 mod manage;
 mod manual;
 mod report;
+mod send;
 mod settings;
 mod start;
+mod wait;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -71,21 +74,23 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Ui, command: Command, directory:
         Command::Exec { id, agent, program } => {
             start::exec(strawpot, ui, id.as_deref(), agent.options(program, directory)).await
         }
-        Command::Resume { id, fix, landing, agent, program } => {
+        Command::Resume { id, fix, fresh, detach, landing, agent, program } => {
             let mut options = landing.options(agent.options(program, directory));
-            options.fix = fix;
-            start::resume(strawpot, ui, &id, options).await
+            (options.fix, options.fresh) = (fix, fresh);
+            start::resume(strawpot, ui, &id, options, detach).await
         }
+        Command::Send { id, text } => send::send(strawpot, ui, &id, text).await,
+        Command::Inbox { clear } => inbox::inbox(strawpot, ui, clear).await,
         Command::Stop { ids } => manage::stop(strawpot, ui, &ids).await,
         Command::Attach { id } => background::attach(strawpot, ui, &id).await,
         Command::Logs { id, follow } => background::logs(strawpot, ui, &id, follow).await,
-        Command::Wait { ids } => background::wait(strawpot, ui, &ids).await,
+        Command::Wait { ids, any } => wait::wait(strawpot, ui, &ids, any).await,
         Command::Watch => watch::run(strawpot, ui).await,
         Command::Compare { group } => group::compare(strawpot, ui, &group).await,
         Command::Pick { id, options } => group::pick(strawpot, ui, &id, options.options()).await,
         Command::Maintenance => background::run_maintenance(strawpot).await,
         Command::Supervise { id, terminal } => background::supervise(strawpot, &id, terminal).await,
-        Command::RecordOutput { id } => background::record_output(strawpot, &id).await,
+        Command::RecordOutput { id, tty } => background::record_output(strawpot, &id, tty).await,
         Command::Undo { id } => manage::undo(strawpot, ui, id.as_deref()).await,
         Command::Merge { ids, options } => manage::merge(strawpot, ui, &ids, options.options()).await,
         Command::Discard { ids, force } => manage::discard(strawpot, ui, &ids, force).await,

@@ -5,7 +5,7 @@ use strawpot_orchestrator::{AgentOptions, Executed, Exit, Orchestrator, RunOptio
 
 use super::report::report;
 use super::{background, group};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::ui::{self, Ui, summary};
 
@@ -17,6 +17,9 @@ pub(super) async fn start(
     attempts: Option<usize>,
     detach: bool,
 ) -> Outcome {
+    if !detach {
+        require_terminal(ui, &options.agent)?;
+    }
     let agents = group::agents_in(&options);
     let one_for_each_agent = (agents.len() > 1).then_some(agents.len());
     match attempts.or(one_for_each_agent) {
@@ -45,6 +48,7 @@ pub(super) async fn exec(
     name: Option<&str>,
     options: AgentOptions,
 ) -> Outcome {
+    require_terminal(ui, &options)?;
     let (exit, timed_out) = match strawpot.exec(name, options).await? {
         Executed::Child(session) => return report(strawpot, ui, &session).await,
         Executed::Shared { exit, timed_out } => (exit, timed_out),
@@ -63,7 +67,27 @@ pub(super) async fn exec(
     })
 }
 
-pub(super) async fn resume(strawpot: &Orchestrator, ui: &Ui, name: &str, options: RunOptions) -> Outcome {
+pub(super) async fn resume(
+    strawpot: &Orchestrator,
+    ui: &Ui,
+    name: &str,
+    options: RunOptions,
+    detach: bool,
+) -> Outcome {
+    if detach {
+        return background::resume_detached(strawpot, ui, name, options).await;
+    }
+    require_terminal(ui, &options.agent)?;
     let session = strawpot.resume(name, options).await?;
     report(strawpot, ui, &session).await
+}
+
+fn require_terminal(ui: &Ui, agent: &AgentOptions) -> Result<(), Failure> {
+    if agent.interactive && !ui.is_at_terminal() {
+        return Err(Failure {
+            hint: Some("With `--detach`, a session gets a terminal of its own.".to_owned()),
+            ..Failure::usage("no_terminal", "`--interactive` needs a terminal")
+        });
+    }
+    Ok(())
 }

@@ -1,8 +1,9 @@
 //! The frontend of a session that has the terminal to itself.
 
 use std::io::{IsTerminal, Write, stderr, stdout};
+use std::sync::Arc;
 
-use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Review, Step, Stream};
+use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Review, Step, Stream, Terminal};
 
 use super::messages::describe;
 use super::mutex::lock;
@@ -11,6 +12,7 @@ use super::progress::Progress;
 use super::prompt;
 use super::terminal::Ui;
 use crate::text::one_line;
+use crate::tmux::Pane;
 
 impl Frontend for Ui {
     fn event(&self, event: &Event<'_>) {
@@ -36,6 +38,18 @@ impl Frontend for Ui {
         } else {
             let _ = stderr().write_all(bytes);
         }
+    }
+
+    /// Where both streams end up in one place, it has just been shown as progress.
+    fn answer(&self, text: &str) {
+        let was_shown = self.json || (stdout().is_terminal() && stderr().is_terminal());
+        if !was_shown {
+            self.output(Stream::Stdout, text.as_bytes());
+        }
+    }
+
+    fn terminal(&self) -> Option<Arc<dyn Terminal>> {
+        Some(Arc::new(Pane::around_us()?))
     }
 
     fn is_attended(&self) -> bool {

@@ -1,11 +1,11 @@
 //! Tables of sessions.
 
 use jiff::Timestamp;
-use strawpot_orchestrator::{Session, State};
+use strawpot_orchestrator::{Attention, Session, State};
 
+use super::standing::Standing;
 use super::style::{DIM, GREEN, RED, YELLOW};
-use super::summary;
-use crate::text::{clipped, counted, display_width, one_line, paths, table};
+use crate::text::{clipped, counted, display_width, one_line, paths, short_path, table};
 
 fn span(seconds: i64) -> String {
     match seconds.max(0) {
@@ -62,6 +62,7 @@ fn forecast(session: &Session) -> String {
         _ if session.state.is_finished() || session.read_only || session.files_changed.is_empty() => {
             String::new()
         }
+        [] if session.attention == Some(Attention::Held) => String::new(),
         [] => format!("{DIM}clean{DIM:#}"),
         [first, second, third, _, ..] => {
             format!("{YELLOW}conflicts with {first}, {second}, {third} and more{YELLOW:#}")
@@ -86,14 +87,64 @@ pub(crate) fn task(session: &Session) -> String {
     one_line(session.task.as_deref().and_then(|task| task.trim().lines().next()).unwrap_or_default())
 }
 
-/// Tasks get what room a terminal has left.
-pub(crate) fn sessions(all: &[Session]) -> String {
-    let used = sessions_with(all, 0).lines().map(|line| display_width(line) + 2).max().unwrap_or(0);
+/// The line that tells most about a session now: why it is held, or what its agent last said, or its task.
+pub(crate) fn gist(session: &Session) -> String {
+    let why_held = session.detail.as_deref().filter(|_| session.attention == Some(Attention::Held));
+    // A message that ends in a question is there for the question.
+    let said = session.last_message.as_deref().and_then(|message| {
+        message.lines().next_back().filter(|line| line.ends_with('?')).or(message.lines().next())
+    });
+    why_held
+        .and_then(|why| why.lines().next())
+        .or(said)
+        .map_or_else(|| task(session), |line| one_line(line.trim()))
+}
+
+/// Such as `$0.42`, or else `12k tokens`. Empty if neither is known.
+pub(crate) fn cost(session: &Session) -> String {
+    let usage = session.usage.unwrap_or_default();
+    match (
+        usage.cost_usd,
+        usage.input_tokens.into_iter().chain(usage.output_tokens).reduce(u64::saturating_add),
+    ) {
+        (Some(cost), _) => dollars(cost),
+        (None, Some(tokens)) => format!("{} tokens", rounded(tokens)),
+        (None, None) => String::new(),
+    }
+}
+
+pub(super) fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+}
+
+pub(super) fn rounded(count: u64) -> String {
+    match count {
+        ..10_000 => count.to_string(),
+        10_000..10_000_000 => format!("{}k", count / 1000),
+        _ => format!("{}M", count / 1_000_000),
+    }
+}
+
+/// The `table` whose last column has what room a terminal has left, or else `usual`.
+fn fitted(usual: usize, table: impl Fn(usize) -> String) -> String {
+    let used = table(0).lines().map(|line| display_width(line) + 2).max().unwrap_or(0);
     let columns = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
-    sessions_with(
-        all,
-        columns.filter(|columns| *columns > 0).map_or(40, |columns| columns.saturating_sub(used)),
-    )
+    table(columns.filter(|columns| *columns > 0).map_or(usual, |columns| columns.saturating_sub(used)))
+}
+
+/// Sessions of any projects.
+pub(crate) fn inbox(all: &[Session]) -> String {
+    fitted(200, |width| {
+        let row = |session: &Session| {
+            let gist = if width == 0 { String::new() } else { clipped(&gist(session), width.max(30)) };
+            [short_path(&session.project), one_line(session.label()), Standing::of(session).to_string(), gist]
+        };
+        titled(["PROJECT", "SESSION", "STATE", "MESSAGE"], all.iter().map(row).collect())
+    })
+}
+
+pub(crate) fn sessions(all: &[Session]) -> String {
+    fitted(40, |task_width| sessions_with(all, task_width))
 }
 
 fn sessions_with(all: &[Session], task_width: usize) -> String {
@@ -104,7 +155,8 @@ fn sessions_with(all: &[Session], task_width: usize) -> String {
         let task = if task_width < 10 { String::new() } else { clipped(&task(session), task_width) };
         [
             id(session),
-            summary::state(session),
+            session.name.as_deref().map(one_line).unwrap_or_default(),
+            Standing::of(session).to_string(),
             age(session.created_at),
             files(session),
             lines_changed(session),
@@ -114,7 +166,7 @@ fn sessions_with(all: &[Session], task_width: usize) -> String {
         ]
     };
     titled(
-        ["ID", "STATE", "AGE", "FILES", "LINES", "TARGET", "FORECAST", "TASK"],
+        ["ID", "NAME", "STATE", "AGE", "FILES", "LINES", "TARGET", "FORECAST", "TASK"],
         all.iter().map(row).collect(),
     )
 }
@@ -138,8 +190,9 @@ pub(crate) fn comparison(members: &[Session]) -> String {
         let forecast = if opponents(session).is_empty() { String::new() } else { forecast(session) };
         [
             id(session),
+            session.name.as_deref().map(one_line).unwrap_or_default(),
             agent,
-            summary::state(session),
+            Standing::of(session).to_string(),
             verify,
             files(session),
             lines_changed(session),
@@ -148,19 +201,21 @@ pub(crate) fn comparison(members: &[Session]) -> String {
         ]
     };
     titled(
-        ["ID", "AGENT", "STATE", "VERIFY", "FILES", "LINES", "TIME", "FORECAST"],
+        ["ID", "NAME", "AGENT", "STATE", "VERIFY", "FILES", "LINES", "TIME", "FORECAST"],
         members.iter().map(row).collect(),
     )
 }
 
-/// As in `3 running, 1 kept`.
+/// As in `1 needs you, 3 running`.
 pub(crate) fn census(all: &[Session]) -> String {
-    let count = |state| all.iter().filter(|session| session.state == state).count();
-    let states = [State::Running, State::Queued, State::Open, State::Kept].map(|state| (count(state), state));
-    let parts: Vec<_> = states
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, state)| format!("{count} {state}"))
-        .collect();
+    let needing = all.iter().filter(|session| session.attention.is_some()).count();
+    let mut parts = vec![(needing, if needing == 1 { "needs you" } else { "need you" }.to_owned())];
+    for state in [State::Running, State::Queued, State::Open] {
+        let count =
+            all.iter().filter(|session| session.state == state && session.attention.is_none()).count();
+        parts.push((count, state.to_string()));
+    }
+    let parts: Vec<_> =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
     if parts.is_empty() { counted(0, "session") } else { parts.join(", ") }
 }

@@ -37,7 +37,11 @@ pub(super) fn describe(event: &Event<'_>) -> Option<String> {
         Event::Started(session) | Event::Queued(session) => summary::started(session),
         Event::Repairing { session, attempt, of } => {
             let trouble = summary::detail(session).unwrap_or_default();
-            format!("{}Fixing{YELLOW:#} {}, attempt {attempt} of {of}\n{trouble}", YELLOW.bold(), session.id)
+            format!(
+                "{}Fixing{YELLOW:#} {}, attempt {attempt} of {of}\n{trouble}",
+                YELLOW.bold(),
+                session.label()
+            )
         }
         Event::Working(Step::Setup(command)) => announce("setup", command),
         Event::Working(Step::Teardown(command)) => announce("teardown", command),

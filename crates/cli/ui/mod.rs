@@ -1,5 +1,6 @@
 //! The terminal. Answers go to stdout and status to stderr; colour and prompts need a terminal.
 
+pub(crate) mod alert;
 pub(crate) mod diff;
 mod frontend;
 pub(crate) mod listing;
@@ -9,7 +10,8 @@ mod print;
 mod progress;
 mod prompt;
 pub(crate) mod relay;
-mod stream;
+pub(crate) mod standing;
+pub(crate) mod stream;
 mod style;
 pub(crate) mod summary;
 mod terminal;

@@ -1,19 +1,20 @@
 //! Frontends for when a session does not have the terminal to itself.
 
 use std::fs::OpenOptions;
-use std::io::Write;
+use std::io::{IsTerminal, Write, stdout};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anstream::adapter::strip_str;
 use anstyle::AnsiColor;
-use strawpot_orchestrator::{Event, Frontend, Interrupt, Session, Stream};
+use strawpot_orchestrator::{Event, Frontend, Interrupt, Session, Stream, Terminal};
 
 use super::messages::describe;
 use super::mutex::lock;
 use super::print::{answer, remark, try_print};
 use super::stream::Filter;
 use crate::text::{lines, padded};
+use crate::tmux::Pane;
 
 /// A line that grows past this is passed on unfinished, so that memory stays bounded.
 const LONGEST_LINE: usize = 8192;
@@ -73,12 +74,18 @@ impl Frontend for Member {
         let ready = if pending.len() - whole > LONGEST_LINE { pending.len() } else { whole };
         self.pass_on(stream, pending.drain(..ready).as_slice());
     }
+
+    fn answer(&self, text: &str) {
+        if !self.json && !stdout().is_terminal() {
+            self.output(Stream::Stdout, text.as_bytes());
+        }
+    }
 }
 
 /// A background supervisor. What it would have said waits in a file for `wait` and `show`.
 pub(crate) struct Journal {
     path: PathBuf,
-    terminal: bool,
+    terminal: Option<Pane>,
 }
 
 impl Journal {
@@ -86,8 +93,8 @@ impl Journal {
         session.record.join("notes.log")
     }
 
-    pub(crate) fn of(session: &Session, terminal: bool) -> Self {
-        Self { path: Self::path(session), terminal }
+    pub(crate) fn of(session: &Session, has_terminal: bool) -> Self {
+        Self { path: Self::path(session), terminal: has_terminal.then(|| Pane::of(session)) }
     }
 
     pub(crate) fn write(&self, text: &str) {
@@ -106,7 +113,11 @@ impl Frontend for Journal {
     }
 
     fn is_attended(&self) -> bool {
-        self.terminal
+        self.terminal.is_some()
+    }
+
+    fn terminal(&self) -> Option<Arc<dyn Terminal>> {
+        Some(Arc::new(self.terminal.clone()?))
     }
 }
 

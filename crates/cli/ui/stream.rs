@@ -5,7 +5,7 @@ use anstream::adapter::StripBytes;
 use crate::text::{is_c1, is_unsafe};
 
 #[derive(Default)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     /// What may be the start of a character.
     unfinished: Vec<u8>,
     escapes: StripBytes,
@@ -13,7 +13,7 @@ pub(super) struct Filter {
 
 impl Filter {
     /// The next piece with its colours and cursor movements, but with no C1 control or stray byte.
-    pub(super) fn styled(&mut self, bytes: &[u8]) -> String {
+    pub(crate) fn styled(&mut self, bytes: &[u8]) -> String {
         self.decode(bytes).replace(is_c1, "")
     }
 

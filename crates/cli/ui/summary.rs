@@ -1,13 +1,22 @@
 //! What is said when a session starts and ends: what happened, where the work is, and what to run next.
 
-use strawpot_orchestrator::{FileStat, MergeStrategy, Reason, Session, State};
+use strawpot_orchestrator::{Activity, Attention, FileStat, MergeStrategy, Reason, Session, State};
 
 use super::diff;
+use super::listing::{dollars, rounded};
 use super::style::{BOLD, CYAN, DIM, GREEN, YELLOW};
 use crate::text::{counted, lines, one_line, paths, short_path};
 
+/// How much of an answer a summary quotes.
+const ANSWER_LINES: usize = 15;
+
 fn name(text: Option<&String>) -> String {
     one_line(text.map_or("", String::as_str))
+}
+
+/// Its short name, or else its id.
+fn title(session: &Session) -> String {
+    one_line(session.name.as_ref().unwrap_or(&session.id))
 }
 
 /// The base, as in `main (1a2b3c4d) with your uncommitted work`.
@@ -23,7 +32,7 @@ pub(crate) fn isolation(session: &Session) -> String {
 
 pub(crate) fn started(session: &Session) -> String {
     if session.state == State::Queued {
-        return format!("{BOLD}Queued {}{BOLD:#}. {}", session.id, name(session.detail.as_ref()));
+        return format!("{BOLD}Queued {}{BOLD:#}. {}", session.label(), name(session.detail.as_ref()));
     }
     let mut what = match base(session) {
         Some(base) => format!("{} from {base}", isolation(session)),
@@ -40,7 +49,7 @@ pub(crate) fn started(session: &Session) -> String {
     } else {
         "Session"
     };
-    format!("{BOLD}{verb} {}{BOLD:#}: {what}\n{DIM}  {}{DIM:#}", session.id, short_path(&session.path))
+    format!("{BOLD}{verb} {}{BOLD:#}: {what}\n{DIM}  {}{DIM:#}", title(session), short_path(&session.path))
 }
 
 /// The reason in brackets, unless it is only that someone asked.
@@ -70,6 +79,7 @@ pub(crate) fn outcome(session: &Session) -> String {
 
 pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     let mut text = vec![outcome(session)];
+    text.extend(conversation(session, ANSWER_LINES));
     if !changes.is_empty() {
         text.push(diff::short_stat(changes));
     }
@@ -78,8 +88,47 @@ pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     text.join("\n")
 }
 
+/// What the agent last said, in its last `most_lines`, and its [`account`].
+pub(crate) fn conversation(session: &Session, most_lines: usize) -> Vec<String> {
+    let said = lines(session.last_message.as_deref().unwrap_or_default());
+    // An error is in the detail already.
+    let said: Vec<_> =
+        said.lines().filter(|_| !session.detail.as_ref().is_some_and(|it| it.ends_with(&said))).collect();
+    let left_out = said.len().saturating_sub(most_lines);
+    let more = (left_out > 0).then(|| format!("{DIM}({} before this){DIM:#}", counted(left_out, "line")));
+    let quoted = more.iter().map(String::as_str).chain(said[left_out..].iter().copied());
+    quoted.map(|line| format!("  {DIM}│{DIM:#} {line}")).chain(account(session)).collect()
+}
+
+/// What the agent was refused, what it has used, and what it has yet to read.
+pub(super) fn account(session: &Session) -> Vec<String> {
+    let refusal = |what: &String| format!("  {YELLOW}Refused permission:{YELLOW:#} {}", one_line(what));
+    let mut text: Vec<_> = session.refused_permissions.iter().map(refusal).collect();
+    if let Some(usage) = session.usage {
+        let tokens =
+            |count: Option<u64>, way: &str| count.map(|count| format!("{} tokens {way}", rounded(count)));
+        let figures = [
+            usage.cost_usd.map(dollars),
+            tokens(usage.input_tokens, "in"),
+            tokens(usage.output_tokens, "out"),
+        ];
+        text.push(format!(
+            "  {DIM}Used {}{DIM:#}",
+            figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        ));
+    }
+    if session.pending_messages > 0 {
+        let when = if session.state.is_underway() { "" } else { "; `resume` delivers what waits" };
+        text.push(format!(
+            "  {YELLOW}Its agent has yet to get {}{when}{YELLOW:#}",
+            counted(session.pending_messages, "message")
+        ));
+    }
+    text
+}
+
 fn headline(session: &Session) -> String {
-    let (id, target) = (&session.id, name(session.target.as_ref()));
+    let (id, target) = (title(session), name(session.target.as_ref()));
     let (style, word, rest) = match (session.state, session.landed_by, session.landed_commit) {
         (State::Landed, Some(MergeStrategy::Local), _) => {
             (GREEN, "Landed", format!("{id} in your checkout, uncommitted"))
@@ -89,17 +138,21 @@ fn headline(session: &Session) -> String {
         }
         (State::Landed, ..) => (GREEN, "Landed", format!("{id}: {target} already has its changes")),
         (State::Published, ..) => (GREEN, "Published", format!("{id} as {}", name(session.branch.as_ref()))),
+        (State::Unchanged, ..) if session.last_message.is_some() => {
+            (BOLD, "Replied:", format!("{id} has nothing to land"))
+        }
         (State::Unchanged, ..) if session.ignored_saved.is_empty() && session.saved_refs.is_empty() => {
             (BOLD, "Unchanged:", format!("{id} changed nothing"))
         }
         (State::Unchanged, ..) => (BOLD, "Unchanged:", format!("{id} has nothing to land")),
-        (State::Skipped, ..) => (YELLOW, "Skipped", id.clone()),
-        (State::Discarded, ..) => (BOLD, "Discarded", id.clone()),
+        (State::Skipped, ..) => (YELLOW, "Skipped", id),
+        (State::Discarded, ..) => (BOLD, "Discarded", id),
         (State::Kept, ..) if session.reason == Some(Reason::Undone) => {
             (YELLOW, "Undid", format!("{id}: these changes are reverted, and the session still has them"))
         }
         (State::Kept, ..) => (YELLOW, "Kept", format!("{id}{}", why_kept(session))),
         (State::Done, ..) => (BOLD, "Done:", format!("{id}{}", how_it_ended(session))),
+        _ if session.attention == Some(Attention::Waiting) => (YELLOW, "Waiting:", format!("{id} needs you")),
         (state, ..) => (BOLD, "Session", format!("{id} is {state}")),
     };
     format!("{}{word}{style:#} {rest}", style.bold())
@@ -158,12 +211,21 @@ pub(super) fn warnings(session: &Session) -> impl Iterator<Item = String> {
 }
 
 pub(crate) fn next_steps(session: &Session) -> Option<String> {
-    let id = session.handle();
+    let id = session.label();
     let target = name(session.target.as_ref());
     let run = |command: &str| format!("{CYAN}strawpot {}{CYAN:#}", command.replace("ID", id));
     let (merge, resume, diff, discard) =
         (run("merge ID"), run("resume ID"), run("diff ID"), run("discard ID"));
+    let reply = run("send ID TEXT");
+    let has_spoken = session.last_message.is_some();
     let steps = match (session.state, session.reason) {
+        _ if session.activity == Some(Activity::Waiting) && session.interactive => {
+            format!("{} lets you answer", run("attach ID"))
+        }
+        _ if session.attention == Some(Attention::Waiting) => {
+            format!("{reply} replies, {} joins it", run("attach ID"))
+        }
+        (State::Unchanged | State::Done, _) if has_spoken => format!("{reply} replies"),
         (State::Landed, _) if session.landed_by.is_some() => format!("{} takes it back", run("undo ID")),
         (State::Discarded, _) if session.work.is_some() => format!("{merge} or {resume} brings it back"),
         (State::Running, _) => format!("{diff} shows its work so far, {} ends it", run("stop ID")),
@@ -220,6 +282,9 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         (State::Kept, _) if session.target.is_none() && session.snapshot.is_none() => {
             let (local, into) = (run("merge ID --merge-strategy local"), run("merge ID --into BRANCH"));
             format!("{diff} shows it, {local} or {into} lands it")
+        }
+        (State::Kept, Some(Reason::Requested)) if has_spoken => {
+            format!("{diff} shows it, {merge} lands it, {reply} replies")
         }
         (State::Kept, Some(Reason::Requested | Reason::Undone)) => {
             format!("{diff} shows it, {merge} lands it")

@@ -42,13 +42,15 @@ pub use environment::{
     Created, Environment, Export, GitDirectory, Io, Process, ProcessId, ProcessSpec, Provisions, blocking,
 };
 pub use model::{
-    AgentOptions, AgentRun, Choice, Collected, ConfigProblem, ConfigValue, Error, ErrorKind, Event,
-    EventKind, Exit, Forecast, Freed, Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, Notice,
-    Protection, Reason, Result, Review, RunOptions, Session, SessionEvent, Source, Spared, StartOptions,
-    State, Step, StepKind, StrategyError, StrategyResult, Stream, Task,
+    Activity, AgentOptions, AgentRun, Attention, Choice, Collected, ConfigProblem, ConfigValue, Error,
+    ErrorKind, Event, EventKind, Exit, Forecast, Freed, Frontend, Gap, Interrupt, MergeOptions,
+    MergeStrategy, Notice, Protection, Reason, Report, Result, Review, RunOptions, Screen, Session,
+    SessionEvent, Source, Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream,
+    Task, Terminal, Usage,
 };
 pub use ops::diagnose::Diagnosis;
 pub use ops::exec::Executed;
+pub use ops::send::{Dispatch, Sent};
 pub use project::Project;
-pub use strategy::{IsolationStrategy, Sweep};
+pub use strategy::{AgentDriver, AgentObserver, Enclosure, Invocation, IsolationStrategy, Sweep};
 pub use strawpot_git::{FileStat, Oid, Operation};

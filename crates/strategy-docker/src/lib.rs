@@ -20,7 +20,7 @@ mod workspace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ use strawpot_orchestrator::{
     ProcessSpec, Project, Protection, Setting, StrategyResult, Sweep, blocking,
 };
 
-use crate::container::{Container, make};
+use crate::container::{Container, home, make};
 use crate::engine::{Endpoint, Engines};
 use crate::error::unavailable;
 use crate::plan::Plan;
@@ -182,6 +182,22 @@ impl IsolationStrategy for Docker {
             Ok(strawpot_fs::lstat(&path)?.map(|_| Export::new(path, git)))
         })
         .await
+    }
+
+    async fn save_home(
+        &self,
+        environment: &Environment,
+        paths: &[PathBuf],
+        archive: &Path,
+    ) -> StrategyResult<()> {
+        match self.find(environment).await? {
+            Some(container) => home::save(&container, paths, archive).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn restore_home(&self, environment: &Environment, archive: &Path) -> StrategyResult<()> {
+        home::restore(&self.require(environment).await?, archive).await
     }
 
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {

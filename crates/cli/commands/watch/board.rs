@@ -3,47 +3,41 @@
 use std::path::Path;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::text::Line;
 use ratatui::widgets::TableState;
-use strawpot_orchestrator::Session;
+use strawpot_orchestrator::{Attention, Session};
 
+use super::actions::Action;
+use super::preview::{Kind, Wanted};
+use super::question::{Answer, Purpose, Question};
 use crate::text::{lines, short_path};
 
 const PAGE: usize = 10;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Preview {
-    Log,
-    Diff,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Action {
-    Merge,
-    Pick,
-    Stop,
-    Discard,
-}
-
 pub(super) enum Request {
     Quit,
     Attach(Box<Session>),
-    Act(Action, String),
+    Shell(Box<Session>),
+    Act(Action),
 }
 
 pub(super) struct Board {
     pub(super) project: String,
-    /// `None` until they have been read once.
+    /// `None` until they have been read once. Those that need the user come first.
     pub(super) sessions: Option<Vec<Session>>,
     pub(super) table: TableState,
-    pub(super) preview: Preview,
-    /// Whose preview, and which, `text` is.
-    shown: Option<(String, Preview)>,
-    text: Vec<String>,
+    pub(super) preview: Kind,
+    /// How wide the preview was last drawn.
+    pub(super) preview_width: u16,
+    /// The lines of a preview, and which that is.
+    shown: Option<(Wanted, Vec<Line<'static>>)>,
     /// Lines down from a diff's start, or up from a log's end.
     pub(super) scroll: usize,
     pub(super) message: String,
-    /// What the next key confirms, and for which uid.
-    asking: Option<(Action, String)>,
+    /// While there is one, it gets all keys.
+    pub(super) question: Option<Question>,
+    /// A reply or a task that came to nothing, and is offered again.
+    pub(super) unsent: String,
 }
 
 impl Board {
@@ -52,12 +46,13 @@ impl Board {
             project: short_path(project),
             sessions: None,
             table: TableState::new(),
-            preview: Preview::Log,
+            preview: Kind::Log,
+            preview_width: 80,
             shown: None,
-            text: Vec::new(),
             scroll: 0,
             message: String::new(),
-            asking: None,
+            question: None,
+            unsent: String::new(),
         }
     }
 
@@ -66,7 +61,8 @@ impl Board {
     }
 
     /// The selection stays with its session, wherever that now is in the list.
-    pub(super) fn set_sessions(&mut self, sessions: Vec<Session>) {
+    pub(super) fn set_sessions(&mut self, mut sessions: Vec<Session>) {
+        sessions.sort_by_key(|session| (session.attention.is_none(), session.attention, session.created_at));
         let same = self.selected().and_then(|old| sessions.iter().position(|new| new.uid == old.uid));
         let nearest = sessions.len().checked_sub(1).map(|last| self.table.selected().unwrap_or(0).min(last));
         self.table.select(same.or(nearest));
@@ -79,67 +75,87 @@ impl Board {
         }
     }
 
-    pub(super) fn lacks_preview(&self) -> bool {
-        self.selected().map(|session| (session.uid.clone(), self.preview)) != self.shown
+    pub(super) fn wanted_preview(&self) -> Option<Wanted> {
+        Some(Wanted { uid: self.selected()?.uid.clone(), kind: self.preview, width: self.preview_width })
     }
 
-    pub(super) fn set_preview(&mut self, shown: (String, Preview), text: &str) {
-        self.shown = Some(shown);
-        self.text = lines(text).lines().map(|line| line.replace('\t', "    ")).collect();
+    pub(super) fn set_preview(&mut self, wanted: Wanted, text: Vec<Line<'static>>) {
+        self.shown = Some((wanted, text));
     }
 
     /// `None` while it is being read.
-    pub(super) fn text(&self) -> Option<&[String]> {
-        (!self.lacks_preview()).then_some(&self.text)
+    pub(super) fn text(&self) -> Option<&[Line<'static>]> {
+        let (shown, text) = self.shown.as_ref()?;
+        (self.wanted_preview().as_ref() == Some(shown)).then_some(text)
     }
 
-    /// A question stays on the screen until it is answered.
     pub(super) fn say(&mut self, text: &str) {
-        if self.asking.is_none() {
-            self.message = lines(text).lines().map(str::trim).collect::<Vec<_>>().join(". ");
-        }
+        let text = lines(text);
+        self.message =
+            text.lines().map(|line| line.trim().trim_end_matches('.')).collect::<Vec<_>>().join(". ");
     }
 
     pub(super) fn follow_log(&mut self, session: &Session) {
-        (self.preview, self.scroll) = (Preview::Log, 0);
-        self.say(&format!("{} has no terminal to join; this is its log", session.id));
+        (self.preview, self.scroll) = (Kind::Log, 0);
+        self.say(&format!("{} has no terminal to join; this is its log", session.label()));
+    }
+
+    /// Pasted text is never taken for keys.
+    pub(super) fn paste(&mut self, text: &str) {
+        self.question.iter_mut().for_each(|question| question.paste(text));
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) -> Option<Request> {
         self.message.clear();
-        if key.modifiers.contains(KeyModifiers::CONTROL) {
-            self.asking = None;
-            return (key.code == KeyCode::Char('c')).then_some(Request::Quit);
+        if let Some(question) = self.question.take() {
+            return self.answer(question, key);
         }
-        if let Some((action, uid)) = self.asking.take() {
-            return matches!(key.code, KeyCode::Char('y' | 'Y')).then_some(Request::Act(action, uid));
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            return (key.code == KeyCode::Char('c')).then_some(Request::Quit);
         }
         let last = self.sessions.as_ref().map_or(0, Vec::len).saturating_sub(1);
         let position = self.table.selected().unwrap_or(0);
         match key.code {
             KeyCode::Char('q') | KeyCode::Esc => return Some(Request::Quit),
-            KeyCode::Char('a') | KeyCode::Enter => {
-                return self.selected().cloned().map(Box::new).map(Request::Attach);
+            KeyCode::Char('n') => {
+                self.ask_for_text("Task (none opens a terminal):".to_owned(), Purpose::Task)
             }
-            KeyCode::Char('m' | 'd' | 'x') if self.selected()?.state.is_underway() => {
-                self.say("It has not ended yet; s stops it")
-            }
-            KeyCode::Char('m') if self.selected()?.attempt => {
-                self.ask(Action::Pick, "Land {} and discard the other attempts?")
-            }
-            KeyCode::Char('m') => return self.begin(Action::Merge, "Merging"),
-            KeyCode::Char('s') => return self.begin(Action::Stop, "Stopping"),
-            KeyCode::Char('d' | 'x') => self.ask(Action::Discard, "Discard {}?"),
             KeyCode::Down | KeyCode::Char('j') => self.select((position + 1).min(last)),
             KeyCode::Up | KeyCode::Char('k') => self.select(position.saturating_sub(1)),
             KeyCode::Tab | KeyCode::Left | KeyCode::Right => {
-                self.preview = if self.preview == Preview::Log { Preview::Diff } else { Preview::Log };
+                self.preview = if self.preview == Kind::Log { Kind::Diff } else { Kind::Log };
                 self.scroll = 0;
             }
             KeyCode::PageUp | KeyCode::PageDown => {
-                let further = (key.code == KeyCode::PageDown) == (self.preview == Preview::Diff);
+                let further = (key.code == KeyCode::PageDown) == (self.preview == Kind::Diff);
                 self.scroll = if further { self.scroll + PAGE } else { self.scroll.saturating_sub(PAGE) };
             }
+            code => return self.press_on(self.selected()?.clone(), code),
+        }
+        None
+    }
+
+    /// The keys that act on the selected session.
+    fn press_on(&mut self, session: Session, code: KeyCode) -> Option<Request> {
+        let (name, uid) = (session.label(), session.uid.clone());
+        match code {
+            KeyCode::Char('a') | KeyCode::Enter => return Some(Request::Attach(Box::new(session))),
+            KeyCode::Char('o') if session.has_environment => return Some(Request::Shell(Box::new(session))),
+            KeyCode::Char('o') => self.say(&format!("{name} has no environment to open a shell in")),
+            KeyCode::Char('r') => self.ask_for_text(format!("Reply to {name}:"), Purpose::Reply(uid)),
+            KeyCode::Char('m' | 'd' | 'x' | 'f') if session.state.is_underway() => {
+                self.say("It has not ended yet; s stops it");
+            }
+            KeyCode::Char('m') if session.attempt => {
+                self.confirm(format!("Land {name} and discard the other attempts?"), Action::Pick(uid));
+            }
+            KeyCode::Char('m') => self.confirm(format!("Merge {name}?"), Action::Merge(uid)),
+            KeyCode::Char('c' | 'd' | 'x') if session.attention == Some(Attention::Finished) => {
+                return self.begin(Action::Clear(uid));
+            }
+            KeyCode::Char('d' | 'x') => self.confirm(format!("Discard {name}?"), Action::Discard(uid)),
+            KeyCode::Char('f') => return self.begin(Action::Fix(uid)),
+            KeyCode::Char('s') => return self.begin(Action::Stop(uid)),
             _ => {}
         }
         None
@@ -150,16 +166,34 @@ impl Board {
         self.scroll = 0;
     }
 
-    fn ask(&mut self, action: Action, question: &str) {
-        if let Some(Session { id, uid, .. }) = self.selected().cloned() {
-            self.say(&format!("{} [y/N]", question.replace("{}", &id)));
-            self.asking = Some((action, uid));
-        }
+    fn confirm(&mut self, question: String, action: Action) {
+        self.question =
+            Some(Question::new(format!("{question} [y/N]"), Purpose::Confirm(action), String::new()));
     }
 
-    fn begin(&mut self, action: Action, verb: &str) -> Option<Request> {
-        let Session { id, uid, .. } = self.selected()?.clone();
-        self.say(&format!("{verb} {id}..."));
-        Some(Request::Act(action, uid))
+    fn ask_for_text(&mut self, label: String, purpose: Purpose) {
+        self.question = Some(Question::new(label, purpose, std::mem::take(&mut self.unsent)));
+    }
+
+    fn answer(&mut self, question: Question, key: KeyEvent) -> Option<Request> {
+        match question.press(key) {
+            Answer::Open(question) => self.question = Some(question),
+            Answer::Given(action) => return self.begin(action),
+            Answer::Cancelled => {}
+        }
+        None
+    }
+
+    fn begin(&mut self, action: Action) -> Option<Request> {
+        self.message = match action {
+            Action::Merge(_) | Action::Pick(_) => "Merging...",
+            Action::Stop(_) => "Stopping...",
+            Action::Discard(_) => "Discarding...",
+            Action::Reply { .. } => "Sending...",
+            Action::Fix(_) | Action::Start { .. } => "Starting...",
+            Action::Clear(_) => "",
+        }
+        .to_owned();
+        Some(Request::Act(action))
     }
 }

@@ -3,31 +3,29 @@
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
-use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Borders, Paragraph, Row, Table, Wrap};
-use strawpot_orchestrator::{Reason, Session, State};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+use ratatui::widgets::{Block, Borders, Paragraph};
+use strawpot_orchestrator::{Attention, Reason, Session};
+use unicode_truncate::UnicodeTruncateStr;
 
-use super::board::{Board, Preview};
-use crate::text::{display_width, lines, one_line};
-use crate::ui::listing::{age, census, forecast_in_full, opponents, task};
+use super::board::Board;
+use super::preview::Kind;
+use super::question::Question;
+use super::table::table;
+use crate::text::{counted, display_width, lines, one_line};
+use crate::ui::listing::{census, forecast_in_full};
 
-const KEYS: &[(&str, &str)] = &[
-    ("↑↓", "select"),
-    ("tab", "log/diff"),
-    ("a", "attach"),
-    ("m", "merge"),
-    ("s", "stop"),
-    ("d", "discard"),
-    ("q", "quit"),
-];
+/// From this width on, the preview stands beside the list, with room for an agent's whole screen.
+const WIDE: u16 = 160;
+const SCREEN_WIDTH: u16 = 80;
 
 fn rows(count: usize) -> u16 {
     count.try_into().unwrap_or(u16::MAX)
 }
 
 pub(super) fn screen(frame: &mut Frame<'_>, board: &mut Board) {
-    let [top, middle, message, keys] =
+    let [top, middle, message, bottom] =
         Layout::vertical([Length(1), Fill(1), Length(1), Length(1)]).areas(frame.area());
     let sessions = board.sessions.clone().unwrap_or_default();
     let count = census(&sessions);
@@ -37,24 +35,63 @@ pub(super) fn screen(frame: &mut Frame<'_>, board: &mut Board) {
         name,
     );
     frame.render_widget(Line::from(format!(" {count}")).dim(), total);
-    frame.render_widget(Line::from(format!(" {}", board.message)).bold(), message);
-    let shown = if sessions.is_empty() { &KEYS[KEYS.len() - 1..] } else { KEYS };
-    frame.render_widget(
-        Line::from_iter(
-            shown.iter().flat_map(|(key, does)| [format!(" {key} ").cyan().bold(), format!("{does} ").dim()]),
-        ),
-        keys,
-    );
+    match &board.question {
+        Some(question) => ask(frame, question, message),
+        None => frame.render_widget(Line::from(format!(" {}", board.message)).bold(), message),
+    }
+    let key = |(key, does)| [format!(" {key} ").cyan().bold(), format!("{does} ").dim()];
+    frame.render_widget(Line::from_iter(keys(board).into_iter().flat_map(key)), bottom);
     if sessions.is_empty() {
         return if board.sessions.is_some() {
             welcome(frame, middle)
         };
     }
-    let listed = rows(sessions.len()).min(middle.height / 2).max(1).saturating_add(2);
-    let [list, queue, lower] = Layout::vertical([Length(listed), Length(1), Fill(1)]).areas(middle);
-    frame.render_stateful_widget(table(&sessions), list, &mut board.table);
+    let [upper, lower] = if middle.width >= WIDE {
+        Layout::horizontal([Fill(1), Length(SCREEN_WIDTH.max(middle.width * 2 / 5))]).spacing(2).areas(middle)
+    } else {
+        let listed = rows(sessions.len()).min(middle.height / 2).max(1).saturating_add(3);
+        Layout::vertical([Length(listed), Fill(1)]).areas(middle)
+    };
+    let [list, queue] = Layout::vertical([Fill(1), Length(1)]).areas(upper);
+    frame.render_stateful_widget(table(&sessions, list.width), list, &mut board.table);
     frame.render_widget(landing_queue(&sessions), queue);
     preview(frame, board, lower);
+}
+
+/// The keys that are of use now. All of them would not fit in 80 columns.
+fn keys(board: &Board) -> Vec<(&'static str, &'static str)> {
+    let session = match (&board.question, board.selected()) {
+        (Some(question), _) if question.takes_text() => return vec![("enter", "send"), ("esc", "cancel")],
+        (Some(_), _) => return vec![("y", "yes"), ("n", "no")],
+        (None, None) => return vec![("n", "new"), ("q", "quit")],
+        (None, Some(session)) => session,
+    };
+    let is_underway = session.state.is_underway();
+    let has_work = !is_underway && !session.state.is_finished();
+    let keys = [
+        ("r", "reply", true),
+        ("a", "attach", is_underway && session.interactive),
+        ("m", "merge", has_work),
+        ("f", "fix", matches!(session.reason, Some(Reason::Conflict | Reason::VerifyFailed))),
+        ("o", "shell", session.has_environment),
+        ("s", "stop", is_underway),
+        ("d", "discard", has_work),
+        ("c", "clear", session.attention == Some(Attention::Finished)),
+        ("n", "new", true),
+        ("tab", if board.preview == Kind::Log { "diff" } else { "log" }, true),
+        ("q", "quit", true),
+    ];
+    keys.into_iter().filter(|(.., is_of_use)| *is_of_use).map(|(key, does, _)| (key, does)).collect()
+}
+
+/// Shows the end of what has been typed, and the cursor.
+fn ask(frame: &mut Frame<'_>, question: &Question, area: Rect) {
+    let label = format!(" {} ", one_line(&question.label));
+    let typed = one_line(&question.typed);
+    let room = usize::from(area.width).saturating_sub(display_width(&label) + 1);
+    let line = Line::from(vec![label.bold(), typed.unicode_truncate_start(room).0.to_owned().into()]);
+    frame.set_cursor_position((area.x + rows(line.width()).min(area.width.saturating_sub(1)), area.y));
+    frame.render_widget(line, area);
 }
 
 fn welcome(frame: &mut Frame<'_>, area: Rect) {
@@ -62,65 +99,12 @@ fn welcome(frame: &mut Frame<'_>, area: Rect) {
     let text = vec![
         "No sessions yet".bold().into(),
         "".into(),
-        "Start one in another terminal, and it appears here:".dim().into(),
+        "Press n to start one, or in another terminal:".dim().into(),
         command.cyan().into(),
     ];
     let [_, centre, _] = Layout::vertical([Fill(1), Length(4), Fill(1)]).areas(area);
     frame.render_widget(Block::new().borders(Borders::TOP | Borders::BOTTOM).dim(), area);
     frame.render_widget(Paragraph::new(text).centered().not_dim(), centre);
-}
-
-fn state(session: &Session) -> Span<'static> {
-    match (session.forecast.queue_position, session.state, session.reason) {
-        (Some(0), ..) => "landing".green(),
-        (Some(_), ..) => "in line".green(),
-        (_, State::Kept, None | Some(Reason::Requested)) => "kept".yellow(),
-        (_, State::Kept, Some(reason)) => reason.to_string().red(),
-        (_, State::Queued, _) => "queued".dim(),
-        (_, state, _) => state.to_string().cyan(),
-    }
-}
-
-fn table(sessions: &[Session]) -> Table<'static> {
-    let cells = |session: &Session| -> [Line<'static>; 5] {
-        let changes = match session.forecast.lines_added.zip(session.forecast.lines_removed) {
-            Some((added, removed)) if !session.files_changed.is_empty() => {
-                vec![format!("+{added} ").green(), format!("-{removed}").red()]
-            }
-            _ => vec!["-".dim()],
-        };
-        let against = opponents(session).join(", ");
-        let outlook = match task(session) {
-            _ if !against.is_empty() => format!("conflicts: {against}").yellow(),
-            task if task.is_empty() && !session.files_changed.is_empty() => "clean".dim(),
-            task => task.dim(),
-        };
-        [
-            one_line(&session.id).into(),
-            state(session).into(),
-            age(session.created_at).into(),
-            changes.into(),
-            outlook.into(),
-        ]
-    };
-    let (titles, cells) =
-        (["ID", "STATE", "AGE", "LINES", "FORECAST OR TASK"], sessions.iter().map(cells).collect::<Vec<_>>());
-    let width = |column: usize| {
-        Length(rows(
-            cells
-                .iter()
-                .map(|row| row[column].width())
-                .fold(display_width(titles[column]), usize::max)
-                .min(28),
-        ))
-    };
-    let widths = [width(0), width(1), width(2), width(3), Fill(1)];
-    Table::new(cells.into_iter().map(Row::new), widths)
-        .header(Row::new(titles).dim())
-        .block(Block::new().borders(Borders::TOP).border_style(Style::new().dim()))
-        .column_spacing(2)
-        .highlight_symbol(" > ")
-        .row_highlight_style(Style::new().bold())
 }
 
 fn landing_queue(sessions: &[Session]) -> Line<'static> {
@@ -138,44 +122,40 @@ fn landing_queue(sessions: &[Session]) -> Line<'static> {
 }
 
 fn preview(frame: &mut Frame<'_>, board: &mut Board, area: Rect) {
+    board.preview_width = area.width;
     let Some(session) = board.selected() else { return };
     let tab =
         |name: &'static str, kind| if board.preview == kind { name.bold().reversed() } else { name.dim() };
-    let title =
-        vec![format!(" {} ", session.id).bold(), tab(" log ", Preview::Log), tab(" diff ", Preview::Diff)];
+    let log = if session.interactive && session.state.is_underway() { " screen " } else { " log " };
+    let title = vec![format!(" {} ", session.label()).bold(), tab(log, Kind::Log), tab(" diff ", Kind::Diff)];
     let block = Block::new()
         .borders(Borders::TOP | Borders::BOTTOM)
         .border_style(Style::new().dim())
         .title(Line::from(title).not_dim());
-    let detail = session.detail.as_deref().and_then(|detail| lines(detail).lines().next().map(str::to_owned));
-    let status: Vec<Line<'_>> = detail
-        .into_iter()
-        .chain(forecast_in_full(session))
-        .map(|line| format!(" {line}").yellow().into())
-        .collect();
+    let status: Vec<Line<'_>> = remarks(session).map(|line| format!(" {line}").yellow().into()).collect();
     let [above, body] = Layout::vertical([Length(rows(status.len())), Fill(1)]).areas(block.inner(area));
     frame.render_widget(block, area);
     frame.render_widget(Paragraph::new(status), above);
 
     let hidden = board.text().map_or(0, <[_]>::len).saturating_sub(body.height.into());
     board.scroll = board.scroll.min(hidden);
-    let is_diff = board.preview == Preview::Diff;
+    let is_diff = board.preview == Kind::Diff;
     let Some(text) = board.text() else { return };
     if text.is_empty() {
         let nothing = if is_diff { " No changes yet" } else { " No output yet" };
-        return frame.render_widget(Paragraph::new(nothing).dim().wrap(Wrap { trim: false }), body);
+        return frame.render_widget(Paragraph::new(nothing).dim(), body);
     }
-    let styled = |line: &String| {
-        let style = match line.chars().next().filter(|_| is_diff) {
-            Some('+') => Color::Green.into(),
-            Some('-') => Color::Red.into(),
-            Some('@') => Color::Cyan.into(),
-            Some('d') => Style::new().bold(),
-            _ => Style::new(),
-        };
-        Line::styled(format!(" {line}"), style)
-    };
     let visible =
         text.iter().skip(if is_diff { board.scroll } else { hidden - board.scroll }).take(body.height.into());
-    frame.render_widget(Paragraph::new(visible.map(styled).collect::<Vec<_>>()), body);
+    frame.render_widget(Paragraph::new(visible.cloned().collect::<Vec<_>>()), body);
+}
+
+/// What the user should know before they act on the session, a line each.
+fn remarks(session: &Session) -> impl Iterator<Item = String> {
+    let detail = session.detail.as_deref().and_then(|detail| lines(detail).lines().next().map(str::to_owned));
+    let refused = one_line(&session.refused_permissions.join("; "));
+    let refused = (!refused.is_empty()).then(|| format!("Refused permission: {refused}"));
+    let pending = (session.pending_messages > 0)
+        .then(|| format!("Its agent has yet to get {}", counted(session.pending_messages, "message")));
+    [detail, forecast_in_full(session), refused, pending].into_iter().flatten()
 }

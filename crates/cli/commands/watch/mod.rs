@@ -1,39 +1,53 @@
 //! `strawpot watch`: every session on one screen, with keys to steer them.
 
+mod actions;
 mod board;
 mod draw;
+mod preview;
+mod question;
+mod table;
 
+use std::io::{self, IsTerminal, stdout};
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use crossterm::event::{self, Event, KeyEvent, KeyEventKind};
+use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyEventKind};
 use ratatui::DefaultTerminal;
+use ratatui::text::Line;
 use strawpot_orchestrator::{Interrupt, Orchestrator, Session};
+use tokio::process::Command;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use self::board::{Action, Board, Preview, Request};
+use self::actions::{Done, act};
+use self::board::{Board, Request};
+use self::preview::Wanted;
+use super::background::own_command;
+use super::wait::{next_in_need, unfinished_or_unseen};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
-use crate::tmux;
+use crate::ui::alert::alert;
 use crate::ui::relay::Collector;
-use crate::ui::{Ui, complaint, diff, summary};
+use crate::ui::{Ui, complaint};
+use crate::{foreground, tmux};
 
 const FRAME: Duration = Duration::from_millis(50);
 const REFRESH: Duration = Duration::from_millis(700);
-/// How much of a log's end, or of a diff's start, the preview holds.
-const PREVIEW_BYTES: usize = 256 << 10;
+/// Which shell there is, only the environment knows.
+const SHELL: [&str; 3] = ["sh", "-c", r#"exec "${SHELL:-sh}""#];
 
 pub(super) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
-    if !ui.is_at_terminal() || !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+    if !ui.is_at_terminal() || !stdout().is_terminal() {
         return Err(Failure {
             hint: Some("`strawpot sessions` prints the same once.".to_owned()),
             ..Failure::usage("no_terminal", "`watch` needs a terminal")
         });
     }
     let notes = Arc::new(Collector::default());
+    let (calls, calling) = follow_calls(strawpot.with_frontend(notes.clone())).await?;
     let mut watch = Watch {
+        calls,
         board: Board::new(strawpot.project().root()),
         strawpot: strawpot.with_frontend(notes.clone()),
         notes,
@@ -45,20 +59,21 @@ pub(super) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     };
     let interrupt = ui.interrupt();
     let shown = tokio::task::spawn_blocking(move || {
-        let result = ratatui::try_init().and_then(|terminal| {
+        let result = take_terminal().and_then(|terminal| {
             // Dropped after the real terminal has closed, it would complain there, and panic.
             let mut terminal = ManuallyDrop::new(terminal);
             let result = watch.show(&mut terminal, &interrupt);
             let _ = terminal.show_cursor();
             result
         });
-        let _ = ratatui::try_restore();
+        let _ = leave_terminal();
         (result, watch)
     });
-    let (result, watch) = shown.await.map_err(std::io::Error::other)?;
+    let (result, watch) = shown.await.map_err(io::Error::other)?;
+    calling.abort();
     for action in watch.acting {
         ui.status("Finishing what you began...");
-        ui.status(&action.await.unwrap_or_default().0);
+        ui.status(&action.await.unwrap_or_default().message);
     }
     // Even a look may be in the midst of recovering a session, or have temporary files.
     if let Some(listing) = watch.listing {
@@ -70,6 +85,28 @@ pub(super) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     Ok(result.map(|()| Code::Done)?)
 }
 
+/// Passes on each session as it comes to need the user.
+async fn follow_calls(strawpot: Orchestrator) -> Result<(mpsc::Receiver<Session>, JoinHandle<()>), Failure> {
+    let mut events = strawpot.events().await?;
+    let (sender, calls) = mpsc::channel();
+    let calling = tokio::spawn(async move {
+        while next_in_need(&strawpot, &mut events).await.is_some_and(|session| sender.send(session).is_ok()) {
+        }
+    });
+    Ok((calls, calling))
+}
+
+fn take_terminal() -> io::Result<DefaultTerminal> {
+    let terminal = ratatui::try_init()?;
+    crossterm::execute!(stdout(), EnableBracketedPaste)?;
+    Ok(terminal)
+}
+
+fn leave_terminal() -> io::Result<()> {
+    let _ = crossterm::execute!(stdout(), DisableBracketedPaste);
+    ratatui::try_restore()
+}
+
 /// The screen's thread never waits for git: it starts tasks, and looks in on them at each frame.
 struct Watch {
     board: Board,
@@ -77,113 +114,118 @@ struct Watch {
     notes: Arc<Collector>,
     runtime: Handle,
     listing: Option<JoinHandle<(strawpot_orchestrator::Result<Vec<Session>>, Duration)>>,
-    previewing: Option<JoinHandle<((String, Preview), String)>>,
-    /// Each ends with what to say, and the session as it then is.
-    acting: Vec<JoinHandle<(String, Option<Session>)>>,
+    previewing: Option<JoinHandle<(Wanted, Vec<Line<'static>>)>>,
+    acting: Vec<JoinHandle<Done>>,
+    calls: mpsc::Receiver<Session>,
     due: Instant,
 }
 
 impl Watch {
-    fn show(&mut self, terminal: &mut DefaultTerminal, interrupt: &Interrupt) -> std::io::Result<()> {
+    fn show(&mut self, terminal: &mut DefaultTerminal, interrupt: &Interrupt) -> io::Result<()> {
         while !interrupt.is_raised() {
             self.catch_up();
             terminal.draw(|frame| draw::screen(frame, &mut self.board))?;
             if !event::poll(FRAME)? {
                 continue;
             }
-            let Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = event::read()? else {
-                continue;
+            let request = match event::read()? {
+                Event::Key(key) if key.kind == KeyEventKind::Press => self.board.press(key),
+                Event::Paste(text) => {
+                    self.board.paste(&text);
+                    None
+                }
+                _ => None,
             };
-            match self.board.press(key) {
+            match request {
                 Some(Request::Quit) => break,
-                Some(Request::Act(action, id)) => {
-                    self.acting.push(self.runtime.spawn(act(self.strawpot.clone(), action, id)))
+                Some(Request::Act(action)) => {
+                    self.acting.push(self.runtime.spawn(act(self.strawpot.clone(), action)))
                 }
                 Some(Request::Attach(session)) if self.runtime.block_on(tmux::is_open(&session)) => {
-                    terminal.show_cursor()?;
-                    ratatui::try_restore()?;
-                    let attached = self.runtime.block_on(tmux::attach(&session, interrupt));
-                    *terminal = ratatui::try_init()?;
-                    attached?;
+                    self.lend(terminal, tmux::attach(&session), interrupt)?;
                 }
                 Some(Request::Attach(session)) => self.board.follow_log(&session),
+                Some(Request::Shell(session)) => {
+                    let mut exec = own_command(
+                        &std::env::current_exe()?,
+                        &self.strawpot,
+                        &["exec", session.handle(), "--"],
+                    );
+                    exec.args(SHELL);
+                    self.lend(terminal, exec.into(), interrupt)?;
+                }
                 None => {}
             }
         }
         Ok(())
     }
 
+    /// Gives `command` the terminal until it ends.
+    fn lend(
+        &self,
+        terminal: &mut DefaultTerminal,
+        command: Command,
+        interrupt: &Interrupt,
+    ) -> io::Result<()> {
+        terminal.show_cursor()?;
+        leave_terminal()?;
+        let ran = self.runtime.block_on(foreground::run(command, interrupt));
+        *terminal = take_terminal()?;
+        ran
+    }
+
     fn catch_up(&mut self) {
         if let Some(note) = self.notes.take_note() {
             self.board.say(&note);
         }
+        for session in self.calls.try_iter() {
+            alert(&session);
+            self.due = Instant::now();
+        }
         for action in self.acting.extract_if(.., |action| action.is_finished()) {
-            let (outcome, session) = self.runtime.block_on(action).unwrap_or_default();
-            self.board.say(&outcome);
+            let Done { message, session, unsent } = self.runtime.block_on(action).unwrap_or_default();
+            self.board.say(&message);
+            self.board.unsent.extend(unsent);
             session.into_iter().for_each(|session| self.board.update(session));
             // A listing that began earlier would bring the old state back.
             (self.listing, self.due) = (None, Instant::now());
         }
-        if let Some(Ok((shown, text))) =
+        if let Some(Ok((wanted, text))) =
             self.previewing.take_if(|task| task.is_finished()).map(|task| self.runtime.block_on(task))
         {
-            self.board.set_preview(shown, &text);
+            self.board.set_preview(wanted, text);
         }
-        let mut is_stale = self.board.lacks_preview();
-        if let Some(Ok((listed, took))) =
-            self.listing.take_if(|task| task.is_finished()).map(|task| self.runtime.block_on(task))
+        let has_new_listing = self.refresh_listing();
+        if (has_new_listing || self.board.text().is_none())
+            && self.previewing.is_none()
+            && let Some((session, wanted)) = self.board.selected().cloned().zip(self.board.wanted_preview())
         {
+            let strawpot = self.strawpot.clone();
+            self.previewing = Some(self.runtime.spawn(async move {
+                let text = preview::read(&strawpot, session, &wanted).await;
+                (wanted, text)
+            }));
+        }
+    }
+
+    /// Takes in a listing that has come, and begins the next when that is due. Returns whether one has come.
+    fn refresh_listing(&mut self) -> bool {
+        let ended =
+            self.listing.take_if(|task| task.is_finished()).and_then(|task| self.runtime.block_on(task).ok());
+        let has_come = ended.is_some();
+        if let Some((listed, took)) = ended {
             match listed {
                 Ok(sessions) => self.board.set_sessions(sessions),
                 Err(error) => self.board.say(&complaint(&error.into())),
             }
             // On a large repository, most of the machine stays the agents'.
-            (self.due, is_stale) = (Instant::now() + REFRESH.max(3 * took), true);
+            self.due = Instant::now() + REFRESH.max(3 * took);
         }
         if self.listing.is_none() && Instant::now() >= self.due {
             let (strawpot, began) = (self.strawpot.clone(), Instant::now());
-            self.listing =
-                Some(self.runtime.spawn(async move { (strawpot.forecast(false).await, began.elapsed()) }));
+            let list = async move { unfinished_or_unseen(&strawpot, strawpot.forecast(false).await?).await };
+            self.listing = Some(self.runtime.spawn(async move { (list.await, began.elapsed()) }));
         }
-        if let Some(session) = self.board.selected().filter(|_| is_stale && self.previewing.is_none()) {
-            self.previewing =
-                Some(self.runtime.spawn(preview(self.strawpot.clone(), session.clone(), self.board.preview)));
-        }
+        has_come
     }
-}
-
-async fn act(strawpot: Orchestrator, action: Action, id: String) -> (String, Option<Session>) {
-    let result = match action {
-        Action::Merge => strawpot.merge(&id, Default::default()).await,
-        Action::Pick => strawpot
-            .pick(&id, Default::default())
-            .await
-            .and_then(|all| all.into_iter().next().ok_or(strawpot_orchestrator::Error::SessionNeeded)),
-        Action::Stop => strawpot.stop(&id).await,
-        Action::Discard => strawpot.discard(&id, false).await,
-    };
-    match result {
-        Ok(session) => (summary::outcome(&session), Some(session)),
-        Err(error) => (complaint(&error.into()), None),
-    }
-}
-
-async fn preview(strawpot: Orchestrator, session: Session, kind: Preview) -> ((String, Preview), String) {
-    let text = match kind {
-        Preview::Diff => match strawpot.patch(session.handle()).await {
-            Ok(patch) => diff::patch(&patch[..patch.len().min(PREVIEW_BYTES)]),
-            Err(error) => error.to_string(),
-        },
-        Preview::Log => end_of(&session.record.join("output.log")).await.unwrap_or_default(),
-    };
-    ((session.uid, kind), text)
-}
-
-async fn end_of(log: &std::path::Path) -> std::io::Result<String> {
-    use tokio::io::{AsyncReadExt, AsyncSeekExt};
-    let (mut file, mut bytes) = (tokio::fs::File::open(log).await?, Vec::new());
-    let start = file.metadata().await?.len().saturating_sub(PREVIEW_BYTES as u64);
-    file.seek(std::io::SeekFrom::Start(start)).await?;
-    file.take(PREVIEW_BYTES as u64).read_to_end(&mut bytes).await?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -136,7 +136,7 @@ impl Commands<'_> {
         let launch = Launch { command: command.iter().map(OsString::from).collect(), ..Launch::default() };
         let streams = Streams::Pipes { show, inherit_stdin: false };
         let mut running = self.runner.spawn(record, environment, &launch, Path::new(""), streams)?;
-        let ending = self.runner.wait_for_end(record, &mut running, deadline);
+        let ending = self.runner.wait_for_end(record, &mut running, deadline, || ());
         let ended = self.runner.end(record, running);
         ended.exit?;
         Ok((ending?, ended.output))

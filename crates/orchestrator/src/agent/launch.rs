@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::template::{self, Form, Texts};
-use crate::config::{AgentConfig, Argument, Config, ConfigSources, frozen, text};
-use crate::model::{AgentOptions, ConfigProblem, Error, Result, Source, StartOptions, Task};
-use crate::store::Record;
+use crate::config::{AgentConfig, Argument, Config, text};
+use crate::model::{AgentOptions, ConfigProblem, Error, Result, Source, Task};
+use crate::store::Message;
 
 /// Linux takes 128 KiB in one argument; the rest leaves room for a flag in front of the task.
-const MAX_TASK: usize = 130_000;
+pub(super) const MAX_TASK: usize = 130_000;
 
 /// An agent that is ready to run.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,45 @@ pub(crate) struct Launch {
     /// Whether the agent takes over the terminal.
     pub(crate) is_interactive: bool,
     pub(crate) task: Option<String>,
+    /// `None` for a command that the caller gave, which is run exactly as it is.
+    pub(super) configured: Option<Configured>,
+    /// Whether it joins the session by `exec`, and so has a conversation of its own.
+    pub(crate) is_guest: bool,
+    /// The message that is its task. That leaves the mailbox once the agent has started.
+    pub(crate) message: Option<Message>,
+    pub(super) continuation: Continuation,
+}
+
+/// What is known about the command of a configured agent.
+#[derive(Clone, Debug)]
+pub(super) struct Configured {
+    pub(super) form: Form,
+    /// The position of the argument that holds the task.
+    pub(super) task_at: Option<usize>,
+    /// Whether the user has asked for the task to be begun at the terminal.
+    pub(super) begins_at_terminal: bool,
+}
+
+/// How a run follows on from the agent's last one.
+#[derive(Clone, Debug, Default)]
+pub(super) enum Continuation {
+    #[default]
+    New,
+    /// The conversation goes on.
+    Resumed {
+        conversation: String,
+        /// Whether the command names it. Otherwise the program's driver has yet to.
+        is_in_command: bool,
+        /// What to run instead if the program no longer has it.
+        fallback: Option<Box<Launch>>,
+    },
+    /// The conversation should go on, and cannot.
+    Lost {
+        /// Its id, which stays the session's until this run tells of another.
+        conversation: Option<String>,
+        /// Whether the task begins with the earlier ones.
+        has_recap: bool,
+    },
 }
 
 impl Launch {
@@ -36,10 +75,21 @@ impl Launch {
         presets: &[String],
         is_attended: bool,
     ) -> Result<Self> {
+        Self::continuing(None, options, config, presets, is_attended)
+    }
+
+    /// With a `conversation`, by the agent's `resume_command` or `resume_task_command`.
+    pub(super) fn continuing(
+        conversation: Option<&str>,
+        options: &AgentOptions,
+        config: &Config,
+        presets: &[String],
+        is_attended: bool,
+    ) -> Result<Self> {
         let task = options.task.as_ref().map(read_task).transpose()?;
         let role = config.role(options.role.as_deref())?;
         let prompt = role.map(|role| role.prompt.as_str()).filter(|prompt| !prompt.is_empty());
-        let texts = Texts { task: task.as_deref(), prompt };
+        let texts = Texts { task: task.as_deref(), prompt, conversation };
         let size = texts.task.into_iter().chain(prompt).map(str::len).sum();
         if size > MAX_TASK {
             return Err(Error::TaskTooLong { size, limit: MAX_TASK });
@@ -57,7 +107,9 @@ impl Launch {
                 is_interactive: is_attended,
                 ..Self::default()
             },
-            (None, Some((name, agent))) => Self::of_configured(name, agent, texts, is_attended)?,
+            (None, Some((name, agent))) => {
+                Self::of_configured(name, agent, texts, is_attended, options.interactive)?
+            }
             (None, None) if is_attended && task.is_none() => Self::of_users_shell(texts),
             (None, None) => return Err(Error::NoAgent(presets.to_vec())),
         };
@@ -74,19 +126,36 @@ impl Launch {
         Ok(Self { role: options.role.clone(), task, ..launch })
     }
 
-    /// An agent under a session's frozen config. Also returns the config that its role and name make of that.
-    pub(crate) fn in_session(
-        sources: ConfigSources<'_>,
-        record: &Record,
-        options: &AgentOptions,
-        is_attended: bool,
-    ) -> Result<(Self, Config)> {
-        let flags = StartOptions { agent: options.clone(), ..StartOptions::default() };
-        let saved = record.config_with_secrets(sources)?;
-        let layers =
-            frozen::layers(sources, &record.id, &saved, options.role.as_deref())?.with_flags(&flags)?;
-        let config = layers.resolve()?;
-        Ok((Self::new(options, &config, &layers.presets(), is_attended)?, config))
+    /// What to run instead, if this run may have failed because its conversation is gone.
+    pub(crate) fn fallback(&self) -> Option<&Self> {
+        if let Continuation::Resumed { fallback, .. } = &self.continuation {
+            fallback.as_deref()
+        } else {
+            None
+        }
+    }
+
+    /// Its task as the agent gets it, which may be behind a list of earlier ones.
+    pub(super) fn told(&self) -> Option<String> {
+        let (_, task) = self.variables.iter().find(|(name, _)| name == "STRAWPOT_TASK")?;
+        Some(task.to_string_lossy().into_owned())
+    }
+
+    /// Sets a variable for this run, or for the one that takes its place.
+    pub(crate) fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.push((name.into(), value.into()));
+        if let Continuation::Resumed { fallback: Some(fallback), .. } = &mut self.continuation {
+            fallback.set_variable(name, value);
+        }
+    }
+
+    /// The conversation that is the session's unless this run tells of another.
+    pub(super) fn conversation(&self) -> Option<String> {
+        match &self.continuation {
+            Continuation::New => None,
+            Continuation::Resumed { conversation, .. } => Some(conversation.clone()),
+            Continuation::Lost { conversation, .. } => conversation.clone(),
+        }
     }
 
     /// The program to run.
@@ -94,11 +163,21 @@ impl Launch {
         self.command.first()
     }
 
-    fn of_configured(name: &str, agent: &AgentConfig, texts: Texts<'_>, is_attended: bool) -> Result<Self> {
+    fn of_configured(
+        name: &str,
+        agent: &AgentConfig,
+        texts: Texts<'_>,
+        is_attended: bool,
+        wants_terminal: bool,
+    ) -> Result<Self> {
+        let begins_at_terminal = wants_terminal && is_attended;
         let has_work = texts.task.is_some() || (texts.prompt.is_some() && !is_attended);
-        let form =
-            if has_work && !agent.task_command.is_empty() { Form::Unattended } else { Form::AtTerminal };
-        let mut command = template::fill_configured_command(agent, form, texts);
+        let form = if has_work && !begins_at_terminal && !agent.task_command.is_empty() {
+            Form::Unattended
+        } else {
+            Form::AtTerminal
+        };
+        let (mut command, task_at) = template::fill_configured_command(agent, form, texts);
         let program = command.first_mut().ok_or_else(|| Error::TaskNeeded(name.to_owned()))?;
         *program = expand_home(&*program);
         let has = |prompt: &str| command.iter().any(|argument| argument.to_string_lossy().contains(prompt));
@@ -107,6 +186,7 @@ impl Launch {
             drops_prompt: texts.prompt.is_some_and(|prompt| !has(prompt)),
             is_interactive: is_attended && form == Form::AtTerminal,
             command,
+            configured: Some(Configured { form, task_at, begins_at_terminal }),
             ..Self::default()
         })
     }
@@ -152,7 +232,7 @@ fn choose<'a>(config: &'a Config, presets: &[String]) -> Result<Option<(&'a str,
 }
 
 /// No shell reads a configured command, so its program's `~` is ours to expand.
-fn expand_home(program: impl AsRef<Path>) -> OsString {
+pub(crate) fn expand_home(program: impl AsRef<Path>) -> OsString {
     strawpot_fs::in_home(program.as_ref()).unwrap_or_else(|| program.as_ref().into()).into()
 }
 

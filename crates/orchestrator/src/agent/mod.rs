@@ -1,7 +1,13 @@
 //! Launching and supervising an agent, and the user's shell commands.
 
 pub(crate) mod commands;
+pub(crate) mod follower;
 pub(crate) mod launch;
+pub(crate) mod launcher;
+mod lines;
 pub(crate) mod output;
+mod report_file;
 pub(crate) mod runner;
 pub(crate) mod template;
+mod terminal_watch;
+mod translator;

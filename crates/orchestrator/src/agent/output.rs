@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::translator::Translator;
 use crate::environment::Io;
 use crate::model::{Frontend, Stream};
 use crate::store::log::{Log, LogWriter};
@@ -47,11 +48,12 @@ impl Pump {
         frontend: Arc<dyn Frontend>,
         show: Show,
         inherit_stdin: bool,
+        translator: Option<Translator>,
     ) -> io::Result<(Self, Io)> {
         let (from_stdout, stdout) = io::pipe()?;
         let (from_stderr, stderr) = io::pipe()?;
         let (finishing, finish) = io::pipe()?;
-        let mut sink = Sink { log: log.writer(), tail: Vec::new(), frontend, show };
+        let mut sink = Sink { log: log.writer(), tail: Vec::new(), frontend, show, translator };
         let mut standby = Command::new("/bin/sh");
         standby
             .args(["-c", STANDBY])
@@ -63,6 +65,7 @@ impl Pump {
         let thread = std::thread::Builder::new().spawn(move || {
             let ended =
                 sink.drain(vec![(Stream::Stdout, from_stdout), (Stream::Stderr, from_stderr)], &finishing);
+            sink.finish();
             (sink.tail, ended)
         })?;
         Ok((Self { thread, finish, standby }, Io::Pipes { inherit_stdin, stdout, stderr }))
@@ -89,6 +92,8 @@ struct Sink {
     tail: Vec<u8>,
     frontend: Arc<dyn Frontend>,
     show: Show,
+    /// For the stdout of an agent that has a driver.
+    translator: Option<Translator>,
 }
 
 impl Sink {
@@ -127,6 +132,24 @@ impl Sink {
     }
 
     fn take(&mut self, stream: Stream, bytes: &[u8]) {
+        match self.translator.as_mut().filter(|_| stream == Stream::Stdout) {
+            Some(translator) => {
+                translator.push(bytes).iter().for_each(|(stream, bytes)| self.pass_on(*stream, bytes));
+            }
+            None => self.pass_on(stream, bytes),
+        }
+    }
+
+    fn finish(&mut self) {
+        let Some(((stream, rest), answer)) = self.translator.take().map(Translator::finish) else { return };
+        self.pass_on(stream, &rest);
+        answer.inspect(|answer| self.frontend.answer(answer));
+    }
+
+    fn pass_on(&mut self, stream: Stream, bytes: &[u8]) {
+        if bytes.is_empty() {
+            return;
+        }
         match self.show {
             Show::Both => self.frontend.output(stream, bytes),
             Show::AsStatus => self.frontend.output(Stream::Stderr, bytes),

@@ -9,11 +9,13 @@ use std::time::Instant;
 use derive_new::new;
 use strawpot_fs::Context as _;
 
+use super::follower::{Follower, LOOK_EVERY, News};
 use super::launch::Launch;
+use super::launcher::{Launcher, Prepared};
 use super::output::{Pump, Show};
 use crate::environment::{Environment, Io, Process, ProcessSpec};
 use crate::host;
-use crate::model::{Error, EventKind, Exit, Notice, Reason, Result};
+use crate::model::{Error, EventKind, Exit, Notice, Reason, Report, Result};
 use crate::project::{Home, Project};
 use crate::store::agent_runs::AgentEntry;
 use crate::store::log::Log;
@@ -73,8 +75,8 @@ impl Streams {
 pub(crate) struct Running {
     process: Box<dyn Process>,
     pump: Option<Pump>,
-    /// For an agent: its file among the session's runs.
-    entry: Option<AgentEntry>,
+    /// For an agent that is listed among the session's runs.
+    follower: Option<Follower>,
 }
 
 /// A process that is over.
@@ -84,6 +86,8 @@ pub(crate) struct Ended {
     pub(crate) postmortem: Option<String>,
     /// The end of what it printed.
     pub(crate) output: String,
+    /// What it has told, if it is an agent.
+    pub(crate) report: Report,
 }
 
 /// Runs processes in sessions' environments.
@@ -92,6 +96,7 @@ pub(crate) struct Runner<'a> {
     project: &'a Project,
     home: &'a Home,
     isolation: &'a Isolation<'a>,
+    launcher: &'a Launcher<'a>,
     waiter: &'a Waiter,
     /// The uids of the sessions for which [`Self::announce_variables`] has spoken.
     #[new(default)]
@@ -119,16 +124,27 @@ impl Runner<'_> {
         if start_in != subfolder {
             reporter.notice(Notice::NoSubfolder(subfolder.to_owned()));
         }
-        if launch.drops_prompt {
-            reporter.notice(Notice::PromptNotPassed(launch.name.clone()));
+        let Prepared { command, observer } = self.launcher.prepare(record, launch)?;
+        let mut entry = AgentEntry::new(record, launch.name.clone(), launch.role.clone());
+        entry.is_guest = launch.is_guest;
+        entry.is_interactive = launch.is_interactive;
+        entry.continued = launch.conversation();
+        let terminal = launch.is_interactive.then(|| reporter.frontend().terminal()).flatten();
+        let mut follower = Follower::new(record, entry, observer, terminal)?;
+
+        let prepared = Launch { command, ..launch.clone() };
+        let mut running =
+            self.spawn_followed(record, &record.environment, &prepared, start_in, streams, Some(&follower))?;
+        if let Some(message) = &launch.message {
+            reporter.tolerate("note that the message is delivered", message.remove());
         }
-        let mut running = self.spawn(record, &record.environment, launch, start_in, streams)?;
-        let entry = AgentEntry::begin(record, launch.name.clone(), launch.role.clone(), running.process.id());
-        running.entry = reporter.tolerate("record the agent's process", entry);
+        reporter.tolerate("record the agent's process", follower.begin(record, running.process.id()));
+        running.follower = Some(follower);
         self.announce_agent(record, EventKind::AgentStarted { agent: launch.name.clone() });
         Ok(running)
     }
 
+    /// Starts a process that is not listed in the session, and whose reports nobody reads.
     pub(crate) fn spawn(
         &self,
         record: &Record,
@@ -137,6 +153,18 @@ impl Runner<'_> {
         subfolder: &Path,
         streams: Streams,
     ) -> Result<Running> {
+        self.spawn_followed(record, environment, launch, subfolder, streams, None)
+    }
+
+    fn spawn_followed(
+        &self,
+        record: &Record,
+        environment: &Environment,
+        launch: &Launch,
+        subfolder: &Path,
+        streams: Streams,
+        follower: Option<&Follower>,
+    ) -> Result<Running> {
         let (program, arguments) =
             launch.command.split_first().ok_or_else(|| Error::TaskNeeded(launch.name.clone()))?;
         let (pump, io) = match streams {
@@ -144,13 +172,18 @@ impl Runner<'_> {
             Streams::Pipes { show, inherit_stdin } => {
                 let log = Log::of_output(self.home, record);
                 let frontend = self.project.reporter.frontend().clone();
-                let (pump, io) =
-                    Pump::start(&log, frontend, show, inherit_stdin).doing("log to", &log.path)?;
+                let translator = follower.and_then(Follower::translator);
+                let (pump, io) = Pump::start(&log, frontend, show, inherit_stdin, translator)
+                    .doing("log to", &log.path)?;
                 (Some(pump), io)
             }
         };
         let inherited = self.inherited(record, environment);
         let is_agent = !launch.name.is_empty();
+        let report = follower.map(|follower| follower.entry().report_file(record));
+        let report_variable = is_agent.then(|| {
+            ("STRAWPOT_REPORT".into(), report.clone().map_or_else(|| "/dev/null".into(), OsString::from))
+        });
         let spec = ProcessSpec {
             program: if is_agent { inherited.locate_agent(program) } else { program.clone() },
             arguments: arguments.to_vec(),
@@ -159,13 +192,15 @@ impl Runner<'_> {
                 inherited.changed,
                 launch.variables.clone(),
                 session_variables(self.project, record, environment),
+                Vec::from_iter(report_variable),
             ]
             .concat(),
             passed: launch.passed.clone(),
             io,
+            report,
         };
         match self.isolation.spawn(record, environment, spec) {
-            Ok(process) => Ok(Running { process, pump, entry: None }),
+            Ok(process) => Ok(Running { process, pump, follower: None }),
             Err(error) => {
                 pump.map(Pump::finish);
                 Err(error)
@@ -174,19 +209,23 @@ impl Runner<'_> {
     }
 
     /// Waits until the process ends, time is up, or someone asks for the session to stop.
+    /// Meanwhile an agent is followed, and `on_awaiting_user` is called each time it comes to need its user.
     pub(crate) fn wait_for_end(
         &self,
         record: &Record,
         running: &mut Running,
         deadline: Option<Instant>,
+        on_awaiting_user: impl Fn(),
     ) -> Result<Ending> {
         let mut listener = self.waiter.listen(&Bell::supervisor(self.home, &record.key));
+        let mut next_look = Instant::now() + LOOK_EVERY;
         loop {
             let waited = self.waiter.wait_for(deadline, async {
                 tokio::select! {
                     biased;
                     exit = running.process.wait() => Some(exit),
                     () = listener.wake() => None,
+                    () = tokio::time::sleep_until(next_look.into()), if running.follower.is_some() => None,
                 }
             });
             // First, because an agent that is told to stop may well exit 0.
@@ -198,12 +237,23 @@ impl Runner<'_> {
                 Waited::TimedOut => return Ok(Ending::TimedOut),
                 Waited::Done(None) | Waited::Interrupted => {}
             }
+            if let Some(follower) = running.follower.as_mut().filter(|_| Instant::now() >= next_look) {
+                self.waiter.block_on(running.process.fetch_report());
+                let news = follower.look();
+                if news != News::None {
+                    Bell::changes(self.home, &record.key).ring();
+                }
+                if news == News::AwaitsUser {
+                    on_awaiting_user();
+                }
+                next_look = Instant::now() + LOOK_EVERY;
+            }
         }
     }
 
     /// Ends the process if it still runs, politely first, and leaves the session's others alone.
     pub(crate) fn end(&self, record: &Record, running: Running) -> Ended {
-        let Running { mut process, pump, entry } = running;
+        let Running { mut process, pump, follower } = running;
         let exit = self.waiter.block_on(async {
             process.terminate(false).await;
             if let Ok(exit) = tokio::time::timeout(host::GRACE, process.wait()).await {
@@ -213,12 +263,16 @@ impl Runner<'_> {
             process.wait().await
         });
         let output = pump.map(Pump::finish).unwrap_or_default();
-        if let (Some(entry), Ok(exit)) = (entry, &exit) {
-            let event = EventKind::AgentEnded { agent: entry.name.clone(), exit: *exit };
-            self.project.reporter.about(record).tolerate("record the agent's exit", entry.end(*exit));
-            self.announce_agent(record, event);
+        let mut report = Report::default();
+        if let Some(follower) = follower {
+            self.waiter.block_on(process.fetch_report());
+            let (agent, exit) = (follower.entry().name.clone(), exit.as_ref().ok().copied());
+            let saved;
+            (report, saved) = follower.end(exit);
+            self.project.reporter.about(record).tolerate("record the agent's exit", saved);
+            exit.inspect(|&exit| self.announce_agent(record, EventKind::AgentEnded { agent, exit }));
         }
-        Ended { exit: exit.map_err(Error::from), postmortem: process.postmortem(), output }
+        Ended { exit: exit.map_err(Error::from), postmortem: process.postmortem(), output, report }
     }
 
     fn announce_agent(&self, record: &Record, event: EventKind) {

@@ -10,14 +10,15 @@ use crate::model::fill_placeholders;
 pub(super) struct Texts<'a> {
     pub(super) task: Option<&'a str>,
     pub(super) prompt: Option<&'a str>,
+    pub(super) conversation: Option<&'a str>,
 }
 
-/// Which of a configured agent's two commands is run.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Which of a configured agent's commands is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
-    /// `command`.
+    /// `command` or `resume_command`.
     AtTerminal,
-    /// `task_command`, which cannot do without a task.
+    /// `task_command` or `resume_task_command`, which cannot do without a task.
     Unattended,
 }
 
@@ -34,41 +35,46 @@ pub(super) fn fill_given_command(command: &[OsString], texts: Texts<'_>) -> Vec<
     command.iter().map(fill).collect()
 }
 
-pub(super) fn fill_configured_command(agent: &AgentConfig, form: Form, texts: Texts<'_>) -> Vec<OsString> {
-    let arguments = if form == Form::Unattended { &agent.task_command } else { &agent.command };
+impl Form {
+    /// The agent's command in this form: the one that starts a conversation, or the one that continues it.
+    pub(super) fn of(self, agent: &AgentConfig, continues: bool) -> &[Argument] {
+        match (self, continues) {
+            (Self::AtTerminal, false) => &agent.command,
+            (Self::Unattended, false) => &agent.task_command,
+            (Self::AtTerminal, true) => &agent.resume_command,
+            (Self::Unattended, true) => &agent.resume_task_command,
+        }
+    }
+}
+
+/// Also returns the position of the argument that holds the task.
+pub(super) fn fill_configured_command(
+    agent: &AgentConfig,
+    form: Form,
+    texts: Texts<'_>,
+) -> (Vec<OsString>, Option<usize>) {
+    let arguments = form.of(agent, texts.conversation.is_some());
     // Where the prompt has no place of its own, it goes in front of the task, or becomes the task.
-    let takes_prompt = arguments.iter().flat_map(words_of).any(|word| word.contains("{prompt}"));
+    let takes_prompt = arguments.iter().flat_map(Argument::words).any(|word| word.contains("{prompt}"));
     let (task, prompt) = match (texts.task, texts.prompt) {
         (Some(task), Some(prompt)) if !takes_prompt => (Some(format!("{prompt}\n\n{task}")), None),
         (None, Some(prompt)) if !takes_prompt || form == Form::Unattended => (Some(prompt.to_owned()), None),
         (task, prompt) => (task.map(str::to_owned), prompt),
     };
 
+    let values = [("task", task.as_deref()), ("prompt", prompt), ("conversation", texts.conversation)];
     let lacks_value = |word: &String| {
-        (task.is_none() && word.contains("{task}")) || (prompt.is_none() && word.contains("{prompt}"))
+        values.iter().any(|(name, value)| value.is_none() && word.contains(&format!("{{{name}}}")))
     };
     let is_left_out =
         |argument: &Argument| matches!(argument, Argument::Optional(words) if words.iter().any(lacks_value));
-    let values = [("task", task.as_deref().unwrap_or_default()), ("prompt", prompt.unwrap_or_default())];
     let fill = |word: &String| {
-        let filled = fill_placeholders(word, &values);
+        let filled = fill_placeholders(word, &values.map(|(name, value)| (name, value.unwrap_or_default())));
         let looks_like_a_flag = word.starts_with('{') && filled.starts_with('-');
         if agent.pad_leading_dash && looks_like_a_flag { format!(" {filled}") } else { filled }
     };
-    arguments
-        .iter()
-        .filter(|argument| !is_left_out(argument))
-        .flat_map(words_of)
-        .map(fill)
-        .map(OsString::from)
-        .collect()
-}
-
-fn words_of(argument: &Argument) -> &[String] {
-    match argument {
-        Argument::Plain(word) => std::slice::from_ref(word),
-        Argument::Optional(words) => words,
-    }
+    let words = || arguments.iter().filter(|argument| !is_left_out(argument)).flat_map(Argument::words);
+    (words().map(fill).map(OsString::from).collect(), words().position(|word| word.contains("{task}")))
 }
 
 #[cfg(test)]
@@ -83,7 +89,12 @@ mod tests {
         task: Option<&str>,
         prompt: Option<&str>,
     ) -> Vec<OsString> {
-        fill_configured_command(&serde_json::from_value(agent).unwrap(), form, Texts { task, prompt })
+        fill_configured_command(
+            &serde_json::from_value(agent).unwrap(),
+            form,
+            Texts { task, prompt, conversation: None },
+        )
+        .0
     }
 
     #[test]
@@ -112,7 +123,8 @@ mod tests {
     #[test]
     fn a_given_command_never_gets_the_task_inside_a_script() {
         let command = ["sh", "-c", "echo {task}", "{task}", "{prompt}"].map(OsString::from);
-        let filled = fill_given_command(&command, Texts { task: Some("; rm x"), prompt: None });
+        let filled =
+            fill_given_command(&command, Texts { task: Some("; rm x"), prompt: None, conversation: None });
         assert_eq!(filled, ["sh", "-c", "echo {task}", "; rm x", "{prompt}"]);
     }
 }

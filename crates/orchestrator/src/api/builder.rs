@@ -12,12 +12,13 @@ use crate::config::ConfigInputs;
 use crate::model::{Frontend, Interrupt, Reporter, Result, Silent};
 use crate::project::{Home, Project};
 use crate::store::{EventLog, Store};
-use crate::strategy::{IsolationStrategy, Strategies};
+use crate::strategy::{AgentDriver, Drivers, IsolationStrategy, Strategies};
 
 /// Collects the strategies, the defaults and the frontend, and then opens a project.
 #[derive(Default)]
 pub struct Builder {
     strategies: Strategies,
+    drivers: Drivers,
     automatic: Vec<&'static str>,
     defaults: Vec<String>,
     home: Option<PathBuf>,
@@ -36,6 +37,12 @@ impl Builder {
     /// Adds a strategy. The first is the default.
     pub fn strategy(mut self, strategy: impl IsolationStrategy + 'static) -> Self {
         self.strategies.add(strategy);
+        self
+    }
+
+    /// Adds drivers, which make the agent programs that they know report by themselves.
+    pub fn drivers(mut self, drivers: impl IntoIterator<Item = Arc<dyn AgentDriver>>) -> Self {
+        self.drivers.add(drivers);
         self
     }
 
@@ -83,15 +90,28 @@ impl Builder {
         }
         let home_root = Home::resolve(&self.home.map_or_else(Home::default_root, Ok)?);
         let reporter = Reporter::new(self.frontend.unwrap_or_else(|| Arc::new(Silent)));
-        let mut project = find_project(&home_root, directory, reporter)?;
-        let home = Home::new(home_root, &project.hash());
-        project.note_syncs_in(&home);
-        project.reporter = project.reporter.logging_to(Arc::new(EventLog::new(&home)));
-
-        let installation =
-            Installation { home, strategies: self.strategies, config_inputs, runtime: Handle::current() };
-        Ok(Orchestrator::new(installation, project, self.interrupt))
+        let (project, home) = open_project(home_root, directory, reporter)?;
+        let installation = Installation {
+            strategies: self.strategies,
+            drivers: self.drivers,
+            config_inputs,
+            runtime: Handle::current(),
+        };
+        Ok(Orchestrator::new(installation, project, home, self.interrupt))
     }
+}
+
+/// The project that holds `directory`, and its part of the home.
+pub(super) fn open_project(
+    home_root: PathBuf,
+    directory: &Path,
+    reporter: Reporter,
+) -> Result<(Project, Home)> {
+    let mut project = find_project(&home_root, directory, reporter)?;
+    let home = Home::new(home_root, &project.hash());
+    project.note_syncs_in(&home);
+    project.reporter = project.reporter.logging_to(Arc::new(EventLog::new(&home)));
+    Ok((project, home))
 }
 
 fn find_project(home_root: &Path, directory: &Path, reporter: Reporter) -> Result<Project> {

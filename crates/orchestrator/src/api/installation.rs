@@ -3,13 +3,12 @@
 use tokio::runtime::Handle;
 
 use crate::config::ConfigInputs;
-use crate::project::Home;
-use crate::strategy::Strategies;
+use crate::strategy::{Drivers, Strategies};
 
-/// What all operations on a project share. Nothing in it changes.
+/// What all operations share, on whichever project. Nothing in it changes.
 pub(super) struct Installation {
-    pub(super) home: Home,
     pub(super) strategies: Strategies,
+    pub(super) drivers: Drivers,
     pub(super) config_inputs: ConfigInputs,
     pub(super) runtime: Handle,
 }

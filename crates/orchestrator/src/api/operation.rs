@@ -8,7 +8,7 @@ use super::installation::Installation;
 use super::wiring::{self, Services};
 use crate::model::{Error, Interrupt, RaiseOnDrop, Result, on_own_thread};
 use crate::ops::{moved, recover};
-use crate::project::Project;
+use crate::project::{Home, Project};
 use crate::store::Waiter;
 
 /// Runs `work` as the operation `name`, after recovering whatever a crash has left.
@@ -18,6 +18,7 @@ pub(super) async fn run<T: Send + 'static>(
     name: &'static str,
     installation: Arc<Installation>,
     project: Project,
+    home: Home,
     interrupt: Interrupt,
     work: impl FnOnce(&Services<'_>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -29,12 +30,13 @@ pub(super) async fn run<T: Send + 'static>(
         let project = project.reopen()?;
         let waiter = Waiter::new(installation.runtime.clone(), interrupt);
         let until_dropped = Waiter::new(installation.runtime.clone(), dropped);
-        let result = wiring::with_services(&installation, &project, &waiter, &until_dropped, |services| {
-            let Services { project, home, store, locks, isolation, recovery, .. } = *services;
-            moved::follow_move(project, home, store, isolation)?;
-            recover::recover_project(project, home, store, locks, isolation, recovery);
-            work(services)
-        });
+        let result =
+            wiring::with_services(&installation, &project, &home, &waiter, &until_dropped, |services| {
+                let Services { project, home, store, locks, isolation, recovery, .. } = *services;
+                moved::follow_move(project, home, store, isolation)?;
+                recover::recover_project(project, home, store, locks, isolation, recovery);
+                work(services)
+            });
         tracing::debug!(elapsed = ?began.elapsed(), error = result.as_ref().err().map(Error::code), "done");
         result
     })

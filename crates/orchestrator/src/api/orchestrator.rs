@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use strawpot_git::FileStat;
 
+use super::builder::open_project;
 use super::events::Events;
 use super::installation::Installation;
 use super::operation::{self, off_runtime};
@@ -18,10 +19,10 @@ use crate::model::{
 };
 use crate::ops::diagnose::{self, Diagnosis};
 use crate::ops::exec::{self, Executed, Execution};
+use crate::ops::send::Sent;
 use crate::ops::steps::maintenance;
-use crate::ops::{group, logs};
+use crate::ops::{group, inbox, logs};
 use crate::project::{Home, Project};
-use crate::store::log::Log;
 use crate::store::{EventLog, Record};
 use crate::workspace::changes::Trees;
 
@@ -33,17 +34,24 @@ use crate::workspace::changes::Trees;
 /// An operation runs to its end even if its future is dropped, unless it only watches, as [`Self::wait`]
 /// does. To cut operations short, see [`Self::with_interrupt`].
 ///
-/// Wherever a method takes a session's `name`, that is an id, a unique prefix of one, a uid, or `latest`.
+/// Wherever a method takes a session's `name`, that is an id, a unique prefix of one, a short name, a uid,
+/// or `latest`.
 #[derive(Clone)]
 pub struct Orchestrator {
     installation: Arc<Installation>,
     project: Project,
+    home: Home,
     interrupt: Interrupt,
 }
 
 impl Orchestrator {
-    pub(super) fn new(installation: Installation, project: Project, interrupt: Interrupt) -> Self {
-        Self { installation: Arc::new(installation), project, interrupt }
+    pub(super) fn new(
+        installation: Installation,
+        project: Project,
+        home: Home,
+        interrupt: Interrupt,
+    ) -> Self {
+        Self { installation: Arc::new(installation), project, home, interrupt }
     }
 
     /// The same project, reporting to another frontend.
@@ -58,9 +66,20 @@ impl Orchestrator {
         Self { interrupt: Interrupt::following([self.interrupt.clone(), interrupt]), ..self.clone() }
     }
 
+    /// Another project in the same home, with the same strategies, frontend and interrupt.
+    pub async fn with_project(&self, directory: impl Into<PathBuf>) -> Result<Self> {
+        let (this, directory) = (self.clone(), directory.into());
+        off_runtime(move || {
+            let (project, home) =
+                open_project(this.home().to_owned(), &directory, this.project.reporter.clone())?;
+            Ok(Self { project, home, ..this })
+        })
+        .await
+    }
+
     /// The folder that holds all of strawpot's state.
     pub fn home(&self) -> &Path {
-        self.installation.home.root()
+        self.home.root()
     }
 
     /// The project as it was when it was opened. Each operation reads git's config afresh.
@@ -82,6 +101,7 @@ impl Orchestrator {
             operation,
             self.installation.clone(),
             self.project.clone(),
+            self.home.clone(),
             self.interrupt.clone(),
             work,
         )
@@ -209,16 +229,46 @@ impl Orchestrator {
     /// The same orchestrator, for a caller in another folder of the project.
     async fn standing_in(&self, directory: PathBuf) -> Result<Self> {
         let this = self.clone();
-        off_runtime(move || {
-            Ok(Self { project: this.project.seen_from(&directory, &this.installation.home)?, ..this })
+        off_runtime(move || Ok(Self { project: this.project.seen_from(&directory, &this.home)?, ..this }))
+            .await
+    }
+
+    /// Runs an agent again, in the kept environment or one rebuilt from the work. It continues its
+    /// conversation, if it has reported one.
+    pub async fn resume(&self, name: &str, options: RunOptions) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("resume", move |services| {
+            Ok(services.viewer.view(&services.resumer.resume(&name, &options)?))
         })
         .await
     }
 
-    /// Runs an agent again, in the kept environment or one rebuilt from the work.
-    pub async fn resume(&self, name: &str, options: RunOptions) -> Result<Session> {
+    /// Checks a resume and readies its environment, but leaves the session queued, as [`Self::enqueue`]
+    /// does. Its `interactive` says whether the process that runs it needs a terminal.
+    pub async fn enqueue_resume(&self, name: &str, options: RunOptions) -> Result<Session> {
         let name = name.to_owned();
-        self.run("resume", move |services| services.resumer.resume(&name, &options)).await
+        self.run("enqueue_resume", move |services| {
+            Ok(services
+                .viewer
+                .view(&services.resumer.enqueue(services.idle_sessions.lock(&name)?, &options)?))
+        })
+        .await
+    }
+
+    /// Gets `text` to the session's agent, once. See [`Dispatch`](crate::Dispatch) for the ways, of which
+    /// one leaves a step to the caller. After an error, the message will not be delivered.
+    pub async fn send(&self, name: &str, text: &str) -> Result<Sent> {
+        let text = text.to_owned();
+        self.run_on("send", name, move |services, record| services.sender.send(record, &text)).await
+    }
+
+    /// Takes a session that has finished in the background out of the [`Self::inbox`].
+    pub async fn mark_seen(&self, name: &str) -> Result<()> {
+        self.run_on("mark_seen", name, |_, record| {
+            // It may have been resumed since the caller saw it end.
+            if record.state().is_underway() { Ok(()) } else { record.mark_seen() }
+        })
+        .await
     }
 
     /// Stops the session's processes and captures its work, without landing it.
@@ -280,6 +330,14 @@ impl Orchestrator {
         .await
     }
 
+    /// As [`Self::wait`], but it also returns as soon as an agent cannot go on without its user.
+    pub async fn wait_until_needed(&self, name: &str) -> Result<Session> {
+        self.run_on("wait_until_needed", name, |services, record| {
+            Ok(services.viewer.view(&services.watcher.wait_until_needed(services.until_dropped, record)?))
+        })
+        .await
+    }
+
     /// Gives the session's log to [`Frontend::output`]; with `follow`, until the session ends.
     pub async fn replay_log(&self, name: &str, follow: bool) -> Result<()> {
         self.run_on("replay_log", name, move |services, record| {
@@ -292,7 +350,7 @@ impl Orchestrator {
     /// Adds to the session's log until `input` ends, for an agent whose output goes to a terminal.
     pub async fn record_output(&self, name: &str, input: impl std::io::Read + Send + 'static) -> Result<()> {
         self.run_on("record_output", name, |services, record| {
-            Log::of_output(services.home, record).writer().append_all(input);
+            logs::record(services.home, record, input);
             Ok(())
         })
         .await
@@ -316,6 +374,24 @@ impl Orchestrator {
             Ok(services.viewer.view_with_forecast(services.forecaster, &records, Measure::Unfinished))
         })
         .await
+    }
+
+    /// The sessions that have an [`Attention`](crate::Attention), the most pressing first.
+    pub async fn inbox(&self) -> Result<Vec<Session>> {
+        self.run("inbox", |services| inbox::sessions(services.store, services.viewer)).await
+    }
+
+    /// The part of the [`Self::inbox`] that [`Self::sessions`] leaves out: those that have finished in the background.
+    pub async fn finished_unseen(&self) -> Result<Vec<Session>> {
+        self.run("finished_unseen", |services| {
+            inbox::finished(services.home, services.store, services.viewer)
+        })
+        .await
+    }
+
+    /// The projects in this home whose [`Self::inbox`] may hold something. A folder may be gone by now.
+    pub async fn active_projects(&self) -> Result<Vec<PathBuf>> {
+        self.run("active_projects", |services| inbox::projects(services.home, services.store)).await
     }
 
     /// The sessions of the newest attempts or team with this name, with their changes measured.
@@ -424,7 +500,7 @@ impl Orchestrator {
 
     /// Whether [`Self::do_chores`] has anything to do.
     pub async fn has_chores(&self) -> bool {
-        let home = self.installation.home.clone();
+        let home = self.home.clone();
         on_own_thread(move || maintenance::is_due(&home)).await.unwrap_or(false)
     }
 

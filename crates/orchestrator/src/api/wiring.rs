@@ -2,6 +2,7 @@
 
 use super::installation::Installation;
 use crate::agent::commands::Commands;
+use crate::agent::launcher::Launcher;
 use crate::agent::runner::Runner;
 use crate::config::ConfigSources;
 use crate::history::refs::WorkRefs;
@@ -21,6 +22,7 @@ use crate::ops::pick::Picker;
 use crate::ops::resume::Resumer;
 use crate::ops::review::Reviewer;
 use crate::ops::run_queued::QueuedRunner;
+use crate::ops::send::Sender;
 use crate::ops::start::Starter;
 use crate::ops::steps::admit::Admission;
 use crate::ops::steps::delivery::Delivery;
@@ -28,12 +30,14 @@ use crate::ops::steps::expiry::Expiry;
 use crate::ops::steps::finish::Finisher;
 use crate::ops::steps::idle::IdleSessions;
 use crate::ops::steps::maintenance::Maintenance;
+use crate::ops::steps::notify::Notifier;
 use crate::ops::steps::plan::Planner;
 use crate::ops::steps::recovery::Recovery;
 use crate::ops::steps::reopen::Reopener;
 use crate::ops::steps::repair::Repairer;
 use crate::ops::steps::run_agent::AgentSteps;
 use crate::ops::steps::run_session::SessionRunner;
+use crate::ops::steps::turns::Turns;
 use crate::ops::steps::view::Viewer;
 use crate::ops::steps::watch::Watcher;
 use crate::ops::stop::Stopper;
@@ -63,6 +67,7 @@ pub(super) struct Services<'a> {
     pub(super) forecaster: &'a Forecaster<'a>,
     pub(super) viewer: &'a Viewer<'a>,
     pub(super) recovery: &'a Recovery<'a>,
+    pub(super) idle_sessions: &'a IdleSessions<'a>,
     pub(super) watcher: &'a Watcher<'a>,
     pub(super) maintenance: &'a Maintenance<'a>,
     pub(super) planner: &'a Planner<'a>,
@@ -73,6 +78,7 @@ pub(super) struct Services<'a> {
     pub(super) detacher: &'a Detacher<'a>,
     pub(super) executor: &'a Executor<'a>,
     pub(super) resumer: &'a Resumer<'a>,
+    pub(super) sender: &'a Sender<'a>,
     pub(super) stopper: &'a Stopper<'a>,
     pub(super) merger: &'a Merger<'a>,
     pub(super) discarder: &'a Discarder<'a>,
@@ -85,11 +91,12 @@ pub(super) struct Services<'a> {
 pub(super) fn with_services<T>(
     installation: &Installation,
     project: &Project,
+    home: &Home,
     waiter: &Waiter,
     until_dropped: &Waiter,
     work: impl FnOnce(&Services<'_>) -> T,
 ) -> T {
-    let Installation { home, strategies, config_inputs, .. } = installation;
+    let Installation { strategies, drivers, config_inputs, .. } = installation;
     let reporter = &project.reporter;
     let config_sources = ConfigSources::new(config_inputs, project, home);
 
@@ -106,7 +113,8 @@ pub(super) fn with_services<T>(
     let changes = &LiveChanges::new(project, isolation, store, locks);
 
     // agent
-    let runner = &Runner::new(project, home, isolation, waiter);
+    let launcher = &Launcher::new(project, config_sources, drivers, isolation);
+    let runner = &Runner::new(project, home, isolation, launcher, waiter);
     let commands = &Commands::new(project, isolation, runner);
 
     // landing
@@ -119,8 +127,9 @@ pub(super) fn with_services<T>(
 
     // ops/steps
     let viewer = &Viewer::new(project, isolation);
+    let notifier = &Notifier::new(project, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
-    let recovery = &Recovery::new(project, isolation, provider, capturer, finisher);
+    let recovery = &Recovery::new(project, isolation, provider, capturer, finisher, notifier);
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);
@@ -128,27 +137,21 @@ pub(super) fn with_services<T>(
     let planner = &Planner::new(project, home, config_sources, store, isolation, changes);
     let admission = &Admission::new(project, home, locks, provider, maintenance);
     let reopener = &Reopener::new(project, waiter, watcher, provider, capturer, catch_up, finisher);
-    let agent_steps = &AgentSteps::new(project, isolation, runner, commands, capturer, finisher);
-    let delivery =
-        &Delivery::new(project, store, work_refs, capturer, catch_up, lander, publisher, finisher, viewer);
-    let repairer = &Repairer::new(
-        project,
-        config_sources,
-        waiter,
-        capturer,
-        changes,
-        catch_up,
-        agent_steps,
-        delivery,
-        viewer,
+    let agent_steps = &AgentSteps::new(project, isolation, runner, commands, capturer, finisher, notifier);
+    let delivery = &Delivery::new(
+        project, store, work_refs, capturer, catch_up, lander, publisher, finisher, notifier, viewer,
     );
+    let repairer =
+        &Repairer::new(project, launcher, waiter, capturer, changes, catch_up, agent_steps, delivery, viewer);
     let session_runner = &SessionRunner::new(queues, agent_steps, delivery, repairer, viewer);
+    let turns = &Turns::new(waiter, launcher, reopener, session_runner, notifier);
 
     // ops
+    let resumer = &Resumer::new(isolation, launcher, idle_sessions, reopener, session_runner, turns);
     let reviewer =
         &Reviewer::new(project, store, planner, admission, provider, agent_steps, finisher, viewer);
     let stopper = &Stopper::new(reporter, store, locks, isolation, capturer, finisher, viewer);
-    let merger = &Merger::new(project, idle_sessions, capturer, delivery, viewer);
+    let merger = &Merger::new(project, idle_sessions, capturer, delivery, notifier, viewer);
     let discarder = &Discarder::new(project, store, idle_sessions, capturer, finisher, viewer);
     work(&Services {
         project,
@@ -164,24 +167,39 @@ pub(super) fn with_services<T>(
         forecaster,
         viewer,
         recovery,
+        idle_sessions,
         watcher,
         maintenance,
         planner,
-        starter: &Starter::new(project, waiter, planner, admission, provider, session_runner, viewer),
+        starter: &Starter::new(project, waiter, planner, admission, provider, session_runner, turns, viewer),
         enqueuer: &Enqueuer::new(project, waiter, planner, admission, provider, viewer),
         queued_runner: &QueuedRunner::new(
             project,
-            config_sources,
+            launcher,
             locks,
             waiter,
             watcher,
             provider,
             session_runner,
             finisher,
+            turns,
+            resumer,
+            notifier,
         ),
         detacher: &Detacher::new(locks, waiter, watcher, finisher, viewer),
-        executor: &Executor::new(project, config_sources, locks, isolation, runner, idle_sessions, reviewer),
-        resumer: &Resumer::new(config_sources, isolation, idle_sessions, reopener, session_runner, viewer),
+        executor: &Executor::new(
+            project,
+            config_sources,
+            locks,
+            isolation,
+            launcher,
+            runner,
+            notifier,
+            idle_sessions,
+            reviewer,
+        ),
+        resumer,
+        sender: &Sender::new(home, store, locks, waiter, isolation, idle_sessions, resumer, viewer),
         stopper,
         merger,
         discarder,

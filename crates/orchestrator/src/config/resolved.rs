@@ -38,6 +38,8 @@ pub(crate) struct SessionConfig {
     pub(crate) verify: Vec<String>,
     verify_timeout: String,
     pub(crate) teardown: Vec<String>,
+    #[serde(default)]
+    pub(crate) notify_command: Vec<Argument>,
     pub(crate) fix_attempts: u32,
     pub(crate) max_parallel: usize,
     pub(crate) cleanup_period_days: u64,
@@ -64,11 +66,15 @@ pub(crate) struct FilesConfig {
 pub(crate) struct AgentConfig {
     pub(crate) command: Vec<Argument>,
     pub(crate) task_command: Vec<Argument>,
+    pub(crate) resume_command: Vec<Argument>,
+    pub(crate) resume_task_command: Vec<Argument>,
     /// `NAME` to pass a variable on, `NAME=value` to set one.
     pub(crate) env: Vec<String>,
     pub(crate) pad_leading_dash: bool,
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) local_files: Vec<PathBuf>,
+    /// Relative to the agent's HOME.
+    pub(crate) conversation_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +83,15 @@ pub(crate) enum Argument {
     Plain(String),
     /// Left out, as a whole, if a placeholder in it has no value.
     Optional(Vec<String>),
+}
+
+impl Argument {
+    pub(crate) fn words(&self) -> &[String] {
+        match self {
+            Self::Plain(word) => std::slice::from_ref(word),
+            Self::Optional(words) => words,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

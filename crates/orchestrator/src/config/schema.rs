@@ -88,6 +88,9 @@ fn session_keys() -> Vec<Setting> {
         Setting::new("session.teardown", Texts, Always)
             .about("Shell commands that run before an environment is removed.")
             .with_default(json!([])),
+        Setting::new("session.notify_command", Arguments, Always)
+            .about("Runs with the session's JSON on stdin when it starts waiting, ends or is held.")
+            .with_default(json!([])),
         Setting::new("session.fix_attempts", Count, Never)
             .about("How often a conflict or a failed verify goes back to the agent.")
             .with_default(0),
@@ -128,6 +131,10 @@ fn keys_of_named_tables() -> Vec<Setting> {
             .about("The arguments for a person at a terminal."),
         Setting::new("agents.*.task_command", Arguments, Always)
             .about("The arguments for an unattended task."),
+        Setting::new("agents.*.resume_command", Arguments, Always)
+            .about("The arguments that continue a {conversation} at a terminal."),
+        Setting::new("agents.*.resume_task_command", Arguments, Always)
+            .about("The arguments that continue a {conversation} with an unattended task."),
         Setting::new("agents.*.env", Variables, Always)
             .about("NAME passes a variable into a container; NAME=value sets one."),
         Setting::new("agents.*.pad_leading_dash", Flag, Never)
@@ -136,6 +143,8 @@ fn keys_of_named_tables() -> Vec<Setting> {
             .about("Files and folders that the agent keeps for itself, which never land."),
         Setting::new("agents.*.local_files", Folders, Never)
             .about("The user's own instructions for the agent, in any folder. Ignored ones are copied in."),
+        Setting::new("agents.*.conversation_files", Folders, Always)
+            .about("Where, below its HOME, the agent keeps conversations. They outlast a container."),
         Setting::new("teams.*.tasks", Tasks, IfCommands).about("One session each."),
     ]
 }

@@ -25,6 +25,9 @@ pub struct ProcessSpec {
     pub passed: Vec<String>,
     /// Where its input and output go.
     pub io: Io,
+    /// For an agent: the file on this host that `STRAWPOT_REPORT` names, to which it must be able to
+    /// append. A strategy whose processes run elsewhere names a file there: see [`Process::fetch_report`].
+    pub report: Option<PathBuf>,
 }
 
 /// What a process's standard streams are connected to.
@@ -56,6 +59,10 @@ pub trait Process: Send {
     /// Asks this process alone to end; with `force`, makes it.
     async fn terminate(&mut self, force: bool);
 
+    /// For a process that runs elsewhere: adds to [`ProcessSpec::report`] what it has reported since the
+    /// last call. It is called a few times a second, and once more after the process has ended.
+    async fn fetch_report(&mut self) {}
+
     /// Once the process has ended: a cause that its exit does not tell, such as running out of memory.
     fn postmortem(&self) -> Option<String> {
         None
@@ -78,4 +85,5 @@ pub(crate) const SESSION_VARIABLES: &[&str] = &[
     "STRAWPOT_TASK",
     "STRAWPOT_PROMPT",
     "STRAWPOT_FIX",
+    "STRAWPOT_REPORT",
 ];

@@ -2,7 +2,7 @@
 
 use strawpot_git::{Oid, Repository, commit};
 
-use crate::model::Result;
+use crate::model::{Result, without_controls};
 use crate::store::Record;
 
 const SUBJECT_WIDTH: usize = 72;
@@ -23,12 +23,13 @@ pub(crate) struct Messages {
 
 impl Messages {
     pub(crate) fn new(record: &Record, for_landing: Option<&str>) -> Self {
+        let runs = &record.runs;
         Self {
             session_id: record.id.clone(),
             for_landing: for_landing.map(str::to_owned),
             for_session: record.message.clone(),
-            first_task: record.runs.first_task.clone(),
-            last_task: record.runs.last.task.clone(),
+            first_task: runs.follow_up.clone().or_else(|| runs.first_task.clone()),
+            last_task: runs.follow_up.clone().or_else(|| runs.last.task.clone()),
             drafts: record.captured.drafts.clone(),
         }
     }
@@ -84,7 +85,7 @@ impl Messages {
 
 /// A task as a commit message. A first line that is too long for a subject is repeated in the body.
 fn from_task(task: &str) -> String {
-    let task: String = task.trim().chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
+    let task = without_controls(task.trim());
     let (first_line, rest) = task.split_once('\n').unwrap_or((&task, ""));
     if first_line.chars().count() <= SUBJECT_WIDTH {
         return format!("{first_line}\n\n{}", rest.trim_start_matches('\n')).trim_end().to_owned();

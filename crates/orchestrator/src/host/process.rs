@@ -55,7 +55,9 @@ pub async fn spawn_with_git(
     if environment.confine {
         sandbox::advise_git(command.as_std_mut(), environment);
         let (project, environment) = (project.clone(), environment.clone());
-        let sandbox = blocking(move || sandbox::for_process(&project, &environment, git)).await?;
+        let report = process.report;
+        let sandbox =
+            blocking(move || sandbox::for_process(&project, &environment, git, report.as_deref())).await?;
         sandbox.run_inside(command.as_std_mut(), &directory)?;
     }
     // After the sandbox, so that a file which the mark opens is opened inside.

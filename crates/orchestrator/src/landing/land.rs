@@ -5,6 +5,7 @@ use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge, status};
 
 use super::candidate::{Candidate, Request};
 use super::destination::{DETACHED, Destination, Locking};
+use super::go_ahead::require_go_ahead;
 use super::target::{TRIES, Targets, Update, Updated, kept_moving};
 use super::verify::{self, Verifier};
 use super::warnings;
@@ -73,9 +74,7 @@ impl Lander<'_> {
                     last_verified = Some(tree);
                 }
             }
-            if self.waiter.should_stop(&session.record) {
-                return Err(Blocker::interrupted().into());
-            }
+            require_go_ahead(self.waiter, session)?;
             if self.apply(session, destination, &candidate, strategy)? == Updated::Done {
                 return Ok(());
             }

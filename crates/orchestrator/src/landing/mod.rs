@@ -5,6 +5,7 @@ pub(crate) mod catch_up;
 pub(crate) mod choice;
 mod destination;
 pub(crate) mod forecast;
+mod go_ahead;
 pub(crate) mod land;
 pub(crate) mod publish;
 pub(crate) mod target;

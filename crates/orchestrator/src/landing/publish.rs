@@ -6,6 +6,7 @@ use derive_new::new;
 use strawpot_git::remote;
 
 use super::catch_up::CatchUp;
+use super::go_ahead::require_go_ahead;
 use super::verify::{self, Verifier};
 use crate::agent::runner::session_variables;
 use crate::history::drafts;
@@ -46,9 +47,7 @@ impl Publisher<'_> {
         let work = session.record.work()?;
         let checks = verify::commands_for(&session.record, options);
         self.verifier.check(session, work, &checks)?;
-        if self.waiter.should_stop(&session.record) {
-            return Err(Blocker::interrupted().into());
-        }
+        require_go_ahead(self.waiter, session)?;
 
         // Once pushed, drafts must never be remade, or the next push would not be a fast-forward.
         let drafts = std::mem::take(&mut session.record.captured.drafts);

@@ -31,6 +31,11 @@ impl Blocker {
         Self::new(Reason::Interrupted, "It was interrupted before it could land")
     }
 
+    /// The agent gets another turn first.
+    pub(crate) fn unread_message() -> Self {
+        Self::new(Reason::Interrupted, "A message came for its agent before it could land")
+    }
+
     /// A conflict with commits, which `with` describes.
     pub(crate) fn conflict(with: &str, paths: Vec<PathBuf>) -> Self {
         let place = if paths.is_empty() { String::new() } else { format!(" in {}", some_of(&paths)) };

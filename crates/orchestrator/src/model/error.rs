@@ -348,6 +348,13 @@ pub enum Error {
         /// Why the process did not start, or how it ended.
         cause: String,
     },
+    /// A message was refused, and nothing of it was kept.
+    #[error("The message was not sent: {0}")]
+    BadMessage(String),
+    /// An agent runs in this session that nobody can pass a message to: it came from `exec`, or its
+    /// strawpot has died. The message was not kept.
+    #[error("The message was not sent: the agent in session {0} cannot be reached")]
+    Unreachable(String),
 }
 
 impl From<ConfigProblem> for Error {
@@ -386,13 +393,15 @@ impl Error {
             Self::UnknownRole { .. } => (Usage, "unknown_role"),
             Self::NoAgent(_) => (Usage, "no_agent"),
             Self::TaskNeeded(_) | Self::TaskTooLong { .. } => (Usage, "bad_task"),
+            Self::BadMessage(_) => (Usage, "bad_message"),
             Self::InvalidName(_) | Self::InvalidBranch(_) => (Usage, "invalid_name"),
             Self::NameInUse(_) | Self::BranchInUse { .. } => (Usage, "name_in_use"),
             Self::UnknownSession { .. } => (Usage, "unknown_session"),
             Self::AmbiguousSession { .. } | Self::SessionNeeded => (Usage, "ambiguous_session"),
-            Self::Busy(_) | Self::MovedWhileRunning { .. } | Self::BranchCheckedOut { .. } => {
-                (Usage, "session_busy")
-            }
+            Self::Busy(_)
+            | Self::Unreachable(_)
+            | Self::MovedWhileRunning { .. }
+            | Self::BranchCheckedOut { .. } => (Usage, "session_busy"),
             Self::UnknownTeam { .. } => (Usage, "unknown_team"),
             Self::UnknownGroup { .. } | Self::NotAnAttempt(_) => (Usage, "unknown_group"),
             Self::RivalLanded { .. } => (Usage, "rival_landed"),

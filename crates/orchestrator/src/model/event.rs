@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exit::Exit;
 use super::frontend::{Event, Step};
-use super::state::{Reason, State};
+use super::state::{Attention, Reason, State};
 use super::status::Status;
 
 /// Something that happened to a session. [`Orchestrator::events`](crate::Orchestrator::events) follows them.
@@ -88,6 +88,12 @@ pub enum EventKind {
     },
     /// The session's record has been deleted: it could not start, or `gc` has freed it.
     Forgotten,
+    /// The session has come to need its user.
+    #[non_exhaustive]
+    NeedsUser {
+        /// Why it does.
+        attention: Attention,
+    },
 }
 
 /// A [`Step`] without its command, which may hold a secret and so is never logged.

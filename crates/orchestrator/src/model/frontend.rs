@@ -1,11 +1,14 @@
 //! What the library tells, and asks, whoever presents it.
 
+use std::sync::Arc;
+
 use strawpot_git::FileStat;
 
 use super::config_source::ConfigValue;
 use super::error::Result;
 use super::notice::Notice;
 use super::session::Session;
+use super::terminal::Terminal;
 
 /// Shows the user what happens, and asks them what to do. Its methods are called off the async threads, and
 /// may block. The defaults show nothing and agree to nothing.
@@ -15,6 +18,17 @@ pub trait Frontend: Send + Sync {
 
     /// What an unattended agent, `setup` or `teardown` printed.
     fn output(&self, _stream: Stream, _bytes: &[u8]) {}
+
+    /// An unattended agent's final answer, with a line break. It has been in the progress that
+    /// [`Self::output`] got as [`Stream::Stderr`], so a frontend that shows both streams can leave it out.
+    fn answer(&self, text: &str) {
+        self.output(Stream::Stdout, text.as_bytes());
+    }
+
+    /// The terminal that an interactive agent is about to get, if it can be read and typed into.
+    fn terminal(&self) -> Option<Arc<dyn Terminal>> {
+        None
+    }
 
     /// Whether a person is at a terminal, which an agent may then take over.
     fn is_attended(&self) -> bool {

@@ -28,6 +28,30 @@ pub(crate) fn new_id(uid: &str) -> String {
     format!("{}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"), uid.get(..6).unwrap_or(uid))
 }
 
+/// The first telling words of a task, such as `fix-flaky-test`. `None` if it has none.
+pub(crate) fn from_task(task: &str) -> Option<String> {
+    const WORDS: usize = 4;
+    const LENGTH: usize = 24;
+    const FILLERS: &str = "a an and are at be by can could for from i in is it its me my of on or our please \
+        should so that the this to we with would you";
+
+    let start = &task[..task.floor_char_boundary(500)];
+    let ascii = deunicode::deunicode(start).to_lowercase().replace('\'', "");
+    let words = ascii.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut name = String::new();
+    for word in words.filter(|word| !FILLERS.split(' ').any(|filler| filler == *word)).take(WORDS) {
+        if name.is_empty() {
+            name = word.chars().take(LENGTH).collect();
+        } else if name.len() + word.len() < LENGTH {
+            name = format!("{name}-{word}");
+        } else {
+            break;
+        }
+    }
+    // Digits alone would be taken for the start of a generated id.
+    (check_id(&name).is_ok() && name.contains(|c: char| c.is_ascii_lowercase())).then_some(name)
+}
+
 /// Whether `name` is the time or the suffix of a generated `id`, whose start is the same all day.
 pub(crate) fn is_short_for(name: &str, id: &str) -> bool {
     let parts: Vec<_> = id.split('-').collect();
@@ -73,6 +97,21 @@ mod tests {
         }
         for invalid in ["", "-a", "_a", "A", "a/b", "..", "a@b", "latest", &"x".repeat(65)] {
             assert!(check_id(invalid).is_err(), "{invalid}");
+        }
+    }
+
+    #[test]
+    fn a_task_gives_a_short_name_if_it_has_words() {
+        for (task, name) in [
+            ("Fix the flaky test in the parser, and push", Some("fix-flaky-test-parser")),
+            ("Please don't\nbreak `../Größe`!", Some("dont-break-grosse")),
+            ("Internationalisation everywhere", Some("internationalisation")),
+            (&"x".repeat(99), Some(&"x".repeat(24))),
+            ("2026", None),
+            ("latest", None),
+            ("?!", None),
+        ] {
+            assert_eq!(from_task(task).as_deref(), name);
         }
     }
 

@@ -238,6 +238,20 @@ pub enum Notice {
     /// No free block of ports was found, so servers in the session may clash with others.
     #[error("Every block of ten ports is taken, so this session gets no STRAWPOT_PORT")]
     NoPorts,
+    /// This agent is resumed without its earlier conversation.
+    #[error("The earlier conversation of {agent} cannot be restored, so it starts a new one{}", if *has_recap { " that lists the earlier tasks" } else { "" })]
+    ConversationLost {
+        /// The configured agent's name.
+        agent: String,
+        /// Whether the agent is told what it was asked before.
+        has_recap: bool,
+    },
+    /// This agent was asked to start on a task at the terminal, but its arguments have no place for one.
+    #[error("The command of {0} has no {{task}}, so the task is only in STRAWPOT_TASK")]
+    TaskNotPassed(String),
+    /// A sentence from an [`AgentDriver`](crate::AgentDriver).
+    #[error("{0}")]
+    Agent(String),
 }
 
 fn left_behind(uncommitted: usize, unpushed: usize) -> String {

@@ -30,6 +30,8 @@ pub struct AgentOptions {
     pub task: Option<Task>,
     /// How long the agent may run before it is stopped. `None` means no limit.
     pub timeout: Option<Duration>,
+    /// Give the agent the terminal although it has a task, if the [`Frontend`](crate::Frontend) is attended.
+    pub interactive: bool,
 }
 
 /// How to start a session. What is set here overrides the config; `None` and empty lists leave it in force.
@@ -78,6 +80,8 @@ pub struct RunOptions {
     pub keep: bool,
     /// Hand the conflict or the failed verify to the agent. A task that is given is added to that.
     pub fix: bool,
+    /// Start a new conversation, instead of continuing the agent's last.
+    pub fresh: bool,
 }
 
 /// How to land a session's work.

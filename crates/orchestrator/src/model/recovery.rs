@@ -30,7 +30,9 @@ impl RecoveryStep {
             (Running(_), Creating) => Self::RollBack,
             (Queued(_), Creating | Gone) => Self::MarkNeverStarted,
             (_, Creating | Removing) => Self::FinishRemoving,
-            (Running(_) | Finished(Outcome::Done { .. }), Ready) if !is_isolated => Self::MarkDone,
+            (Queued(_) | Running(_) | Finished(Outcome::Done { .. }), Ready) if !is_isolated => {
+                Self::MarkDone
+            }
             (Running(_) | Queued(_), _) => Self::CaptureAndPark,
             (Finished(_), Ready) if !keep_environment => Self::RemoveUnlessEdited,
             _ => Self::Nothing,
@@ -44,7 +46,7 @@ mod tests {
     use super::RecoveryStep::*;
     use super::*;
     use crate::model::blocker::Blocker;
-    use crate::model::status::{Activity, Awaiting};
+    use crate::model::status::{Awaiting, RunStep};
 
     /// The steps for an environment that is being created, ready, being removed and gone.
     fn steps(phase: Phase, is_isolated: bool, keep_environment: bool) -> [RecoveryStep; 4] {
@@ -64,8 +66,8 @@ mod tests {
                 Phase::Queued(Awaiting::Environment),
                 [MarkNeverStarted, CaptureAndPark, FinishRemoving, MarkNeverStarted],
             ),
-            (Phase::Running(Activity::Work), [RollBack, CaptureAndPark, FinishRemoving, CaptureAndPark]),
-            (Phase::Running(Activity::Setup), [RollBack, CaptureAndPark, FinishRemoving, CaptureAndPark]),
+            (Phase::Running(RunStep::Work), [RollBack, CaptureAndPark, FinishRemoving, CaptureAndPark]),
+            (Phase::Running(RunStep::Setup), [RollBack, CaptureAndPark, FinishRemoving, CaptureAndPark]),
             (Phase::Open, [FinishRemoving, Nothing, FinishRemoving, Nothing]),
             (Phase::Parked(Blocker::requested()), [FinishRemoving, Nothing, FinishRemoving, Nothing]),
             (Phase::Finished(Outcome::Landed), [FinishRemoving, RemoveUnlessEdited, FinishRemoving, Nothing]),
@@ -81,7 +83,7 @@ mod tests {
 
     #[test]
     fn a_session_without_isolation_is_never_captured() {
-        assert_eq!(steps(Phase::Running(Activity::Work), false, false)[1], MarkDone);
+        assert_eq!(steps(Phase::Running(RunStep::Work), false, false)[1], MarkDone);
         assert_eq!(steps(Phase::Finished(Outcome::done(None)), false, false)[1], MarkDone);
     }
 }

@@ -8,7 +8,8 @@ use serde::{Serialize, Serializer};
 use strawpot_git::Oid;
 
 use super::merge_strategy::MergeStrategy;
-use super::state::{Gap, Reason, State};
+use super::report::{Activity, Usage};
+use super::state::{Attention, Gap, Reason, State};
 
 /// A session as it was when it was looked up. It serialises to the JSON that scripts read.
 #[derive(Clone, Debug, Serialize)]
@@ -16,6 +17,8 @@ use super::state::{Gap, Reason, State};
 pub struct Session {
     /// Its name. A later session may take it once this one has finished; see [`Self::handle`].
     pub id: String,
+    /// A short name from the words of its task, if its id was generated. Commands take it in place of the id.
+    pub name: Option<String>,
     /// Never used for another session. Commands take it in place of the id.
     pub uid: String,
     /// Whether a later session has taken the id, so that only the uid names this one.
@@ -26,6 +29,29 @@ pub struct Session {
     pub reason: Option<Reason>,
     /// More about the reason, for people.
     pub detail: Option<String>,
+    /// Why it needs its user, if it does.
+    pub attention: Option<Attention>,
+    /// Whether it went to the background, and nobody has waited for it or acted on it since.
+    pub unseen: bool,
+    /// The name of the agent that ran last, not counting those from `exec`.
+    pub agent: Option<String>,
+    /// What its agent is doing, while one runs that tells.
+    pub activity: Option<Activity>,
+    /// The last thing that its agent said: a question, an answer, or what it asks permission for.
+    pub last_message: Option<String>,
+    /// The id of the conversation that a resume continues.
+    pub conversation: Option<String>,
+    /// What its agents have used, over all their runs.
+    pub usage: Option<Usage>,
+    /// What its agent asked to do in its last run, and was not allowed to.
+    pub refused_permissions: Vec<String>,
+    /// How many messages have been sent that its agent has yet to get.
+    pub pending_messages: usize,
+    /// Whether its last run had a terminal or, while it is queued, whether its next is to get one.
+    pub interactive: bool,
+    /// The top of its project's main checkout.
+    #[serde(serialize_with = "lossy")]
+    pub project: PathBuf,
     /// The name of its isolation strategy.
     pub isolation: String,
     /// The working directory, whether or not it is still there.
@@ -171,6 +197,11 @@ impl Session {
     /// The name that operations find this session by: its id, or its uid once the id has been reused.
     pub fn handle(&self) -> &str {
         if self.archived { &self.uid } else { &self.id }
+    }
+
+    /// The name to show people: its short name, or else its [`Self::handle`]. Operations take either.
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(self.handle())
     }
 }
 

@@ -85,6 +85,21 @@ pub enum Reason {
     TakesBackEdits,
 }
 
+/// Why a session needs its user. The most pressing comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Attention {
+    /// Its agent is at a prompt, or has ended its turn at a terminal.
+    Waiting,
+    /// Its agent has failed, or something keeps its work from landing.
+    Held,
+    /// Its work waits to be reviewed.
+    Ready,
+    /// It has finished in the background, and nobody has acted on that yet.
+    Finished,
+}
+
 impl fmt::Display for State {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)

@@ -16,7 +16,7 @@ pub(crate) struct Status {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
     Queued(Awaiting),
-    Running(Activity),
+    Running(RunStep),
     /// Made by `create`, and waiting to be worked in.
     Open,
     /// The work is captured, and waits for someone to deal with the blocker.
@@ -37,7 +37,7 @@ pub(crate) enum Awaiting {
 
 /// What a running session is busy with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activity {
+pub(crate) enum RunStep {
     /// `setup` is running, so after a crash all changes are known to be its own.
     Setup,
     /// The agent, or the steps before and after it.
@@ -84,7 +84,7 @@ pub(crate) enum EnvironmentState {
 impl Status {
     /// The status of a session that has just been planned.
     pub(crate) const NEW: Self =
-        Self { phase: Phase::Running(Activity::Work), environment: EnvironmentState::Creating };
+        Self { phase: Phase::Running(RunStep::Work), environment: EnvironmentState::Creating };
 
     /// For reading a record.
     pub(crate) fn from_parts(phase: Phase, environment: EnvironmentState) -> Self {

@@ -27,6 +27,22 @@ pub(crate) fn some_of(paths: &[impl AsRef<OsStr>]) -> String {
     }
 }
 
+/// At most `limit` bytes of `text`. The middle goes, since the end often holds a question.
+pub(crate) fn abridged(text: &str, limit: usize) -> String {
+    const GAP: &str = " […] ";
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let each = limit.saturating_sub(GAP.len()) / 2;
+    [&text[..text.floor_char_boundary(each)], GAP, &text[text.ceil_char_boundary(text.len() - each)..]]
+        .concat()
+}
+
+/// Line breaks and tabs stay.
+pub(crate) fn without_controls(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

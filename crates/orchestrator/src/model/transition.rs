@@ -1,13 +1,15 @@
 //! The ways in which a session's status may change. docs/architecture.md has the diagram.
 
 use super::blocker::Blocker;
-use super::status::{Activity, Awaiting, EnvironmentState, Outcome, Phase, Status};
+use super::status::{Awaiting, EnvironmentState, Outcome, Phase, RunStep, Status};
 
 /// One change of a session's phase or of its environment's state.
 #[derive(Clone, Debug)]
 pub(crate) enum Transition {
-    /// A new session is left for another process to run.
+    /// A new session, or one that is resumed, is left for another process to run.
     Enqueue,
+    /// A session that ran without isolation is to get its environment again.
+    Restart,
     /// A supervisor has the queued session, and is free to start it.
     Supervise,
     /// The session has to wait for others, as this sentence says.
@@ -43,6 +45,12 @@ impl Transition {
             (Self::Enqueue, Running(_), Creating) => {
                 Status { phase: Queued(Awaiting::Supervisor), environment: Gone }
             }
+            (Self::Enqueue, Running(_) | Open | Parked(_) | Finished(_), Ready) => {
+                with_phase(Queued(Awaiting::Supervisor))
+            }
+            (Self::Restart, Finished(Outcome::Done { .. }), Gone) => {
+                with_phase(Queued(Awaiting::Environment))
+            }
             (Self::Supervise, Queued(_), _) => with_phase(Queued(Awaiting::Environment)),
             (Self::Wait(_), Queued(Awaiting::Supervisor), _) => return None,
             (Self::Wait(why), Queued(_) | Running(_) | Parked(_), environment) => Status {
@@ -59,11 +67,11 @@ impl Transition {
             // Without isolation there is no work to come back to.
             (Self::Run | Self::Park(_), Finished(Outcome::Done { .. }), _) => return None,
             (Self::Run, Running(_) | Open | Parked(_) | Finished(_), Ready) => {
-                with_phase(Running(Activity::Work))
+                with_phase(Running(RunStep::Work))
             }
-            (Self::BeginSetup, Running(Activity::Work), Ready) => with_phase(Running(Activity::Setup)),
-            (Self::EndSetup, Running(Activity::Setup), _) => with_phase(Running(Activity::Work)),
-            (Self::LeaveOpen, Running(Activity::Work), Ready) => with_phase(Open),
+            (Self::BeginSetup, Running(RunStep::Work), Ready) => with_phase(Running(RunStep::Setup)),
+            (Self::EndSetup, Running(RunStep::Setup), _) => with_phase(Running(RunStep::Work)),
+            (Self::LeaveOpen, Running(RunStep::Work), Ready) => with_phase(Open),
             (Self::Park(blocker), _, _) => with_phase(Parked(blocker)),
             (Self::Finish(outcome), phase, _) if can_end(phase, &outcome) => with_phase(Finished(outcome)),
 
@@ -71,7 +79,7 @@ impl Transition {
                 with_environment(Creating)
             }
             (Self::EndCreating, Queued(_), Creating) => {
-                Status { phase: Running(Activity::Work), environment: Ready }
+                Status { phase: Running(RunStep::Work), environment: Ready }
             }
             (Self::EndCreating, _, Creating) => with_environment(Ready),
             (Self::RollBack, Queued(_) | Running(_), _) => with_environment(Creating),
@@ -103,7 +111,7 @@ mod tests {
     use super::Transition::*;
     use super::*;
 
-    const WORKING: Phase = Running(Activity::Work);
+    const WORKING: Phase = Running(RunStep::Work);
     const LANDED: Phase = Finished(Outcome::Landed);
     const UNSUPERVISED: Phase = Queued(Awaiting::Supervisor);
     const STARTING: Phase = Queued(Awaiting::Environment);
@@ -125,6 +133,8 @@ mod tests {
         let skipped = Outcome::Skipped { why: None };
         for (before, transition, after) in [
             (Status::NEW, Enqueue, at(UNSUPERVISED, Gone)),
+            (at(parked(), Ready), Enqueue, at(UNSUPERVISED, Ready)),
+            (at(Finished(Outcome::done(None)), Gone), Restart, at(STARTING, Gone)),
             (at(UNSUPERVISED, Gone), Supervise, at(STARTING, Gone)),
             (at(UNSUPERVISED, Gone), Finish(skipped.clone()), at(Finished(skipped), Gone)),
             (Status::NEW, Wait("why".into()), at(waiting(), Gone)),
@@ -135,8 +145,8 @@ mod tests {
             (at(STARTING, Gone), BeginCreating, at(STARTING, Creating)),
             (at(STARTING, Creating), EndCreating, at(WORKING, Ready)),
             (at(parked(), Creating), EndCreating, at(parked(), Ready)),
-            (at(WORKING, Ready), BeginSetup, at(Running(Activity::Setup), Ready)),
-            (at(Running(Activity::Setup), Ready), EndSetup, at(WORKING, Ready)),
+            (at(WORKING, Ready), BeginSetup, at(Running(RunStep::Setup), Ready)),
+            (at(Running(RunStep::Setup), Ready), EndSetup, at(WORKING, Ready)),
             (at(WORKING, Ready), LeaveOpen, at(Open, Ready)),
             (at(WORKING, Ready), Park(Blocker::requested()), at(parked(), Ready)),
             (at(parked(), Ready), Run, at(WORKING, Ready)),
@@ -161,7 +171,8 @@ mod tests {
             (at(parked(), Removing), EndCreating),
             (at(parked(), Gone), Run),
             (at(waiting(), Ready), Run),
-            (at(WORKING, Ready), Enqueue),
+            (at(parked(), Gone), Enqueue),
+            (at(LANDED, Gone), Restart),
             (at(UNSUPERVISED, Gone), BeginCreating),
             (at(UNSUPERVISED, Gone), Wait("why".into())),
             (at(UNSUPERVISED, Gone), Finish(Outcome::Landed)),
@@ -170,7 +181,7 @@ mod tests {
             (at(done(), Gone), Park(Blocker::requested())),
             (at(done(), Gone), Finish(Outcome::Landed)),
             (at(LANDED, Gone), ReturnTo(at(parked(), Ready))),
-            (at(Running(Activity::Setup), Ready), LeaveOpen),
+            (at(Running(RunStep::Setup), Ready), LeaveOpen),
         ] {
             assert_eq!(transition.clone().apply_to(&before), None, "{transition:?} from {before:?}");
         }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek};
 use std::process::Command;
 
 use derive_new::new;
+use strawpot_fs::write_synced;
 
 use super::steps::finish::{Finisher, STOPPED_EARLY};
 use super::steps::view::Viewer;
@@ -68,6 +69,7 @@ impl Detacher<'_> {
     ) -> Result<()> {
         // The supervisor's time to arrive counts from this save.
         session.save()?;
+        write_synced(&session.record.unseen_file(), b"")?;
         let record = session.record.clone();
         let command = command_for(&self.viewer.view(&record));
         drop(session);

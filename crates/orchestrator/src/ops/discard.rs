@@ -36,7 +36,7 @@ impl Discarder<'_> {
         if !children.is_empty() {
             return Err(Error::HasChildren { id, children });
         }
-        session.clear_stop_request()?;
+        session.take_over()?;
         self.capturer.stop_and_capture(&mut session)?;
         let gaps = session.record.captured.gaps.clone();
         if !gaps.is_empty() && !force && session.record.status.environment_is_ready() {

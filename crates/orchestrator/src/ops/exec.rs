@@ -6,7 +6,9 @@ use derive_new::new;
 
 use super::review::{Reviewed, Reviewer};
 use super::steps::idle::IdleSessions;
+use super::steps::notify::Notifier;
 use crate::agent::launch::Launch;
+use crate::agent::launcher::{Launcher, Memory};
 use crate::agent::runner::{Ending, Runner, Running, Streams};
 use crate::config::ConfigSources;
 use crate::host;
@@ -60,12 +62,15 @@ pub(crate) fn find_session(
 }
 
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Executor<'a> {
     project: &'a Project,
     config_sources: ConfigSources<'a>,
     locks: &'a Locks<'a>,
     isolation: &'a Isolation<'a>,
+    launcher: &'a Launcher<'a>,
     runner: &'a Runner<'a>,
+    notifier: &'a Notifier<'a>,
     idle_sessions: &'a IdleSessions<'a>,
     reviewer: &'a Reviewer<'a>,
 }
@@ -74,8 +79,9 @@ impl Executor<'_> {
     pub(crate) fn exec(&self, mut record: Record, agent: &AgentOptions) -> Result<Execution> {
         let _span = record.enter_span();
         let reporter = self.project.reporter.about(&record);
-        let (launch, _) =
-            Launch::in_session(self.config_sources, &record, agent, reporter.frontend().is_attended())?;
+        let (mut launch, _) =
+            self.launcher.launch(&record, agent, reporter.frontend().is_attended(), Memory::Fresh)?;
+        launch.is_guest = true;
         let role = record.config.role(agent.role.as_deref())?;
         let roles_isolation = role.and_then(|role| role.settings.get("isolation")?.as_str());
         let wants_isolation = roles_isolation.and_then(|name| self.config_sources.catalog().protection(name))
@@ -141,8 +147,14 @@ impl Executor<'_> {
     }
 
     fn run_to_end(&self, record: &Record, mut running: Running, agent: &AgentOptions) -> Result<Executed> {
-        let ending = self.runner.wait_for_end(record, &mut running, deadline_in(agent.timeout));
-        let exit = self.runner.end(record, running).exit?;
+        let ending = self
+            .runner
+            .wait_for_end(record, &mut running, deadline_in(agent.timeout), || self.notifier.notify(record));
+        let ended = self.runner.end(record, running);
+        let exit = match ended.exit? {
+            Exit::Code(0) if ended.report.error.is_some() => Exit::Code(1),
+            exit => exit,
+        };
         Ok(Executed::Shared { exit, timed_out: ending? == Ending::TimedOut })
     }
 }

@@ -5,10 +5,11 @@ use strawpot_git::Repository;
 
 use super::steps::delivery::Delivery;
 use super::steps::idle::IdleSessions;
+use super::steps::notify::Notifier;
 use super::steps::view::Viewer;
 use crate::history::{base, uncommitted};
 use crate::landing::choice;
-use crate::model::{Error, MergeOptions, MergeStrategy, Result, Session, State};
+use crate::model::{Attention, Error, MergeOptions, MergeStrategy, Result, Session, State};
 use crate::project::Project;
 use crate::store::Record;
 use crate::workspace::capture::Capturer;
@@ -19,6 +20,7 @@ pub(crate) struct Merger<'a> {
     idle_sessions: &'a IdleSessions<'a>,
     capturer: &'a Capturer<'a>,
     delivery: &'a Delivery<'a>,
+    notifier: &'a Notifier<'a>,
     viewer: &'a Viewer<'a>,
 }
 
@@ -27,7 +29,7 @@ impl Merger<'_> {
         let mut session = self.idle_sessions.lock(name)?;
         let _span = session.record.enter_span();
         session.record.require_isolated()?;
-        session.clear_stop_request()?;
+        session.take_over()?;
         let repository = self.project.git()?;
         let record = &mut session.record;
 
@@ -45,8 +47,14 @@ impl Merger<'_> {
 
         record.keep_environment = options.keep;
         self.capturer.stop_and_capture(&mut session)?;
+        // Whoever merges is there to be asked, and only needs calling back if the work is held.
+        session.has_notified = true;
         self.delivery.apply_merge_strategy(&mut session, strategy, options)?;
-        Ok(self.viewer.view(&session.record))
+        let merged = self.viewer.view(&session.record);
+        if merged.attention == Some(Attention::Held) {
+            self.notifier.notify(&session.record);
+        }
+        Ok(merged)
     }
 }
 

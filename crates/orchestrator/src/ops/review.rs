@@ -76,6 +76,7 @@ impl Reviewer<'_> {
         };
         let worker = Worker::Agent { is_attended: self.project.reporter.frontend().is_attended() };
         let mut plan = self.planner.plan_under(Some(reviewed.clone()), &options, worker, None)?;
+        plan.launch.iter_mut().for_each(|launch| launch.is_guest = true);
         plan.record.named = false;
         plan.record.review_of = Some(reviewed.key);
         plan.record.origin.checkout = reviewed.origin.checkout;

@@ -2,15 +2,18 @@
 
 use derive_new::new;
 
+use super::resume::Resumer;
 use super::steps::finish::{Finisher, STOPPED_EARLY};
+use super::steps::notify::Notifier;
 use super::steps::predecessors;
 use super::steps::recovery::HANDOVER;
 use super::steps::run_session::SessionRunner;
+use super::steps::turns::Turns;
 use super::steps::watch::Watcher;
-use crate::agent::launch::Launch;
-use crate::config::ConfigSources;
+use crate::agent::launcher::{Launcher, Memory};
 use crate::model::{Blocker, Error, Reason, Result, State, Transition};
 use crate::project::Project;
+use crate::store::format::Resumption;
 use crate::store::{LockedSession, Locks, Record, Waiter, agent_runs};
 use crate::workspace::provider::Provider;
 
@@ -18,13 +21,16 @@ use crate::workspace::provider::Provider;
 #[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct QueuedRunner<'a> {
     project: &'a Project,
-    config_sources: ConfigSources<'a>,
+    launcher: &'a Launcher<'a>,
     locks: &'a Locks<'a>,
     waiter: &'a Waiter,
     watcher: &'a Watcher<'a>,
     provider: &'a Provider<'a>,
     session_runner: &'a SessionRunner<'a>,
     finisher: &'a Finisher<'a>,
+    turns: &'a Turns<'a>,
+    resumer: &'a Resumer<'a>,
+    notifier: &'a Notifier<'a>,
 }
 
 impl QueuedRunner<'_> {
@@ -40,8 +46,15 @@ impl QueuedRunner<'_> {
         if !session.record.status.needs_supervisor() {
             return Ok(session.record.clone());
         }
+        if let Some(resumption) = session.record.runs.resumption.take() {
+            self.run_resumed(&mut session, resumption)?;
+            return Ok(session.record.clone());
+        }
         match self.run_in_turn(&mut session) {
-            Ok(()) => {}
+            Ok(()) => {
+                let strategy = session.record.config.session.merge_strategy;
+                self.turns.finish(&mut session, strategy)?;
+            }
             Err(Error::CannotFollow { why, .. }) => self.finisher.skip(&mut session, &why)?,
             Err(Error::Interrupted) if session.record.state() == State::Queued => {
                 self.finisher.skip(&mut session, STOPPED_EARLY)?;
@@ -49,16 +62,29 @@ impl QueuedRunner<'_> {
             Err(error)
                 if session.record.state() == State::Queued || agent_runs::never_ran(&session.record) =>
             {
-                let blocker = Blocker::new(Reason::SetupFailed, format!("It could not start. {error}"));
-                session.change(Transition::Park(blocker))?;
+                session.change(Transition::Park(could_not_start(&error)))?;
                 self.provider.remove_unused(&mut session)?;
             }
             Err(error) => return Err(error),
         }
+        self.notifier.notify_at_rest(&mut session);
         Ok(session.record.clone())
     }
 
+    fn run_resumed(&self, session: &mut LockedSession, resumption: Resumption) -> Result<()> {
+        match self.resumer.run(session, resumption) {
+            Err(Error::Interrupted) => session.save(),
+            Err(error) if session.record.is_isolated() && session.record.is_at_rest() => {
+                session.park(could_not_start(&error))?;
+                self.notifier.notify_at_rest(session);
+                Ok(())
+            }
+            ran => ran,
+        }
+    }
+
     fn run_in_turn(&self, session: &mut LockedSession) -> Result<()> {
+        session.open_reception()?;
         session.change_and_save(Transition::Supervise)?;
         if !session.record.after.is_empty() {
             self.session_runner.announce_wait(session, &session.record.predecessor_ids().join(", "))?;
@@ -71,10 +97,14 @@ impl QueuedRunner<'_> {
         let record = &session.record;
         let is_attended = session.reporter.frontend().is_attended();
         let (launch, _) =
-            Launch::in_session(self.config_sources, record, &record.runs.last.to_options(), is_attended)?;
+            self.launcher.launch(record, &record.runs.last.to_options(), is_attended, Memory::Fresh)?;
         session.change_and_save(Transition::BeginCreating)?;
         self.provider.create(session)?;
         self.session_runner.announce_start(session);
         self.session_runner.run_session(session, Some(&launch), session.record.config.session.merge_strategy)
     }
+}
+
+fn could_not_start(error: &Error) -> Blocker {
+    Blocker::new(Reason::SetupFailed, format!("It could not start. {error}"))
 }

@@ -8,6 +8,7 @@ use derive_new::new;
 use super::steps::admit::{self, Admission};
 use super::steps::plan::{Plan, Planner, Worker};
 use super::steps::run_session::SessionRunner;
+use super::steps::turns::Turns;
 use super::steps::view::Viewer;
 use crate::model::{Error, Event, Result, Session, StartOptions};
 use crate::project::Project;
@@ -18,6 +19,7 @@ use crate::workspace::provider::Provider;
 const WAIT_FOR_BASE_NOTICES: Duration = Duration::from_millis(100);
 
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Starter<'a> {
     project: &'a Project,
     waiter: &'a Waiter,
@@ -25,6 +27,7 @@ pub(crate) struct Starter<'a> {
     admission: &'a Admission<'a>,
     provider: &'a Provider<'a>,
     session_runner: &'a SessionRunner<'a>,
+    turns: &'a Turns<'a>,
     viewer: &'a Viewer<'a>,
 }
 
@@ -72,7 +75,12 @@ impl Starter<'_> {
 
             let strategy = session.record.config.session.merge_strategy;
             match self.session_runner.run_session(&mut session, plan.launch.as_ref(), strategy) {
-                Ok(()) => Ok(self.viewer.view(&session.record)),
+                Ok(()) => {
+                    if plan.launch.is_some() {
+                        self.turns.finish(&mut session, strategy)?;
+                    }
+                    Ok(self.viewer.view(&session.record))
+                }
                 Err(error) if agent_runs::never_ran(&session.record) => {
                     Err(self.provider.abandon(session, error))
                 }
@@ -83,6 +91,7 @@ impl Starter<'_> {
 
     fn provide_environment(&self, session: &mut LockedSession, plan: &Plan) -> Result<()> {
         if plan.launch.is_some() {
+            session.open_reception()?;
             self.session_runner.wait_for_slot(session)?;
         }
         self.provider.create(session)?;

@@ -41,10 +41,11 @@ impl Stopper<'_> {
                 ..self.viewer.view(&record)
             });
         };
-        session.clear_stop_request()?;
+        session.take_over()?;
         if recovery::awaits_supervisor(&session.record) {
             self.finisher.skip(&mut session, STOPPED_EARLY)?;
-        } else if session.record.status.environment_is_ready() {
+        }
+        if session.record.status.environment_is_ready() {
             self.stop_unsupervised(&mut session)?;
         }
         Ok(self.viewer.view(&session.record))

@@ -33,7 +33,7 @@ impl Undoer<'_> {
         let Some(landing) = session.record.landings.last().cloned() else {
             return Err(self.why_nothing_to_undo(&session.record)?);
         };
-        session.clear_stop_request()?;
+        session.take_over()?;
         let undone = undo::take_back(self.project.git()?, self.queues, self.targets, &mut session, &landing);
         session.save()?;
         match undone {

@@ -74,6 +74,11 @@ impl Home {
         self.project().join("locks")
     }
 
+    /// Holds a link from each short name to its session's id.
+    pub(crate) fn names(&self) -> PathBuf {
+        self.project().join("names")
+    }
+
     /// Says up to when the repository's objects are known to be on the disk.
     pub(crate) fn sync_note(&self) -> PathBuf {
         self.project().join("objects-synced")

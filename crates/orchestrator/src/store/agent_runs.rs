@@ -1,5 +1,6 @@
 //! The runs of a session's agents. Each has a file of its own, since several processes start them at once.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -8,9 +9,9 @@ use strawpot_fs::{children, copy_tree, create_private_dir, write_synced};
 
 use super::format::Record;
 use crate::environment::ProcessId;
-use crate::model::{Exit, Result, State, to_json};
+use crate::model::{Activity, Exit, Report, Result, State, Usage, to_json};
 
-/// The file of one run.
+/// The file of one run. Only the process that started the agent writes it, or recovery after that has died.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AgentEntry {
     #[serde(skip)]
@@ -20,32 +21,86 @@ pub(crate) struct AgentEntry {
     pub(crate) process: ProcessId,
     pub(crate) started_at: Timestamp,
     pub(crate) exit: Option<Exit>,
+    /// Whether it was added with `exec`, and so is no part of the session's conversation.
+    #[serde(default)]
+    pub(crate) is_guest: bool,
+    #[serde(default)]
+    pub(crate) is_interactive: bool,
+    /// Whether it has begun a turn, so that being idle means that it has ended one.
+    #[serde(default)]
+    pub(crate) has_worked: bool,
+    /// The conversation that it was started to continue.
+    #[serde(default)]
+    pub(crate) continued: Option<String>,
+    #[serde(default)]
+    pub(crate) report: Report,
 }
 
 impl AgentEntry {
-    pub(crate) fn begin(
-        record: &Record,
-        name: String,
-        role: Option<String>,
-        process: ProcessId,
-    ) -> Result<Self> {
-        let folder = folder_of(record);
-        create_private_dir(&folder)?;
+    /// The entry of a run that is about to begin. It is not saved, and has no process yet.
+    pub(crate) fn new(record: &Record, name: String, role: Option<String>) -> Self {
         let started_at = Timestamp::now();
-        let file = folder.join(format!("{}-{}.json", started_at.as_nanosecond(), std::process::id()));
-        let entry = Self { file, name, role, process, started_at, exit: None };
-        write_synced(&entry.file, &to_json(&entry)?)?;
-        Ok(entry)
+        Self {
+            file: folder_of(record).join(format!(
+                "{}-{}.json",
+                started_at.as_nanosecond(),
+                std::process::id()
+            )),
+            name,
+            role,
+            process: ProcessId(String::new()),
+            started_at,
+            exit: None,
+            is_guest: false,
+            is_interactive: false,
+            has_worked: false,
+            continued: None,
+            report: Report::default(),
+        }
     }
 
-    pub(crate) fn end(mut self, exit: Exit) -> Result<()> {
-        // An agent from `exec` can outlast its session's record, which may have been archived by now.
-        if !self.file.exists() {
-            return Ok(());
-        }
-        self.exit = Some(exit);
-        Ok(write_synced(&self.file, &to_json(&self)?)?)
+    pub(crate) fn begin(&mut self, record: &Record, process: ProcessId) -> Result<()> {
+        self.process = process;
+        create_private_dir(&folder_of(record))?;
+        Ok(write_synced(&self.file, &to_json(self)?)?)
     }
+
+    pub(crate) fn save(&self) -> Result<()> {
+        // An agent from `exec` can outlast its session's record, which may have been archived by now.
+        if self.file.exists() {
+            write_synced(&self.file, &to_json(self)?)?;
+        }
+        Ok(())
+    }
+
+    /// The file that the agent appends its reports to, while it runs.
+    pub(crate) fn report_file(&self, record: &Record) -> PathBuf {
+        record.folder.join(self.file.file_name().unwrap_or_default()).with_extension("report")
+    }
+
+    pub(crate) fn conversation(&self) -> Option<&str> {
+        self.report.conversation.as_deref().or(self.continued.as_deref())
+    }
+
+    /// Whether the agent, if it runs, gets no further without its user.
+    pub(crate) fn awaits_user(&self) -> bool {
+        match self.report.activity {
+            Some(Activity::Waiting) => true,
+            Some(Activity::Idle) => self.is_interactive && self.has_worked,
+            _ => false,
+        }
+    }
+}
+
+/// Each agent's name with the conversation of its last run, the latest first. Guests do not count.
+pub(crate) fn conversations(entries: &[AgentEntry]) -> impl Iterator<Item = (&str, &str)> {
+    let mut seen = BTreeSet::new();
+    let last_runs = entries.iter().rev().filter(move |entry| !entry.is_guest && seen.insert(&entry.name));
+    last_runs.filter_map(|entry| Some((entry.name.as_str(), entry.conversation()?)))
+}
+
+pub(crate) fn total_usage<'a>(entries: impl IntoIterator<Item = &'a AgentEntry>) -> Usage {
+    entries.into_iter().fold(Usage::default(), |sum, entry| sum.plus(entry.report.usage))
 }
 
 fn folder_of(record: &Record) -> PathBuf {
@@ -56,7 +111,10 @@ fn folder_of(record: &Record) -> PathBuf {
 pub(crate) fn list(record: &Record) -> impl Iterator<Item = AgentEntry> + use<> {
     let mut files = children(&folder_of(record)).unwrap_or_default();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
-    files.into_iter().filter_map(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok())
+    files.into_iter().filter_map(|file| {
+        let entry = serde_json::from_slice(&std::fs::read(&file).ok()?).ok()?;
+        Some(AgentEntry { file, ..entry })
+    })
 }
 
 /// Whether no agent was ever started in a running session, so that its environment holds no one's work.

@@ -14,7 +14,7 @@ use strawpot_git::{Entry, Oid};
 use crate::config::Config;
 use crate::environment::Environment;
 use crate::model::{
-    Activity, Awaiting, Blocker, EnvironmentState, Exit, Gap, MergeStrategy, Outcome, Phase, Reason, State,
+    Awaiting, Blocker, EnvironmentState, Exit, Gap, MergeStrategy, Outcome, Phase, Reason, RunStep, State,
     Status, Warning,
 };
 
@@ -35,6 +35,9 @@ pub(crate) struct Record {
     pub(crate) folder: PathBuf,
     /// Whether the user chose the id.
     pub(crate) named: bool,
+    /// A short name from the task, for a session whose id was generated.
+    #[serde(default)]
+    pub(crate) name: Option<String>,
     pub(crate) created_at: Timestamp,
     pub(crate) updated_at: Timestamp,
     #[serde(flatten)]
@@ -203,6 +206,37 @@ pub(crate) struct Runs {
     pub(crate) exit: Option<Exit>,
     #[serde(rename = "ran_for")]
     pub(crate) total_time: Duration,
+    /// The latest tasks and messages after the first, abridged, for an agent that has lost its conversation.
+    #[serde(default)]
+    pub(crate) later_tasks: Vec<String>,
+    /// What the session was asked after it had landed. That describes its work from then on.
+    #[serde(default)]
+    pub(crate) follow_up: Option<String>,
+    /// Set while a resume waits for its supervisor.
+    #[serde(default)]
+    pub(crate) resumption: Option<Resumption>,
+}
+
+/// A resume that has been checked, and whose environment is ready.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Resumption {
+    /// What the session goes back to if its agent never runs.
+    pub(crate) before: Status,
+    pub(crate) opening: Opening,
+    /// Whether the agent starts a new conversation.
+    pub(crate) is_fresh: bool,
+}
+
+/// What a resumed agent is told first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Opening {
+    /// The task of [`Runs::last`], if there is one.
+    Task,
+    /// The oldest message in the mailbox.
+    Message,
+    /// What blocked the session when it was `held`, and the user's advice on that.
+    Repair { held: Status, advice: Option<String> },
 }
 
 /// How an agent was started, so that `resume` can start it again.
@@ -214,6 +248,8 @@ pub(crate) struct Launched {
     pub(crate) role: Option<String>,
     pub(crate) task: Option<String>,
     pub(crate) timeout: Option<Duration>,
+    #[serde(default)]
+    pub(crate) interactive: bool,
 }
 
 /// What the last capture found.
@@ -340,7 +376,7 @@ impl Serialize for Status {
             conflicts: self.blocker().map(|blocker| blocker.conflicts.clone()).unwrap_or_default(),
             conflicts_with_checkout: self.blocker().is_some_and(|blocker| blocker.is_with_checkout),
             supervised: !self.needs_supervisor(),
-            setting_up: *self.phase() == Phase::Running(Activity::Setup),
+            setting_up: *self.phase() == Phase::Running(RunStep::Setup),
             stage: self.environment(),
         };
         flat.serialize(serializer)
@@ -353,8 +389,8 @@ impl<'de> Deserialize<'de> for Status {
         let phase = match flat.state {
             State::Queued if !flat.supervised => Phase::Queued(Awaiting::Supervisor),
             State::Queued => Phase::Queued(flat.detail.map_or(Awaiting::Environment, Awaiting::Others)),
-            State::Running if flat.setting_up => Phase::Running(Activity::Setup),
-            State::Running => Phase::Running(Activity::Work),
+            State::Running if flat.setting_up => Phase::Running(RunStep::Setup),
+            State::Running => Phase::Running(RunStep::Work),
             State::Open => Phase::Open,
             State::Kept => Phase::Parked(Blocker {
                 reason: flat.reason.unwrap_or(Reason::Requested),

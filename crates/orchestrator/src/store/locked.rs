@@ -9,9 +9,13 @@ use strawpot_fs::{FileLock, create_private_dir, remove_within};
 
 use super::bell::Bell;
 use super::format::{RECORD_FILE, Record};
+use super::mailbox::{Mailbox, Reception};
+use super::record::remove_if_there;
 use super::records::write_record;
+use super::short_names;
 use super::tickets::Ticket;
 use crate::model::{Blocker, Error, EventKind, Reporter, Result, Status, Transition};
+use crate::project::Home;
 
 /// The right to change a session: its record, under its lock.
 pub(crate) struct LockedSession {
@@ -20,6 +24,11 @@ pub(crate) struct LockedSession {
     pub(crate) reporter: Reporter,
     /// The session's place among the `max_parallel` that may run.
     pub(crate) slot: Option<Ticket>,
+    /// Whether its user has been told since its agent last ran.
+    pub(crate) has_notified: bool,
+    home: Home,
+    /// Held while this process runs the session's agent, or will run it again for a message.
+    reception: Option<Reception>,
     /// Held from when the session's processes are stopped, so that `exec` starts no new one.
     exec_lock: Option<FileLock>,
     /// The status in the file, unless the session is new.
@@ -50,13 +59,17 @@ impl LockedSession {
         record: Record,
         saved_status: Option<Status>,
         lock: FileLock,
-        bell: Bell,
+        home: &Home,
         reporter: &Reporter,
     ) -> Self {
+        let bell = Bell::changes(home, &record.key);
         Self {
             reporter: reporter.about(&record),
             record,
             slot: None,
+            has_notified: false,
+            home: home.clone(),
+            reception: None,
             exec_lock: None,
             saved_status,
             lock,
@@ -124,6 +137,7 @@ impl LockedSession {
         let folder = &self.record.folder;
         let sessions = folder.parent().unwrap_or(folder);
         self.lock.keep_file(true);
+        short_names::release(&self.home, &self.record);
         remove_within(sessions, &folder.join(RECORD_FILE))?;
         remove_within(sessions, folder)?;
         self.lock.keep_file(false);
@@ -145,13 +159,30 @@ impl LockedSession {
         self.bell.bell.ring();
     }
 
-    /// Drops a request to stop that was meant for an earlier holder of the lock.
-    pub(crate) fn clear_stop_request(&self) -> Result<()> {
-        let request = self.record.stop_request_file();
-        if request.exists() {
-            remove_within(&self.record.folder, &request)?;
+    /// For a user's command that acts on the session. It drops a request to stop that was meant for an
+    /// earlier holder of the lock, and the session counts as seen.
+    pub(crate) fn take_over(&self) -> Result<()> {
+        remove_if_there(&self.record, &self.record.stop_request_file())?;
+        self.record.mark_seen()
+    }
+
+    /// Promises senders that their messages will be delivered.
+    pub(crate) fn open_reception(&mut self) -> Result<()> {
+        if self.reception.is_none() {
+            self.reception = Some(Mailbox::of(&self.record).open_reception()?);
+            self.bell.bell.ring();
         }
         Ok(())
+    }
+
+    /// To keep the promise, look in the mailbox once more after this.
+    pub(crate) fn close_reception(&mut self) {
+        self.reception = None;
+    }
+
+    /// Whether a message waits that this process has promised to deliver.
+    pub(crate) fn owes_a_turn(&self) -> bool {
+        self.reception.is_some() && Mailbox::of(&self.record).oldest().is_some()
     }
 
     /// A folder for temporary files, which is deleted when the session is unlocked.

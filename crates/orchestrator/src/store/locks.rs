@@ -69,7 +69,7 @@ impl<'a> Locks<'a> {
         };
         lock.keep_file(!record.is_at_rest());
         let saved_status = Some(record.status.clone());
-        Ok(Some(LockedSession::new(record, saved_status, lock, Bell::changes(self.home, key), self.reporter)))
+        Ok(Some(LockedSession::new(record, saved_status, lock, self.home, self.reporter)))
     }
 
     /// `None` if the session is in use, or has no record.
@@ -115,8 +115,7 @@ impl<'a> Locks<'a> {
     /// Saves the first record of a session, under the lock from [`Self::claim_name`].
     pub(crate) fn create(&self, record: Record, mut lock: FileLock) -> Result<LockedSession> {
         lock.keep_file(true);
-        let bell = Bell::changes(self.home, &record.key);
-        let mut session = LockedSession::new(record, None, lock, bell, self.reporter);
+        let mut session = LockedSession::new(record, None, lock, self.home, self.reporter);
         let mut save = || {
             self.home.ensure(&session.record.folder)?;
             session.save()?;

@@ -1,4 +1,4 @@
-//! What is kept in strawpot's home: records, locks, logs, tickets and ports.
+//! What is kept in strawpot's home: records, locks, logs, messages, tickets and ports.
 
 pub(crate) mod agent_runs;
 mod bell;
@@ -7,9 +7,11 @@ pub(crate) mod format;
 mod locked;
 mod locks;
 pub(crate) mod log;
+mod mailbox;
 pub(crate) mod ports;
 mod record;
 mod records;
+pub(crate) mod short_names;
 mod tickets;
 mod waiter;
 
@@ -18,7 +20,8 @@ pub(crate) use event_log::{EventLog, EventReader};
 pub(crate) use format::Record;
 pub(crate) use locked::LockedSession;
 pub(crate) use locks::{LOCK_PATIENCE, Locks};
-pub(crate) use record::SESSION_REFS;
+pub(crate) use mailbox::{Mailbox, Message};
+pub(crate) use record::{SESSION_REFS, UNSEEN_FILE};
 pub(crate) use records::{Store, names_in, write_record};
 pub(crate) use tickets::Queues;
 pub(crate) use waiter::{Waited, Waiter, deadline_in};

@@ -4,6 +4,7 @@ use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use strawpot_fs::remove_within;
 use strawpot_git::{Oid, Repository};
 use tracing::span::EnteredSpan;
 
@@ -14,11 +15,15 @@ use super::format::{
 use crate::config::frozen::{self, Frozen};
 use crate::config::{Config, ConfigSources};
 use crate::environment::Environment;
-use crate::model::{AgentOptions, Error, RecoveryStep, Result, State, Status, Subject, Task, Warning};
+use crate::model::{
+    AgentOptions, Error, RecoveryStep, Result, State, Status, Subject, Task, Warning, abridged,
+};
 use crate::project::{Home, Project};
 
 /// Below it, each session has a folder of refs.
 pub(crate) const SESSION_REFS: &str = "refs/strawpot/sessions/";
+/// The name of [`Record::unseen_file`].
+pub(crate) const UNSEEN_FILE: &str = "unseen";
 
 impl Record {
     /// The record of a session in which nothing has happened yet. `environment` is named by its uid.
@@ -37,6 +42,7 @@ impl Record {
             folder: home.sessions().join(&id),
             id,
             named: false,
+            name: None,
             created_at: now,
             updated_at: now,
             status: Status::NEW,
@@ -175,6 +181,16 @@ impl Record {
         self.folder.join("stop-requested")
     }
 
+    /// Exists from when the session goes to the background until its user acts on it.
+    pub(crate) fn unseen_file(&self) -> PathBuf {
+        self.folder.join(UNSEEN_FILE)
+    }
+
+    /// Takes a finished session out of the inbox.
+    pub(crate) fn mark_seen(&self) -> Result<()> {
+        remove_if_there(self, &self.unseen_file())
+    }
+
     /// The lock that `exec` needs in order to start a process. Capture holds it to keep new ones out.
     pub(super) fn exec_lock_file(&self) -> PathBuf {
         self.folder.join("gate")
@@ -219,6 +235,13 @@ impl Record {
     }
 }
 
+pub(super) fn remove_if_there(record: &Record, file: &Path) -> Result<()> {
+    if file.exists() {
+        remove_within(&record.folder, file)?;
+    }
+    Ok(())
+}
+
 impl From<&Record> for Subject {
     fn from(record: &Record) -> Self {
         Self { id: record.id.clone(), uid: record.uid.clone() }
@@ -241,15 +264,29 @@ impl Landings {
     }
 }
 
+impl Runs {
+    /// Notes a task or a message that the agent is about to get.
+    pub(crate) fn note_task(&mut self, task: &str) {
+        const REMEMBERED: usize = 20;
+        const BYTES_OF_EACH: usize = 2000;
+        if self.first_task.get_or_insert_with(|| task.to_owned()) == task {
+            return;
+        }
+        self.later_tasks.push(abridged(task, BYTES_OF_EACH));
+        self.later_tasks.dedup();
+        self.later_tasks.drain(..self.later_tasks.len().saturating_sub(REMEMBERED));
+    }
+}
+
 impl Launched {
     /// `task` is the text of `options.task`.
     pub(crate) fn new(options: &AgentOptions, task: Option<String>) -> Self {
-        let AgentOptions { command, agent, role, timeout, .. } = options.clone();
-        Self { command, agent, role, task, timeout }
+        let AgentOptions { command, agent, role, timeout, interactive, .. } = options.clone();
+        Self { command, agent, role, task, timeout, interactive }
     }
 
     pub(crate) fn to_options(&self) -> AgentOptions {
-        let Self { command, agent, role, task, timeout } = self.clone();
-        AgentOptions { command, agent, role, task: task.map(Task::Text), timeout }
+        let Self { command, agent, role, task, timeout, interactive } = self.clone();
+        AgentOptions { command, agent, role, task: task.map(Task::Text), timeout, interactive }
     }
 }

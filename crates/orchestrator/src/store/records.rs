@@ -9,6 +9,7 @@ use strawpot_fs::{children, read_if_exists, write_synced};
 
 use super::bell::Bell;
 use super::format::{FORMAT, RECORD_FILE, Record};
+use super::short_names;
 use super::waiter::Waiter;
 use crate::model::{Error, Reporter, Result, name, nearest, parse_versioned, to_json};
 use crate::project::Home;
@@ -97,18 +98,21 @@ impl Store {
         Ok(self.all()?.into_iter().filter(|record| with_finished || !record.status.is_finished()).collect())
     }
 
-    /// The session that an id, a unique prefix, a uid or `latest` names.
+    /// The session that an id, a short name, a unique prefix of an id, a uid or `latest` names.
     pub(crate) fn find(&self, name: &str) -> Result<Record> {
-        if name::check_id(name).is_ok()
-            && let Some(record) = self.load_once_saved(name)?
-        {
-            return Ok(record);
+        if name::check_id(name).is_ok() {
+            for id in std::iter::once(name.to_owned()).chain(short_names::id_of(&self.home, name)) {
+                if let Some(record) = self.load_once_saved(&id)? {
+                    return Ok(record);
+                }
+            }
         }
+        let short_names = names_in(&self.home.names()).unwrap_or_default();
         let mut ids = self.keys()?;
         ids.retain(|key| !key.contains('@'));
         let unknown = || Error::UnknownSession {
             name: name.to_owned(),
-            nearest: nearest(name, ids.iter().map(String::as_str)),
+            nearest: nearest(name, ids.iter().chain(&short_names).map(String::as_str)),
         };
         if name == "latest" {
             return self.all()?.into_iter().rfind(|record| record.review_of.is_none()).ok_or_else(unknown);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
@@ -36,7 +37,7 @@ pub trait IsolationStrategy: Send + Sync {
 
     /// Whether files in this checkout, other than the config, would tell it what to run. The
     /// repository then needs trust in order to choose this strategy. This blocks.
-    fn obeys_files_of(&self, _checkout: &std::path::Path) -> bool {
+    fn obeys_files_of(&self, _checkout: &Path) -> bool {
         false
     }
 
@@ -91,6 +92,22 @@ pub trait IsolationStrategy: Send + Sync {
 
     /// Makes the files and commits readable on this host. `None` means that the environment is lost.
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>>;
+
+    /// For a strategy that gives an environment a HOME of its own, before [`Self::destroy`]: writes the
+    /// files and folders at `paths` in that HOME to the file `archive`, in any format.
+    async fn save_home(
+        &self,
+        _environment: &Environment,
+        _paths: &[PathBuf],
+        _archive: &Path,
+    ) -> StrategyResult<()> {
+        Ok(())
+    }
+
+    /// Puts what [`Self::save_home`] wrote into the HOME of an environment that has just been made.
+    async fn restore_home(&self, _environment: &Environment, _archive: &Path) -> StrategyResult<()> {
+        Ok(())
+    }
 
     /// Removes all that [`Self::create`] made, however far it got. Calling it again does no harm.
     async fn destroy(&self, project: &Project, environment: &Environment) -> StrategyResult<()>;

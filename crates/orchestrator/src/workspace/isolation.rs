@@ -90,6 +90,14 @@ impl Isolation<'_> {
         Ok(self.waiter.block_on(self.strategy(record)?.stop(environment))?)
     }
 
+    pub(super) fn save_home(&self, record: &Record, paths: &[PathBuf], archive: &Path) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.save_home(&record.environment, paths, archive))?)
+    }
+
+    pub(super) fn restore_home(&self, record: &Record, archive: &Path) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.restore_home(&record.environment, archive))?)
+    }
+
     pub(super) fn destroy(&self, record: &Record, environment: &Environment) -> Result<()> {
         Ok(self.waiter.block_on(self.strategy(record)?.destroy(&self.project_for(record), environment))?)
     }

@@ -3,6 +3,7 @@
 pub(crate) mod boot;
 pub(crate) mod capture;
 pub(crate) mod changes;
+mod conversations;
 mod dependency_links;
 pub(crate) mod files;
 mod gaps;

@@ -8,7 +8,7 @@ use strawpot_fs::{lstat, sync_trees};
 use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
 
 use super::isolation::Isolation;
-use super::{included, known_files, provision, saved_ignored, shared_git};
+use super::{conversations, included, known_files, provision, saved_ignored, shared_git};
 use crate::environment::{Created, Environment};
 use crate::history::refs;
 use crate::model::{EnvironmentState, Error, Notice, Reason, Result, Step, Transition};
@@ -39,6 +39,8 @@ impl Provider<'_> {
             self.fill(session, &environment, created)?;
         }
         self.isolation.sync_to_environment(&session.record, &environment)?;
+        let restored = conversations::restore(self.isolation, &session.record);
+        session.reporter.tolerate("restore the agent's conversation", restored);
         if session.record.is_isolated() {
             let repository = self.project.git()?;
             let record = &mut session.record;
@@ -158,6 +160,11 @@ impl Provider<'_> {
     /// Removes whatever is left of an environment that holds no work, and a finished session's branch.
     pub(crate) fn finish_removing(&self, session: &mut LockedSession) -> Result<()> {
         let record = &session.record;
+        if record.status.environment() == EnvironmentState::Removing {
+            session
+                .reporter
+                .tolerate("save the agent's conversation", conversations::save(self.isolation, record));
+        }
         if !record.status.environment_is_gone() {
             self.destroy(session, &record.environment)?;
             ports::release(self.home, record)?;

@@ -94,6 +94,19 @@ impl Packer {
         self.0.append_data(&mut header, relative(place), text.as_bytes()).doing("send", place)
     }
 
+    /// Adds a file of `size` bytes that only its `owner` can read.
+    pub(super) fn add_private(
+        &mut self,
+        place: &Path,
+        size: u64,
+        content: impl Read,
+        owner: Ids,
+    ) -> Result<()> {
+        let mut header = header(EntryType::Regular, 0o600, owner);
+        header.set_size(size);
+        self.0.append_data(&mut header, relative(place), content).doing("send", place)
+    }
+
     /// Adds `source` and all below it, for anyone to read and no one to change.
     pub(super) fn add_read_only(&mut self, source: &Path, place: &Path) -> Result<()> {
         walk(source, |file, metadata| {

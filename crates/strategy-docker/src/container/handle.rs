@@ -63,7 +63,7 @@ impl Container {
     }
 
     /// The folder that is mounted as the container's HOME, with the `bind` transfer.
-    pub(super) fn home(&self) -> PathBuf {
+    pub(crate) fn home(&self) -> PathBuf {
         self.folder.join("home")
     }
 

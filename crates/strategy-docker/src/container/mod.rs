@@ -4,6 +4,7 @@ pub(crate) mod archive;
 pub(crate) mod blueprint;
 pub(crate) mod exec;
 mod handle;
+pub(crate) mod home;
 pub(crate) mod make;
 mod provision;
 

@@ -2,6 +2,7 @@
 
 mod ending;
 mod listing;
+mod report;
 mod stdin;
 mod terminal;
 
@@ -23,6 +24,7 @@ use tokio::task::JoinHandle;
 
 use self::ending::Ending;
 pub(crate) use self::listing::list;
+use self::report::Report;
 use self::terminal::Terminal;
 use crate::container::exec::{Exec, Launched, launching};
 use crate::container::{Container, make};
@@ -39,7 +41,9 @@ pub(crate) async fn spawn(
 ) -> StrategyResult<Box<dyn Process>> {
     let is_terminal =
         matches!(process.io, Io::Terminal) && io::stdin().is_terminal() && io::stdout().is_terminal();
-    let env = variables(&Settings::read(&container.environment.settings)?, &process, is_terminal)?;
+    let report = process.report.clone().map(Report::new);
+    let env =
+        variables(&Settings::read(&container.environment.settings)?, &process, report.as_ref(), is_terminal)?;
     let (has_stdin, outputs) = descriptors(process.io).map_err(StrategyError::other)?;
     let mut folder = PathBuf::from(WORKSPACE);
     folder.extend(&process.subfolder);
@@ -86,7 +90,7 @@ pub(crate) async fn spawn(
     };
     let id = exec.id.clone();
     let attending = tokio::spawn(attend(container.clone(), exec, has_stdin, outputs, terminal));
-    Ok(Box::new(ContainerProcess { container, id, pid, attending, ending: None }))
+    Ok(Box::new(ContainerProcess { container, id, pid, attending, report, ending: None }))
 }
 
 /// The container was stopped after an earlier run, or removed by someone.
@@ -114,7 +118,12 @@ async fn explain(container: &Container, error: StrategyError) -> StrategyError {
 }
 
 /// They go with each process, so that they are in neither the container's settings nor our records.
-fn variables(settings: &Settings, process: &ProcessSpec, is_terminal: bool) -> StrategyResult<Vec<String>> {
+fn variables(
+    settings: &Settings,
+    process: &ProcessSpec,
+    report: Option<&Report>,
+    is_terminal: bool,
+) -> StrategyResult<Vec<String>> {
     let mut variables = BTreeMap::<OsString, OsString>::new();
     // Few images know the name of the user's own terminal.
     variables.extend(is_terminal.then(|| ("TERM".into(), "xterm-256color".into())));
@@ -126,6 +135,7 @@ fn variables(settings: &Settings, process: &ProcessSpec, is_terminal: bool) -> S
     }
     variables.extend(process.variables.iter().cloned());
     variables.insert("STRAWPOT_WORKDIR".into(), WORKSPACE.into());
+    variables.extend(report.map(|report| ("STRAWPOT_REPORT".into(), report.path().into())));
     let entry = |(name, value): (OsString, OsString)| match value.to_str() {
         // That folder is not in the container, so its exact bytes are of no use there.
         None if name != "STRAWPOT_PROJECT_DIR" => Err(unavailable(
@@ -193,6 +203,7 @@ struct ContainerProcess {
     id: String,
     pid: u32,
     attending: JoinHandle<Ending>,
+    report: Option<Report>,
     ending: Option<Ending>,
 }
 
@@ -223,6 +234,12 @@ impl Process for ContainerProcess {
         // At its limit of processes the container has no room for `kill`.
         if force && !sent.is_ok_and(|(_, succeeded)| succeeded) && self.container.stop().await.is_err() {
             self.attending.abort();
+        }
+    }
+
+    async fn fetch_report(&mut self) {
+        if let Some(report) = &mut self.report {
+            report.fetch(&self.container, self.ending.is_some()).await;
         }
     }
 

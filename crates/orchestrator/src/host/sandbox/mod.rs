@@ -44,6 +44,7 @@ pub(super) fn for_process(
     project: &Project,
     environment: &Environment,
     git: GitDirectory,
+    report: Option<&Path>,
 ) -> StrategyResult<Sandbox> {
     let mut policy = Policy::default();
     policy.read_only(&environment.home);
@@ -51,6 +52,7 @@ pub(super) fn for_process(
     environment.provisions.linked.iter().for_each(|folder| policy.read_only(folder));
     users_git_config().for_each(|path| policy.read_only(&path));
     policy.writable(&environment.path);
+    report.into_iter().for_each(|file| policy.writable(file));
     if let Some(repository) = project.repository() {
         protect_repository(&mut policy, repository, environment, git)?;
         for folder in environment.outside_the_cone(repository)? {

@@ -7,9 +7,9 @@ use strawpot_fs::{FileLock, write_synced};
 use super::maintenance::Maintenance;
 use super::plan::Plan;
 use crate::history::{base, refs, uncommitted};
-use crate::model::{Notice, Result};
+use crate::model::{Notice, Result, name};
 use crate::project::{Home, Project};
-use crate::store::{LockedSession, Locks, Record, ports};
+use crate::store::{LockedSession, Locks, Record, ports, short_names};
 use crate::workspace::boot;
 use crate::workspace::provider::Provider;
 
@@ -41,6 +41,7 @@ impl Admission<'_> {
         let parent_lock =
             plan.parent.as_ref().map(|parent| self.register_child(parent, &record.id)).transpose()?;
         record.port = ports::pick(self.home);
+        record.name = short_name_for(&record).and_then(|name| short_names::claim(self.home, &record, &name));
         let mut session = self.locks.create(record, lock)?;
         drop(parent_lock);
 
@@ -69,6 +70,13 @@ impl Admission<'_> {
         }
         refs::create(self.project.git()?, &session.record)
     }
+}
+
+/// A session whose id says nothing gets a name from its task. A team's have their tasks' names for ids.
+fn short_name_for(record: &Record) -> Option<String> {
+    let has_telling_id =
+        record.named || record.review_of.is_some() || (record.group.is_some() && !record.is_attempt());
+    name::from_task(record.runs.first_task.as_deref().filter(|_| !has_telling_id)?)
 }
 
 /// What the user has that an admitted session does not see, and what its landing would bring along.

@@ -3,6 +3,7 @@
 use derive_new::new;
 
 use super::finish::Finisher;
+use super::notify::Notifier;
 use super::readiness::{self, Readiness};
 use super::view::Viewer;
 use crate::history::refs::{self, WorkRefs};
@@ -29,6 +30,7 @@ pub(crate) struct Delivery<'a> {
     lander: &'a Lander<'a>,
     publisher: &'a Publisher<'a>,
     finisher: &'a Finisher<'a>,
+    notifier: &'a Notifier<'a>,
     viewer: &'a Viewer<'a>,
 }
 
@@ -115,6 +117,7 @@ impl Delivery<'_> {
         self.park(session, Blocker::requested())?;
         // Others may run while the user makes up their mind.
         session.slot = None;
+        self.notifier.notify_at_rest(session);
         let repository = self.project.git()?;
         let Trees { before, after } = Trees::captured(repository, &session.record)?;
         let review = Review {

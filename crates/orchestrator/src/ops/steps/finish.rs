@@ -78,8 +78,11 @@ impl Finisher<'_> {
         self.remove_environment(session)
     }
 
-    /// Ends a queued session that never got an environment.
+    /// Ends a queued session that never got an environment. One that was being resumed is as it was before.
     pub(crate) fn skip(&self, session: &mut LockedSession, why: &str) -> Result<()> {
+        if let Some(resumption) = session.record.runs.resumption.take() {
+            return session.change_and_save(Transition::ReturnTo(resumption.before));
+        }
         session.change(Transition::Finish(Outcome::Skipped { why: Some(why.to_owned()) }))?;
         session.change_and_save(Transition::BeginRemoving)?;
         self.provider.finish_removing(session)

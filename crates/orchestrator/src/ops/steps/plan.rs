@@ -43,7 +43,7 @@ pub(crate) enum Worker {
 impl Worker {
     /// With no task, whoever runs the session will have to give its agent a terminal.
     pub(crate) fn for_queued(options: &StartOptions) -> Self {
-        Self::Agent { is_attended: options.agent.task.is_none() }
+        Self::Agent { is_attended: options.agent.task.is_none() || options.agent.interactive }
     }
 }
 

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use strawpot_git::{branch_ref, checkout_update, ref_storage};
 
 use super::finish::Finisher;
+use super::notify::Notifier;
+use crate::agent::follower;
 use crate::landing::{target, warnings};
-use crate::model::{Activity, Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, Transition};
+use crate::model::{Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, RunStep, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
@@ -47,6 +49,7 @@ pub(crate) struct Recovery<'a> {
     provider: &'a Provider<'a>,
     capturer: &'a Capturer<'a>,
     finisher: &'a Finisher<'a>,
+    notifier: &'a Notifier<'a>,
 }
 
 impl Recovery<'_> {
@@ -57,6 +60,13 @@ impl Recovery<'_> {
         }
         let _span = session.record.enter_span();
         self.clear_leftovers(&mut session)?;
+        let was_underway = session.record.state().is_underway();
+        if was_underway {
+            session.record.runs.resumption = None;
+            session
+                .reporter
+                .tolerate("read the agent's reports", follower::gather_orphaned_reports(&session.record));
+        }
         let record = &session.record;
         match RecoveryStep::choose(&record.status, record.is_isolated(), record.keep_environment) {
             RecoveryStep::RollBack => return self.provider.roll_back(session).map(|()| None),
@@ -66,6 +76,9 @@ impl Recovery<'_> {
             RecoveryStep::CaptureAndPark => self.capture_and_park(&mut session)?,
             RecoveryStep::RemoveUnlessEdited => self.finisher.remove_unless_edited(&mut session)?,
             RecoveryStep::Nothing => {}
+        }
+        if was_underway {
+            self.notifier.notify(&session.record);
         }
         Ok(Some(session))
     }
@@ -101,7 +114,7 @@ impl Recovery<'_> {
     }
 
     fn capture_and_park(&self, session: &mut LockedSession) -> Result<()> {
-        if *session.record.status.phase() == Phase::Running(Activity::Setup) {
+        if *session.record.status.phase() == Phase::Running(RunStep::Setup) {
             session.change(Transition::EndSetup)?;
             let noted = reboot::mend(self.project, self.isolation, session)
                 .and_then(|()| setup_output::note(self.project.git()?, self.isolation, session));

@@ -8,7 +8,7 @@ use super::watch::Watcher;
 use crate::history::refs;
 use crate::landing::catch_up::CatchUp;
 use crate::landing::unresolved;
-use crate::model::{Error, Gap, Result};
+use crate::model::{Error, Gap, Result, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, Waiter};
 use crate::workspace::capture::Capturer;
@@ -30,6 +30,9 @@ pub(crate) struct Reopener<'a> {
 impl Reopener<'_> {
     pub(crate) fn reopen(&self, session: &mut LockedSession) -> Result<()> {
         let record = &mut session.record;
+        if !record.is_isolated() {
+            return self.reopen_in_place(session);
+        }
         let has_never_begun = record.status.environment_is_gone() && record.own_work().is_none();
         if has_never_begun {
             predecessors::follow(self.project, self.watcher, self.waiter, record)?;
@@ -44,6 +47,15 @@ impl Reopener<'_> {
         }
     }
 
+    fn reopen_in_place(&self, session: &mut LockedSession) -> Result<()> {
+        if session.record.status.environment_is_gone() {
+            session.change(Transition::Restart)?;
+            session.change_and_save(Transition::BeginCreating)?;
+            self.provider.create(session)?;
+        }
+        Ok(())
+    }
+
     fn rebuild(&self, session: &mut LockedSession) -> Result<()> {
         let repository = self.project.git()?;
         self.capturer.stop_and_capture(session)?;
@@ -55,6 +67,7 @@ impl Reopener<'_> {
             }
             self.finisher.remove_environment_despite_gaps(session)?;
         }
+        self.catch_up.move_past_landing(session)?;
         unresolved::remember_markers(repository, &mut session.record)?;
         refs::restore_branch(repository, &mut session.record)?;
         let branch = session.record.branch()?;

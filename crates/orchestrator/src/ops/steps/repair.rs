@@ -8,7 +8,7 @@ use super::delivery::Delivery;
 use super::run_agent::{AgentSteps, Flow};
 use super::view::Viewer;
 use crate::agent::launch::Launch;
-use crate::config::ConfigSources;
+use crate::agent::launcher::{Launcher, Memory};
 use crate::landing::catch_up::CatchUp;
 use crate::landing::unresolved;
 use crate::model::{
@@ -46,7 +46,7 @@ pub(crate) fn repairable_blocker(record: &Record) -> Result<&Blocker> {
 #[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Repairer<'a> {
     project: &'a Project,
-    config_sources: ConfigSources<'a>,
+    launcher: &'a Launcher<'a>,
     waiter: &'a Waiter,
     capturer: &'a Capturer<'a>,
     changes: &'a LiveChanges<'a>,
@@ -69,11 +69,12 @@ impl Repairer<'_> {
         session: &mut LockedSession,
         blocker: &Blocker,
         advice: Option<&str>,
+        memory: Memory,
         number: u32,
         limit: u32,
     ) -> Result<Flow> {
         let strategy = session.record.repair.strategy.unwrap_or(MergeStrategy::Ask);
-        let prepared = self.prepare(session, blocker, strategy, advice);
+        let prepared = self.prepare(session, blocker, strategy, advice, memory);
         let Some(launch) = session.reporter.tolerate("hand the work back to the agent", prepared) else {
             session.save()?;
             return Ok(Flow::Ended);
@@ -108,6 +109,7 @@ impl Repairer<'_> {
         blocker: &Blocker,
         strategy: MergeStrategy,
         advice: Option<&str>,
+        memory: Memory,
     ) -> Result<Launch> {
         self.capturer.stop_and_capture(session)?;
         if let Some(gap) = session.record.captured.gaps.iter().find(|gap| gap.taints_work()) {
@@ -133,13 +135,16 @@ impl Repairer<'_> {
             advice,
             first_task: record.runs.first_task.as_deref(),
         };
-        let options =
-            AgentOptions { task: Some(Task::Text(task.to_text())), ..record.runs.last.to_options() };
+        let options = AgentOptions {
+            task: Some(Task::Text(task.to_text())),
+            interactive: false,
+            ..record.runs.last.to_options()
+        };
         let is_attended = session.reporter.frontend().is_attended();
-        let (mut launch, _) = Launch::in_session(self.config_sources, record, &options, is_attended)?;
+        let (mut launch, _) = self.launcher.launch(record, &options, is_attended, memory)?;
         let to_fix =
             if blocker.reason == Reason::VerifyFailed { Reason::VerifyFailed } else { Reason::Conflict };
-        launch.variables.push(("STRAWPOT_FIX".into(), to_fix.to_string().into()));
+        launch.set_variable("STRAWPOT_FIX", &to_fix.to_string());
         Ok(launch)
     }
 }

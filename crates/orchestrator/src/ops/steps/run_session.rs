@@ -7,7 +7,8 @@ use super::repair::Repairer;
 use super::run_agent::{AgentSteps, Flow};
 use super::view::Viewer;
 use crate::agent::launch::Launch;
-use crate::model::{Blocker, Error, Event, MergeStrategy, Result, Transition, counted};
+use crate::agent::launcher::Memory;
+use crate::model::{Blocker, Error, Event, MergeStrategy, Result, Status, Transition, counted};
 use crate::store::{LockedSession, Queues};
 
 /// Takes a session through `setup`, its agent, its merge strategy and any repairs.
@@ -51,6 +52,27 @@ impl SessionRunner<'_> {
         session.reporter.event(&Event::Started(&self.viewer.view(&session.record)));
     }
 
+    /// Sets a session running that has been reopened, and calls `run` once it has its slot.
+    /// If its agent never runs, the session goes back to the status from `before`.
+    pub(crate) fn run_again(
+        &self,
+        session: &mut LockedSession,
+        before: Status,
+        run: impl FnOnce(&mut LockedSession) -> Result<()>,
+    ) -> Result<()> {
+        session.record.runs.exit = None;
+        session.change_and_save(Transition::Run)?;
+        let ran = self.wait_for_slot(session).and_then(|()| {
+            session.allow_exec();
+            self.announce_start(session);
+            run(session)
+        });
+        if matches!(ran, Err(Error::Strategy(_) | Error::Interrupted)) && session.record.runs.exit.is_none() {
+            session.change_and_save(Transition::ReturnTo(before))?;
+        }
+        ran
+    }
+
     /// For a session whose environment is ready. Without an agent to `launch`, it is left open.
     pub(crate) fn run_session(
         &self,
@@ -65,7 +87,7 @@ impl SessionRunner<'_> {
             return session.change_and_save(Transition::LeaveOpen);
         }
         self.delivery.after_run(session, strategy)?;
-        self.repair_while_needed(session, session.record.config.session.fix_attempts, None)
+        self.repair_while_needed(session, session.record.config.session.fix_attempts, None, Memory::Continue)
     }
 
     /// For a session whose environment is ready: hands `blocker` to the agent, with the user's `advice`.
@@ -74,13 +96,14 @@ impl SessionRunner<'_> {
         session: &mut LockedSession,
         blocker: Blocker,
         advice: Option<&str>,
+        memory: Memory,
     ) -> Result<()> {
         if self.agent_steps.set_up(session, None)? == Flow::Ended {
             return Ok(());
         }
         // `resume` has set it running, and a repair starts from a parked session.
         session.change(Transition::Park(blocker))?;
-        self.repair_while_needed(session, session.record.config.session.fix_attempts.max(1), advice)
+        self.repair_while_needed(session, session.record.config.session.fix_attempts.max(1), advice, memory)
     }
 
     /// Gives the agent up to `limit` more runs, for as long as the work is parked for something it can mend.
@@ -89,6 +112,7 @@ impl SessionRunner<'_> {
         session: &mut LockedSession,
         limit: u32,
         advice: Option<&str>,
+        mut memory: Memory,
     ) -> Result<()> {
         for number in 1..=limit {
             let Some(blocker) = self.repairer.next_to_repair(&session.record) else { break };
@@ -97,9 +121,10 @@ impl SessionRunner<'_> {
                 Err(Error::Interrupted) => return session.park(blocker),
                 waited => waited?,
             }
-            if self.repairer.repair(session, &blocker, advice, number, limit)? == Flow::Ended {
+            if self.repairer.repair(session, &blocker, advice, memory, number, limit)? == Flow::Ended {
                 break;
             }
+            memory = Memory::Continue;
         }
         Ok(())
     }

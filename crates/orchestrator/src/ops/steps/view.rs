@@ -6,10 +6,10 @@ use derive_new::new;
 use strawpot_fs::in_parallel;
 
 use crate::landing::forecast::{Forecaster, Measure};
-use crate::model::{AgentRun, Exit, Forecast, Protection, Session};
+use crate::model::{AgentRun, Attention, Exit, Forecast, Protection, Reason, Session, State};
 use crate::project::Project;
-use crate::store::Record;
 use crate::store::agent_runs::{self, AgentEntry};
+use crate::store::{Mailbox, Record};
 use crate::workspace::isolation::Isolation;
 
 /// Describes sessions. It changes nothing.
@@ -23,13 +23,37 @@ impl Viewer<'_> {
     pub(crate) fn view(&self, record: &Record) -> Session {
         let Record { status, start, captured, landings, runs, environment, .. } = record;
         let blocker = status.blocker();
+        let entries: Vec<_> = agent_runs::list(record).collect();
+        let agents: Vec<_> = entries.iter().map(|entry| self.view_run(record, entry)).collect();
+        let running = entries.iter().zip(&agents).filter(|(_, run)| run.running).map(|(entry, _)| entry);
+        // Of several agents, one that needs the user speaks for the session.
+        let speaker = running.max_by_key(|entry| (entry.awaits_user(), entry.report.activity.is_some()));
+        let last_own = entries.iter().rfind(|entry| !entry.is_guest);
+        let may_speak = |entry: &&AgentEntry| !entry.is_guest || last_own.is_none();
+        let mut latest_first = speaker.into_iter().chain(entries.iter().rev().filter(may_speak));
         Session {
             id: record.id.clone(),
+            // A later session may have been given the name for its id, and is then the one that it finds.
+            name: record.name.clone().filter(|name| !record.folder.with_file_name(name).exists()),
             uid: record.uid.clone(),
             archived: record.key != record.id,
             state: status.state(),
             reason: status.reason(),
             detail: status.detail().map(str::to_owned),
+            attention: attention(record, speaker),
+            unseen: record.unseen_file().exists(),
+            agent: last_own.map(|entry| entry.name.clone()),
+            activity: speaker.and_then(|entry| entry.report.activity),
+            last_message: latest_first.find_map(|entry| entry.report.last_message.clone()),
+            conversation: agent_runs::conversations(&entries).next().map(|(_, id)| id.to_owned()),
+            usage: agent_runs::total_usage(&entries).known(),
+            refused_permissions: last_own.map(|entry| entry.report.refused.clone()).unwrap_or_default(),
+            pending_messages: Mailbox::of(record).count(),
+            interactive: match status.state() {
+                State::Queued => runs.last.interactive,
+                _ => last_own.is_some_and(|entry| entry.is_interactive),
+            },
+            project: record.origin.project_root.clone(),
             isolation: record.config.isolation.clone(),
             path: environment.path.clone(),
             has_environment: !status.environment_is_gone(),
@@ -70,7 +94,7 @@ impl Viewer<'_> {
             seconds: (runs.total_time.as_secs_f64() * 1000.0).round() / 1000.0,
             forecast: Forecast::default(),
             port: record.port,
-            agents: agent_runs::list(record).map(|entry| self.view_run(record, entry)).collect(),
+            agents,
             record: record.folder.clone(),
             landed_at: landings.last().map(|landing| landing.at),
             created_at: record.created_at,
@@ -107,14 +131,25 @@ impl Viewer<'_> {
         (tree_of_work == verified_tree).then_some(has_passed)
     }
 
-    fn view_run(&self, record: &Record, entry: AgentEntry) -> AgentRun {
+    fn view_run(&self, record: &Record, entry: &AgentEntry) -> AgentRun {
         AgentRun {
-            running: self.isolation.is_running(record, &entry),
+            running: self.isolation.is_running(record, entry),
             exit_code: entry.exit.and_then(Exit::code),
             signal: entry.exit.and_then(Exit::signal),
-            name: entry.name,
-            role: entry.role,
+            name: entry.name.clone(),
+            role: entry.role.clone(),
             started_at: entry.started_at,
         }
+    }
+}
+
+/// `speaker` is the running agent that speaks for the session.
+fn attention(record: &Record, speaker: Option<&AgentEntry>) -> Option<Attention> {
+    match (record.state(), record.status.reason()) {
+        _ if speaker.is_some_and(AgentEntry::awaits_user) => Some(Attention::Waiting),
+        (State::Kept, Some(Reason::Requested | Reason::Undone)) => Some(Attention::Ready),
+        (State::Kept, _) => Some(Attention::Held),
+        (state, _) if state.is_finished() && record.unseen_file().exists() => Some(Attention::Finished),
+        _ => None,
     }
 }

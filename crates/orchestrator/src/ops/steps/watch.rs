@@ -5,6 +5,7 @@ use derive_new::new;
 use super::recovery::Recovery;
 use crate::model::{Awaiting, Error, Phase, Result};
 use crate::project::Home;
+use crate::store::agent_runs::{self, AgentEntry};
 use crate::store::{Bell, Locks, Record, Store, Waiter};
 use crate::workspace::isolation::Isolation;
 
@@ -40,6 +41,18 @@ impl Watcher<'_> {
     ) -> Result<Record> {
         let bell = Bell::changes(self.home, &self.store.reload(id, uid)?.key);
         let waited = waiter.until(&bell, None, || keep_waiting().and_then(|()| self.if_ended(id, uid)))?;
+        waited.done().ok_or(Error::Interrupted)
+    }
+
+    /// As [`Self::wait_for_end`], but it also returns while an agent cannot go on without its user.
+    pub(crate) fn wait_until_needed(&self, waiter: &Waiter, session: &Record) -> Result<Record> {
+        let Record { id, uid, key, .. } = session;
+        let waited = waiter.until(&Bell::changes(self.home, key), None, || {
+            let now = self.store.reload(id, uid)?;
+            let awaits_user =
+                |entry: AgentEntry| entry.awaits_user() && self.isolation.is_running(&now, &entry);
+            if agent_runs::list(&now).any(awaits_user) { Ok(Some(now)) } else { self.if_ended(id, uid) }
+        })?;
         waited.done().ok_or(Error::Interrupted)
     }
 

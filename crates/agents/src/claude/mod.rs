@@ -1,0 +1,88 @@
+//! Claude Code: `stream-json` when unattended; hooks and the screen at a terminal.
+
+mod output;
+mod settings;
+mod terminal;
+
+use std::ffi::OsString;
+
+use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
+
+use self::output::Output;
+use self::terminal::Terminal;
+use crate::arguments::Arguments;
+
+/// In a container's empty HOME, Claude would show its login wizard even though it has a key.
+const SKIP_ONBOARDING: &str = r#"file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json
+    [ -e "$file" ] || echo '{"hasCompletedOnboarding":true}' > "$file"; exec "$@""#;
+
+pub(crate) struct Claude;
+
+impl AgentDriver for Claude {
+    fn program(&self) -> &'static str {
+        "claude"
+    }
+
+    fn can_resume(&self) -> bool {
+        true
+    }
+
+    fn prepare(&self, invocation: &mut Invocation) -> Box<dyn AgentObserver> {
+        settings::add(invocation);
+        if let Some(conversation) = invocation.resume.clone() {
+            let mut arguments = Arguments(invocation);
+            // It refuses a new id together with a conversation to resume.
+            if let Some(id) = arguments.find(&["--session-id"]).pop() {
+                arguments.replace(id, &[]);
+            }
+            arguments.add(&["--resume", &conversation]);
+        }
+        if invocation.interactive {
+            prepare_for_terminal(invocation);
+            return Box::new(Terminal::new(invocation));
+        }
+        let mut arguments = Arguments(invocation);
+        if arguments.has(&["-p", "--print"]) && !arguments.has(&["--output-format"]) {
+            arguments.add(&["--output-format", "stream-json", "--verbose"]);
+        }
+        Box::new(Output::new(invocation))
+    }
+}
+
+fn prepare_for_terminal(invocation: &mut Invocation) {
+    if let Some(task) = &mut invocation.unplaced_task {
+        // Even behind `--`, the task "update" would be a subcommand.
+        if !task.contains(' ') && !task.starts_with('/') {
+            task.push(' ');
+        }
+        Arguments(invocation).end_with(&[]);
+    }
+    if invocation.enclosure == Enclosure::Container {
+        invocation.command.splice(..0, ["/bin/sh", "-c", SKIP_ONBOARDING, "sh"].map(OsString::from));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::arguments::fixture::{invocation, prepared};
+
+    #[test]
+    fn the_users_flags_stay_and_their_choice_of_format_holds() {
+        let mut resumed = invocation("claude -p TASK --session-id x --allowedTools A B");
+        resumed.resume = Some("c".into());
+        assert_eq!(
+            prepared(Claude, resumed),
+            "claude -p TASK --allowedTools A B --resume c --output-format stream-json --verbose"
+        );
+        let chosen = "claude -p TASK --output-format=json";
+        assert_eq!(prepared(Claude, invocation(chosen)), chosen);
+    }
+
+    #[test]
+    fn a_task_for_the_terminal_is_no_subcommand() {
+        let mut at_terminal = invocation("claude --model opus");
+        at_terminal.unplaced_task = Some("update".into());
+        assert!(prepared(Claude, at_terminal).ends_with("} -- update "));
+    }
+}

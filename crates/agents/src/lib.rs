@@ -1,0 +1,32 @@
+//! All that strawpot knows about single coding agents: their flags, their output and their screens.
+//!
+//! Each agent has an [`AgentDriver`], which adds to its command line what makes it report. None edits a
+//! file of the user's. Give [`drivers`] to [`Builder::drivers`](strawpot_orchestrator::Builder::drivers).
+
+#![warn(missing_docs)]
+
+mod arguments;
+mod claude;
+mod codex;
+mod gemini;
+mod opencode;
+mod plain;
+mod progress;
+mod screen;
+
+use std::sync::Arc;
+
+use strawpot_orchestrator::AgentDriver;
+
+/// A driver for the program of each preset.
+pub fn drivers() -> Vec<Arc<dyn AgentDriver>> {
+    vec![
+        Arc::new(claude::Claude),
+        Arc::new(codex::Codex),
+        Arc::new(gemini::Gemini),
+        Arc::new(opencode::Opencode),
+        Arc::new(plain::Aider),
+        Arc::new(plain::Plain("copilot")),
+        Arc::new(plain::Plain("agy")),
+    ]
+}

@@ -1,0 +1,61 @@
+//! `strawpot inbox`: what needs the user, in every project.
+
+use std::path::Path;
+
+use strawpot_orchestrator::{Attention, Error, Orchestrator, Result, Session};
+
+use crate::failure::Outcome;
+use crate::outcome::Code;
+use crate::text::{counted, lines, short_path};
+use crate::ui::{self, CYAN, DIM, Ui, YELLOW, listing};
+
+pub(super) async fn inbox(strawpot: &Orchestrator, ui: &Ui, clear: bool) -> Outcome {
+    let (mut sessions, mut cleared) = (Vec::new(), 0);
+    for root in strawpot.active_projects().await? {
+        match of_project(strawpot, &root, clear).await {
+            Ok((found, count)) => (sessions, cleared) = ([sessions, found].concat(), cleared + count),
+            // One project that is gone or damaged must not hide the others.
+            Err(error) => ui.status(&format!(
+                "{YELLOW}note:{YELLOW:#} The sessions of {} are left out. {}.",
+                short_path(&root),
+                lines(&error.to_string())
+            )),
+        }
+    }
+    sessions.sort_by_key(|session| (session.attention, session.created_at));
+    if clear {
+        ui.status(&format!("Cleared {}.", counted(cleared, "finished session")));
+    }
+    if ui.json {
+        ui::print_json(&sessions);
+    } else if sessions.is_empty() {
+        ui.status("Nothing needs you.");
+    } else {
+        ui::answer(&listing::inbox(&sessions));
+        suggest(ui, strawpot.project().root(), &sessions[0]);
+    }
+    Ok(Code::Done)
+}
+
+/// Also returns how many were cleared.
+async fn of_project(strawpot: &Orchestrator, root: &Path, clear: bool) -> Result<(Vec<Session>, usize)> {
+    let project = strawpot.with_project(root).await?;
+    if project.project().root() != root {
+        return Err(Error::NotARepository(root.to_owned()));
+    }
+    let is_cleared = |session: &Session| clear && session.attention == Some(Attention::Finished);
+    let (cleared, left): (Vec<_>, _) = project.inbox().await?.into_iter().partition(is_cleared);
+    for session in &cleared {
+        project.mark_seen(session.handle()).await?;
+    }
+    Ok((left, cleared.len()))
+}
+
+fn suggest(ui: &Ui, here: &Path, first: &Session) {
+    let place =
+        if first.project == here { String::new() } else { format!("-C {} ", short_path(&first.project)) };
+    let name = first.label();
+    ui.status(&format!(
+        "{DIM}Next:{DIM:#} {CYAN}strawpot {place}show {name}{CYAN:#} tells more, {CYAN}strawpot {place}send {name} TEXT{CYAN:#} replies"
+    ));
+}

@@ -1,0 +1,59 @@
+//! `strawpot send`.
+
+use strawpot_orchestrator::{Activity, Dispatch, Orchestrator, Sent};
+use tokio::io::AsyncReadExt;
+
+use super::background::hand_over;
+use crate::failure::{Failure, Outcome};
+use crate::outcome::Code;
+use crate::ui::{self, CYAN, DIM, Ui};
+
+/// More than any message may have, so that an endless input is refused as too long.
+const STDIN_LIMIT: u64 = 1 << 20;
+
+pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text: String) -> Outcome {
+    if text == "-" {
+        let mut bytes = Vec::new();
+        tokio::io::stdin().take(STDIN_LIMIT).read_to_end(&mut bytes).await?;
+        text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+    }
+    let sent = deliver(strawpot, name, &text).await?;
+    ui.status(&describe(&sent));
+    let name = sent.session.label();
+    let next = if sent.session.interactive && sent.delivery != Dispatch::Resumed {
+        format!("{CYAN}strawpot attach {name}{CYAN:#} joins it")
+    } else {
+        format!("{CYAN}strawpot wait {name}{CYAN:#} shows its reply")
+    };
+    ui.status(&format!("{DIM}Next:{DIM:#} {next}"));
+    if ui.json {
+        ui::print_json(&sent);
+    }
+    Ok(Code::Done)
+}
+
+/// Sends `text`, and starts a supervisor if the session had ended.
+pub(super) async fn deliver(strawpot: &Orchestrator, name: &str, text: &str) -> Result<Sent, Failure> {
+    let mut sent = strawpot.send(name, text).await?;
+    if sent.delivery == Dispatch::Resumed {
+        let hint =
+            format!("The message is kept, and `strawpot resume {}` delivers it.", sent.session.label());
+        let begun = hand_over(strawpot, std::slice::from_ref(&sent.session), sent.session.interactive).await;
+        sent.session =
+            begun.map_err(|failure| Failure { hint: Some(hint), ..failure })?.pop().unwrap_or(sent.session);
+    }
+    Ok(sent)
+}
+
+pub(super) fn describe(Sent { delivery, session, .. }: &Sent) -> String {
+    let name = session.label();
+    match (delivery, session.interactive, session.activity) {
+        (Dispatch::Resumed, ..) => format!("Resumed {name} in the background, with your message"),
+        (Dispatch::Delivered, ..) => format!("Sent to {name}"),
+        (_, true, Some(Activity::Waiting)) => {
+            format!("Queued: {name} is at a prompt that only you can answer, and gets it after that")
+        }
+        (_, true, _) => format!("Queued: it is typed once {name} can take it, or else becomes its next turn"),
+        _ => format!("Queued: it becomes the next turn of {name}, before anything lands"),
+    }
+}

@@ -1,0 +1,131 @@
+//! `strawpot wait`.
+
+use strawpot_orchestrator::{Attention, EventKind, Events, Orchestrator, Result, Session};
+use tokio::task::JoinSet;
+
+use super::lookup::look_up;
+use super::report::{replay_notes, summarize};
+use crate::failure::{Failure, Outcome};
+use crate::outcome::Code;
+use crate::ui::alert::alert;
+use crate::ui::{self, Ui, listing, summary};
+
+pub(super) async fn wait(strawpot: &Orchestrator, ui: &Ui, names: &[String], any: bool) -> Outcome {
+    let sessions =
+        if names.is_empty() { outstanding(strawpot).await? } else { look_up(strawpot, names).await? };
+    if sessions.is_empty() {
+        ui.status("No session is running.");
+    }
+    let ended =
+        if any { first_of(strawpot, ui, &sessions).await? } else { all_of(strawpot, ui, &sessions).await? };
+    if ui.json {
+        ui::print_json(&ended);
+    }
+    Ok(ended.iter().map(Code::of).max().unwrap_or(Code::Done))
+}
+
+/// The sessions that run, and those that have ended unseen: one that failed just before the wait began counts too.
+async fn outstanding(strawpot: &Orchestrator) -> Result<Vec<Session>> {
+    let mut sessions = unfinished_or_unseen(strawpot, strawpot.sessions(false).await?).await?;
+    sessions.retain(|session| session.state.is_underway() || session.unseen);
+    // An agent that waits for all would wait for itself.
+    if let Ok(id) = std::env::var("STRAWPOT_SESSION_ID")
+        && let Ok(caller) = strawpot.session(&id).await
+    {
+        sessions.retain(|session| session.parent.as_ref() == Some(&caller.uid));
+    }
+    sessions.sort_by_key(|session| session.created_at);
+    Ok(sessions)
+}
+
+/// The `unfinished` sessions, and those that have finished in the background.
+pub(super) async fn unfinished_or_unseen(
+    strawpot: &Orchestrator,
+    mut unfinished: Vec<Session>,
+) -> Result<Vec<Session>> {
+    let mut finished = strawpot.finished_unseen().await?;
+    finished.retain(|session| unfinished.iter().all(|other| other.uid != session.uid));
+    unfinished.append(&mut finished);
+    Ok(unfinished)
+}
+
+async fn first_of(
+    strawpot: &Orchestrator,
+    ui: &Ui,
+    sessions: &[Session],
+) -> std::result::Result<Vec<Session>, Failure> {
+    // One that has ended is reported only once, so it comes before one that will still be waiting next time.
+    let ended = sessions.iter().find(|session| !session.state.is_underway() && session.unseen);
+    let mut waits = JoinSet::new();
+    for session in ended.map_or(sessions, std::slice::from_ref) {
+        let (strawpot, name) = (strawpot.clone(), session.handle().to_owned());
+        waits.spawn(async move { strawpot.wait_until_needed(&name).await });
+    }
+    let Some(first) = waits.join_next().await else { return Ok(Vec::new()) };
+    let first = first.map_err(std::io::Error::other)??;
+    alert(&first);
+    tell(strawpot, ui, &first).await;
+    Ok(vec![first])
+}
+
+/// Reports them in order. Meanwhile it calls the user for each that needs them.
+async fn all_of(
+    strawpot: &Orchestrator,
+    ui: &Ui,
+    sessions: &[Session],
+) -> std::result::Result<Vec<Session>, Failure> {
+    let call_if_waiting = |session: &Session| {
+        if session.attention == Some(Attention::Waiting) {
+            alert(session);
+            ui.status(&format!("{}\n  {}", summary::outcome(session), listing::gist(session)));
+            summary::next_steps(session).inspect(|steps| ui.status(steps));
+        }
+    };
+    let mut events = strawpot.events().await?;
+    for session in sessions.iter().filter(|session| session.state.is_underway()) {
+        call_if_waiting(&strawpot.session(session.handle()).await?);
+    }
+    let calling = async {
+        while let Some(session) = next_in_need(strawpot, &mut events).await {
+            if sessions.iter().any(|awaited| awaited.uid == session.uid) {
+                call_if_waiting(&session);
+            }
+        }
+        std::future::pending().await
+    };
+    let waiting = async {
+        let mut ended = Vec::new();
+        for before in sessions {
+            let session = strawpot.wait(before.handle()).await?;
+            if before.state.is_underway() {
+                alert(&session);
+            }
+            tell(strawpot, ui, &session).await;
+            ended.push(session);
+        }
+        Ok(ended)
+    };
+    tokio::select! {
+        ended = waiting => ended,
+        never = calling => never,
+    }
+}
+
+/// The next session that comes to need its user. `None` once the events cannot be followed any more.
+pub(super) async fn next_in_need(strawpot: &Orchestrator, events: &mut Events) -> Option<Session> {
+    loop {
+        let event = events.next().await.ok()??;
+        if matches!(event.kind, EventKind::NeedsUser { .. })
+            && let Ok(session) = strawpot.session(&event.session).await
+        {
+            return Some(session);
+        }
+    }
+}
+
+async fn tell(strawpot: &Orchestrator, ui: &Ui, session: &Session) {
+    replay_notes(ui, session).await;
+    summarize(strawpot, ui, session).await;
+    // A caller that cannot write in the home, being confined, leaves it in the inbox.
+    let _ = strawpot.mark_seen(session.handle()).await;
+}

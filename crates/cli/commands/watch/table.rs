@@ -1,0 +1,82 @@
+//! The list of sessions. Columns give way as the terminal narrows, so that the last message keeps its room.
+
+use anstyle::{AnsiColor, Effects};
+use ratatui::layout::Constraint;
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, Borders, Row, Table};
+use strawpot_orchestrator::Session;
+
+use crate::text::one_line;
+use crate::ui::listing::{age, cost, gist, opponents};
+use crate::ui::standing::Standing;
+
+const TITLES: [&str; 7] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "LAST MESSAGE OR TASK"];
+/// The positions of the columns that can go, the first to go first.
+const EXPENDABLE: [usize; 4] = [4, 5, 3, 2];
+const MESSAGE: usize = 6;
+const MESSAGE_WIDTH: usize = 28;
+const WIDEST: usize = 28;
+const MARKER: &str = " > ";
+const GAP: u16 = 2;
+
+pub(super) fn table(sessions: &[Session], width: u16) -> Table<'static> {
+    let rows: Vec<_> = sessions.iter().map(cells).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let width_of = |column: usize| widest(column).clamp(TITLES[column].len(), WIDEST);
+    let mut columns: Vec<_> = (0..MESSAGE).filter(|column| widest(*column) > 0).collect();
+    for expendable in EXPENDABLE {
+        let used: usize = columns.iter().map(|column| width_of(*column) + usize::from(GAP)).sum();
+        if MARKER.len() + used + MESSAGE_WIDTH > width.into() {
+            columns.retain(|column| *column != expendable);
+        }
+    }
+    let fixed = columns.iter().map(|column| Constraint::Length(width_of(*column).try_into().unwrap_or(0)));
+    let widths: Vec<_> = fixed.chain([Constraint::Fill(1)]).collect();
+    columns.push(MESSAGE);
+    Table::new(rows.iter().map(|row| Row::new(columns.iter().map(|column| row[*column].clone()))), widths)
+        .header(Row::new(columns.iter().map(|column| TITLES[*column])).dim())
+        .block(Block::new().borders(Borders::TOP).border_style(Style::new().dim()))
+        .column_spacing(GAP)
+        .highlight_symbol(MARKER)
+        .row_highlight_style(Style::new().bold())
+}
+
+fn cells(session: &Session) -> [Line<'static>; 7] {
+    let changes = match session.forecast.lines_added.zip(session.forecast.lines_removed) {
+        Some((added, removed)) if !session.files_changed.is_empty() => {
+            vec![format!("+{added} ").green(), format!("-{removed}").red()]
+        }
+        _ => Vec::new(),
+    };
+    let against = opponents(session).join(", ");
+    let conflicts = (!against.is_empty()).then(|| format!("conflicts: {against}  ").yellow());
+    let said = if session.attention.is_some() { gist(session).into() } else { gist(session).dim() };
+    let agent = session.agent.as_deref().and_then(|agent| agent.rsplit('/').next()).unwrap_or_default();
+    [
+        one_line(session.label()).into(),
+        state(session).into(),
+        one_line(agent).into(),
+        cost(session).into(),
+        age(session.created_at).into(),
+        changes.into(),
+        conflicts.into_iter().chain([said]).collect(),
+    ]
+}
+
+fn state(session: &Session) -> Span<'static> {
+    let Standing { words, style } = Standing::of(session);
+    let colour = match style.get_fg_color() {
+        Some(anstyle::Color::Ansi(AnsiColor::Red)) => Color::Red,
+        Some(anstyle::Color::Ansi(AnsiColor::Green)) => Color::Green,
+        Some(anstyle::Color::Ansi(AnsiColor::Yellow)) => Color::Yellow,
+        Some(anstyle::Color::Ansi(AnsiColor::Cyan)) => Color::Cyan,
+        _ => Color::Reset,
+    };
+    match session.forecast.queue_position {
+        Some(0) => "landing".green(),
+        Some(_) => "in line".green(),
+        None if style.get_effects().contains(Effects::DIMMED) => words.dim(),
+        None => words.fg(colour),
+    }
+}

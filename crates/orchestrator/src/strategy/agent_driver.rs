@@ -1,0 +1,106 @@
+//! The traits that teach the orchestrator one agent program: its flags, its output and its screen.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::model::{Activity, Report, Screen, Usage};
+
+/// Makes an agent program report by itself. It is used for every configured agent whose command runs
+/// that program, so a user who overrides a preset keeps both their flags and the reports.
+pub trait AgentDriver: Send + Sync {
+    /// The program's file name.
+    fn program(&self) -> &'static str;
+
+    /// Whether [`Self::prepare`] obeys [`Invocation::resume`].
+    fn can_resume(&self) -> bool {
+        false
+    }
+
+    /// Adds to the command what the program needs, and returns what makes sense of this run. This blocks.
+    fn prepare(&self, invocation: &mut Invocation) -> Box<dyn AgentObserver>;
+}
+
+/// One run of an agent, about to start.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Invocation {
+    /// The program and its arguments, as configured and filled in.
+    pub command: Vec<OsString>,
+    /// The position of the argument that holds the task, if one does.
+    pub task_at: Option<usize>,
+    /// A task for the terminal that the command has no place for. A driver that finds one takes it from here.
+    pub unplaced_task: Option<String>,
+    /// Whether it gets a terminal. Otherwise it has a task, and its output is read.
+    pub interactive: bool,
+    /// A conversation that the command is to continue, and does not name yet.
+    pub resume: Option<String>,
+    /// What the earlier runs of the conversation have used, for a program that only tells a running total.
+    pub earlier_usage: Usage,
+    /// What strawpot runs it in.
+    pub enclosure: Enclosure,
+    /// The top of the session's files, as this host sees it.
+    pub workdir: PathBuf,
+    /// The top of the project's main checkout.
+    pub project: PathBuf,
+    /// The top of the user's checkout that the session was started from.
+    pub checkout: PathBuf,
+    /// Where the user stood in that checkout.
+    pub subfolder: PathBuf,
+    /// The shell commands that its work has to pass.
+    pub verify: Vec<String>,
+    /// Sentences for the user, which the driver adds.
+    pub notices: Vec<String>,
+}
+
+/// What stands between an agent and this machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Enclosure {
+    /// Nothing: it is a process like any other of the user's.
+    #[default]
+    Open,
+    /// A sandbox on this machine, with the user's HOME.
+    Confined,
+    /// A machine of its own, with a HOME of its own.
+    Container,
+}
+
+/// Makes sense of one run of an agent, and notes what it learns in the run's [`Report`].
+pub trait AgentObserver: Send {
+    /// Reads a line of an unattended run's stdout, and returns lines for people in its place.
+    /// `None` means that it is not understood, and passes through as it is.
+    fn output(&mut self, _line: &str, _report: &mut Report) -> Option<Vec<String>> {
+        None
+    }
+
+    /// Reads a line of `STRAWPOT_REPORT`, which may come from a hook that the driver has set up.
+    fn hook(&mut self, _line: &Value, _report: &mut Report) {}
+
+    /// What the agent's terminal shows it to be doing; `None` if it does not tell.
+    fn screen(&mut self, _screen: &Screen, _report: &mut Report) -> Option<Activity> {
+        None
+    }
+
+    /// Whether the agent is always seen to become [`Activity::Idle`]. A message is then typed at no other time.
+    fn tells_when_idle(&self) -> bool {
+        false
+    }
+}
+
+/// The registered drivers.
+#[derive(Default)]
+pub(crate) struct Drivers(Vec<Arc<dyn AgentDriver>>);
+
+impl Drivers {
+    pub(crate) fn add(&mut self, drivers: impl IntoIterator<Item = Arc<dyn AgentDriver>>) {
+        self.0.extend(drivers);
+    }
+
+    pub(crate) fn of_program(&self, program: &OsStr) -> Option<&dyn AgentDriver> {
+        let name = Path::new(program).file_name()?;
+        self.0.iter().map(Arc::as_ref).find(|driver| name == driver.program())
+    }
+}
