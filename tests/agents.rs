@@ -14,28 +14,42 @@ fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
     let aider_flags = "[--yes-always][--no-gitignore]\
         [--no-dirty-commits][--no-check-update][--no-analytics][--no-show-release-notes][--no-show-model-warnings]\
         [--no-detect-urls]";
+    let stream = "[--output-format][stream-json][--verbose]";
     let presets = [
-        ("claude", format!("[-p][{task}][--permission-mode][acceptEdits][--append-system-prompt][Be brief]")),
+        (
+            "claude",
+            format!("[-p][{task}][--permission-mode][acceptEdits][--append-system-prompt][Be brief]{stream}"),
+        ),
         (
             "codex",
-            format!("[exec][--sandbox][workspace-write][-c][developer_instructions=Be brief][--][{task}]"),
+            format!(
+                "[exec][-c][sandbox_mode=workspace-write][-c][developer_instructions=Be brief][--json][--][{task}]"
+            ),
         ),
-        ("gemini", format!("[-p][Be brief\n\n{task}][--approval-mode][auto_edit][--skip-trust]")),
-        ("opencode", format!("[run][--auto][Be brief\n\n{task}]")),
+        (
+            "gemini",
+            format!(
+                "[-p][Be brief\n\n{task}][--approval-mode][auto_edit][--skip-trust][--output-format][stream-json]"
+            ),
+        ),
+        ("opencode", format!("[run][--auto][Be brief\n\n{task}][--format][json]")),
         ("aider", format!("[-m][Be brief\n\n{task}]{aider_flags}")),
+        ("copilot", format!("[-p][Be brief\n\n{task}][--allow-all-tools]")),
+        ("antigravity", format!("[-p][Be brief\n\n{task}][--dangerously-skip-permissions]")),
     ];
     for (agent, arguments) in presets {
-        world.install(agent, PRINT_ARGUMENTS);
+        let program = agent.replace("antigravity", "agy");
+        world.install(&program, PRINT_ARGUMENTS);
         let ran = world
             .spawn_with(r#"echo piped | strawpot start --agent "$1" --role r --task "$2""#, &[agent, task])
             .finish()
             .exits(0)
             .says("changed nothing");
-        assert_eq!(ran.stdout, format!("[{agent}]{arguments}"));
+        assert_eq!(ran.stdout, format!("[{program}]{arguments}"));
     }
     assert_eq!(
         world.sh("strawpot start --task '- a list'"),
-        "[claude][-p][ - a list][--permission-mode][acceptEdits]"
+        format!("[claude][-p][ - a list][--permission-mode][acceptEdits]{stream}")
     );
 }
 

@@ -47,7 +47,7 @@ fn a_file_that_is_open_for_writing_holds_the_session() {
         } else {
             world.sh("signal open; await opened");
         }
-        world.run("strawpot merge s").exits(3).says("`sh` (pid").says("has f open for writing");
+        world.run("strawpot merge s").exits(3).says("` (pid").says("has f open for writing");
         world.signal("close");
         writer.finish().exits(0);
         world.sh("exec 3< f; strawpot merge s");

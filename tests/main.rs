@@ -10,6 +10,7 @@ mod compatibility;
 mod concurrency;
 mod config;
 mod conformance;
+mod conversation;
 mod crash;
 mod docker;
 mod environments;

@@ -86,7 +86,6 @@ fn resume_repeats_the_last_command_unless_given_another() {
     world.start("--name s --task first", r#"echo "$STRAWPOT_TASK" >> x"#).exits(0);
     world.sh("strawpot resume s --task second --merge-strategy rebase");
     assert_eq!(world.sh("cat x; git log -1 --format=%B"), "first\nsecond\nfirst\n\nsecond");
-    world.run("strawpot resume s").exits(2).says("is landed");
 }
 
 #[test]

@@ -499,7 +499,7 @@ mod tests {
         let mut parsed = 0;
         for text in texts {
             for line in text.lines().filter_map(|line| line.strip_prefix("  strawpot ")) {
-                let command = line.split("   ").next().unwrap().split(['&', '|']).next().unwrap();
+                let command = line.split("   ").next().unwrap().split(['&', '|', '<']).next().unwrap();
                 Cli::try_parse_from(shell_words::split(&format!("strawpot {command}")).unwrap()).unwrap();
                 parsed += 1;
             }

@@ -103,6 +103,7 @@ fn hint(error: &Error) -> Option<String> {
         Error::Unreachable(id) => format!("Talk to it where it runs, or end it with `strawpot stop {id}` and send again."),
         Error::Busy(id) => format!("Wait for it, or end it with `strawpot stop {id}`."),
         Error::WrongState { state: State::Published, .. } => "Close or revert its pull request instead.".into(),
+        Error::WrongState { id, state: State::Landed, .. } => format!("First take it back with `strawpot undo {id}`."),
         Error::WrongState { id, .. } => format!("`strawpot show {id}` tells where it stands."),
         Error::NotIsolated(_) => "Its changes are already in your folder.".into(),
         Error::NoEnvironment(id) => format!("`strawpot diff {id}` shows its work, and `strawpot show {id}` what can be done with it."),

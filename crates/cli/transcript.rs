@@ -90,7 +90,8 @@ impl Transcript {
 
     /// Returns the lines that have scrolled away unwritten.
     fn feed(&mut self, output: &str) -> String {
-        self.terminal.feed_with(output, &mut self.written);
+        // Clearing the screen in one step scrolls it away, and what is then drawn again would count as new.
+        self.terminal.feed_with(output.replace("\x1b[2J", "\x1b[1J\x1b[J").as_str(), &mut self.written);
         std::mem::take(&mut self.written.new)
     }
 

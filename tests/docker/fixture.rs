@@ -12,15 +12,15 @@ use crate::support::{World, poll, skip};
 
 pub(super) const SOCKET: &str = "/var/run/docker.sock";
 
-/// Makes the image `$1` from this host's own programs.
+/// Makes the image `$1` from this host's own programs, and those named in `$2`.
 const MAKE_IMAGE: &str = r#"
     root=$(mktemp -d); trap 'rm -rf "$root"' EXIT; cd "$root"; chmod 755 .
     mkdir -p usr/bin usr/share/git-core/templates etc tmp; ln -s usr/bin bin; chmod 1777 tmp
     printf '%s\n' root:x:0:0::/root:/bin/sh dev:x:1500:1600::/home/dev:/bin/sh > etc/passwd
     for name in sh cat chmod cp cut echo env git grep head id ln ls mkdir mkfifo mv od rm sed seq setsid sleep sort \
-        stty tail touch tr true wc whoami xargs; do
+        stty tail touch tr true wc whoami xargs $2; do
         program=$(which $name); cp -L "$program" usr/bin/$name
-        ldd "$program" | grep -o '/[^ ]*' || true
+        ldd "$program" 2> /dev/null | grep -o '/[^ ]*' || true
     done | sort -u | while read -r library; do mkdir -p ".${library%/*}"; cp -L "$library" ".$library"; done
     tar -c --owner=0 --group=0 . | docker import - "$1""#;
 
@@ -110,12 +110,19 @@ impl Drop for Litter {
 }
 
 /// An image, volume or network that a test makes by name. It is removed when this is dropped.
-pub(super) struct Named {
+pub(crate) struct Named {
     kind: &'static str,
-    pub(super) name: String,
+    pub(crate) name: String,
 }
 
 impl Named {
+    /// An image like the test image, with these programs of the host too.
+    pub(crate) fn image_with(programs: &str) -> Self {
+        let image = Self::new("image");
+        World::bare().spawn_with(MAKE_IMAGE, &[&image.name, programs]).finish().exits(0);
+        image
+    }
+
     pub(super) fn new(kind: &'static str) -> Self {
         Self::at(kind, "")
     }
@@ -132,7 +139,7 @@ impl Drop for Named {
 }
 
 /// A [`World`] whose sessions run in the test image, without a network, and merge.
-pub(super) struct DockerWorld {
+pub(crate) struct DockerWorld {
     pub(super) litter: Litter,
     world: World,
     pub(super) image: &'static str,
@@ -148,14 +155,14 @@ impl Deref for DockerWorld {
 
 impl DockerWorld {
     /// `table` is more of `[docker]`, and may be followed by other tables.
-    pub(super) fn new(table: &str) -> Option<Self> {
+    pub(crate) fn new(table: &str) -> Option<Self> {
         let (image, world) = (test_image()?, World::new());
         let world = Self { litter: Litter(world.root.clone()), world, image };
         world.set(table);
         Some(world)
     }
 
-    pub(super) fn set(&self, table: &str) {
+    pub(crate) fn set(&self, table: &str) {
         let defaults = [("image", self.image), ("network", "none")];
         let unset =
             defaults.iter().filter(|(key, _)| !table.lines().any(|line| line.trim().starts_with(key)));
@@ -192,7 +199,7 @@ impl DockerWorld {
     }
 
     #[track_caller]
-    pub(super) fn assert_nothing_left(&self) {
+    pub(crate) fn assert_nothing_left(&self) {
         self.world.assert_nothing_left();
         assert_eq!(self.litter.left(), [""; 0]);
         assert_eq!(

@@ -3,7 +3,7 @@
 mod copying;
 mod engines;
 mod failures;
-mod fixture;
+pub(crate) mod fixture;
 mod images;
 mod isolation;
 mod project;

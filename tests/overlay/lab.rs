@@ -68,7 +68,7 @@ pub(super) fn can_confine() -> bool {
 }
 
 /// A [`World`] whose sessions are overlays that merge.
-pub(super) struct Lab {
+pub(crate) struct Lab {
     _mounts: Unmounter,
     world: World,
     driver: &'static str,
@@ -95,11 +95,11 @@ impl Lab {
     }
 
     /// For what does not depend on the driver.
-    pub(super) fn new() -> Option<Self> {
+    pub(crate) fn new() -> Option<Self> {
         Self::on(best_driver())
     }
 
-    pub(super) fn also_configure(&self, toml: &str) {
+    pub(crate) fn also_configure(&self, toml: &str) {
         let driver = self.driver;
         self.configure(&format!(
             "isolation = 'overlay'\noverlay.driver = '{driver}'\nsession.merge_strategy = 'merge'\n{toml}"

@@ -7,7 +7,7 @@ mod confinement;
 mod conformance;
 mod crash;
 mod faults;
-mod lab;
+pub(crate) mod lab;
 mod layers;
 mod private_git;
 mod property;

@@ -1,7 +1,11 @@
-//! Real agents, against a scripted model server. These tests are opt-in: docs/agents.md has the command.
+//! Real agents, against a scripted model server. Those tests are opt-in: docs/agents.md has the command.
+//! The others play back what the real agents were recorded to print.
 
+mod conversations;
 mod model;
+mod play;
 mod protocols;
+mod replay;
 mod sealed;
 mod sessions;
 mod stage;

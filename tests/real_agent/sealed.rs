@@ -2,6 +2,8 @@
 
 use std::process::{Command, Stdio};
 
+/// If this is set, the tests rewrite the recordings.
+pub(super) const RECORD: &str = "RECORD_AGENTS";
 const MARKER: &str = "REAL_AGENT_TEST_IS_SEALED";
 
 /// Runs `test` with no variable but PATH, in a network namespace that has only loopback. The model
@@ -13,17 +15,21 @@ pub(super) fn sealed(test: impl FnOnce()) {
     }
     let name = std::thread::current().name().unwrap().to_owned();
     let output = Command::new("unshare")
-        .args(["--map-root-user", "--net", "sh", "-ec", r#"ip link set lo up; exec "$@""#, "sh"])
+        .args(["--map-root-user", "--net", "--mount", "sh", "-ec", r#"ip link set lo up; exec "$@""#, "sh"])
         .arg(std::env::current_exe().unwrap())
         .args(["--ignored", "--exact", &name])
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap())
         .env(MARKER, "1")
+        .envs(std::env::var_os(RECORD).map(|value| (RECORD, value)))
         .stdin(Stdio::null())
         .output()
         .expect("the real agents' tests need Linux's `unshare`");
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success() && stdout.contains("ok. 1 passed"), "{stdout}{stderr}");
+    assert!(
+        output.status.success() && stdout.contains("ok. 1 passed") && !stderr.contains("SKIPPED"),
+        "{stdout}{stderr}"
+    );
 }
 
 /// The interfaces that are up.

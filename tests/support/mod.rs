@@ -3,6 +3,7 @@
 mod process;
 mod release;
 mod tmux;
+mod venue;
 mod world;
 
 use std::io::Write;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub(crate) use process::{Background, Ran, is_alive};
 pub(crate) use release::{Release, upgrade, upgrade_and_compare};
 pub(crate) use tmux::Tmux;
+pub(crate) use venue::Venue;
 pub(crate) use world::{Tmpfs, World};
 
 /// Waits for an event. The limit only turns a hang into a failure.
@@ -54,4 +56,12 @@ pub(crate) fn private_isolations() -> Vec<&'static str> {
     }
     skip("the right to mount an overlay");
     Vec::new()
+}
+
+/// One field of each session in a JSON array, as text.
+pub(crate) fn column(sessions: &serde_json::Value, field: &str) -> String {
+    let cell = |session: &serde_json::Value| {
+        session[field].as_str().map_or_else(|| session[field].to_string(), str::to_owned)
+    };
+    sessions.as_array().unwrap().iter().map(cell).collect::<Vec<_>>().join(" ")
 }

@@ -33,6 +33,8 @@ const TOOLS: &[(&str, &str)] = &[
     // await NAME: until the test, or another agent, has run `signal NAME`. It gives up once the test is over.
     ("await", r#"until [ -e "$SIGNALS/$1" ]; do [ -d "$SIGNALS" ] || exit 1; sleep 0.02; done"#),
     ("signal", r#"touch "$SIGNALS/$1""#),
+    // report JSON...: as an agent tells about itself.
+    ("report", r#"printf '%s\n' "$@" >> "$STRAWPOT_REPORT""#),
 ];
 
 /// With `TEST_REF_FORMAT=reftable`, every repository that is made in a world has that format.
@@ -258,6 +260,18 @@ impl World {
     #[track_caller]
     pub(crate) fn wait_for(&self, name: &str) {
         poll(name, || self.signalled(name));
+    }
+
+    /// What has been written to the signal `name`; nothing if there is no such signal.
+    pub(crate) fn noted(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join("signals").join(name)).unwrap_or_default()
+    }
+
+    /// Waits until the session's JSON has `value` under `key`.
+    #[track_caller]
+    pub(crate) fn wait_until(&self, name: &str, key: &str, value: impl Into<Value>) {
+        let value = value.into();
+        poll(&format!("{key} to be {value}"), || self.show(name)[key] == value);
     }
 
     /// An agent runs for a moment before its record is written. Until then, it would not outlive strawpot.

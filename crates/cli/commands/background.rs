@@ -73,6 +73,7 @@ pub(super) async fn hand_over(
     for session in queued {
         // What an earlier supervisor had to say is about a run that is over.
         let _ = tokio::fs::remove_file(Journal::path(session)).await;
+        tmux::forget(session).await;
     }
     let caller = strawpot.clone();
     let supervisor = move |session: &Session| {

@@ -11,8 +11,8 @@ use tokio::process::Command;
 pub(crate) use self::pane::Pane;
 
 // tmux hands these to a shell, so everything that varies comes in by the environment.
-const SUPERVISE: &str =
-    r#"unset TMUX TMUX_PANE; exec "$TMUX_STRAWPOT" -C "$TMUX_PROJECT" supervise --terminal "$TMUX_SESSION""#;
+const SUPERVISE: &str = r#"set -- "$TMUX_STRAWPOT" -C "$TMUX_PROJECT" supervise --terminal "$TMUX_SESSION"
+    unset TMUX TMUX_PANE TMUX_STRAWPOT TMUX_PROJECT TMUX_SESSION; exec "$@""#;
 const RECORD: &str =
     r#"exec "$TMUX_STRAWPOT" -C "$TMUX_PROJECT" record-output --tty #{q:pane_tty} "$TMUX_SESSION""#;
 
@@ -40,6 +40,11 @@ pub(crate) async fn is_installed() -> bool {
 
 pub(crate) async fn is_open(session: &Session) -> bool {
     succeeds(tmux(session).arg("has-session")).await
+}
+
+/// The server of an earlier run may still be ending. Without its socket, it is not taken for the next one's.
+pub(crate) async fn forget(session: &Session) {
+    let _ = tokio::fs::remove_file(session.record.join(SOCKET)).await;
 }
 
 /// The command that runs the queued `session` in a new terminal.

@@ -14,11 +14,13 @@ const SPINNER_ROWS: usize = 12;
 
 pub(super) struct Terminal {
     workdir: PathBuf,
+    /// What it last said, as opposed to asked permission for.
+    said: Option<String>,
 }
 
 impl Terminal {
     pub(super) fn new(invocation: &Invocation) -> Self {
-        Self { workdir: invocation.workdir.clone() }
+        Self { workdir: invocation.workdir.clone(), said: None }
     }
 }
 
@@ -27,28 +29,30 @@ impl AgentObserver for Terminal {
         let Some(event) = input["hook_event_name"].as_str() else { return };
         // `/clear` changes it.
         report.conversation = text(&input["session_id"]).or(report.conversation.take());
-        let said = match event {
+        match event {
             "PermissionRequest" => {
                 let question =
                     items(&input["tool_input"]["questions"]).find_map(|asked| text(&asked["question"]));
                 let call = tool_call(&input["tool_name"], &input["tool_input"], &self.workdir);
-                question.or(Some(format!("Asks permission: {call}")))
+                report.last_message = question.or(Some(format!("Asks permission: {call}")));
             }
             "Stop" | "StopFailure" => {
                 report.activity = Some(Activity::Idle);
-                text(&input["last_assistant_message"]).or_else(|| text(&input["error"]))
+                self.said = text(&input["last_assistant_message"]).or_else(|| text(&input["error"]));
+                report.last_message = self.said.clone();
             }
             // It also fires when the conversation is compacted, in the middle of a turn.
             "SessionStart" if input["source"] != "compact" => {
                 report.activity = report.activity.or(Some(Activity::Idle));
-                None
             }
-            _ => None,
-        };
-        report.last_message = said.or(report.last_message.take());
+            _ => {}
+        }
     }
 
     fn screen(&mut self, screen: &Screen, report: &mut Report) -> Option<Activity> {
+        if report.activity != Some(Activity::Waiting) {
+            report.last_message.clone_from(&self.said);
+        }
         let rows: Vec<_> = rows_upwards(screen).collect();
         let Some(top) = top_of_input_box(&rows) else {
             return match report.activity {

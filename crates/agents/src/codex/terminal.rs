@@ -26,20 +26,21 @@ pub(super) fn add_notify(invocation: &mut Invocation) {
     let may_be_overridden = arguments.has(&["-p", "--profile"])
         || arguments.find(&CONFIG).iter().any(|setting| setting.value.starts_with("notify="));
     if let Some(users) = users.filter(|_| !may_be_overridden) {
-        let command = ["/bin/sh", "-c", NOTIFY, "sh"].map(toml::Value::from).into_iter().chain(users);
-        arguments.add(&["-c", &format!("notify={}", toml::Value::Array(command.collect()))]);
+        let command = ["/bin/sh", "-c", NOTIFY, "sh"].map(str::to_owned).into_iter().chain(users);
+        // A list of strings in JSON is one in TOML too.
+        arguments.add(&["-c", &format!("notify={}", Value::from_iter(command))]);
     }
 }
 
 /// `None` if the user's config is there and cannot be understood.
-fn users_notify() -> Option<Vec<toml::Value>> {
+fn users_notify() -> Option<Vec<String>> {
     let folder = std::env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let file = folder.or_else(|| Some(std::env::home_dir()?.join(".codex")))?.join("config.toml");
     if !file.exists() {
         return Some(Vec::new());
     }
     let config: toml::Table = strawpot_fs::open_regular(&file).and_then(read_to_string).ok()?.parse().ok()?;
-    config.get("notify").map_or(Some(Vec::new()), |notify| notify.as_array().cloned())
+    config.get("notify").map_or(Some(Vec::new()), |notify| notify.clone().try_into().ok())
 }
 
 pub(super) struct Terminal;

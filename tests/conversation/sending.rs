@@ -1,0 +1,149 @@
+use super::chat_world;
+use crate::support::{Tmux, World, has, poll};
+
+fn send(world: &World, text: &str) -> String {
+    let sent = world.spawn_with(r#"strawpot send s --json -- "$1""#, &[text]).finish().exits(0).json();
+    sent["delivery"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_busy_agent_gets_each_message_as_a_turn_before_anything_lands() {
+    let world = chat_world("");
+    world.sh("strawpot start --detach --name s --task 'await go; touch a'");
+    let untouched = "test $(git rev-list --count main) = 1 && touch c";
+    assert_eq!([send(&world, "touch b"), send(&world, untouched)], ["queued", "queued"]);
+    assert_eq!(world.show("s")["pending_messages"], 2);
+    world.sh("signal go; strawpot wait s");
+    assert_eq!(world.noted("turns"), format!("new: await go; touch a\nc1: touch b\nc1: {untouched}\n"));
+    assert_eq!(
+        world.sh("git log --format=%s; git diff --name-only HEAD~"),
+        "await go; touch a\nfirst\na\nb\nc"
+    );
+}
+
+#[test]
+fn a_message_that_comes_during_verify_calls_the_landing_off() {
+    let world = chat_world("");
+    world.sh("strawpot start --detach --name s --task 'touch wrong' --verify 'signal verifying; await go'");
+    world.wait_for("verifying");
+    assert_eq!(send(&world, "mv wrong right"), "queued");
+    world.sh("signal go; strawpot wait s");
+    assert_eq!(world.sh("git log --format= --name-only -- wrong right"), "right");
+}
+
+#[test]
+fn an_ended_session_is_resumed_in_the_background_whatever_became_of_it() {
+    for (start, state) in [
+        ("strawpot start --name s --task true", "unchanged"),
+        ("strawpot start --name s --task 'touch a'", "landed"),
+        ("strawpot start --name s --task 'touch a; exit 1' || true", "kept/agent_failed"),
+        ("strawpot start --name s --task 'touch a; exit 1' || strawpot discard s", "discarded"),
+        ("strawpot start --name s --task true --isolation none", "done"),
+        ("strawpot create --name s", "open"),
+    ] {
+        let world = chat_world("");
+        world.sh(start);
+        assert_eq!(world.state("s"), state);
+        assert_eq!(send(&world, "await go; touch reply"), "resumed");
+        world.sh("signal go; strawpot wait s; test -e reply");
+        let conversation = if state == "open" { "new" } else { "c1" };
+        assert_eq!(
+            world.noted("turns").lines().last().unwrap(),
+            format!("{conversation}: await go; touch reply")
+        );
+        world.assert_nothing_left();
+    }
+}
+
+#[test]
+fn messages_from_many_senders_at_any_moment_each_arrive_once() {
+    let world = chat_world("");
+    world.sh("strawpot start --detach --name s --task true");
+    let script = r#"for n in 1 2 3 4; do strawpot send s "touch $1-$n"; sleep "0.$1$n"; done"#;
+    let senders = ["0", "2", "5"].map(|sender| world.spawn_with(script, &[sender]));
+    senders.into_iter().for_each(|sender| drop(sender.finish().exits(0)));
+    world.sh("strawpot wait s");
+    let turns = world.noted("turns");
+    for sender in ["0", "2", "5"] {
+        let own: Vec<_> =
+            turns.lines().filter_map(|line| line.strip_prefix(&format!("c1: touch {sender}-"))).collect();
+        assert_eq!(own, ["1", "2", "3", "4"]);
+    }
+    assert_eq!(world.sh("git ls-files '?-?' | wc -l").trim(), "12");
+}
+
+#[test]
+fn a_message_outlasts_a_stop_or_a_crash_and_is_not_repeated_by_a_later_resume() {
+    for end in ["strawpot stop s", r#"kill -9 $(cat "$SIGNALS/pids"); strawpot wait s || true"#] {
+        let world = chat_world("");
+        let task = r#"[ -e "$SIGNALS/pids" ] || { echo $PPID $$ > "$SIGNALS/new"; mv "$SIGNALS/new" "$SIGNALS/pids"; await never; }"#;
+        world.spawn_with(r#"strawpot start --detach --name s --task "$1""#, &[task]).finish().exits(0);
+        world.wait_for("pids");
+        world.wait_until("s", "conversation", "c1");
+        assert_eq!(send(&world, "touch a"), "queued");
+        world.run(end).exits(0).says("yet to get 1 message");
+        world.sh("strawpot resume s; strawpot resume s");
+        assert_eq!(world.noted("turns"), format!("new: {task}\nc1: touch a\nc1: {task}\n"));
+    }
+}
+
+#[test]
+fn a_message_that_cannot_be_sent_is_refused_and_not_kept() {
+    let world = chat_world("");
+    world.sh("strawpot start --name s --task 'touch a' --merge-strategy ask");
+    for bad in ["strawpot send s ' '", r"printf 'a\0b' | strawpot send s -", "yes | strawpot send s -"] {
+        world.run(bad).exits(2).says("The message was not sent");
+    }
+    world.run("rm $(command -v chat); strawpot send s hello").exits(2).says("chat");
+    assert_eq!(
+        (world.state("s"), &world.show("s")["pending_messages"]),
+        ("kept/requested".to_owned(), &0.into())
+    );
+}
+
+/// Notes each line that is typed. It starts at a prompt of its own.
+const READER: &str = r#"report '{"activity": "waiting"}'; await answered; report '{"activity": "idle"}'
+    while IFS= read -r line; do printf '%s\n' "$line" >> "$SIGNALS/typed"; done"#;
+
+fn is_typed_after_the_prompt(world: &World) {
+    world.wait_until("s", "activity", "waiting");
+    let text = "-t 'it''s' $HOME; Enter \u{1b}[201~é;";
+    assert_eq!(send(world, text), "queued");
+    assert_eq!(world.show("s")["pending_messages"], 1);
+    world.signal("answered");
+    send(world, "two\nlines");
+    poll("both to be typed", || world.noted("typed").ends_with("lines\n"));
+    assert_eq!(world.noted("typed"), format!("{}\ntwo\nlines\n", text.replace('\u{1b}', "")));
+    world.sh("strawpot stop s");
+    assert_eq!(world.show("s")["agents"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_message_is_typed_into_a_background_terminal_but_not_into_a_prompt() {
+    let world = World::new();
+    world.install("reader", READER);
+    if has("tmux") {
+        world.sh("strawpot start --detach --interactive --name s -- reader");
+        is_typed_after_the_prompt(&world);
+    }
+}
+
+#[test]
+fn a_message_is_typed_into_a_pane_of_the_users_own_tmux() {
+    let world = World::new();
+    world.install("reader", READER);
+    let Some(terminal) = Tmux::open(&world) else { return };
+    terminal.enter("strawpot start --name s -- reader");
+    terminal.expect("Session s");
+    is_typed_after_the_prompt(&world);
+}
+
+#[test]
+fn the_log_of_a_terminal_is_text_with_its_last_words() {
+    let world = World::new();
+    world.install("draw", r"printf 'Do\033[4Gyou\033[Cwant\033[1m it?\033[0m\n'; seq 100");
+    if has("tmux") {
+        let log = world.sh("strawpot start --detach --interactive --name s -- draw > /dev/null; strawpot wait s; strawpot logs s");
+        assert_eq!(log, format!("Do you want it?\n{}", world.sh("seq 100")));
+    }
+}
