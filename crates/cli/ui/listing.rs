@@ -100,7 +100,7 @@ pub(crate) fn gist(session: &Session) -> String {
         .map_or_else(|| task(session), |line| one_line(line.trim()))
 }
 
-/// Such as `$0.42`, or else `12k tokens`. Empty if neither is known.
+/// Such as `$0.42`, or else `12k tok`. Empty if neither is known.
 pub(crate) fn cost(session: &Session) -> String {
     let usage = session.usage.unwrap_or_default();
     match (
@@ -108,7 +108,7 @@ pub(crate) fn cost(session: &Session) -> String {
         usage.input_tokens.into_iter().chain(usage.output_tokens).reduce(u64::saturating_add),
     ) {
         (Some(cost), _) => dollars(cost),
-        (None, Some(tokens)) => format!("{} tokens", rounded(tokens)),
+        (None, Some(tokens)) => format!("{} tok", rounded(tokens)),
         (None, None) => String::new(),
     }
 }
@@ -128,8 +128,25 @@ pub(super) fn rounded(count: u64) -> String {
 /// The `table` whose last column has what room a terminal has left, or else `usual`.
 fn fitted(usual: usize, table: impl Fn(usize) -> String) -> String {
     let used = table(0).lines().map(|line| display_width(line) + 2).max().unwrap_or(0);
-    let columns = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
-    table(columns.filter(|columns| *columns > 0).map_or(usual, |columns| columns.saturating_sub(used)))
+    table(terminal_width().map_or(usual, |columns| columns.saturating_sub(used)))
+}
+
+fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    Some(usize::from(size.ws_col)).filter(|columns| *columns > 0)
+}
+
+/// A table of sessions. Where a terminal has no room for both, a session's name takes the place of its id.
+fn with_ids_if_they_fit(all: &[Session], table: impl Fn(&[Session]) -> String) -> String {
+    let whole = table(all);
+    if terminal_width().is_none_or(|columns| whole.lines().all(|line| display_width(line) <= columns)) {
+        return whole;
+    }
+    let mut renamed = all.to_vec();
+    for session in &mut renamed {
+        session.id = session.name.take().unwrap_or_else(|| session.id.clone());
+    }
+    table(&renamed)
 }
 
 /// Sessions of any projects.
@@ -144,7 +161,7 @@ pub(crate) fn inbox(all: &[Session]) -> String {
 }
 
 pub(crate) fn sessions(all: &[Session]) -> String {
-    fitted(40, |task_width| sessions_with(all, task_width))
+    with_ids_if_they_fit(all, |all| fitted(40, |task_width| sessions_with(all, task_width)))
 }
 
 fn sessions_with(all: &[Session], task_width: usize) -> String {
@@ -172,6 +189,10 @@ fn sessions_with(all: &[Session], task_width: usize) -> String {
 }
 
 pub(crate) fn comparison(members: &[Session]) -> String {
+    with_ids_if_they_fit(members, comparison_of)
+}
+
+fn comparison_of(members: &[Session]) -> String {
     let agent = |session: &Session| session.agents.first().map(|run| one_line(&run.name));
     let agents_differ = members.iter().filter_map(agent).collect::<std::collections::BTreeSet<_>>().len() > 1;
     let row = |session: &Session| {

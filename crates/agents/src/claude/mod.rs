@@ -2,6 +2,7 @@
 
 mod output;
 mod settings;
+mod status_file;
 mod terminal;
 
 use std::ffi::OsString;

@@ -1,11 +1,12 @@
 //! Claude Code at a terminal. Its hooks are quick and exact, but none fires on an interrupt, on the answer
-//! to a prompt, or before the folder is trusted. The screen tells of those.
+//! to a prompt, or before the folder is trusted. The screen tells of those, or else its status file.
 
 use std::path::PathBuf;
 
 use serde_json::Value;
 use strawpot_orchestrator::{Activity, AgentObserver, Invocation, Report, Screen};
 
+use super::status_file;
 use crate::progress::{items, text, tool_call};
 use crate::screen::{rows_upwards, shows_dialog, title_has_spinner};
 
@@ -21,6 +22,12 @@ pub(super) struct Terminal {
 impl Terminal {
     pub(super) fn new(invocation: &Invocation) -> Self {
         Self { workdir: invocation.workdir.clone(), said: None }
+    }
+
+    fn forget_answered_prompt(&self, report: &mut Report) {
+        if report.activity != Some(Activity::Waiting) {
+            report.last_message.clone_from(&self.said);
+        }
     }
 }
 
@@ -50,9 +57,7 @@ impl AgentObserver for Terminal {
     }
 
     fn screen(&mut self, screen: &Screen, report: &mut Report) -> Option<Activity> {
-        if report.activity != Some(Activity::Waiting) {
-            report.last_message.clone_from(&self.said);
-        }
+        self.forget_answered_prompt(report);
         let rows: Vec<_> = rows_upwards(screen).collect();
         let Some(top) = top_of_input_box(&rows) else {
             return match report.activity {
@@ -66,6 +71,11 @@ impl AgentObserver for Terminal {
             || rows[..top].iter().any(|row| row.contains("esc to interrupt"))
             || rows[top..].iter().take(SPINNER_ROWS).any(|row| is_spinner(row));
         Some(if is_working { Activity::Working } else { Activity::Idle })
+    }
+
+    fn without_screen(&mut self, report: &mut Report) -> Option<Activity> {
+        self.forget_answered_prompt(report);
+        status_file::activity(report.conversation.as_deref()?)
     }
 
     fn tells_when_idle(&self) -> bool {

@@ -74,6 +74,12 @@ impl AgentObserver for Terminal {
         }
     }
 
+    /// Nothing tells when a turn begins, so the end of the last one says nothing about now.
+    fn without_screen(&mut self, report: &mut Report) -> Option<Activity> {
+        report.activity = None;
+        None
+    }
+
     fn tells_when_idle(&self) -> bool {
         true
     }

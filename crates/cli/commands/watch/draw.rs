@@ -14,7 +14,7 @@ use super::preview::Kind;
 use super::question::Question;
 use super::table::table;
 use crate::text::{counted, display_width, lines, one_line};
-use crate::ui::listing::{census, forecast_in_full};
+use crate::ui::listing::{census, forecast_in_full, gist};
 
 /// From this width on, the preview stands beside the list, with room for an agent's whole screen.
 const WIDE: u16 = 160;
@@ -157,5 +157,6 @@ fn remarks(session: &Session) -> impl Iterator<Item = String> {
     let refused = (!refused.is_empty()).then(|| format!("Refused permission: {refused}"));
     let pending = (session.pending_messages > 0)
         .then(|| format!("Its agent has yet to get {}", counted(session.pending_messages, "message")));
-    [detail, forecast_in_full(session), refused, pending].into_iter().flatten()
+    let said = session.last_message.as_ref().filter(|_| detail.is_none() && session.attention.is_some());
+    [detail, said.map(|_| gist(session)), forecast_in_full(session), refused, pending].into_iter().flatten()
 }

@@ -11,11 +11,10 @@ use crate::text::one_line;
 use crate::ui::listing::{age, cost, gist, opponents};
 use crate::ui::standing::Standing;
 
-const TITLES: [&str; 7] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "LAST MESSAGE OR TASK"];
-/// The positions of the columns that can go, the first to go first.
-const EXPENDABLE: [usize; 4] = [4, 5, 3, 2];
+const TITLES: [&str; 7] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "LAST MESSAGE"];
+/// The position of each column that can go, and the room for the message below which it does.
+const EXPENDABLE: [(usize, usize); 4] = [(4, 30), (5, 24), (3, 12), (2, 12)];
 const MESSAGE: usize = 6;
-const MESSAGE_WIDTH: usize = 28;
 const WIDEST: usize = 28;
 const MARKER: &str = " > ";
 const GAP: u16 = 2;
@@ -25,9 +24,9 @@ pub(super) fn table(sessions: &[Session], width: u16) -> Table<'static> {
     let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
     let width_of = |column: usize| widest(column).clamp(TITLES[column].len(), WIDEST);
     let mut columns: Vec<_> = (0..MESSAGE).filter(|column| widest(*column) > 0).collect();
-    for expendable in EXPENDABLE {
+    for (expendable, room) in EXPENDABLE {
         let used: usize = columns.iter().map(|column| width_of(*column) + usize::from(GAP)).sum();
-        if MARKER.len() + used + MESSAGE_WIDTH > width.into() {
+        if MARKER.len() + used + room > width.into() {
             columns.retain(|column| *column != expendable);
         }
     }

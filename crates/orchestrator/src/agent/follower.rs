@@ -34,7 +34,7 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    /// Creates the run's report file. `terminal` is the one that the agent gets.
+    /// Creates the run's report file. `terminal` is the one that the agent gets, if that can be read.
     pub(super) fn new(
         record: &Record,
         entry: AgentEntry,
@@ -46,7 +46,7 @@ impl Follower {
         Ok(Self {
             file: ReportFile::create(&path).doing("create", &path)?,
             knowledge: Knowledge::new(observer),
-            terminal: terminal.map(|terminal| TerminalWatch::new(terminal, mailbox)),
+            terminal: entry.is_interactive.then(|| TerminalWatch::new(terminal, mailbox)),
             entry,
         })
     }

@@ -11,7 +11,8 @@ use crate::store::Mailbox;
 const LOOKS_TO_BELIEVE: u32 = 3;
 
 pub(super) struct TerminalWatch {
-    terminal: Arc<dyn Terminal>,
+    /// `None` if it can be neither read nor typed into.
+    terminal: Option<Arc<dyn Terminal>>,
     /// `None` for an agent that messages are not meant for.
     mailbox: Option<Mailbox>,
     /// What the last look showed.
@@ -23,17 +24,17 @@ pub(super) struct TerminalWatch {
 }
 
 impl TerminalWatch {
-    pub(super) fn new(terminal: Arc<dyn Terminal>, mailbox: Option<Mailbox>) -> Self {
+    pub(super) fn new(terminal: Option<Arc<dyn Terminal>>, mailbox: Option<Mailbox>) -> Self {
         Self { terminal, mailbox, shown: None, disagreed: 0, saw_prompt: false }
     }
 
     /// Corrects the report's activity by the screen.
     pub(super) fn look(&mut self, Known { report, observer }: &mut Known) {
-        let Some((observer, screen)) = observer.as_mut().and_then(|it| Some((it, self.terminal.screen()?)))
-        else {
-            return;
+        let Some(observer) = observer else { return };
+        let shown = match self.terminal.as_ref().and_then(|terminal| terminal.screen()) {
+            Some(screen) => observer.screen(&screen, report),
+            None => observer.without_screen(report),
         };
-        let shown = observer.screen(&screen, report);
         let has_news = shown != report.activity && (shown.is_some() || self.saw_prompt);
         self.disagreed = match (has_news, shown == self.shown) {
             (false, _) => 0,
@@ -51,6 +52,7 @@ impl TerminalWatch {
 
     /// Types the oldest message, unless a prompt could take it for its answer. Call it right after [`Self::look`].
     pub(super) fn deliver(&mut self, Known { report, observer }: &mut Known) {
+        let Some(terminal) = &self.terminal else { return };
         let tells_when_idle = observer.as_ref().is_some_and(|observer| observer.tells_when_idle());
         let is_safe = if tells_when_idle {
             // While it works, a prompt could open between our look and our Enter.
@@ -61,7 +63,7 @@ impl TerminalWatch {
         let Some(message) = self.mailbox.as_ref().filter(|_| is_safe).and_then(Mailbox::oldest) else {
             return;
         };
-        if self.terminal.enter(without_controls(&message.text).trim_end()).is_err() {
+        if terminal.enter(without_controls(&message.text).trim_end()).is_err() {
             return;
         }
         if message.remove().is_err() {

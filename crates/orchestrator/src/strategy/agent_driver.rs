@@ -84,6 +84,11 @@ pub trait AgentObserver: Send {
         None
     }
 
+    /// The same by other means, for a terminal that cannot be read. This blocks.
+    fn without_screen(&mut self, _report: &mut Report) -> Option<Activity> {
+        None
+    }
+
     /// Whether the agent is always seen to become [`Activity::Idle`]. A message is then typed at no other time.
     fn tells_when_idle(&self) -> bool {
         false
