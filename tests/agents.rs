@@ -44,7 +44,7 @@ fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
             .spawn_with(r#"echo piped | strawpot start --agent "$1" --role r --task "$2""#, &[agent, task])
             .finish()
             .exits(0)
-            .says("changed nothing");
+            .says("nothing");
         assert_eq!(ran.stdout, format!("[{program}]{arguments}"));
     }
     assert_eq!(

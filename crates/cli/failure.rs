@@ -87,6 +87,7 @@ fn hint(error: &Error) -> Option<String> {
         Error::InvalidBranch(_) | Error::BranchInUse { .. } => "Choose another `--name`, or change `session.branch_template`.".into(),
         Error::BranchCheckedOut { .. } => "Switch that checkout to another branch first.".into(),
         Error::PathInUse(_) => "Move it away, or choose another `--name`.".into(),
+        Error::UnknownSession { nearest: None, .. } => "`strawpot sessions --all` lists them. For another project's, add `-C DIR`.".into(),
         Error::UnknownSession { nearest, .. } => format!("{}`strawpot sessions --all` lists them.", did_you_mean(nearest.as_ref())),
         Error::AmbiguousSession { .. } | Error::SessionNeeded => "Name it in full; `strawpot sessions` lists them.".into(),
         Error::UnknownTeam { known, .. } if known.is_empty() => "Add a [teams.NAME] with `tasks` to .strawpot/config.toml.".into(),

@@ -64,9 +64,9 @@ fn an_agent_that_reports_an_error_has_failed_though_it_exits_0() {
 fn a_users_own_flags_stay_on_resume_under_any_name() {
     let world = World::new();
     install(&world, "claude", &prints(&[INIT]));
-    for name in ["claude", "opus"] {
+    for (name, wrapper) in [("claude", ""), ("opus", ""), ("claude", "'env', '--', 'A=b', ")] {
         world.configure(&format!(
-            "agents.{name}.task_command = ['claude', '--model', 'opus', '-p', '{{task}}']"
+            "agents.{name}.task_command = [{wrapper}'claude', '--model', 'opus', '-p', '{{task}}']"
         ));
         world.sh(&format!("strawpot start --name s --agent {name} --task One; strawpot resume s --task Two"));
         let arguments = world.noted("arguments").replace('\n', " ");
@@ -91,6 +91,28 @@ fn a_conversation_that_cannot_be_restored_is_retold() {
         let fresh = world.run("strawpot resume s --task Four --fresh").exits(0);
         assert!(!fresh.stderr.contains("restored") && world.noted("arguments").contains("-p\nFour\n"));
     }
+}
+
+#[test]
+fn a_message_stays_if_the_agent_cannot_even_start() {
+    let world = World::new();
+    install(&world, "claude", &format!("test ! -e \"$SIGNALS/broken\" || exit 1; {}", prints(&[INIT])));
+    world.sh("strawpot start --name s --agent claude --task One; signal broken; strawpot send s Two");
+    world.run("strawpot wait s").exits(4).says("yet to get 1 message");
+    world.sh(r#"rm "$SIGNALS/broken"; strawpot resume s"#);
+    assert!(
+        world.noted("arguments").starts_with("-p\nTwo\n")
+            && world.noted("arguments").contains("--resume\nc\n")
+    );
+    assert_eq!(world.show("s")["agents"].as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn the_text_of_an_agent_without_structured_output_is_its_answer() {
+    let world = World::new();
+    install(&world, "copilot", "echo 'Red or blue?'");
+    assert_eq!(world.sh("strawpot start --name s --agent copilot --task Paint"), "Red or blue?");
+    assert_eq!(world.show("s")["last_message"], "Red or blue?");
 }
 
 #[test]

@@ -50,6 +50,25 @@ fn a_question_after_a_landing_adds_nobody_elses_work_to_the_session() {
 }
 
 #[test]
+fn undoing_a_landing_and_its_follow_up_gives_back_only_the_sessions_own_work() {
+    for strategy in ["merge", "squash", "rebase"] {
+        for follow_up in [
+            "resume s --task 'touch two'; strawpot undo s",
+            "resume s --task 'touch two; exit 1' || strawpot discard s",
+        ] {
+            let world = chat_world("");
+            world.sh(&format!(
+                "strawpot start --name s --merge-strategy {strategy} --task 'touch one' -m One"
+            ));
+            world.sh(&format!("strawpot start --name other --task 'echo bad > bad'; strawpot {follow_up}"));
+            assert_eq!(world.sh("git log --format=%s | grep -c One"), "1");
+            world.sh("strawpot undo other; strawpot undo s; test ! -e one; strawpot merge s");
+            assert_eq!(world.sh("ls"), "f\none\npkg\ntwo", "{strategy}: {follow_up}");
+        }
+    }
+}
+
+#[test]
 fn a_detached_resume_returns_at_once_and_refuses_what_a_resume_would() {
     let world = chat_world("");
     world.run("strawpot start --name s --task 'touch a' --verify 'test -e fixed'").exits(3);

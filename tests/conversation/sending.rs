@@ -37,7 +37,6 @@ fn an_ended_session_is_resumed_in_the_background_whatever_became_of_it() {
         ("strawpot start --name s --task true", "unchanged"),
         ("strawpot start --name s --task 'touch a'", "landed"),
         ("strawpot start --name s --task 'touch a; exit 1' || true", "kept/agent_failed"),
-        ("strawpot start --name s --task 'touch a; exit 1' || strawpot discard s", "discarded"),
         ("strawpot start --name s --task true --isolation none", "done"),
         ("strawpot create --name s", "open"),
     ] {
@@ -82,8 +81,11 @@ fn a_message_outlasts_a_stop_or_a_crash_and_is_not_repeated_by_a_later_resume() 
         world.wait_until("s", "conversation", "c1");
         assert_eq!(send(&world, "touch a"), "queued");
         world.run(end).exits(0).says("yet to get 1 message");
-        world.sh("strawpot resume s; strawpot resume s");
-        assert_eq!(world.noted("turns"), format!("new: {task}\nc1: touch a\nc1: {task}\n"));
+        world.sh("strawpot resume s; strawpot resume s || true");
+        assert_eq!(
+            world.noted("turns"),
+            format!("new: {task}\nc1: touch a\nc1: Go on from where you left off.\n")
+        );
     }
 }
 
@@ -99,6 +101,76 @@ fn a_message_that_cannot_be_sent_is_refused_and_not_kept() {
         (world.state("s"), &world.show("s")["pending_messages"]),
         ("kept/requested".to_owned(), &0.into())
     );
+}
+
+#[test]
+fn a_question_lands_nothing_that_the_user_has_turned_down_or_not_seen_fail() {
+    for before in [
+        "strawpot start --name s --task 'touch a'; strawpot undo s",
+        "strawpot start --name s --task 'touch a; exit 1' || strawpot discard s",
+        "strawpot start --name s --task 'touch a; exit 1' || strawpot resume s --task true --merge-strategy branch",
+        "strawpot start --name s --detach --task 'touch a; await asked; exit 1'",
+        "strawpot start --name s --role reviewer --task 'touch a'",
+    ] {
+        let world = chat_world("");
+        world.sh(before);
+        world.sh("strawpot send s ': why?'; signal asked; strawpot wait s; strawpot send s ': and?'; strawpot wait s; test ! -e a");
+        assert_eq!(
+            (world.state("s").as_str(), world.noted("turns").ends_with("c1: : and?\n")),
+            ("kept/requested", true),
+            "{before}"
+        );
+    }
+}
+
+#[test]
+fn a_session_that_waits_for_another_refuses_a_message_at_once() {
+    let world = chat_world(
+        "teams.t.tasks = [{ name = 'a', task = 'await never' }, { name = 'b', task = 'true', after = ['a'] }]",
+    );
+    world
+        .run("strawpot team t --detach; strawpot stop t-b; strawpot send t-b hello")
+        .exits(3)
+        .says("has not ended yet");
+    world.sh("strawpot stop t-a");
+}
+
+#[test]
+fn a_message_that_is_not_read_reaches_neither_a_prompt_nor_the_users_shell() {
+    let world = World::new();
+    let agent = r#"[ -t 0 ] || { echo "$STRAWPOT_TASK" >> "$SIGNALS/turns"; exit; }
+        report '{"activity": "working"}'; await ask
+        report '{"activity": "waiting"}'; read -r answer; echo "$answer" > "$SIGNALS/answer"
+        report '{"activity": "idle"}'; await quit"#;
+    world.install("deaf", agent);
+    let Some(terminal) = Tmux::open(&world) else { return };
+    terminal.enter("strawpot start --name s -- deaf; echo over-$?");
+    terminal.expect("Session s");
+    world.wait_until("s", "activity", "working");
+    assert_eq!(send(&world, "signal ran"), "queued");
+    world.signal("ask");
+    world.wait_until("s", "activity", "waiting");
+    terminal.enter("no");
+    poll("it to be typed again", || terminal.screen().matches("signal ran").count() == 2);
+    world.signal("quit");
+    terminal.expect("over-0");
+    terminal.enter("signal shell");
+    world.wait_for("shell");
+    assert_eq!([world.noted("answer"), world.noted("turns")], ["no\n", "signal ran\n"]);
+    assert!(!world.signalled("ran"));
+}
+
+#[test]
+fn an_agent_that_needs_a_terminal_is_given_one_again_for_a_message() {
+    let world = World::new();
+    world.configure("agent = 'tui'\nagents.tui.command = ['tui']");
+    world.install("tui", r#"read -r line; echo "$line" >> "$SIGNALS/typed""#);
+    if has("tmux") {
+        world.sh(
+            "strawpot start --detach --name s; for n in 1 2; do strawpot send s $n; strawpot wait s; done",
+        );
+        assert_eq!(world.noted("typed"), "1\n2\n");
+    }
 }
 
 /// Notes each line that is typed. It starts at a prompt of its own.

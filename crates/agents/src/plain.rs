@@ -4,6 +4,8 @@ use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Re
 
 use crate::screen::{ends_with, rows_upwards, shows_dialog};
 
+const ANSWER_BYTES: usize = 2000;
+
 /// An agent of which only the program's name is known.
 pub(crate) struct Plain(pub(crate) &'static str);
 
@@ -18,6 +20,16 @@ impl AgentDriver for Plain {
 }
 
 impl AgentObserver for Plain {
+    /// The end of its text stands for its answer. All of it passes through.
+    fn output(&mut self, line: &str, report: &mut Report) -> Option<Vec<String>> {
+        let text = report.last_message.get_or_insert_default();
+        text.extend([line, "\n"]);
+        if text.len() > 2 * ANSWER_BYTES {
+            text.drain(..text.ceil_char_boundary(text.len() - ANSWER_BYTES));
+        }
+        None
+    }
+
     fn screen(&mut self, screen: &Screen, _: &mut Report) -> Option<Activity> {
         shows_dialog(screen).then_some(Activity::Waiting)
     }

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use strawpot_orchestrator::{Attention, Error, Orchestrator, Result, Session};
+use strawpot_orchestrator::{Attention, Builder, Error, Orchestrator, Result, Session};
 
 use crate::failure::Outcome;
 use crate::outcome::Code;
 use crate::text::{counted, lines, short_path};
 use crate::ui::{self, CYAN, DIM, Ui, YELLOW, listing};
 
-pub(super) async fn inbox(strawpot: &Orchestrator, ui: &Ui, clear: bool) -> Outcome {
+pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bool) -> Outcome {
+    // It does not matter what the caller's own folder is, or whether that is still there.
+    let strawpot = &builder.open("/").await?;
     let (mut sessions, mut cleared) = (Vec::new(), 0);
     for root in strawpot.active_projects().await? {
         match of_project(strawpot, &root, clear).await {
@@ -32,7 +34,7 @@ pub(super) async fn inbox(strawpot: &Orchestrator, ui: &Ui, clear: bool) -> Outc
         ui.status("Nothing needs you.");
     } else {
         ui::answer(&listing::inbox(&sessions));
-        suggest(ui, strawpot.project().root(), &sessions[0]);
+        suggest(ui, &tokio::fs::canonicalize(directory).await.unwrap_or_default(), &sessions[0]);
     }
     Ok(Code::Done)
 }
@@ -52,8 +54,11 @@ async fn of_project(strawpot: &Orchestrator, root: &Path, clear: bool) -> Result
 }
 
 fn suggest(ui: &Ui, here: &Path, first: &Session) {
-    let place =
-        if first.project == here { String::new() } else { format!("-C {} ", short_path(&first.project)) };
+    let place = if here.starts_with(&first.project) {
+        String::new()
+    } else {
+        format!("-C {} ", short_path(&first.project))
+    };
     let name = first.label();
     ui.status(&format!(
         "{DIM}Next:{DIM:#} {CYAN}strawpot {place}show {name}{CYAN:#} tells more, {CYAN}strawpot {place}send {name} TEXT{CYAN:#} replies"

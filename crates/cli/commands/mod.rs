@@ -32,6 +32,7 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
     // These commands need no project, or must work where none can be opened.
     match cli.command {
         Command::Hook { tool: Tool::Claude } => return hook::claude(builder, &directory, ui).await,
+        Command::Inbox { clear } => return inbox::inbox(builder, &directory, ui, clear).await,
         Command::Doctor => return doctor::run(builder, &directory, ui).await,
         Command::Completions { shell } => {
             ui::print_bytes(&complete::script(shell)?);
@@ -80,7 +81,6 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Ui, command: Command, directory:
             start::resume(strawpot, ui, &id, options, detach).await
         }
         Command::Send { id, text } => send::send(strawpot, ui, &id, text).await,
-        Command::Inbox { clear } => inbox::inbox(strawpot, ui, clear).await,
         Command::Stop { ids } => manage::stop(strawpot, ui, &ids).await,
         Command::Attach { id } => background::attach(strawpot, ui, &id).await,
         Command::Logs { id, follow } => background::logs(strawpot, ui, &id, follow).await,
@@ -104,8 +104,10 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Ui, command: Command, directory:
         Command::Config { role, .. } => settings::config(strawpot, ui, role.as_deref()).await,
         Command::Trust { revoke } => settings::trust(strawpot, ui, !revoke).await,
         // `run` has handled these before opening the project.
-        Command::Hook { .. } | Command::Doctor | Command::Completions { .. } | Command::Man { .. } => {
-            Ok(Code::Done)
-        }
+        Command::Hook { .. }
+        | Command::Inbox { .. }
+        | Command::Doctor
+        | Command::Completions { .. }
+        | Command::Man { .. } => Ok(Code::Done),
     }
 }

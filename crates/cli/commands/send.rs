@@ -6,6 +6,7 @@ use tokio::io::AsyncReadExt;
 use super::background::hand_over;
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
+use crate::tmux;
 use crate::ui::{self, CYAN, DIM, Ui};
 
 /// More than any message may have, so that an endless input is refused as too long.
@@ -20,10 +21,10 @@ pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text:
     let sent = deliver(strawpot, name, &text).await?;
     ui.status(&describe(&sent));
     let name = sent.session.label();
-    let next = if sent.session.interactive && sent.delivery != Dispatch::Resumed {
+    let next = if tmux::is_open(&sent.session).await {
         format!("{CYAN}strawpot attach {name}{CYAN:#} joins it")
     } else {
-        format!("{CYAN}strawpot wait {name}{CYAN:#} shows its reply")
+        format!("{CYAN}strawpot wait --any {name}{CYAN:#} shows its reply")
     };
     ui.status(&format!("{DIM}Next:{DIM:#} {next}"));
     if ui.json {

@@ -1,6 +1,9 @@
 //! `strawpot wait`.
 
-use strawpot_orchestrator::{Attention, EventKind, Events, Orchestrator, Result, Session};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use strawpot_orchestrator::{Attention, EventKind, Events, Orchestrator, Session};
 use tokio::task::JoinSet;
 
 use super::lookup::look_up;
@@ -25,7 +28,7 @@ pub(super) async fn wait(strawpot: &Orchestrator, ui: &Ui, names: &[String], any
 }
 
 /// The sessions that run, and those that have ended unseen: one that failed just before the wait began counts too.
-async fn outstanding(strawpot: &Orchestrator) -> Result<Vec<Session>> {
+async fn outstanding(strawpot: &Orchestrator) -> strawpot_orchestrator::Result<Vec<Session>> {
     let mut sessions = unfinished_or_unseen(strawpot, strawpot.sessions(false).await?).await?;
     sessions.retain(|session| session.state.is_underway() || session.unseen);
     // An agent that waits for all would wait for itself.
@@ -42,18 +45,14 @@ async fn outstanding(strawpot: &Orchestrator) -> Result<Vec<Session>> {
 pub(super) async fn unfinished_or_unseen(
     strawpot: &Orchestrator,
     mut unfinished: Vec<Session>,
-) -> Result<Vec<Session>> {
+) -> strawpot_orchestrator::Result<Vec<Session>> {
     let mut finished = strawpot.finished_unseen().await?;
     finished.retain(|session| unfinished.iter().all(|other| other.uid != session.uid));
     unfinished.append(&mut finished);
     Ok(unfinished)
 }
 
-async fn first_of(
-    strawpot: &Orchestrator,
-    ui: &Ui,
-    sessions: &[Session],
-) -> std::result::Result<Vec<Session>, Failure> {
+async fn first_of(strawpot: &Orchestrator, ui: &Ui, sessions: &[Session]) -> Result<Vec<Session>, Failure> {
     // One that has ended is reported only once, so it comes before one that will still be waiting next time.
     let ended = sessions.iter().find(|session| !session.state.is_underway() && session.unseen);
     let mut waits = JoinSet::new();
@@ -68,38 +67,35 @@ async fn first_of(
     Ok(vec![first])
 }
 
-/// Reports them in order. Meanwhile it calls the user for each that needs them.
-async fn all_of(
-    strawpot: &Orchestrator,
-    ui: &Ui,
-    sessions: &[Session],
-) -> std::result::Result<Vec<Session>, Failure> {
-    let call_if_waiting = |session: &Session| {
-        if session.attention == Some(Attention::Waiting) {
+/// Reports them in order. Meanwhile it calls the user for each as soon as that needs them.
+async fn all_of(strawpot: &Orchestrator, ui: &Ui, sessions: &[Session]) -> Result<Vec<Session>, Failure> {
+    let underway = sessions.iter().filter(|session| session.state.is_underway());
+    let yet_to_end = RefCell::new(underway.map(|session| session.uid.as_str()).collect::<BTreeSet<_>>());
+    let call_user = |session: &Session| {
+        if session.attention == Some(Attention::Waiting) && yet_to_end.borrow().contains(session.uid.as_str())
+        {
             alert(session);
             ui.status(&format!("{}\n  {}", summary::outcome(session), listing::gist(session)));
             summary::next_steps(session).inspect(|steps| ui.status(steps));
+        } else if !session.state.is_underway() && yet_to_end.borrow_mut().remove(session.uid.as_str()) {
+            alert(session);
         }
     };
     let mut events = strawpot.events().await?;
     for session in sessions.iter().filter(|session| session.state.is_underway()) {
-        call_if_waiting(&strawpot.session(session.handle()).await?);
+        call_user(&strawpot.session(session.handle()).await?);
     }
     let calling = async {
         while let Some(session) = next_in_need(strawpot, &mut events).await {
-            if sessions.iter().any(|awaited| awaited.uid == session.uid) {
-                call_if_waiting(&session);
-            }
+            call_user(&session);
         }
         std::future::pending().await
     };
     let waiting = async {
         let mut ended = Vec::new();
-        for before in sessions {
-            let session = strawpot.wait(before.handle()).await?;
-            if before.state.is_underway() {
-                alert(&session);
-            }
+        for session in sessions {
+            let session = strawpot.wait(session.handle()).await?;
+            call_user(&session);
             tell(strawpot, ui, &session).await;
             ended.push(session);
         }

@@ -3,10 +3,17 @@
 use std::io::{self, Write, stdin};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use rustix::process::{WaitId, WaitIdOptions, getpgrp, waitid};
-use rustix::termios::{tcgetpgrp, ttyname};
+use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr, tcgetpgrp, ttyname};
 use strawpot_orchestrator::{Screen, Session, Terminal};
+
+/// The most that a terminal holds of one line, for a program that reads line by line.
+const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+/// tmux answers before the paste has passed through the terminal.
+const TIME_TO_ARRIVE: Duration = Duration::from_millis(30);
 
 #[derive(Clone)]
 pub(crate) struct Pane {
@@ -78,6 +85,11 @@ impl Terminal for Pane {
         if !self.is_ours() {
             return Err(io::Error::other("another program has the terminal"));
         }
+        let reads_by_line =
+            tcgetattr(stdin()).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
+        if reads_by_line && text.lines().any(|line| line.len() > LONGEST_LINE) {
+            return Err(io::Error::other("the terminal would cut a line short"));
+        }
         let buffer = format!("strawpot-{}", std::process::id());
         let steps: [&[&str]; _] = [
             &["load-buffer", "-b", &buffer, "-"],
@@ -89,6 +101,24 @@ impl Terminal for Pane {
         command.args(steps.join(&";")).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut tmux = command.spawn()?;
         let written = tmux.stdin.take().map_or(Ok(()), |mut input| input.write_all(text.as_bytes()));
-        if tmux.wait()?.success() { written } else { Err(io::Error::other("tmux cannot paste")) }
+        if !tmux.wait()?.success() {
+            return Err(io::Error::other("tmux cannot paste"));
+        }
+        std::thread::sleep(TIME_TO_ARRIVE);
+        written
+    }
+
+    fn unread(&self) -> usize {
+        rustix::io::ioctl_fionread(stdin()).map_or(0, |count| count.try_into().unwrap_or(usize::MAX))
+    }
+
+    fn drop_unread(&self) {
+        // While the agent has the terminal, this would otherwise stop us with SIGTTOU.
+        if self.is_ours()
+            && let Ok(previous) = SigSet::from(Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)
+        {
+            let _ = tcflush(stdin(), QueueSelector::IFlush);
+            let _ = previous.thread_set_mask();
+        }
     }
 }

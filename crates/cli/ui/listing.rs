@@ -1,7 +1,7 @@
 //! Tables of sessions.
 
 use jiff::Timestamp;
-use strawpot_orchestrator::{Attention, Session, State};
+use strawpot_orchestrator::{Attention, Reason, Session, State};
 
 use super::standing::Standing;
 use super::style::{DIM, GREEN, RED, YELLOW};
@@ -90,6 +90,9 @@ pub(crate) fn task(session: &Session) -> String {
 /// The line that tells most about a session now: why it is held, or what its agent last said, or its task.
 pub(crate) fn gist(session: &Session) -> String {
     let why_held = session.detail.as_deref().filter(|_| session.attention == Some(Attention::Held));
+    // An exit code tells less than the agent's own last words.
+    let why_held =
+        why_held.filter(|_| session.reason != Some(Reason::AgentFailed) || session.last_message.is_none());
     // A message that ends in a question is there for the question.
     let said = session.last_message.as_deref().and_then(|message| {
         message.lines().next_back().filter(|line| line.ends_with('?')).or(message.lines().next())

@@ -12,6 +12,9 @@ use super::terminal::Ui;
 use super::{diff, summary};
 use crate::text::{one_line, setting};
 
+/// Enough of the agent's answer to recall it. A preset's has just been shown whole.
+const ANSWER_LINES: usize = 5;
+
 fn read_answer(ui: &Ui, question: &str) -> Option<String> {
     ui.progress.hide();
     let _ = write!(anstream::stderr(), "{question} ");
@@ -37,8 +40,7 @@ pub(super) fn ask_what_to_do(ui: &Ui, review: &Review<'_>) -> Choice {
     // Keys that were meant for the agent must not answer for the user.
     let _ = tcflush(stdin(), FlushArg::TCIFLUSH);
     ui.status(&format!("\n{}", diff::short_stat(review.changes)));
-    // Its answer is on the screen already.
-    summary::account(session).iter().for_each(|line| ui.status(line));
+    summary::conversation(session, ANSWER_LINES).iter().for_each(|line| ui.status(line));
     for warning in summary::warnings(session) {
         ui.status(&format!("  {warning}"));
     }

@@ -101,7 +101,7 @@ pub(crate) fn conversation(session: &Session, most_lines: usize) -> Vec<String> 
 }
 
 /// What the agent was refused, what it has used, and what it has yet to read.
-pub(super) fn account(session: &Session) -> Vec<String> {
+fn account(session: &Session) -> Vec<String> {
     let refusal = |what: &String| format!("  {YELLOW}Refused permission:{YELLOW:#} {}", one_line(what));
     let mut text: Vec<_> = session.refused_permissions.iter().map(refusal).collect();
     if let Some(usage) = session.usage {
@@ -130,6 +130,11 @@ pub(super) fn account(session: &Session) -> Vec<String> {
 fn headline(session: &Session) -> String {
     let (id, target) = (title(session), name(session.target.as_ref()));
     let (style, word, rest) = match (session.state, session.landed_by, session.landed_commit) {
+        (State::Landed, Some(_), Some(_))
+            if session.files_changed.is_empty() && session.last_message.is_some() =>
+        {
+            (BOLD, "Replied:", format!("{id} has nothing more to land"))
+        }
         (State::Landed, Some(MergeStrategy::Local), _) => {
             (GREEN, "Landed", format!("{id} in your checkout, uncommitted"))
         }
@@ -221,6 +226,9 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
     let steps = match (session.state, session.reason) {
         _ if session.activity == Some(Activity::Waiting) && session.interactive => {
             format!("{} lets you answer", run("attach ID"))
+        }
+        _ if session.attention == Some(Attention::Waiting) && session.pending_messages > 0 => {
+            format!("{} shows what it is doing, {} ends it", run("logs ID"), run("stop ID"))
         }
         _ if session.attention == Some(Attention::Waiting) => {
             format!("{reply} replies, {} joins it", run("attach ID"))

@@ -65,12 +65,14 @@ impl AgentObserver for Terminal {
         } else if last_rows.any(|row| row.starts_with('›')) {
             Some(Activity::Idle)
         } else {
+            // Until it has drawn something, the screen has only what earlier programs left.
+            report.activity?;
             // As it quits, it prints how to come back.
             let farewell =
                 rows_upwards(screen).take(INPUT_ROWS).find_map(|row| row.strip_prefix("codex resume "));
             report.conversation = farewell.map(str::to_owned).or(report.conversation.take());
             // With nothing else to go by, the title has lost its spinner or its call for action.
-            report.activity.filter(|_| !screen.title.is_empty()).map(|_| Activity::Idle)
+            (!screen.title.is_empty()).then_some(Activity::Idle)
         }
     }
 
@@ -98,7 +100,7 @@ mod tests {
             ("p", &format!("◦ Working (1s • esc to interrupt)\n{input}"), Some(Activity::Working)),
             ("p", "› 1. Trust and continue\n  2. Back\n  enter continue · esc back", Some(Activity::Waiting)),
             ("p", input, Some(Activity::Idle)),
-            ("p", "", None),
+            ("p", "codex resume stale", None),
         ] {
             assert_eq!(
                 Terminal.screen(&Screen::new(title, text), &mut Report::default()),

@@ -8,6 +8,7 @@ use strawpot_fs::Context as _;
 use super::report_file::ReportFile;
 use super::terminal_watch::TerminalWatch;
 use super::translator::{Knowledge, Known, Translator};
+use super::typist::Typist;
 use crate::environment::ProcessId;
 use crate::model::{Activity, Exit, Report, Result, Terminal};
 use crate::store::agent_runs::{self, AgentEntry};
@@ -31,6 +32,7 @@ pub(super) struct Follower {
     file: ReportFile,
     knowledge: Knowledge,
     terminal: Option<TerminalWatch>,
+    typist: Option<Typist>,
 }
 
 impl Follower {
@@ -42,11 +44,13 @@ impl Follower {
         terminal: Option<Arc<dyn Terminal>>,
     ) -> Result<Self> {
         let path = entry.report_file(record);
-        let mailbox = (!entry.is_guest).then(|| Mailbox::of(record));
+        let typist =
+            terminal.clone().filter(|_| !entry.is_guest).map(|it| Typist::new(it, Mailbox::of(record)));
         Ok(Self {
             file: ReportFile::create(&path).doing("create", &path)?,
             knowledge: Knowledge::new(observer),
-            terminal: entry.is_interactive.then(|| TerminalWatch::new(terminal, mailbox)),
+            terminal: entry.is_interactive.then(|| TerminalWatch::new(terminal)),
+            typist,
             entry,
         })
     }
@@ -70,9 +74,7 @@ impl Follower {
         let knowledge = self.knowledge.clone();
         let mut known = knowledge.lock();
         self.gather(&mut known);
-        if let Some(terminal) = &mut self.terminal {
-            terminal.deliver(&mut known);
-        }
+        self.deliver(&mut known);
         let report = known.report.bounded();
         drop(known);
         if report == self.entry.report {
@@ -90,10 +92,23 @@ impl Follower {
         let knowledge = self.knowledge.clone();
         let mut known = knowledge.lock();
         self.gather(&mut known);
+        self.typist.iter_mut().for_each(Typist::end);
         self.entry.report = known.report.bounded();
         self.entry.exit = exit;
         let saved = self.entry.save();
         (self.entry.report, saved)
+    }
+
+    fn deliver(&mut self, known: &mut Known) {
+        let (Some(typist), Some(terminal)) = (&mut self.typist, &self.terminal) else { return };
+        typist.check(known.report.activity);
+        if terminal.is_safe_to_type(known)
+            && typist.type_next()
+            && known.report.activity == Some(Activity::Idle)
+        {
+            // The message begins a turn, which the next one waits for.
+            known.report.activity = known.tells_when_idle().then_some(Activity::Working);
+        }
     }
 
     fn gather(&mut self, known: &mut Known) {

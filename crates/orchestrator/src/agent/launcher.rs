@@ -53,51 +53,49 @@ impl Launcher<'_> {
             .with_flags(&flags)?;
         let (config, presets) = (layers.resolve()?, layers.presets());
         let anew = Launch::new(options, &config, &presets, is_attended)?;
-        let entries: Vec<_> = agent_runs::list(record).filter(|entry| !entry.is_guest).collect();
-        let form = anew.configured.as_ref().map(|configured| configured.form);
-        let Some(form) = form.filter(|_| memory == Memory::Continue && !entries.is_empty()) else {
-            return Ok((anew, config));
-        };
-
-        // The task is given as text, since one from a pipe can be read only once.
-        let again = |task: Option<String>, conversation: Option<&str>| {
-            let options = AgentOptions { task: task.map(Task::Text), ..options.clone() };
-            Launch::continuing(conversation, &options, &config, &presets, is_attended)
-        };
-        let conversation = agent_runs::conversations(&entries).find(|(name, _)| *name == anew.name);
-        let conversation = conversation.map(|(_, id)| id.to_owned());
-        let driver = self.driver_of(&anew);
-        let is_known = driver.is_some() || presets.contains(&anew.name);
-        let prompt = config.role(options.role.as_deref())?.map_or(0, |role| role.prompt.len());
-        let recap =
-            with_recap(record, anew.task.as_deref(), MAX_TASK.saturating_sub(prompt)).filter(|_| is_known);
-        let mut lost = anew.clone();
-        if recap.is_some() {
-            // With no task of its own, the agent was to get the terminal, and still does.
-            let interactive = options.interactive || anew.is_interactive;
-            let options =
-                AgentOptions { task: recap.clone().map(Task::Text), interactive, ..options.clone() };
-            lost =
-                Launch { task: anew.task.clone(), ..Launch::new(&options, &config, &presets, is_attended)? };
-        }
-        lost.continuation =
-            Continuation::Lost { conversation: conversation.clone(), has_recap: recap.is_some() };
-
-        let is_in_command = !form.of(config.find_agent(&anew.name)?.1, true).is_empty();
-        let launch = match conversation {
-            Some(conversation) if is_in_command || driver.is_some_and(AgentDriver::can_resume) => {
-                let resumed = again(anew.task.clone(), is_in_command.then_some(&conversation))?;
-                // Only a driver's program is known to speak up as soon as it has found its conversation.
-                let fallback = self.driver_of(&resumed).map(|_| Box::new(lost));
-                Launch {
-                    continuation: Continuation::Resumed { conversation, is_in_command, fallback },
-                    ..resumed
-                }
-            }
-            None if !is_known => anew,
-            _ => lost,
+        // The task is given on as text, since one from a pipe can be read only once.
+        let options = &AgentOptions { task: anew.task.clone().map(Task::Text), ..options.clone() };
+        let launch = match memory {
+            Memory::Fresh => anew,
+            Memory::Continue => self.continue_from(
+                anew,
+                &Ingredients { record, options, config: &config, presets: &presets, is_attended },
+            )?,
         };
         Ok((launch, config))
+    }
+
+    /// The launch that does what `anew` would, with as much of the earlier conversation as can be had.
+    fn continue_from(&self, anew: Launch, from: &Ingredients<'_>) -> Result<Launch> {
+        let runs: Vec<_> = agent_runs::list(from.record).filter(|entry| !entry.is_guest).collect();
+        let Some(form) = anew.configured.as_ref().filter(|_| !runs.is_empty()).map(|it| it.form) else {
+            return Ok(anew);
+        };
+        let driver = self.driver_of(&anew).map(|(driver, _)| driver);
+        let is_preset = driver.is_some() || from.presets.contains(&anew.name);
+        let conversation = agent_runs::conversations(&runs).find(|(name, _)| *name == anew.name);
+        let Some(conversation) = conversation.map(|(_, id)| id.to_owned()) else {
+            return if is_preset { from.retell(anew, None) } else { Ok(anew) };
+        };
+
+        let is_in_command = !form.of(from.config.find_agent(&anew.name)?.1, true).is_empty();
+        if is_in_command || driver.is_some_and(AgentDriver::can_resume) {
+            let resumed = from.launch(from.options, is_in_command.then_some(&conversation))?;
+            // Only a driver's program is known to speak up as soon as it has found its conversation.
+            let fallback = self.driver_of(&resumed).map(|_| from.retell(anew, Some(conversation.clone())));
+            let fallback = fallback.transpose()?.map(Box::new);
+            Ok(Launch {
+                continuation: Continuation::Resumed { conversation, is_in_command, fallback },
+                ..resumed
+            })
+        } else if is_preset {
+            from.retell(anew, Some(conversation))
+        } else {
+            Ok(Launch {
+                continuation: Continuation::Lost { conversation: Some(conversation), has_recap: false },
+                ..anew
+            })
+        }
     }
 
     /// Lets the program's driver add to the command, and says what the user should know about this run.
@@ -110,15 +108,20 @@ impl Launcher<'_> {
             reporter.notice(Notice::PromptNotPassed(launch.name.clone()));
         }
         let mut invocation = self.invocation(record, launch)?;
-        let observer = self.driver_of(launch).map(|driver| driver.prepare(&mut invocation));
+        let (driver, program_at) =
+            self.driver_of(launch).map_or((None, 0), |(driver, at)| (Some(driver), at));
+        let wrapper: Vec<_> = invocation.command.drain(..program_at).collect();
+        invocation.task_at = invocation.task_at.and_then(|at| at.checked_sub(program_at));
+        let observer = driver.map(|driver| driver.prepare(&mut invocation));
         reporter.notices(invocation.notices.into_iter().map(Notice::Agent));
         reporter.notices(invocation.unplaced_task.map(|_| Notice::TaskNotPassed(launch.name.clone())));
-        Ok(Prepared { command: invocation.command, observer })
+        Ok(Prepared { command: [wrapper, invocation.command].concat(), observer })
     }
 
     fn invocation(&self, record: &Record, launch: &Launch) -> Result<Invocation> {
         let configured = launch.configured.as_ref();
-        let lacks_place = configured.is_some_and(|it| it.begins_at_terminal && it.task_at.is_none());
+        let lacks_place = configured
+            .is_some_and(|it| (it.begins_at_terminal || launch.message.is_some()) && it.task_at.is_none());
         let mut invocation = Invocation {
             command: launch.command.clone(),
             task_at: configured.and_then(|configured| configured.task_at),
@@ -145,10 +148,45 @@ impl Launcher<'_> {
         Ok(invocation)
     }
 
+    /// Also returns where in the command its program is.
     /// A command for the terminal that does not get one is neither of the things that a driver knows.
-    fn driver_of(&self, launch: &Launch) -> Option<&dyn AgentDriver> {
-        launch.configured.as_ref().filter(|it| it.form == Form::Unattended || launch.is_interactive)?;
-        self.drivers.of_program(launch.program()?)
+    fn driver_of(&self, launch: &Launch) -> Option<(&dyn AgentDriver, usize)> {
+        let configured =
+            launch.configured.as_ref().filter(|it| it.form == Form::Unattended || launch.is_interactive)?;
+        self.drivers
+            .find(&launch.name, launch.command.get(..configured.task_at.unwrap_or(launch.command.len()))?)
+    }
+}
+
+/// What a [`Launch`] is made from.
+struct Ingredients<'a> {
+    record: &'a Record,
+    options: &'a AgentOptions,
+    config: &'a Config,
+    presets: &'a [String],
+    is_attended: bool,
+}
+
+impl Ingredients<'_> {
+    fn launch(&self, options: &AgentOptions, conversation: Option<&str>) -> Result<Launch> {
+        Launch::continuing(conversation, options, self.config, self.presets, self.is_attended)
+    }
+
+    /// `anew`, with the earlier tasks in front of its own, since its `conversation` cannot go on.
+    fn retell(&self, anew: Launch, conversation: Option<String>) -> Result<Launch> {
+        let prompt = self.config.role(self.options.role.as_deref())?.map_or(0, |role| role.prompt.len());
+        let recap = with_recap(self.record, anew.task.as_deref(), MAX_TASK.saturating_sub(prompt));
+        let continuation = Continuation::Lost { conversation, has_recap: recap.is_some() };
+        if recap.is_none() {
+            return Ok(Launch { continuation, ..anew });
+        }
+        // An agent that had no task was to get the terminal, and still does.
+        let options = AgentOptions {
+            task: recap.map(Task::Text),
+            interactive: anew.is_interactive,
+            ..self.options.clone()
+        };
+        Ok(Launch { continuation, task: anew.task, ..self.launch(&options, None)? })
     }
 }
 

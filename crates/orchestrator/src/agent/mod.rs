@@ -11,3 +11,4 @@ pub(crate) mod runner;
 pub(crate) mod template;
 mod terminal_watch;
 mod translator;
+mod typist;

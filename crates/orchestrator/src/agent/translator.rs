@@ -19,6 +19,12 @@ pub(super) struct Known {
     pub(super) observer: Option<Box<dyn AgentObserver>>,
 }
 
+impl Known {
+    pub(super) fn tells_when_idle(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.tells_when_idle())
+    }
+}
+
 impl Knowledge {
     pub(super) fn new(observer: Option<Box<dyn AgentObserver>>) -> Self {
         Self(Arc::new(Mutex::new(Known { report: Report::default(), observer })))

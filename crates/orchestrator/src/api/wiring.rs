@@ -136,7 +136,8 @@ pub(super) fn with_services<T>(
     let maintenance = &Maintenance::new(home, expiry);
     let planner = &Planner::new(project, home, config_sources, store, isolation, changes);
     let admission = &Admission::new(project, home, locks, provider, maintenance);
-    let reopener = &Reopener::new(project, waiter, watcher, provider, capturer, catch_up, finisher);
+    let reopener =
+        &Reopener::new(project, waiter, watcher, work_refs, provider, capturer, catch_up, finisher);
     let agent_steps = &AgentSteps::new(project, isolation, runner, commands, capturer, finisher, notifier);
     let delivery = &Delivery::new(
         project, store, work_refs, capturer, catch_up, lander, publisher, finisher, notifier, viewer,

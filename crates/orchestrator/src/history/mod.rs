@@ -5,6 +5,7 @@
 pub(crate) mod base;
 pub(crate) mod borrowed;
 pub(crate) mod drafts;
+pub(crate) mod follow_up;
 pub(crate) mod fork;
 mod latest;
 pub(crate) mod message;

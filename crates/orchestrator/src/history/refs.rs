@@ -46,7 +46,7 @@ impl WorkRefs<'_> {
             updates.push(pin(record.ref_name("work"), work));
             // The agent may have thrown away what an earlier run captured.
             if record.captured.work.is_some() && !repository.contains(work, previous)? {
-                updates.push(pin(record.ref_name(format_args!("earlier-{}", previous.short())), previous));
+                updates.push(pin(earlier_ref(record, previous), previous));
             }
         }
         if let Some(commit) = branch_to {
@@ -93,11 +93,35 @@ pub(crate) fn count_changes(repository: &Repository, record: &mut Record, previo
     let was_merged_by_hand =
         fork.commit == work && repository.contains(work, previous)? && previous != record.start_point()?;
     if !was_merged_by_hand {
-        let changes = repository.diff_trees(fork.tree, repository.tree_of(work)?)?;
-        record.captured.counted_from = Some(fork.tree);
-        record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
+        count_from(repository, record, fork.tree)?;
     }
     Ok(fork.commit)
+}
+
+/// Notes in which files the work differs from `tree`.
+pub(super) fn count_from(repository: &Repository, record: &mut Record, tree: Oid) -> Result<()> {
+    let changes = repository.diff_trees(tree, repository.tree_of(record.work()?)?)?;
+    record.captured.counted_from = Some(tree);
+    record.captured.files_changed = changes.into_iter().map(|change| change.path).collect();
+    Ok(())
+}
+
+/// Gives a session without an environment other work, on its branch too if it has one. A ref keeps the old.
+pub(super) fn replace_work(repository: &Repository, record: &mut Record, work: Oid) -> Result<()> {
+    let previous = record.work()?;
+    let pin = |name, commit| RefUpdate::set(name, commit, Expect::Anything);
+    let mut updates = vec![pin(record.ref_name("work"), work), pin(earlier_ref(record, previous), previous)];
+    if repository.branch_tip(record.branch()?)? == Some(previous) {
+        updates.extend(branch_move(repository, record, work)?);
+        record.captured.branch_at = Some(work);
+    }
+    repository.update_refs(&updates, "strawpot: undo")?;
+    record.captured.work = Some(work);
+    Ok(())
+}
+
+fn earlier_ref(record: &Record, work: Oid) -> String {
+    record.ref_name(format_args!("earlier-{}", work.short()))
 }
 
 /// The files past [`LARGE_FILE`] that the commits after `start` bring into history.

@@ -1,4 +1,4 @@
-//! Bringing the target's commits into a session: for a repair, after a landing or an undo, or before a push.
+//! Bringing the target's commits into a session: for a repair, after an undo, or before a push.
 //!
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
@@ -11,7 +11,7 @@ use crate::history::fork::{self, ForkKind, Purpose};
 use crate::history::message::Messages;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{borrowed, uncommitted};
-use crate::model::{LandingResult, MergeStrategy, Notice, Result, State};
+use crate::model::{LandingResult, MergeStrategy, Notice, Result};
 use crate::project::{Home, Project};
 use crate::store::format::Since;
 use crate::store::{LockedSession, Record};
@@ -97,24 +97,6 @@ impl CatchUp<'_> {
             session.reporter.notice(Notice::GivenUserEdits(given));
         }
         Ok(Some(format!("the user's checkout of {target}")))
-    }
-
-    /// For a landed session that has no environment: makes the target's tip its work, so that what
-    /// it is asked next starts from the files as they are now. The record is changed but not saved.
-    pub(crate) fn move_past_landing(&self, session: &mut LockedSession) -> Result<()> {
-        let repository = self.project.git()?;
-        let record = &session.record;
-        let landed = record.landings.last().and_then(|landing| landing.commit);
-        let Some(landed) = landed.filter(|_| record.state() == State::Landed) else { return Ok(()) };
-        let Some((target, tip)) = record.target_and_tip(repository)? else { return Ok(()) };
-        if !repository.still_contains(tip, landed)? {
-            return Ok(());
-        }
-        borrowed::note(&mut session.record, [borrowed::from_branch(tip, &target)]);
-        self.work_refs.set_captured(session, tip, None, &[])?;
-        session.record.captured.counted_from = Some(repository.tree_of(tip)?);
-        session.record.captured.files_changed.clear();
-        Ok(())
     }
 
     /// Puts undone work on top of the commit that undid it. Left behind that commit, the work would

@@ -8,9 +8,10 @@ use strawpot_git::{
 
 use super::destination::{DETACHED, Destination, Locking, blocked_by, target_is_gone};
 use super::warnings;
+use crate::history::follow_up;
 use crate::history::refs;
 use crate::model::{
-    Blocker, LandingResult, MergeStrategy, Notice, Outcome, Reason, Reporter, Result, State, Step, Transition,
+    Blocker, LandingResult, MergeStrategy, Notice, Outcome, Reason, Reporter, Result, Step, Transition,
 };
 use crate::project::{Home, Project};
 use crate::store::format::{Landing, Pending, Since};
@@ -232,16 +233,13 @@ pub(super) fn mark_undone(
     since: Option<Since>,
 ) -> Result<()> {
     let record = &mut session.record;
-    let undone = record.landings.done.pop();
+    if let Some(landing) = record.landings.last().cloned().filter(|_| record.status.environment_is_gone()) {
+        follow_up::move_back_to(repository, record, &landing)?;
+    }
     if record.status.is_closed() {
-        // A follow-up that changed nothing has moved the work to the target's tip, with other people's commits.
-        let has_moved = |work: &Oid| record.state() == State::Landed && record.captured.work != Some(*work);
-        if let Some(work) = undone.map(|landing| landing.work).filter(has_moved) {
-            refs::pin(repository, record, "work", work, "strawpot: undo")?;
-            record.captured.work = Some(work);
-        }
         refs::restore_branch(repository, record)?;
     }
+    record.landings.done.pop();
     record.landings.since = since.or(record.landings.since);
     session.change(Transition::Park(Reason::Undone.into()))
 }

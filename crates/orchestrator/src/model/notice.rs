@@ -246,9 +246,12 @@ pub enum Notice {
         /// Whether the agent is told what it was asked before.
         has_recap: bool,
     },
-    /// This agent was asked to start on a task at the terminal, but its arguments have no place for one.
+    /// This agent was given a message, or a task for the terminal, but its arguments have no place for one.
     #[error("The command of {0} has no {{task}}, so the task is only in STRAWPOT_TASK")]
     TaskNotPassed(String),
+    /// The agent failed while a message was waiting. It gets that, and its work then waits for the user.
+    #[error("The agent failed before it got your message, so its work will not land by itself")]
+    FailedBeforeMessage,
     /// A sentence from an [`AgentDriver`](crate::AgentDriver).
     #[error("{0}")]
     Agent(String),

@@ -9,6 +9,12 @@ pub trait Terminal: Send + Sync {
 
     /// Types `text` and Enter. After an error, nothing must have been typed.
     fn enter(&self, text: &str) -> io::Result<()>;
+
+    /// How many typed bytes no program has read yet.
+    fn unread(&self) -> usize;
+
+    /// Throws those away, so that no other program gets them.
+    fn drop_unread(&self);
 }
 
 /// What a [`Terminal`] shows.

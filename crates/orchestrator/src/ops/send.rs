@@ -63,8 +63,8 @@ impl Sender<'_> {
         let waited = self.waiter.until(&bell, None, || self.hand_over(record, &message));
         let mut delivery = match waited.and_then(|waited| waited.done().ok_or(Error::Interrupted)) {
             Ok(delivery) => delivery,
-            Err(error) if message.remove().is_ok() => return Err(error),
-            Err(_) => Dispatch::Delivered,
+            Err(_) if !message.is_pending() => Dispatch::Delivered,
+            Err(error) => return message.remove().and(Err(error)),
         };
         let view = || Ok::<_, Error>(self.viewer.view(&self.store.reload(&record.id, &record.uid)?));
         if delivery == Dispatch::Queued && view()?.interactive {

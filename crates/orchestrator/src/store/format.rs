@@ -209,6 +209,9 @@ pub(crate) struct Runs {
     /// The latest tasks and messages after the first, abridged, for an agent that has lost its conversation.
     #[serde(default)]
     pub(crate) later_tasks: Vec<String>,
+    /// Whether the agent has had a message since it was given the task of [`Self::last`].
+    #[serde(default)]
+    pub(crate) has_later_message: bool,
     /// What the session was asked after it had landed. That describes its work from then on.
     #[serde(default)]
     pub(crate) follow_up: Option<String>,
@@ -220,8 +223,8 @@ pub(crate) struct Runs {
 /// A resume that has been checked, and whose environment is ready.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Resumption {
-    /// What the session goes back to if its agent never runs.
-    pub(crate) before: Status,
+    /// The status once its environment was ready. It goes back to that if its agent never runs.
+    pub(crate) at_rest: Status,
     pub(crate) opening: Opening,
     /// Whether the agent starts a new conversation.
     pub(crate) is_fresh: bool,
@@ -235,6 +238,8 @@ pub(crate) enum Opening {
     Task,
     /// The oldest message in the mailbox.
     Message,
+    /// Only to go on: its conversation has a later request than that task.
+    GoOn,
     /// What blocked the session when it was `held`, and the user's advice on that.
     Repair { held: Status, advice: Option<String> },
 }

@@ -98,6 +98,11 @@ impl Message {
         self.file.exists()
     }
 
+    /// Puts it back in its place, after a run that did not get as far as reading it.
+    pub(crate) fn restore(&self) -> Result<()> {
+        Ok(write_synced(&self.file, self.text.as_bytes())?)
+    }
+
     /// Takes it out of the mailbox: it has been delivered, or its sender withdraws it.
     pub(crate) fn remove(&self) -> Result<()> {
         std::fs::remove_file(&self.file).doing("remove", &self.file)?;

@@ -104,8 +104,21 @@ impl Drivers {
         self.0.extend(drivers);
     }
 
-    pub(crate) fn of_program(&self, program: &OsStr) -> Option<&dyn AgentDriver> {
-        let name = Path::new(program).file_name()?;
-        self.0.iter().map(Arc::as_ref).find(|driver| name == driver.program())
+    /// The driver for a command of the configured `agent`, and where in `words` its program is. That is the
+    /// first word, except for an agent with the program's own name: it may run behind `env`, `npx` or the like.
+    pub(crate) fn find(&self, agent: &str, words: &[OsString]) -> Option<(&dyn AgentDriver, usize)> {
+        let drivers = || self.0.iter().map(Arc::as_ref);
+        let direct = drivers().find(|driver| words.first().is_some_and(|word| names(word, driver.program())));
+        if let Some(driver) = direct {
+            return Some((driver, 0));
+        }
+        let driver = drivers().find(|driver| driver.program() == agent)?;
+        Some((driver, words.iter().position(|word| names(word, agent))?))
     }
+}
+
+/// Whether `word` is `program`, a path to it, or an npm package of it such as `@maker/program-cli`.
+fn names(word: &OsStr, program: &str) -> bool {
+    let name = Path::new(word).file_name().and_then(OsStr::to_str).unwrap_or_default();
+    name == program || (word.as_encoded_bytes().starts_with(b"@") && name.starts_with(program))
 }

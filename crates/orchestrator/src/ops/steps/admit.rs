@@ -76,7 +76,9 @@ impl Admission<'_> {
 fn short_name_for(record: &Record) -> Option<String> {
     let has_telling_id =
         record.named || record.review_of.is_some() || (record.group.is_some() && !record.is_attempt());
-    name::from_task(record.runs.first_task.as_deref().filter(|_| !has_telling_id)?)
+    let name = name::from_task(record.runs.first_task.as_deref().filter(|_| !has_telling_id)?)?;
+    let attempt = record.id.rsplit('-').next().filter(|_| record.is_attempt());
+    Some(attempt.map_or(name.clone(), |number| format!("{name}-{number}")))
 }
 
 /// What the user has that an admitted session does not see, and what its landing would bring along.

@@ -81,7 +81,7 @@ impl Finisher<'_> {
     /// Ends a queued session that never got an environment. One that was being resumed is as it was before.
     pub(crate) fn skip(&self, session: &mut LockedSession, why: &str) -> Result<()> {
         if let Some(resumption) = session.record.runs.resumption.take() {
-            return session.change_and_save(Transition::ReturnTo(resumption.before));
+            return session.change_and_save(Transition::ReturnTo(resumption.at_rest));
         }
         session.change(Transition::Finish(Outcome::Skipped { why: Some(why.to_owned()) }))?;
         session.change_and_save(Transition::BeginRemoving)?;

@@ -9,6 +9,7 @@ pub(crate) mod idle;
 pub(crate) mod maintenance;
 pub(crate) mod notify;
 pub(crate) mod plan;
+pub(crate) mod plan_resume;
 mod plan_work;
 pub(crate) mod predecessors;
 pub(crate) mod readiness;

@@ -5,22 +5,25 @@ use derive_new::new;
 use super::finish::Finisher;
 use super::predecessors;
 use super::watch::Watcher;
-use crate::history::refs;
+use crate::history::follow_up;
+use crate::history::refs::{self, WorkRefs};
 use crate::landing::catch_up::CatchUp;
 use crate::landing::unresolved;
-use crate::model::{Error, Gap, Result, Transition};
+use crate::model::{Error, Gap, Reason, Result, State, Transition};
 use crate::project::Project;
-use crate::store::{LockedSession, Waiter};
+use crate::store::{LockedSession, Record, Waiter};
 use crate::workspace::capture::Capturer;
 use crate::workspace::files;
 use crate::workspace::provider::Provider;
 
 /// Readies the kept environment, or rebuilds one from the work.
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Reopener<'a> {
     project: &'a Project,
     waiter: &'a Waiter,
     watcher: &'a Watcher<'a>,
+    work_refs: &'a WorkRefs<'a>,
     provider: &'a Provider<'a>,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
@@ -33,8 +36,7 @@ impl Reopener<'_> {
         if !record.is_isolated() {
             return self.reopen_in_place(session);
         }
-        let has_never_begun = record.status.environment_is_gone() && record.own_work().is_none();
-        if has_never_begun {
+        if has_never_begun(record) {
             predecessors::follow(self.project, self.watcher, self.waiter, record)?;
         }
         if record.status.environment_is_gone() || !files::exist(record) {
@@ -45,6 +47,17 @@ impl Reopener<'_> {
         } else {
             Ok(())
         }
+    }
+
+    /// Fails if [`Self::reopen`] would have to wait for a session that this one comes after.
+    pub(crate) fn require_no_wait(&self, record: &Record) -> Result<()> {
+        for (id, uid) in record.after.iter().filter(|_| has_never_begun(record)) {
+            if self.watcher.if_ended(id, uid)?.is_none() {
+                let why = format!("It comes after {id}, which has not ended yet");
+                return Err(Error::CannotFollow { id: record.id.clone(), why });
+            }
+        }
+        Ok(())
     }
 
     fn reopen_in_place(&self, session: &mut LockedSession) -> Result<()> {
@@ -67,14 +80,22 @@ impl Reopener<'_> {
             }
             self.finisher.remove_environment_despite_gaps(session)?;
         }
-        self.catch_up.move_past_landing(session)?;
+        follow_up::move_to_target(repository, self.work_refs, session)?;
         unresolved::remember_markers(repository, &mut session.record)?;
         refs::restore_branch(repository, &mut session.record)?;
         let branch = session.record.branch()?;
         if let Some(checkout) = repository.checkouts_of(branch)?.pop() {
             return Err(Error::BranchCheckedOut { branch: branch.to_owned(), path: checkout.work_tree });
         }
+        if matches!(session.record.state(), State::Landed | State::Unchanged) {
+            // It has no work to be ready for review, should its agent not get to run.
+            session.change(Transition::Park(Reason::Interrupted.into()))?;
+        }
         self.provider.recreate(session)?;
         self.catch_up.move_past_undo(session)
     }
+}
+
+fn has_never_begun(record: &Record) -> bool {
+    record.status.environment_is_gone() && record.own_work().is_none()
 }

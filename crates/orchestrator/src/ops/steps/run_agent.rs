@@ -10,7 +10,7 @@ use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::launch::Launch;
 use crate::agent::output::Show;
 use crate::agent::runner::{Ended, Ending, Runner, Streams};
-use crate::model::{Blocker, Exit, Reason, Report, Result, Transition};
+use crate::model::{Blocker, Exit, Reason, Result, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, deadline_in};
 use crate::workspace::capture::Capturer;
@@ -102,6 +102,34 @@ impl AgentSteps<'_> {
         deadline: Option<Instant>,
     ) -> Result<Flow> {
         session.has_notified = false;
+        session.record.runs.has_later_message |= launch.message.is_some();
+        let mut run = self.run_once(session, launch, deadline)?;
+        if let Some(fallback) = launch.fallback().filter(|_| run.has_failed_to_begin(launch)) {
+            session.allow_exec();
+            run = self.run_once(session, fallback, deadline)?;
+            if let Some(message) = launch.message.as_ref().filter(|_| run.has_failed_to_begin(fallback)) {
+                session.reporter.tolerate("keep the message", message.restore());
+            }
+        }
+        let Run { ending, ended, stopped, .. } = run;
+        let blocker = blocker_for(ending, launch, ended);
+        if !session.record.is_isolated() {
+            self.finisher.finish_in_place(session, blocker.map(|blocker| blocker.reason))?;
+            return Ok(Flow::Ended);
+        }
+        self.capturer.capture_after(session, stopped)?;
+        match blocker.or_else(|| session.owes_a_turn().then(Blocker::unread_message)) {
+            Some(blocker) => session.park(blocker).map(|()| Flow::Ended),
+            None => Ok(Flow::GoOn),
+        }
+    }
+
+    fn run_once(
+        &self,
+        session: &mut LockedSession,
+        launch: &Launch,
+        deadline: Option<Instant>,
+    ) -> Result<Run> {
         let record = &session.record;
         let began = Instant::now();
         // A review stands in for `exec`, whose command can be piped into.
@@ -110,48 +138,34 @@ impl AgentSteps<'_> {
         let mut running = self.runner.spawn_agent(record, launch, &record.origin.subfolder, streams)?;
         let ending =
             self.runner.wait_for_end(record, &mut running, deadline, || self.notifier.notify(record));
-        session.record.runs.total_time += began.elapsed();
+        let took = began.elapsed();
+        session.record.runs.total_time += took;
         let stopped = self.capturer.stop_processes(session);
         let ended = self.runner.end(&session.record, running);
         session.record.runs.exit = ended.exit.as_ref().ok().copied();
-
-        if let Some(fallback) = launch.fallback()
-            && stopped.is_ok()
-            && has_lost_its_conversation(&ending, &ended.report, launch, began)
-        {
-            session.allow_exec();
-            return self.run_agent(session, fallback, deadline);
-        }
-        let blocker = blocker_for(ending, launch, ended).or_else(|| {
-            // Without isolation nothing lands, and the session is only restarted for the message.
-            (session.record.is_isolated() && session.owes_a_turn()).then(Blocker::unread_message)
-        });
-        if !session.record.is_isolated() {
-            self.finisher.finish_in_place(session, blocker.map(|blocker| blocker.reason))?;
-            return Ok(Flow::Ended);
-        }
-        self.capturer.capture_after(session, stopped)?;
-        match blocker {
-            Some(blocker) => session.park(blocker).map(|()| Flow::Ended),
-            None => Ok(Flow::GoOn),
-        }
+        Ok(Run { ending, took, stopped, ended })
     }
 }
 
-/// Whether a resumed agent has failed before it named its conversation or did anything in it.
-fn has_lost_its_conversation(
-    ending: &Result<Ending>,
-    report: &Report,
-    launch: &Launch,
-    began: Instant,
-) -> bool {
-    let has_failed = match ending {
-        Ok(Ending::Exited(Exit::Code(code))) => *code != 0 || report.error.is_some(),
-        _ => false,
-    };
-    let has_spoken =
-        report.conversation.is_some() || report.activity.is_some() || report.last_message.is_some();
-    has_failed && !has_spoken && (!launch.is_interactive || began.elapsed() < TIME_TO_LOAD)
+/// One process of the agent, once it is over.
+struct Run {
+    ending: Result<Ending>,
+    took: Duration,
+    /// Whether the session's other processes could be stopped.
+    stopped: Result<()>,
+    ended: Ended,
+}
+
+impl Run {
+    /// Whether it failed before it named a conversation or did anything, as when that conversation is gone.
+    fn has_failed_to_begin(&self, launch: &Launch) -> bool {
+        let report = &self.ended.report;
+        let has_failed = matches!(self.ending, Ok(Ending::Exited(Exit::Code(code))) if code != 0 || report.error.is_some());
+        let has_begun = report.conversation.is_some()
+            || report.activity.is_some()
+            || (launch.is_interactive && self.took > TIME_TO_LOAD);
+        has_failed && !has_begun && self.stopped.is_ok()
+    }
 }
 
 /// Why the work of an agent that ended like this must not land; `None` if the agent succeeded.

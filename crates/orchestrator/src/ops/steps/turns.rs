@@ -7,7 +7,7 @@ use super::reopen::Reopener;
 use super::run_session::SessionRunner;
 use crate::agent::launch::Launch;
 use crate::agent::launcher::{Launcher, Memory};
-use crate::model::{AgentOptions, MergeStrategy, Reason, Result, State, Task};
+use crate::model::{AgentOptions, Blocker, MergeStrategy, Notice, Reason, Result, State, Task};
 use crate::store::{LockedSession, Mailbox, Message, Record, Waiter};
 
 #[derive(new)]
@@ -21,8 +21,14 @@ pub(crate) struct Turns<'a> {
 
 impl Turns<'_> {
     /// For a session whose run has ended: delivers its messages, and then tells its user how it stands.
-    pub(crate) fn finish(&self, session: &mut LockedSession, strategy: MergeStrategy) -> Result<()> {
+    pub(crate) fn finish(&self, session: &mut LockedSession, mut strategy: MergeStrategy) -> Result<()> {
         while let Some(message) = self.next_message(session)? {
+            if session.record.status.reason() == Some(Reason::AgentFailed) && session.record.is_isolated() {
+                // The sender could not know of the failure, so nobody has accepted what that run left.
+                session.reporter.notice(Notice::FailedBeforeMessage);
+                strategy = MergeStrategy::Ask;
+                session.record.repair.strategy = Some(strategy);
+            }
             let taken = self.take_turn(session, &message, strategy);
             if message.is_pending() {
                 // The agent never ran. The session is as it was, and the message waits for a resume.
@@ -31,9 +37,14 @@ impl Turns<'_> {
             }
             taken?;
         }
+        self.end(session);
+        Ok(())
+    }
+
+    /// Leaves any messages for a later resume.
+    pub(crate) fn end(&self, session: &mut LockedSession) {
         session.close_reception();
         self.notifier.notify_at_rest(session);
-        Ok(())
     }
 
     /// An agent that is about to get `message`, as an unattended task.
@@ -48,7 +59,10 @@ impl Turns<'_> {
     /// After a stop, or when time is up, messages stay where they are for the next resume.
     fn next_message(&self, session: &mut LockedSession) -> Result<Option<Message>> {
         let record = &session.record;
-        let was_cut_short = matches!(record.status.reason(), Some(Reason::Timeout | Reason::SetupFailed));
+        let was_cut_short = matches!(
+            record.status.reason(),
+            Some(Reason::Timeout | Reason::SetupFailed | Reason::Interrupted)
+        ) && record.status.blocker() != Some(&Blocker::unread_message());
         if was_cut_short || self.waiter.should_stop(record) {
             return Ok(None);
         }
@@ -83,5 +97,6 @@ pub(crate) fn note_request(record: &mut Record, text: &str) {
     record.runs.note_task(text);
     if record.state() == State::Landed {
         record.runs.follow_up = Some(text.to_owned());
+        record.message = None;
     }
 }
