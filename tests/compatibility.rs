@@ -347,3 +347,24 @@ fn a_merge_that_crashed_is_rolled_back_or_completed() {
 fn a_local_landing_that_crashed_is_rolled_back_or_completed() {
     Release::each().for_each(|release| recover_from_each_step_of_a_landing(&release, "local"));
 }
+
+#[test]
+fn a_presets_session_is_in_the_inbox_and_takes_a_message() {
+    for release in Release::each() {
+        let world = release.world();
+        world.install("claude", r#"printf '%s\n' "$@" > told"#);
+        world.sh("strawpot start --name s --agent claude --task One");
+        upgrade_and_compare(&world);
+
+        assert_eq!(world.run("strawpot inbox --json").json()[0]["attention"], "ready");
+        world
+            .run("strawpot send s Two; strawpot wait s; strawpot merge s")
+            .exits(0)
+            .says("cannot be restored");
+        assert!(
+            world
+                .sh("cat told")
+                .contains("> One\n\nNow:\n\nTwo\n--permission-mode\nacceptEdits\n--output-format")
+        );
+    }
+}

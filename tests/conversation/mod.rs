@@ -8,6 +8,8 @@ mod reports;
 mod resuming;
 mod sending;
 
+use crate::support::World;
+
 /// An agent `chat` with conversations. It notes each of its runs in the signal `turns`, as `CONVERSATION: TASK`,
 /// and then runs its task as a shell command.
 const CHAT: &str = r#"
@@ -16,17 +18,17 @@ const CHAT: &str = r#"
     agents.chat.resume_task_command = ['chat', '{conversation}', '{task}']
 "#;
 
-fn install_chat(world: &crate::support::World) {
+/// Makes `chat` the world's agent, and its sessions merge. `toml` is more of its config.
+fn set_up_chat(world: &World, toml: &str) {
+    world.configure(&format!("session.merge_strategy = 'merge'\n{CHAT}\n{toml}"));
     let script = r#"printf '%s: %s\n' "${1:-new}" "$2" >> "$SIGNALS/turns"
         report "{\"conversation\": \"${1:-c$(wc -l < "$SIGNALS/turns" | tr -d ' ')}\"}"
         case $STRAWPOT_FIX in '') eval "$2";; *) touch fixed;; esac"#;
     world.install("chat", script);
 }
 
-/// A world whose agent is `chat`, and whose sessions merge. `toml` is more of its config.
-fn chat_world(toml: &str) -> crate::support::World {
-    let world = crate::support::World::new();
-    world.configure(&format!("session.merge_strategy = 'merge'\n{CHAT}\n{toml}"));
-    install_chat(&world);
+fn chat_world(toml: &str) -> World {
+    let world = World::new();
+    set_up_chat(&world, toml);
     world
 }

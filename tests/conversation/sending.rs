@@ -1,4 +1,4 @@
-use super::chat_world;
+use super::{chat_world, set_up_chat};
 use crate::support::{Tmux, World, has, poll};
 
 fn send(world: &World, text: &str) -> String {
@@ -90,6 +90,27 @@ fn a_message_outlasts_a_stop_or_a_crash_and_is_not_repeated_by_a_later_resume() 
 }
 
 #[test]
+fn a_kill_at_any_step_of_a_send_neither_loses_nor_repeats_its_message() {
+    for point in 1.. {
+        let world = World::in_memory();
+        set_up_chat(&world, "");
+        world.sh("strawpot start --name s --task 'touch a'");
+        // Its supervisor is killed at its own step of that number.
+        let sent = world.run(&format!("exec env STRAWPOT_KILL_AT={point} strawpot send s 'echo x >> b'"));
+        let has_landed = sent.status.success() && world.run("strawpot wait s").status.success();
+        world.sh("strawpot stop s; strawpot send s true; strawpot wait s");
+        let delivered = world.noted("turns").matches("echo x").count();
+        let fewest = usize::from(sent.status.success());
+        assert!((fewest..=1).contains(&delivered), "{point}: {}", world.noted("turns"));
+        assert_eq!(world.sh("test -e a; cat b 2> /dev/null || true"), "x".repeat(delivered), "{point}");
+        world.assert_nothing_left();
+        if has_landed {
+            return assert!(point > 15, "only {point} steps were found");
+        }
+    }
+}
+
+#[test]
 fn a_message_that_cannot_be_sent_is_refused_and_not_kept() {
     let world = chat_world("");
     world.sh("strawpot start --name s --task 'touch a' --merge-strategy ask");
@@ -110,9 +131,9 @@ fn a_question_lands_nothing_that_the_user_has_turned_down_or_not_seen_fail() {
         "strawpot start --name s --task 'touch a; exit 1' || strawpot discard s",
         "strawpot start --name s --task 'touch a; exit 1' || strawpot resume s --task true --merge-strategy branch",
         "strawpot start --name s --detach --task 'touch a; await asked; exit 1'",
-        "strawpot start --name s --role reviewer --task 'touch a'",
+        "strawpot start --name s --role looker --task 'touch a'",
     ] {
-        let world = chat_world("");
+        let world = chat_world("roles.looker.read_only = true");
         world.sh(before);
         world.sh("strawpot send s ': why?'; signal asked; strawpot wait s; strawpot send s ': and?'; strawpot wait s; test ! -e a");
         assert_eq!(
