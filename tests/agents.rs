@@ -40,11 +40,13 @@ fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
     for (agent, arguments) in presets {
         let program = agent.replace("antigravity", "agy");
         world.install(&program, PRINT_ARGUMENTS);
+        // Of these two, any text counts as an answer.
+        let is_answer = matches!(agent, "copilot" | "antigravity");
         let ran = world
             .spawn_with(r#"echo piped | strawpot start --agent "$1" --role r --task "$2""#, &[agent, task])
             .finish()
             .exits(0)
-            .says("nothing");
+            .says(if is_answer { "has nothing to land" } else { "changed nothing" });
         assert_eq!(ran.stdout, format!("[{program}]{arguments}"));
     }
     assert_eq!(

@@ -37,8 +37,8 @@ fn a_file_that_is_open_for_writing_holds_the_session() {
     if !cfg!(target_os = "linux") {
         return skip("Linux");
     }
-    // It is opened before the landing, or between the last look and the swap.
-    let open = "exec 3>> f; signal opened; await close; echo late >&3";
+    // It is opened before the landing, or between the last look and the swap. Only the shell has it open.
+    let open = "exec 3>> f; signal opened 3>&-; await close 3>&-; echo late >&3";
     for is_late in [false, true] {
         let world = dirty_world("set-line f 1 agent");
         let writer = world.spawn_with(&format!("await open; {open}"), &[]);
@@ -47,7 +47,7 @@ fn a_file_that_is_open_for_writing_holds_the_session() {
         } else {
             world.sh("signal open; await opened");
         }
-        world.run("strawpot merge s").exits(3).says("` (pid").says("has f open for writing");
+        world.run("strawpot merge s").exits(3).says("`sh` (pid").says("has f open for writing");
         world.signal("close");
         writer.finish().exits(0);
         world.sh("exec 3< f; strawpot merge s");
