@@ -6,7 +6,7 @@ use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Re
 
 use crate::arguments::Arguments;
 use crate::progress::{event, say, step, text, tokens, tool_call};
-use crate::screen::ends_with;
+use crate::screen::last_rows_have;
 
 /// Its dialog for a permission has the command or a diff between its title and its buttons.
 const DIALOG_ROWS: usize = 30;
@@ -50,8 +50,8 @@ impl AgentObserver for Observer {
                 let counts = &part["tokens"];
                 let cached = Usage::new(tokens(&counts["cache"], &["read", "write"]), None, None);
                 let output = tokens(counts, &["output", "reasoning"]);
-                let step = Usage::new(counts["input"].as_u64(), output, part["cost"].as_f64());
-                report.usage = report.usage.plus(step).plus(cached);
+                let uncached = Usage::new(counts["input"].as_u64(), output, part["cost"].as_f64());
+                report.usage = report.usage.plus(uncached).plus(cached);
                 Vec::new()
             }
             "error" => {
@@ -70,7 +70,7 @@ impl AgentObserver for Observer {
     }
 
     fn screen(&mut self, screen: &Screen, _: &mut Report) -> Option<Activity> {
-        ends_with(screen, DIALOG_ROWS, "permission required").then_some(Activity::Waiting)
+        last_rows_have(screen, DIALOG_ROWS, "permission required").then_some(Activity::Waiting)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Report, Screen, Usage};
 
-use crate::screen::{ends_with, rows_upwards, shows_dialog};
+use crate::screen::{last_rows_have, rows_upwards, shows_dialog};
 
 const ANSWER_BYTES: usize = 2000;
 
@@ -67,7 +67,7 @@ impl AgentObserver for Aider {
     fn screen(&mut self, screen: &Screen, _: &mut Report) -> Option<Activity> {
         // A question that has been answered stays on the screen, above the next prompt.
         let is_open = rows_upwards(screen).next().is_some_and(|row| row.ends_with("]:"));
-        (is_open || ends_with(screen, 1, "(y)es/(n)o")).then_some(Activity::Waiting)
+        (is_open || last_rows_have(screen, 1, "(y)es/(n)o")).then_some(Activity::Waiting)
     }
 }
 

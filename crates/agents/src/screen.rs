@@ -29,13 +29,13 @@ pub(crate) fn rows_upwards(screen: &Screen) -> impl Iterator<Item = &str> {
 }
 
 /// Whether one of the last `count` rows has `text`, which is in lower case.
-pub(crate) fn ends_with(screen: &Screen, count: usize, text: &str) -> bool {
+pub(crate) fn last_rows_have(screen: &Screen, count: usize, text: &str) -> bool {
     rows_upwards(screen).take(count).any(|row| row.to_lowercase().contains(text))
 }
 
 /// Whether the screen ends in a question that a key would answer.
 pub(crate) fn shows_dialog(screen: &Screen) -> bool {
-    DIALOG_FOOTERS.iter().any(|footer| ends_with(screen, FOOTER_ROWS, footer)) || shows_menu(screen)
+    DIALOG_FOOTERS.iter().any(|footer| last_rows_have(screen, FOOTER_ROWS, footer)) || shows_menu(screen)
 }
 
 /// Whether it ends in a numbered choice with a cursor on it, such as `❯ 1. Yes`.

@@ -15,7 +15,10 @@ pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bo
     let (mut sessions, mut cleared) = (Vec::new(), 0);
     for root in strawpot.active_projects().await? {
         match of_project(strawpot, &root, clear).await {
-            Ok((found, count)) => (sessions, cleared) = ([sessions, found].concat(), cleared + count),
+            Ok((found, count)) => {
+                sessions.extend(found);
+                cleared += count;
+            }
             // One project that is gone or damaged must not hide the others.
             Err(error) => ui.status(&format!(
                 "{YELLOW}note:{YELLOW:#} The sessions of {} are left out. {}.",

@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use strawpot_orchestrator::{Activity, read_json_settings};
 
+use crate::config_folder::config_folder;
+
 /// What the Claude on this machine that has `conversation` is doing.
 pub(super) fn activity(conversation: &str) -> Option<Activity> {
-    let folder = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    activity_in(
-        &folder.or_else(|| Some(std::env::home_dir()?.join(".claude")))?.join("sessions"),
-        conversation,
-    )
+    activity_in(&config_folder("CLAUDE_CONFIG_DIR", ".claude")?.join("sessions"), conversation)
 }
 
 fn activity_in(folder: &Path, conversation: &str) -> Option<Activity> {

@@ -2,15 +2,15 @@
 //! tell what it does. Only `notify` tells its conversation and what it has said.
 
 use std::io::read_to_string;
-use std::path::PathBuf;
 
 use serde_json::Value;
 use strawpot_orchestrator::{Activity, AgentObserver, Enclosure, Invocation, Report, Screen};
 
 use super::CONFIG;
 use crate::arguments::Arguments;
+use crate::config_folder::config_folder;
 use crate::progress::text;
-use crate::screen::{ends_with, rows_upwards, shows_dialog, title_has_spinner};
+use crate::screen::{last_rows_have, rows_upwards, shows_dialog, title_has_spinner};
 
 /// The input line has a status line or two below it, and may itself be a few rows long.
 const INPUT_ROWS: usize = 8;
@@ -34,8 +34,7 @@ pub(super) fn add_notify(invocation: &mut Invocation) {
 
 /// `None` if the user's config is there and cannot be understood.
 fn users_notify() -> Option<Vec<String>> {
-    let folder = std::env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let file = folder.or_else(|| Some(std::env::home_dir()?.join(".codex")))?.join("config.toml");
+    let file = config_folder("CODEX_HOME", ".codex")?.join("config.toml");
     if !file.exists() {
         return Some(Vec::new());
     }
@@ -58,7 +57,7 @@ impl AgentObserver for Terminal {
         let mut last_rows = rows_upwards(screen).take(INPUT_ROWS);
         if screen.title.contains("Action Required") {
             Some(Activity::Waiting)
-        } else if title_has_spinner(screen) || ends_with(screen, INPUT_ROWS, "esc to interrupt)") {
+        } else if title_has_spinner(screen) || last_rows_have(screen, INPUT_ROWS, "esc to interrupt)") {
             Some(Activity::Working)
         } else if shows_dialog(screen) {
             Some(Activity::Waiting)

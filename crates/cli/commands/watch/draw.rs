@@ -10,7 +10,7 @@ use strawpot_orchestrator::{Attention, Reason, Session};
 use unicode_truncate::UnicodeTruncateStr;
 
 use super::board::Board;
-use super::preview::Kind;
+use super::preview::{Kind, has_screen};
 use super::question::Question;
 use super::table::table;
 use crate::text::{counted, display_width, lines, one_line};
@@ -70,7 +70,7 @@ fn keys(board: &Board) -> Vec<(&'static str, &'static str)> {
     let has_work = !is_underway && !session.state.is_finished();
     let keys = [
         ("r", "reply", true),
-        ("a", "attach", is_underway && session.interactive),
+        ("a", "attach", has_screen(session)),
         ("m", "merge", has_work),
         ("f", "fix", matches!(session.reason, Some(Reason::Conflict | Reason::VerifyFailed))),
         ("o", "shell", session.has_environment),
@@ -126,7 +126,7 @@ fn preview(frame: &mut Frame<'_>, board: &mut Board, area: Rect) {
     let Some(session) = board.selected() else { return };
     let tab =
         |name: &'static str, kind| if board.preview == kind { name.bold().reversed() } else { name.dim() };
-    let log = if session.interactive && session.state.is_underway() { " screen " } else { " log " };
+    let log = if has_screen(session) { " screen " } else { " log " };
     let title = vec![format!(" {} ", session.label()).bold(), tab(log, Kind::Log), tab(" diff ", Kind::Diff)];
     let block = Block::new()
         .borders(Borders::TOP | Borders::BOTTOM)

@@ -90,7 +90,10 @@ async fn follow_calls(strawpot: Orchestrator) -> Result<(mpsc::Receiver<Session>
     let mut events = strawpot.events().await?;
     let (sender, calls) = mpsc::channel();
     let calling = tokio::spawn(async move {
-        while next_in_need(&strawpot, &mut events).await.is_some_and(|session| sender.send(session).is_ok()) {
+        while let Some(session) = next_in_need(&strawpot, &mut events).await {
+            if sender.send(session).is_err() {
+                break;
+            }
         }
     });
     Ok((calls, calling))

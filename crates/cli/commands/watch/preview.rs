@@ -30,6 +30,11 @@ pub(super) struct Wanted {
     pub(super) width: u16,
 }
 
+/// Whether its agent is at a terminal, whose screen is shown in place of the log.
+pub(super) fn has_screen(session: &Session) -> bool {
+    session.interactive && session.state.is_underway()
+}
+
 pub(super) async fn read(strawpot: &Orchestrator, session: Session, wanted: &Wanted) -> Vec<Line<'static>> {
     if wanted.kind == Kind::Diff {
         return match strawpot.patch(session.handle()).await {
@@ -39,8 +44,7 @@ pub(super) async fn read(strawpot: &Orchestrator, session: Session, wanted: &Wan
     }
     let width = wanted.width.into();
     let read = move || {
-        let has_screen = session.interactive && session.state.is_underway();
-        let screen = has_screen.then(|| Pane::of(&session).picture()).flatten();
+        let screen = has_screen(&session).then(|| Pane::of(&session).picture()).flatten();
         let log = || (width, end_of(&session.record.join("output.log")).unwrap_or_default());
         let (width, output) = screen.unwrap_or_else(log);
         as_a_terminal_shows(&output, width)

@@ -135,7 +135,7 @@ impl Commands<'_> {
     ) -> Result<(Ending, String)> {
         let launch = Launch { command: command.iter().map(OsString::from).collect(), ..Launch::default() };
         let streams = Streams::Pipes { show, inherit_stdin: false };
-        let mut running = self.runner.spawn(record, environment, &launch, Path::new(""), streams)?;
+        let mut running = self.runner.spawn(record, environment, &launch, Path::new(""), streams, None)?;
         let ending = self.runner.wait_for_end(record, &mut running, deadline, || ());
         let ended = self.runner.end(record, running);
         ended.exit?;

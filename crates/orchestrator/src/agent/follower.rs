@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use strawpot_fs::Context as _;
 
+use super::knowledge::{Knowledge, SharedKnowledge};
 use super::report_file::ReportFile;
 use super::terminal_watch::TerminalWatch;
-use super::translator::{Knowledge, Known, Translator};
+use super::translator::Translator;
 use super::typist::Typist;
 use crate::environment::ProcessId;
 use crate::model::{Activity, Exit, Report, Result, Terminal};
@@ -27,10 +28,10 @@ pub(super) enum News {
     AwaitsUser,
 }
 
-pub(super) struct Follower {
+pub(crate) struct Follower {
     entry: AgentEntry,
     file: ReportFile,
-    knowledge: Knowledge,
+    knowledge: SharedKnowledge,
     terminal: Option<TerminalWatch>,
     typist: Option<Typist>,
 }
@@ -48,7 +49,7 @@ impl Follower {
             terminal.clone().filter(|_| !entry.is_guest).map(|it| Typist::new(it, Mailbox::of(record)));
         Ok(Self {
             file: ReportFile::create(&path).doing("create", &path)?,
-            knowledge: Knowledge::new(observer),
+            knowledge: SharedKnowledge::new(observer),
             terminal: entry.is_interactive.then(|| TerminalWatch::new(terminal)),
             typist,
             entry,
@@ -99,7 +100,7 @@ impl Follower {
         (self.entry.report, saved)
     }
 
-    fn deliver(&mut self, known: &mut Known) {
+    fn deliver(&mut self, known: &mut Knowledge) {
         let (Some(typist), Some(terminal)) = (&mut self.typist, &self.terminal) else { return };
         typist.check(known.report.activity);
         if terminal.is_safe_to_type(known)
@@ -111,7 +112,7 @@ impl Follower {
         }
     }
 
-    fn gather(&mut self, known: &mut Known) {
+    fn gather(&mut self, known: &mut Knowledge) {
         self.file.read_new(|line| {
             known.report.take_line(line);
             known.observer.iter_mut().for_each(|observer| observer.hook(line, &mut known.report));

@@ -2,6 +2,7 @@
 
 pub(crate) mod commands;
 pub(crate) mod follower;
+mod knowledge;
 pub(crate) mod launch;
 pub(crate) mod launcher;
 mod lines;

@@ -134,7 +134,7 @@ impl Runner<'_> {
 
         let prepared = Launch { command, ..launch.clone() };
         let mut running =
-            self.spawn_followed(record, &record.environment, &prepared, start_in, streams, Some(&follower))?;
+            self.spawn(record, &record.environment, &prepared, start_in, streams, Some(&follower))?;
         if let Some(message) = &launch.message {
             reporter.tolerate("note that the message is delivered", message.remove());
         }
@@ -144,19 +144,8 @@ impl Runner<'_> {
         Ok(running)
     }
 
-    /// Starts a process that is not listed in the session, and whose reports nobody reads.
+    /// Starts a process without listing it in the session. With no `follower`, nobody reads its reports.
     pub(crate) fn spawn(
-        &self,
-        record: &Record,
-        environment: &Environment,
-        launch: &Launch,
-        subfolder: &Path,
-        streams: Streams,
-    ) -> Result<Running> {
-        self.spawn_followed(record, environment, launch, subfolder, streams, None)
-    }
-
-    fn spawn_followed(
         &self,
         record: &Record,
         environment: &Environment,

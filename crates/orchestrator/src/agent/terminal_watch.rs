@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::translator::Known;
+use super::knowledge::Knowledge;
 use crate::model::{Activity, Terminal};
 
 /// How many looks in a row must agree before the screen overrules a report. A screen can be half drawn,
@@ -26,7 +26,7 @@ impl TerminalWatch {
     }
 
     /// Corrects the report's activity by the screen. A prompt is believed at once.
-    pub(super) fn look(&mut self, Known { report, observer }: &mut Known) {
+    pub(super) fn look(&mut self, Knowledge { report, observer }: &mut Knowledge) {
         let Some(observer) = observer else { return };
         let shown = match self.terminal.as_ref().and_then(|terminal| terminal.screen()) {
             Some(screen) => observer.screen(&screen, report),
@@ -45,7 +45,7 @@ impl TerminalWatch {
     }
 
     /// Whether, as of the last look, no prompt could take typed text for its answer.
-    pub(super) fn is_safe_to_type(&self, known: &Known) -> bool {
+    pub(super) fn is_safe_to_type(&self, known: &Knowledge) -> bool {
         if known.tells_when_idle() {
             // While it works, a prompt could open between our look and our Enter.
             known.report.activity == Some(Activity::Idle)

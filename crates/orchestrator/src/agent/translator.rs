@@ -1,42 +1,14 @@
 //! Turning an unattended agent's structured output into progress that people can read.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
+use super::knowledge::{Knowledge, SharedKnowledge};
 use super::lines::{Lines, Piece};
-use crate::model::{Report, Stream, without_controls};
-use crate::strategy::AgentObserver;
+use crate::model::{Stream, without_controls};
 
 /// A line can hold a whole file or picture that the agent has read.
 const LONGEST_LINE: usize = 16 << 20;
 
-/// A run's report, and what fills it in. The thread that reads the output shares it with the run's follower.
-#[derive(Clone)]
-pub(super) struct Knowledge(Arc<Mutex<Known>>);
-
-pub(super) struct Known {
-    pub(super) report: Report,
-    /// `None` for a program that has no driver.
-    pub(super) observer: Option<Box<dyn AgentObserver>>,
-}
-
-impl Known {
-    pub(super) fn tells_when_idle(&self) -> bool {
-        self.observer.as_ref().is_some_and(|observer| observer.tells_when_idle())
-    }
-}
-
-impl Knowledge {
-    pub(super) fn new(observer: Option<Box<dyn AgentObserver>>) -> Self {
-        Self(Arc::new(Mutex::new(Known { report: Report::default(), observer })))
-    }
-
-    pub(super) fn lock(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub(super) struct Translator {
-    knowledge: Knowledge,
+    knowledge: SharedKnowledge,
     lines: Lines,
     /// How much of the unfinished line has been passed on already.
     passed: usize,
@@ -44,7 +16,7 @@ pub(super) struct Translator {
 }
 
 impl Translator {
-    pub(super) fn new(knowledge: Knowledge) -> Self {
+    pub(super) fn new(knowledge: SharedKnowledge) -> Self {
         Self { knowledge, lines: Lines::new(LONGEST_LINE), passed: 0, has_understood: false }
     }
 
@@ -72,7 +44,7 @@ impl Translator {
     fn translate(&mut self, piece: Piece) -> (Stream, Vec<u8>) {
         let passed = std::mem::take(&mut self.passed);
         if let Piece::Line(line) = &piece
-            && let Known { report, observer: Some(observer) } = &mut *self.knowledge.lock()
+            && let Knowledge { report, observer: Some(observer) } = &mut *self.knowledge.lock()
             && let Some(progress) = observer.output(String::from_utf8_lossy(line).trim_end(), report)
         {
             self.has_understood = true;
@@ -87,6 +59,8 @@ impl Translator {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Report;
+    use crate::strategy::AgentObserver;
 
     /// Understands `{TEXT}`.
     struct Braces;
@@ -103,7 +77,7 @@ mod tests {
     fn what_is_not_understood_passes_once_however_the_output_is_cut() {
         let output = b"plain \xff\n{one}\n{odd\n{t\x1bwo}";
         for size in 1..output.len() {
-            let mut translator = Translator::new(Knowledge::new(Some(Box::new(Braces))));
+            let mut translator = Translator::new(SharedKnowledge::new(Some(Box::new(Braces))));
             let mut shown: Vec<_> = output.chunks(size).flat_map(|bytes| translator.push(bytes)).collect();
             let (rest, answer) = translator.finish();
             shown.push(rest);

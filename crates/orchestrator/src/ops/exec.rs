@@ -141,8 +141,14 @@ impl Executor<'_> {
     ) -> Result<Executed> {
         record.environment.confine = false;
         let subfolder = subfolder_or_top(&record, subfolder);
-        let running =
-            self.runner.spawn(&record, &record.environment, launch, subfolder, streams_for(launch, agent))?;
+        let running = self.runner.spawn(
+            &record,
+            &record.environment,
+            launch,
+            subfolder,
+            streams_for(launch, agent),
+            None,
+        )?;
         self.run_to_end(&record, running, agent)
     }
 

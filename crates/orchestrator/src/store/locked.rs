@@ -10,7 +10,6 @@ use strawpot_fs::{FileLock, create_private_dir, remove_within};
 use super::bell::Bell;
 use super::format::{RECORD_FILE, Record};
 use super::mailbox::{Mailbox, Reception};
-use super::record::remove_if_there;
 use super::records::write_record;
 use super::short_names;
 use super::tickets::Ticket;
@@ -162,7 +161,7 @@ impl LockedSession {
     /// For a user's command that acts on the session. It drops a request to stop that was meant for an
     /// earlier holder of the lock, and the session counts as seen.
     pub(crate) fn take_over(&self) -> Result<()> {
-        remove_if_there(&self.record, &self.record.stop_request_file())?;
+        remove_within(&self.record.folder, &self.record.stop_request_file())?;
         self.record.mark_seen()
     }
 

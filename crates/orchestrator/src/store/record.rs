@@ -188,7 +188,7 @@ impl Record {
 
     /// Takes a finished session out of the inbox.
     pub(crate) fn mark_seen(&self) -> Result<()> {
-        remove_if_there(self, &self.unseen_file())
+        Ok(remove_within(&self.folder, &self.unseen_file())?)
     }
 
     /// The lock that `exec` needs in order to start a process. Capture holds it to keep new ones out.
@@ -233,13 +233,6 @@ impl Record {
             self.warnings.push(warning);
         }
     }
-}
-
-pub(super) fn remove_if_there(record: &Record, file: &Path) -> Result<()> {
-    if file.exists() {
-        remove_within(&record.folder, file)?;
-    }
-    Ok(())
 }
 
 impl From<&Record> for Subject {

@@ -107,12 +107,12 @@ impl Store {
                 }
             }
         }
-        let short_names = names_in(&self.home.names()).unwrap_or_default();
         let mut ids = self.keys()?;
         ids.retain(|key| !key.contains('@'));
-        let unknown = || Error::UnknownSession {
-            name: name.to_owned(),
-            nearest: nearest(name, ids.iter().chain(&short_names).map(String::as_str)),
+        let unknown = || {
+            let names = names_in(&self.home.names()).unwrap_or_default();
+            let nearest = nearest(name, ids.iter().chain(&names).map(String::as_str));
+            Error::UnknownSession { name: name.to_owned(), nearest }
         };
         if name == "latest" {
             return self.all()?.into_iter().rfind(|record| record.review_of.is_none()).ok_or_else(unknown);

@@ -1,4 +1,4 @@
-//! The plug-in trait for ways of isolating a session, and the list of those that are registered.
+//! The plug-in traits, for isolating a session and for driving an agent, and the lists of those registered.
 
 mod agent_driver;
 mod isolation_strategy;
