@@ -91,9 +91,32 @@ pub(super) fn unattended(venue: &Venue, agent: &str, variables: &str) {
     venue.assert_nothing_left();
 }
 
+/// Prints the title and the rows of the session `s`.
+pub(super) const SHOW_SCREEN: &str =
+    "cd ~/.strawpot/sessions/*/s; tmux -u -S ./terminal display -p '#T' ';' capture-pane -p";
+
 /// Presses a key in the terminal of the session `s`.
 fn press(world: &World, key: &str) {
     world.sh(&format!("cd ~/.strawpot/sessions/*/s; tmux -S ./terminal send-keys {key}"));
+}
+
+/// Answers what an agent asks in a folder or a HOME that is new to it, until its screen shows `goal`.
+pub(super) fn answer_first_questions(world: &World, goal: &str) {
+    let mut answers = vec![
+        ("Yes, I trust this folder", "Down Enter"),
+        ("Do you want to use this API key?", "Up Enter"),
+        ("Trust and continue", "Enter"),
+    ];
+    poll(goal, || {
+        let screen = world.sh(SHOW_SCREEN);
+        for (_, keys) in answers.extract_if(.., |(question, _)| screen.contains(*question)) {
+            world.wait_until("s", "activity", "waiting");
+            // Claude passes over keys that come just as a dialog opens.
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            press(world, keys);
+        }
+        screen.contains(goal)
+    });
 }
 
 /// A permission prompt, a message that must wait for it, an interrupt, and a turn that ends.
@@ -102,6 +125,7 @@ pub(super) fn at_a_terminal(world: &World, agent: &str, variables: &str, at_scen
     world.sh(&format!(
         "{variables} strawpot start --detach --interactive --name s --agent {agent} --task 'Build it'"
     ));
+    answer_first_questions(world, "1. Yes");
     world.wait_until("s", "activity", "waiting");
     poll("the prompt in the log", || world.sh("strawpot logs s").contains("1. Yes"));
     at_scene("prompt");

@@ -63,8 +63,8 @@ fn leave_out_its_sandbox(invocation: &mut Invocation) {
         arguments.find(&CONFIG).into_iter().rfind(|setting| setting.value.starts_with("sandbox_mode="));
     let is_off = arguments.has(&["--dangerously-bypass-approvals-and-sandbox", "--yolo"])
         || flag.as_ref().or(setting.as_ref()).is_some_and(|mode| mode.value.contains("danger-full-access"));
-    const LEFT_OUT: &str =
-        "Codex's own sandbox cannot start inside this session's, so it runs with the session's alone";
+    const LEFT_OUT: &str = "Codex's own sandbox cannot start inside this session's, so it runs with the \
+        session's alone, and asks for approval only where its rules say so";
     let notice = match (flag, setting) {
         _ if is_off => return,
         (None, Some(setting)) if setting.value == "sandbox_mode=workspace-write" => {
