@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod complete;
+mod emulator;
 mod examples;
 mod failure;
 mod foreground;

@@ -14,6 +14,7 @@ use avt::{Observation, Observer, Row};
 use nix::libc::{O_NOCTTY, O_NONBLOCK};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use crate::emulator::Emulator;
 use crate::ui::stream::Filter;
 
 /// After so long without output, the screen is taken as it is.
@@ -41,7 +42,7 @@ pub(crate) fn record(tty: Option<&Path>, mut log: impl Write) -> io::Result<()> 
             return log.write_all(transcript.settle(Settled::All).as_bytes());
         }
         if let Some((columns, rows)) = tty.and_then(size_of) {
-            transcript.terminal.resize_with(columns, rows, &mut transcript.written);
+            transcript.emulator.terminal.resize_with(columns, rows, &mut transcript.written);
         }
         log.write_all(transcript.feed(&decoder.styled(&buffer[..count])).as_bytes())?;
         if last_settled.elapsed() > STEADY {
@@ -67,7 +68,7 @@ enum Settled {
 }
 
 struct Transcript {
-    terminal: avt::Terminal,
+    emulator: Emulator,
     written: Written,
     /// The screen's lines at the last [`Self::settle`].
     earlier: Vec<String>,
@@ -84,20 +85,20 @@ struct Written {
 
 impl Transcript {
     fn new() -> io::Result<Self> {
-        let terminal = avt::Terminal::new(80, 24).map_err(io::Error::other)?;
-        Ok(Self { terminal, written: Written::default(), earlier: Vec::new() })
+        let emulator = Emulator::new(80, 24, 0).map_err(io::Error::other)?;
+        Ok(Self { emulator, written: Written::default(), earlier: Vec::new() })
     }
 
     /// Returns the lines that have scrolled away unwritten.
     fn feed(&mut self, output: &str) -> String {
         // Clearing the screen in one step scrolls it away, and what is then drawn again would count as new.
-        self.terminal.feed_with(output.replace("\x1b[2J", "\x1b[1J\x1b[J").as_str(), &mut self.written);
+        self.emulator.feed(&output.replace("\x1b[2J", "\x1b[1J\x1b[J"), &mut self.written);
         std::mem::take(&mut self.written.new)
     }
 
     /// Returns the lines on the screen that are new.
     fn settle(&mut self, settled: Settled) -> String {
-        let mut lines = self.terminal.screen().text();
+        let mut lines = self.emulator.terminal.screen().text();
         lines.iter_mut().take(1).for_each(|first| first.insert_str(0, &self.written.wrapped));
         lines.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
         let mut counts = HashMap::new();

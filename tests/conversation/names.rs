@@ -36,3 +36,11 @@ fn a_name_is_free_again_once_its_record_is_gone() {
     world.sh("STRAWPOT_SESSION__CLEANUP_PERIOD_DAYS=0 strawpot gc");
     assert_eq!(world.start("--task Tidy --json", "true").exits(0).json()["name"], "tidy");
 }
+
+#[test]
+fn a_name_does_not_take_over_the_start_of_an_id() {
+    let world = World::new();
+    world.start("--name fix-login", "touch a").exits(0);
+    assert_eq!(world.start("--task 'Fix it' --json", "touch b").exits(0).json()["name"], "fix-2");
+    assert_eq!(world.show("fix")["id"], "fix-login");
+}

@@ -41,6 +41,20 @@ fn a_command_that_fails_or_hangs_harms_no_session_and_a_repositorys_needs_trust(
 }
 
 #[test]
+fn the_commands_arguments_are_not_stored_and_are_read_again_only_while_they_are_trusted() {
+    let world = World::new();
+    let configure =
+        |word| world.write(".strawpot/config.toml", format!("session.notify_command = ['signal', '{word}']"));
+    configure("s3cret");
+    world.start("--name s --trust", "touch a").exits(0);
+    world.wait_for("s3cret");
+    world.run("grep -r s3cret ~/.strawpot/sessions").exits(1);
+    configure("untrusted");
+    world.run("strawpot resume s").exits(0).says("no longer in a trusted config");
+    assert!(!world.signalled("untrusted"));
+}
+
+#[test]
 fn wait_and_watch_notify_through_the_terminal() {
     for command in ["wait", "watch"] {
         let world = World::new();

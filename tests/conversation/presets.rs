@@ -117,10 +117,36 @@ fn the_text_of_an_agent_without_structured_output_is_its_answer() {
 
 #[test]
 fn a_resumed_agent_that_fails_in_its_conversation_is_not_run_again() {
-    let world = World::new();
-    install(&world, "claude", &format!("{}\ntest $STRAWPOT_TASK = One", prints(&[INIT])));
-    world.run("strawpot start --name s --agent claude --task One; strawpot resume s --task Two").exits(4);
-    assert_eq!(world.show("s")["agents"].as_array().unwrap().len(), 2);
+    let gave_up = r#"{"type":"result","subtype":"error_max_turns","num_turns":9,"session_id":"c"}"#;
+    for (format, output) in [("stream-json", INIT), ("json", gave_up), ("text", "I gave up")] {
+        let world = World::new();
+        world.configure(&format!(
+            "agents.claude.task_command = ['claude', '-p', '{{task}}', '--output-format', '{format}']"
+        ));
+        let script = format!(
+            "[ $STRAWPOT_TASK != One ] || {{ report '{{\"conversation\": \"c\"}}'; exit; }}\n{}\nexit 1",
+            prints(&[output])
+        );
+        install(&world, "claude", &script);
+        world.run("strawpot start --name s --agent claude --task One; strawpot resume s --task Two").exits(4);
+        assert_eq!(world.show("s")["agents"].as_array().unwrap().len(), 2, "{format}");
+    }
+}
+
+#[test]
+fn structured_output_that_a_users_command_asks_for_stays_on_stdout_and_is_read_too() {
+    for (agent, flags, output) in [
+        ("claude", "'-p', '--output-format', 'stream-json'", INIT),
+        ("codex", "'exec', '--json'", r#"{"type":"thread.started","thread_id":"c"}"#),
+        ("gemini", "'-o', 'stream-json', '-p'", r#"{"type":"init","session_id":"c"}"#),
+        ("opencode", "'run', '--format=json'", r#"{"type":"step_start","sessionID":"c"}"#),
+    ] {
+        let world = World::new();
+        world.configure(&format!("agents.{agent}.task_command = ['{agent}', {flags}, '{{task}}']"));
+        install(&world, agent, &prints(&[output]));
+        assert_eq!(world.sh(&format!("strawpot start --name s --agent {agent} --task Go")), output);
+        assert_eq!(world.show("s")["conversation"], "c");
+    }
 }
 
 #[test]

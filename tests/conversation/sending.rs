@@ -114,7 +114,12 @@ fn a_kill_at_any_step_of_a_send_neither_loses_nor_repeats_its_message() {
 fn a_message_that_cannot_be_sent_is_refused_and_not_kept() {
     let world = chat_world("");
     world.sh("strawpot start --name s --task 'touch a' --merge-strategy ask");
-    for bad in ["strawpot send s ' '", r"printf 'a\0b' | strawpot send s -", "yes | strawpot send s -"] {
+    for bad in [
+        "strawpot send s ' '",
+        r"printf '\033' | strawpot send s -",
+        r"printf 'a\0b' | strawpot send s -",
+        "yes | strawpot send s -",
+    ] {
         world.run(bad).exits(2).says("The message was not sent");
     }
     world.run("rm $(command -v chat); strawpot send s hello").exits(2).says("chat");
@@ -128,6 +133,8 @@ fn a_message_that_cannot_be_sent_is_refused_and_not_kept() {
 fn a_question_lands_nothing_that_the_user_has_turned_down_or_not_seen_fail() {
     for before in [
         "strawpot start --name s --task 'touch a'; strawpot undo s",
+        "strawpot start --name s --task 'touch a'; git reset -q --hard HEAD~",
+        "strawpot start --name s --task 'touch a; exit 1' || strawpot merge s --merge-strategy branch",
         "strawpot start --name s --task 'touch a; exit 1' || strawpot discard s",
         "strawpot start --name s --task 'touch a; exit 1' || strawpot resume s --task true --merge-strategy branch",
         "strawpot start --name s --detach --task 'touch a; await asked; exit 1'",
@@ -142,6 +149,36 @@ fn a_question_lands_nothing_that_the_user_has_turned_down_or_not_seen_fail() {
             "{before}"
         );
     }
+}
+
+#[test]
+fn a_question_does_not_bring_back_what_the_user_has_removed_from_an_uncommitted_landing() {
+    let world = chat_world("");
+    world.sh("strawpot start --name s --task 'touch a b' --merge-strategy local; rm a");
+    world.sh("strawpot send s ': why?'; strawpot wait s");
+    assert_eq!((world.state("s").as_str(), world.sh("git status --short").as_str()), ("landed", "?? b"));
+    world.sh("strawpot send s 'touch c'; strawpot wait s; test -e c");
+}
+
+#[test]
+fn a_message_during_a_repair_does_not_land_a_conflict_that_no_marker_shows() {
+    let world = World::new();
+    world.configure("session.merge_strategy = 'merge'\nsession.fix_attempts = 1");
+    world.sh(r"printf 'base\0' > b; git add b; git commit -qm b");
+    let agent = r#"[ "$STRAWPOT_TASK" != Edit ] || { await edited; printf 'agent\0' > b; }
+        [ -z "$STRAWPOT_FIX" ] || { signal fixing; await asked; }"#;
+    world.start("--detach --name s --task Edit", agent).exits(0);
+    world.sh(r"printf 'user\0' > b; git commit -qam mine; signal edited; await fixing");
+    world.run("strawpot send s 'How is it going?'; signal asked; strawpot wait s").exits(3).says("No marker");
+    assert_eq!(world.sh(r"tr -d '\0' < b"), "user");
+}
+
+#[test]
+fn a_message_that_does_not_fit_beside_the_roles_prompt_is_refused() {
+    let world = chat_world(&format!("roles.wordy.prompt = ': {}'", "p".repeat(40_000)));
+    world.start("--detach --name s --role wordy", "await go").exits(0);
+    world.run("yes | head -c 95000 | strawpot send s -").exits(2).says("the limit is 89998");
+    world.sh("signal go; strawpot wait s");
 }
 
 #[test]
@@ -192,6 +229,78 @@ fn an_agent_that_needs_a_terminal_is_given_one_again_for_a_message() {
         );
         assert_eq!(world.noted("typed"), "1\n2\n");
     }
+}
+
+#[test]
+fn no_part_of_a_long_message_that_is_not_read_reaches_the_users_shell() {
+    for mode in ["icanon", "-icanon"] {
+        let world = World::new();
+        let agent = r#"[ -t 0 ] || { echo "$STRAWPOT_TASK" > "$SIGNALS/turn"; exit; }
+            stty "$1"; signal ready; await quit"#;
+        world.install("deaf", agent);
+        let Some(terminal) = Tmux::open(&world) else { return };
+        terminal.enter(&format!("strawpot start --name s -- deaf {mode}; signal over"));
+        world.wait_for("ready");
+        let text = "signal ran\n".repeat(9000);
+        assert_eq!(send(&world, &text), "queued");
+        terminal.expect("signal ran");
+        world.sh("signal quit; await over");
+        terminal.enter("signal shell");
+        world.wait_for("shell");
+        assert!(!world.signalled("ran"), "{mode}");
+        assert!(world.noted("turn").trim() == text.trim(), "{mode}");
+    }
+}
+
+#[test]
+fn the_rest_of_a_message_waits_while_its_first_line_leads_to_a_prompt() {
+    let world = World::new();
+    let agent = r#"report '{"activity": "idle"}'; read -r line; echo "$line" > "$SIGNALS/typed"
+        report '{"activity": "waiting"}'; await asked; read -r answer; echo "$answer" > "$SIGNALS/answer"
+        report '{"activity": "idle"}'; while read -r line; do echo "$line" >> "$SIGNALS/typed"; done"#;
+    world.install("asker", agent);
+    let Some(terminal) = Tmux::open(&world) else { return };
+    terminal.enter("strawpot start --name s -- asker");
+    terminal.expect("Session s");
+    let text: String = (0..300).map(|number| format!("yes, line {number}\n")).collect();
+    send(&world, &text);
+    world.wait_until("s", "activity", "waiting");
+    world.signal("asked");
+    terminal.enter("no");
+    poll("the rest", || world.noted("typed").ends_with("line 299\n"));
+    assert_eq!([world.noted("answer"), world.noted("typed")], ["no\n", &text]);
+    world.sh("strawpot stop s");
+}
+
+#[test]
+fn a_message_that_could_not_be_typed_waits_for_the_next_terminal_and_nothing_lands() {
+    let world = World::new();
+    world.configure("session.merge_strategy = 'merge'\nagent = 'tui'\nagents.tui.command = ['tui']");
+    let agent = r#"[ ! -e a ] || { read -r line; echo "$line" > "$SIGNALS/typed"; exit; }
+        touch a; report '{"activity": "waiting"}'; await quit"#;
+    world.install("tui", agent);
+    if has("tmux") {
+        world.sh("strawpot start --detach --name s");
+        world.wait_until("s", "activity", "waiting");
+        world.run("strawpot send s Wait; signal quit; strawpot wait s").says("yet to get 1 message");
+        world.sh("test ! -e a; strawpot resume s --detach; strawpot wait s; test -e a");
+        assert_eq!(world.noted("typed"), "Wait\n");
+    }
+}
+
+#[test]
+fn send_says_that_it_waits_for_a_merge_and_then_resumes_the_session() {
+    let world = chat_world("");
+    world
+        .sh("strawpot start --name s --task 'touch a; exit 1' --verify 'signal verifying; await go' || true");
+    let merge = world.spawn_with("strawpot merge s", &[]);
+    world.wait_for("verifying");
+    let send = world.spawn_with("strawpot send s 'touch b'", &[]);
+    send.wait_until_it_says("Waiting until");
+    world.signal("go");
+    merge.finish().exits(0);
+    send.finish().exits(0).says("Resumed");
+    world.sh("strawpot wait s; test -e a; test -e b");
 }
 
 /// Notes each line that is typed. It starts at a prompt of its own.

@@ -75,9 +75,6 @@ struct Stop<'a>(&'a World);
 
 impl Drop for Stop<'_> {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("{}", self.0.run(play::SHOW_SCREEN).stdout);
-        }
         self.0.run("strawpot stop s");
     }
 }

@@ -7,6 +7,7 @@ use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Re
 use crate::arguments::Arguments;
 use crate::progress::{event, step, text, tool_call};
 use crate::screen::shows_menu;
+use crate::verbatim::Verbatim;
 
 /// The most of one message that is put together from its pieces.
 const LONGEST_MESSAGE: usize = 1 << 20;
@@ -25,13 +26,15 @@ impl AgentDriver for Gemini {
     fn prepare(&self, invocation: &mut Invocation) -> Box<dyn AgentObserver> {
         let (resume, interactive) = (invocation.resume.clone(), invocation.interactive);
         let mut arguments = Arguments(invocation);
-        if !interactive && !arguments.has(&["-o", "--output-format"]) {
+        let has_format = arguments.has(&["-o", "--output-format"]);
+        if !interactive && !has_format {
             arguments.add(&["--output-format", "stream-json"]);
         }
         if let Some(conversation) = resume {
             arguments.add(&["--resume", &conversation]);
         }
-        Box::new(Observer { workdir: invocation.workdir.clone(), message: String::new(), shown: 0 })
+        let observer = Observer { workdir: invocation.workdir.clone(), message: String::new(), shown: 0 };
+        if has_format && !interactive { Box::new(Verbatim(observer)) } else { Box::new(observer) }
     }
 }
 

@@ -14,6 +14,7 @@ mod opencode;
 mod plain;
 mod progress;
 mod screen;
+mod verbatim;
 
 use std::sync::Arc;
 

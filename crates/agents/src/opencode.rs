@@ -7,6 +7,7 @@ use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Re
 use crate::arguments::Arguments;
 use crate::progress::{event, say, step, text, tokens, tool_call};
 use crate::screen::last_rows_have;
+use crate::verbatim::Verbatim;
 
 /// Its dialog for a permission has the command or a diff between its title and its buttons.
 const DIALOG_ROWS: usize = 30;
@@ -25,13 +26,15 @@ impl AgentDriver for Opencode {
     fn prepare(&self, invocation: &mut Invocation) -> Box<dyn AgentObserver> {
         let resume = invocation.resume.clone();
         let mut arguments = Arguments(invocation);
-        if arguments.has(&["run"]) && !arguments.has(&["--format"]) {
+        let has_format = arguments.has(&["--format"]);
+        if arguments.has(&["run"]) && !has_format {
             arguments.add(&["--format", "json"]);
         }
         if let Some(conversation) = resume {
             arguments.add(&["--session", &conversation]);
         }
-        Box::new(Observer { workdir: invocation.workdir.clone() })
+        let observer = Observer { workdir: invocation.workdir.clone() };
+        if has_format { Box::new(Verbatim(observer)) } else { Box::new(observer) }
     }
 }
 

@@ -1,7 +1,11 @@
 //! `strawpot send`.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use strawpot_orchestrator::{Activity, Dispatch, Orchestrator, Sent};
 use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
 
 use super::background::hand_over;
 use crate::failure::{Failure, Outcome};
@@ -11,6 +15,8 @@ use crate::ui::{self, CYAN, DIM, Ui};
 
 /// More than any message may have, so that an endless input is refused as too long.
 const STDIN_LIMIT: u64 = 1 << 20;
+/// A message takes longer if another command has the session, as `merge` does while it verifies.
+const SILENCE: Duration = Duration::from_secs(3);
 
 pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text: String) -> Outcome {
     if text == "-" {
@@ -18,7 +24,14 @@ pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text:
         tokio::io::stdin().take(STDIN_LIMIT).read_to_end(&mut bytes).await?;
         text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
     }
-    let sent = deliver(strawpot, name, &text).await?;
+    let mut delivery = pin!(deliver(strawpot, name, &text));
+    let sent = match timeout(SILENCE, &mut delivery).await {
+        Ok(sent) => sent?,
+        Err(_) => {
+            ui.status("Waiting until the session can take the message...");
+            delivery.await?
+        }
+    };
     ui.status(&describe(&sent));
     let name = sent.session.label();
     let next = if tmux::is_open(&sent.session).await {
@@ -51,6 +64,9 @@ pub(super) fn describe(Sent { delivery, session, .. }: &Sent) -> String {
     match (delivery, session.interactive, session.activity) {
         (Dispatch::Resumed, ..) => format!("Resumed {name} in the background, with your message"),
         (Dispatch::Delivered, ..) => format!("Sent to {name}"),
+        _ if session.state.is_finished() => {
+            format!("Queued: {name} has just ended as {}, and goes on with your message", session.state)
+        }
         (_, true, Some(Activity::Waiting)) => {
             format!("Queued: {name} is at a prompt that only you can answer, and gets it after that")
         }

@@ -10,10 +10,10 @@ use rustix::process::{WaitId, WaitIdOptions, getpgrp, waitid};
 use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr, tcgetpgrp, ttyname};
 use strawpot_orchestrator::{Screen, Session, Terminal};
 
-/// The most that a terminal holds of one line, for a program that reads line by line.
-const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 /// tmux answers before the paste has passed through the terminal.
 const TIME_TO_ARRIVE: Duration = Duration::from_millis(30);
+/// Enough for the longest message, at the kilobyte that the smallest terminal holds.
+const MOST_FLUSHES: usize = 200;
 
 #[derive(Clone)]
 pub(crate) struct Pane {
@@ -85,11 +85,6 @@ impl Terminal for Pane {
         if !self.is_ours() {
             return Err(io::Error::other("another program has the terminal"));
         }
-        let reads_by_line =
-            tcgetattr(stdin()).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
-        if reads_by_line && text.lines().any(|line| line.len() > LONGEST_LINE) {
-            return Err(io::Error::other("the terminal would cut a line short"));
-        }
         let buffer = format!("strawpot-{}", std::process::id());
         let steps: [&[&str]; _] = [
             &["load-buffer", "-b", &buffer, "-"],
@@ -108,6 +103,10 @@ impl Terminal for Pane {
         written
     }
 
+    fn reads_by_line(&self) -> bool {
+        tcgetattr(stdin()).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON))
+    }
+
     fn unread(&self) -> usize {
         rustix::io::ioctl_fionread(stdin()).map_or(0, |count| count.try_into().unwrap_or(usize::MAX))
     }
@@ -117,7 +116,15 @@ impl Terminal for Pane {
         if self.is_ours()
             && let Ok(previous) = SigSet::from(Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)
         {
-            let _ = tcflush(stdin(), QueueSelector::IFlush);
+            // tmux holds what did not fit into the terminal, and has sent more by the time that it answers.
+            for _ in 0..MOST_FLUSHES {
+                let _ = tcflush(stdin(), QueueSelector::IFlush);
+                self.capture("", &[]);
+                std::thread::sleep(TIME_TO_ARRIVE);
+                if self.unread() == 0 {
+                    break;
+                }
+            }
             let _ = previous.thread_set_mask();
         }
     }

@@ -91,9 +91,11 @@ pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
 /// What the agent last said, in its last `most_lines`, and its [`account`].
 pub(crate) fn conversation(session: &Session, most_lines: usize) -> Vec<String> {
     let said = lines(session.last_message.as_deref().unwrap_or_default());
-    // An error is in the detail already.
-    let said: Vec<_> =
-        said.lines().filter(|_| !session.detail.as_ref().is_some_and(|it| it.ends_with(&said))).collect();
+    if session.detail.as_ref().is_some_and(|detail| detail.ends_with(&said)) {
+        // It is an error, which the detail has told already.
+        return account(session);
+    }
+    let said: Vec<_> = said.lines().collect();
     let left_out = said.len().saturating_sub(most_lines);
     let more = (left_out > 0).then(|| format!("{DIM}({} before this){DIM:#}", counted(left_out, "line")));
     let quoted = more.iter().map(String::as_str).chain(said[left_out..].iter().copied());

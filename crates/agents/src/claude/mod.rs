@@ -12,6 +12,8 @@ use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
+use crate::plain::Plain;
+use crate::verbatim::Verbatim;
 
 /// In a container's empty HOME, Claude would show its login wizard even though it has a key.
 const SKIP_ONBOARDING: &str = r#"file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json
@@ -42,11 +44,17 @@ impl AgentDriver for Claude {
             prepare_for_terminal(invocation);
             return Box::new(Terminal::new(invocation));
         }
+        let output = Output::new(invocation);
         let mut arguments = Arguments(invocation);
-        if arguments.has(&["-p", "--print"]) && !arguments.has(&["--output-format"]) {
-            arguments.add(&["--output-format", "stream-json", "--verbose"]);
+        match arguments.find(&["--output-format"]).pop() {
+            Some(format) if format.value == "text" => return Box::new(Plain(self.program())),
+            Some(_) => return Box::new(Verbatim(output)),
+            None if arguments.has(&["-p", "--print"]) => {
+                arguments.add(&["--output-format", "stream-json", "--verbose"]);
+            }
+            None => {}
         }
-        Box::new(Output::new(invocation))
+        Box::new(output)
     }
 }
 

@@ -5,21 +5,16 @@ use std::path::PathBuf;
 use serde_json::Value;
 use strawpot_orchestrator::{Activity, AgentObserver, Invocation, Report, Usage};
 
-use crate::arguments::Arguments;
 use crate::progress::{event, items, say, since, step, text, tokens, tool_call};
 
 pub(super) struct Output {
     workdir: PathBuf,
     earlier_usage: Usage,
-    /// Whether the user has asked for one JSON value, which a script of theirs may be waiting for.
-    passes_through: bool,
 }
 
 impl Output {
-    pub(super) fn new(invocation: &mut Invocation) -> Self {
-        let passes_through =
-            Arguments(invocation).find(&["--output-format"]).iter().any(|it| it.value == "json");
-        Self { workdir: invocation.workdir.clone(), earlier_usage: invocation.earlier_usage, passes_through }
+    pub(super) fn new(invocation: &Invocation) -> Self {
+        Self { workdir: invocation.workdir.clone(), earlier_usage: invocation.earlier_usage }
     }
 
     fn assistant(&self, event: &Value, report: &mut Report) -> Vec<String> {
@@ -43,7 +38,7 @@ impl Output {
             said.or_else(|| text(&event["subtype"])).unwrap_or_default()
         });
         // A conversation that it could not find is named here too.
-        if !has_failed {
+        if !has_failed || event["num_turns"].as_u64() > Some(0) {
             report.conversation = text(&event["session_id"]).or(report.conversation.take());
         }
         say(text(&event["result"]), report)
@@ -75,7 +70,7 @@ impl Output {
 impl AgentObserver for Output {
     fn output(&mut self, line: &str, report: &mut Report) -> Option<Vec<String>> {
         let (kind, event) = event(line)?;
-        let shown = match (kind.as_str(), event["subtype"].as_str()) {
+        Some(match (kind.as_str(), event["subtype"].as_str()) {
             ("system", Some("init")) => {
                 report.conversation = text(&event["session_id"]);
                 report.activity = Some(Activity::Working);
@@ -90,8 +85,7 @@ impl AgentObserver for Output {
                 Vec::new()
             }
             _ => return None,
-        };
-        (!self.passes_through).then_some(shown)
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
+use crate::verbatim::Verbatim;
 
 const CONFIG: [&str; 2] = ["-c", "--config"];
 const SANDBOX: [&str; 2] = ["-s", "--sandbox"];
@@ -28,9 +29,12 @@ impl AgentDriver for Codex {
         if invocation.enclosure != Enclosure::Open {
             leave_out_its_sandbox(invocation);
         }
+        let has_json_flag = Arguments(invocation).has(&["--json", "--experimental-json"]);
         let observer: Box<dyn AgentObserver> = if invocation.interactive {
             terminal::add_notify(invocation);
             Box::new(Terminal)
+        } else if has_json_flag {
+            Box::new(Verbatim(Output::new(invocation)))
         } else {
             Box::new(Output::new(invocation))
         };
@@ -42,7 +46,7 @@ impl AgentDriver for Codex {
             arguments.replace(sandbox, &[]);
             arguments.add(&["-c", &setting]);
         }
-        if arguments.has(&["exec", "e"]) && !arguments.has(&["--json", "--experimental-json"]) {
+        if arguments.has(&["exec", "e"]) && !has_json_flag {
             arguments.add(&["--json"]);
         }
         match resume {

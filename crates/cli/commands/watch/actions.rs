@@ -31,21 +31,14 @@ pub(super) struct Done {
     pub(super) message: String,
     /// The session as it is now.
     pub(super) session: Option<Session>,
-    /// What the user had typed, if nothing came of it.
-    pub(super) unsent: Option<String>,
+    /// The action, if nothing came of it.
+    pub(super) failed: Option<Action>,
 }
 
 pub(super) async fn act(strawpot: Orchestrator, action: Action) -> Done {
     match attempt(&strawpot, &action).await {
-        Ok((message, session)) => Done { message, session, unsent: None },
-        Err(failure) => {
-            let unsent = match action {
-                Action::Reply { text, .. } => Some(text),
-                Action::Start { task } => task,
-                _ => None,
-            };
-            Done { message: complaint(&failure), session: None, unsent }
-        }
+        Ok((message, session)) => Done { message, session, failed: None },
+        Err(failure) => Done { message: complaint(&failure), session: None, failed: Some(action) },
     }
 }
 

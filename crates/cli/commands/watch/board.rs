@@ -36,8 +36,8 @@ pub(super) struct Board {
     pub(super) message: String,
     /// While there is one, it gets all keys.
     pub(super) question: Option<Question>,
-    /// A reply or a task that came to nothing, and is offered again.
-    pub(super) unsent: String,
+    /// The actions that came to nothing. The text of a reply or a task among them is offered again.
+    pub(super) failed: Vec<Action>,
 }
 
 impl Board {
@@ -52,7 +52,7 @@ impl Board {
             scroll: 0,
             message: String::new(),
             question: None,
-            unsent: String::new(),
+            failed: Vec::new(),
         }
     }
 
@@ -172,7 +172,10 @@ impl Board {
     }
 
     fn ask_for_text(&mut self, label: String, purpose: Purpose) {
-        self.question = Some(Question::new(label, purpose, std::mem::take(&mut self.unsent)));
+        let earlier = self.failed.extract_if(.., |action| purpose.text_of(action).is_some()).next();
+        let typed =
+            earlier.as_ref().and_then(|action| purpose.text_of(action)).unwrap_or_default().to_owned();
+        self.question = Some(Question::new(label, purpose, typed));
     }
 
     fn answer(&mut self, question: Question, key: KeyEvent) -> Option<Request> {

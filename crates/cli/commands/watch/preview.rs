@@ -7,6 +7,7 @@ use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use strawpot_orchestrator::{Orchestrator, Session};
 
+use crate::emulator::Emulator;
 use crate::text::{is_unsafe, lines};
 use crate::tmux::Pane;
 
@@ -75,13 +76,9 @@ fn end_of(log: &Path) -> io::Result<String> {
 
 /// Plays `output` to an emulator, so that only characters and their colours reach the real terminal.
 fn as_a_terminal_shows(output: &str, width: usize) -> Vec<Line<'static>> {
-    let Ok(mut terminal) = avt::Terminal::with_scrollback(width, SCREEN_ROWS, Some(MOST_ROWS)) else {
-        return Vec::new();
-    };
-    for line in output.split_inclusive('\n') {
-        terminal.feed(line.replace('\n', "\r\n").as_str());
-    }
-    let mut rows: Vec<_> = terminal.screen().all_rows().collect();
+    let Ok(mut emulator) = Emulator::new(width, SCREEN_ROWS, MOST_ROWS) else { return Vec::new() };
+    emulator.feed(&output.replace('\n', "\r\n"), &mut ());
+    let mut rows: Vec<_> = emulator.terminal.screen().all_rows().collect();
     rows.truncate(rows.iter().rposition(|row| !row.text().trim().is_empty()).map_or(0, |last| last + 1));
     let span = |cells: &[avt::Cell]| {
         let text: String = cells.iter().filter(|cell| cell.width() > 0).map(avt::Cell::char).collect();

@@ -9,7 +9,7 @@ use crate::model::{AgentOptions, ConfigProblem, Error, Result, Source, Task};
 use crate::store::Message;
 
 /// Linux takes 128 KiB in one argument; the rest leaves room for a flag in front of the task.
-pub(super) const MAX_TASK: usize = 130_000;
+const MAX_TASK: usize = 130_000;
 
 /// An agent that is ready to run.
 #[derive(Clone, Debug, Default)]
@@ -202,6 +202,11 @@ impl Launch {
             ..Self::default()
         }
     }
+}
+
+/// How many bytes a task may have beside the prompt of `role`.
+pub(crate) fn room_for_task(config: &Config, role: Option<&str>) -> Result<usize> {
+    Ok(MAX_TASK.saturating_sub(config.role(role)?.map_or(0, |role| role.prompt.len())))
 }
 
 /// The task's text, which must not be empty.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use derive_new::new;
 
-use super::launch::{Continuation, Launch, MAX_TASK};
+use super::launch::{Continuation, Launch, room_for_task};
 use super::template::Form;
 use crate::config::{Config, ConfigSources, frozen};
 use crate::model::{AgentOptions, Notice, Result, StartOptions, Task, abridged};
@@ -67,7 +67,7 @@ impl Launcher<'_> {
 
     /// The launch that does what `anew` would, with as much of the earlier conversation as can be had.
     fn continue_from(&self, anew: Launch, from: &Ingredients<'_>) -> Result<Launch> {
-        let runs: Vec<_> = agent_runs::list(from.record).filter(|entry| !entry.is_guest).collect();
+        let runs = agent_runs::own(from.record);
         let Some(form) = anew.configured.as_ref().filter(|_| !runs.is_empty()).map(|it| it.form) else {
             return Ok(anew);
         };
@@ -174,8 +174,8 @@ impl Ingredients<'_> {
 
     /// `anew`, with the earlier tasks in front of its own, since its `conversation` cannot go on.
     fn retell(&self, anew: Launch, conversation: Option<String>) -> Result<Launch> {
-        let prompt = self.config.role(self.options.role.as_deref())?.map_or(0, |role| role.prompt.len());
-        let recap = with_recap(self.record, anew.task.as_deref(), MAX_TASK.saturating_sub(prompt));
+        let room = room_for_task(self.config, self.options.role.as_deref())?;
+        let recap = with_recap(self.record, anew.task.as_deref(), room);
         let continuation = Continuation::Lost { conversation, has_recap: recap.is_some() };
         if recap.is_none() {
             return Ok(Launch { continuation, ..anew });

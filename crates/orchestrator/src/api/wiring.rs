@@ -127,7 +127,7 @@ pub(super) fn with_services<T>(
 
     // ops/steps
     let viewer = &Viewer::new(project, isolation);
-    let notifier = &Notifier::new(project, waiter, viewer);
+    let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
     let recovery = &Recovery::new(project, isolation, provider, capturer, finisher, notifier);
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
@@ -143,12 +143,12 @@ pub(super) fn with_services<T>(
         project, store, work_refs, capturer, catch_up, lander, publisher, finisher, notifier, viewer,
     );
     let repairer =
-        &Repairer::new(project, launcher, waiter, capturer, changes, catch_up, agent_steps, delivery, viewer);
+        &Repairer::new(project, launcher, waiter, capturer, catch_up, agent_steps, delivery, viewer);
     let session_runner = &SessionRunner::new(queues, agent_steps, delivery, repairer, viewer);
     let turns = &Turns::new(waiter, launcher, reopener, session_runner, notifier);
 
     // ops
-    let resumer = &Resumer::new(isolation, launcher, idle_sessions, reopener, session_runner, turns);
+    let resumer = &Resumer::new(project, isolation, launcher, idle_sessions, reopener, session_runner, turns);
     let reviewer =
         &Reviewer::new(project, store, planner, admission, provider, agent_steps, finisher, viewer);
     let stopper = &Stopper::new(reporter, store, locks, isolation, capturer, finisher, viewer);

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::catalog::Catalog;
 use super::files;
 use super::layers::Layers;
-use super::resolved::Config;
+use super::resolved::{Argument, Config};
 use super::schema::Schema;
 use super::secrets::{self, HIDDEN, visit_variables};
 use super::sources::ConfigSources;
@@ -29,7 +30,29 @@ pub(crate) struct Frozen<'a> {
 
 /// `config` as a record may hold it.
 pub(crate) fn without_secrets(config: &Config, catalog: &Catalog) -> Result<Config> {
-    edit_as_json(config, |value| secrets::hide(&Schema::new(catalog), &[], value))
+    let mut config = edit_as_json(config, |value| secrets::hide(&Schema::new(catalog), &[], value))?;
+    // Its arguments often hold a webhook's secret address.
+    for argument in config.session.notify_command.iter_mut().skip(1) {
+        *argument = Argument::Plain(HIDDEN.to_owned());
+    }
+    Ok(config)
+}
+
+/// The words of `notify_command`. If the record lacks some, they all come from the config as it is now.
+pub(crate) fn notify_command(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<Vec<String>> {
+    let mut command = frozen.config.session.notify_command.clone();
+    if command.len() > 1 {
+        let (current, is_trusted) = read_anew(sources, &frozen)?;
+        let in_force = current.in_force();
+        let now = in_force.get(&["session", "notify_command"].map(str::to_owned)[..]);
+        let now = now.filter(|assignment| is_trusted || !assignment.from_repository);
+        let now = now.and_then(|assignment| Vec::deserialize(&assignment.value).ok());
+        command = now.unwrap_or_else(|| {
+            sources.project.reporter.about(frozen.session).notice(Notice::NotifyCommandLost);
+            Vec::new()
+        });
+    }
+    Ok(command.iter().flat_map(Argument::words).cloned().collect())
 }
 
 /// The frozen config, with the hidden values read anew from the files that it came from.
@@ -45,13 +68,8 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
         return Ok(frozen.config.clone());
     }
 
-    let checkout = frozen.checkout.unwrap_or(sources.project.root());
-    let current = files::read_at(sources, checkout, frozen.subfolder)?;
-    let trust = Trust::of(sources, &current);
-    let is_trusted = frozen.consent == Some(&trust.digest()) || trust.is_given()?;
+    let (current, is_trusted) = read_anew(sources, &frozen)?;
     let reporter = sources.project.reporter.about(frozen.session);
-    // A role's copies of its settings no longer say that they came from the repository.
-    let current = current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?;
     let in_force = current.in_force();
     let mut restore = |path: &[String], entries: &mut Vec<Value>| {
         let now = in_force.get(path).filter(|assignment| is_trusted || !assignment.from_repository);
@@ -69,6 +87,17 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
         });
     };
     edit_as_json(frozen.config, |value| visit_variables(&schema, &[], value, &mut restore))
+}
+
+/// The config as it is now, and whether the part of it that comes from the repository is trusted.
+fn read_anew<'a>(sources: ConfigSources<'a>, frozen: &Frozen<'_>) -> Result<(Layers<'a>, bool)> {
+    let checkout = frozen.checkout.unwrap_or(sources.project.root());
+    let current = files::read_at(sources, checkout, frozen.subfolder)?;
+    let trust = Trust::of(sources, &current);
+    let is_trusted = frozen.consent == Some(&trust.digest()) || trust.is_given()?;
+    let reporter = sources.project.reporter.about(frozen.session.clone());
+    // A role's copies of its settings no longer say that they came from the repository.
+    Ok((current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?, is_trusted))
 }
 
 /// The frozen `config` of the session `id`, with `role` over it.

@@ -9,7 +9,6 @@ use crate::history::refs::WorkRefs;
 use crate::model::{Gap, Result};
 use crate::store::format::Repair;
 use crate::store::{LockedSession, Record};
-use crate::workspace::changes::LiveChanges;
 
 /// The files of the work that have conflict markers. Once a merge that we handed to the agent has none
 /// left, that merge and what followed become one commit, so that no marker reaches history either.
@@ -80,17 +79,13 @@ fn inherited_markers(repository: &Repository, record: &Record) -> Result<Vec<Pat
     }
 }
 
-/// The conflicts that no marker shows, as in a binary or deleted file, and that nobody has touched.
-pub(crate) fn untouched_without_markers(
-    repository: &Repository,
-    changes: &LiveChanges<'_>,
-    record: &Record,
-) -> Result<Vec<PathBuf>> {
+/// The conflicts in freshly captured work that no marker shows, as in a binary or deleted file, and that nobody has touched.
+pub(crate) fn untouched_without_markers(repository: &Repository, record: &Record) -> Result<Vec<PathBuf>> {
     let Repair { marked, written, .. } = &record.repair;
     let Some(written) = written.filter(|tree| !marked.is_empty() && repository.has_object(*tree)) else {
         return Ok(Vec::new());
     };
-    let edited = repository.changed_paths(written, changes.of(record)?.after)?;
+    let edited = repository.changed_paths(written, repository.tree_of(record.work()?)?)?;
     let with_markers = markers::files_with_markers(repository, written, &[record.start_point()?], marked)?;
     Ok(marked
         .iter()

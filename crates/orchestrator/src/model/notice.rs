@@ -252,6 +252,9 @@ pub enum Notice {
     /// The agent failed while a message was waiting. It gets that, and its work then waits for the user.
     #[error("The agent failed before it got your message, so its work will not land by itself")]
     FailedBeforeMessage,
+    /// Nobody is notified, because the command's arguments cannot be read from the config again.
+    #[error("`notify_command` is no longer in a trusted config, and its arguments were never stored")]
+    NotifyCommandLost,
     /// A sentence from an [`AgentDriver`](crate::AgentDriver).
     #[error("{0}")]
     Agent(String),

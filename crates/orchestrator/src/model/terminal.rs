@@ -10,10 +10,13 @@ pub trait Terminal: Send + Sync {
     /// Types `text` and Enter. After an error, nothing must have been typed.
     fn enter(&self, text: &str) -> io::Result<()>;
 
+    /// Whether its program gets input a line at a time, rather than key by key.
+    fn reads_by_line(&self) -> bool;
+
     /// How many typed bytes no program has read yet.
     fn unread(&self) -> usize;
 
-    /// Throws those away, so that no other program gets them.
+    /// Throws those away, with any that are still on their way, so that no other program gets them.
     fn drop_unread(&self);
 }
 

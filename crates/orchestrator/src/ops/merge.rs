@@ -7,7 +7,7 @@ use super::steps::delivery::Delivery;
 use super::steps::idle::IdleSessions;
 use super::steps::notify::Notifier;
 use super::steps::view::Viewer;
-use crate::history::{base, uncommitted};
+use crate::history::{base, follow_up, uncommitted};
 use crate::landing::choice;
 use crate::model::{Attention, Error, MergeOptions, MergeStrategy, Result, Session, State};
 use crate::project::Project;
@@ -69,17 +69,11 @@ fn has_nothing_more_to_land(
         return Ok(false);
     }
     let Some(last) = record.landings.last() else { return Ok(!has_new_target) };
-    let Some(commit) = last.commit else {
-        if has_new_target || options.merge_strategy.is_some_and(MergeStrategy::commits) {
-            return Err(record.wrong_state("committed while its changes are in your checkout"));
-        }
-        return Ok(true);
-    };
-    Ok(match repository.branch_tip(&last.branch)? {
-        _ if has_new_target => false,
-        Some(tip) => repository.still_contains(tip, commit)?,
-        None => true,
-    })
+    if last.commit.is_none() && (has_new_target || options.merge_strategy.is_some_and(MergeStrategy::commits))
+    {
+        return Err(record.wrong_state("committed while its changes are in your checkout"));
+    }
+    Ok(!has_new_target && !follow_up::was_reset(repository, record)?)
 }
 
 /// Refuses a strategy that cannot or must not land this session.

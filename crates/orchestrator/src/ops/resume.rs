@@ -13,6 +13,7 @@ use crate::agent::launcher::{Launcher, Memory};
 use crate::config::Config;
 use crate::history::uncommitted;
 use crate::model::{Error, MergeStrategy, Result, RunOptions, Task, Transition, Warning};
+use crate::project::Project;
 use crate::store::format::{Launched, Opening, Resumption};
 use crate::store::{LockedSession, Mailbox, Record};
 use crate::workspace::isolation::Isolation;
@@ -21,6 +22,7 @@ const GO_ON: &str = "Go on from where you left off.";
 
 #[derive(new)]
 pub(crate) struct Resumer<'a> {
+    project: &'a Project,
     isolation: &'a Isolation<'a>,
     launcher: &'a Launcher<'a>,
     idle_sessions: &'a IdleSessions<'a>,
@@ -49,7 +51,7 @@ impl Resumer<'_> {
 
     /// Makes every refusal, and then gives the session an environment. What it notes of the run is not saved.
     fn prepare(&self, session: &mut LockedSession, options: &RunOptions, place: Place) -> Result<Resumption> {
-        let plan = ResumePlan::new(&session.record, options, place);
+        let plan = ResumePlan::new(self.project.repository(), &session.record, options, place)?;
         let (launch, config) = self.check(&session.record, &plan, place)?;
         session.take_over()?;
 

@@ -9,6 +9,7 @@ use super::resume::Resumer;
 use super::steps::idle::IdleSessions;
 use super::steps::recovery;
 use super::steps::view::Viewer;
+use crate::agent::launch::room_for_task;
 use crate::model::{Error, Result, RunOptions, Session};
 use crate::project::Home;
 use crate::store::{Bell, Locks, Mailbox, Message, Record, Store, Waiter};
@@ -58,7 +59,8 @@ pub(crate) struct Sender<'a> {
 impl Sender<'_> {
     /// After an error the message is gone, so that sending it again cannot deliver it twice.
     pub(crate) fn send(&self, record: &Record, text: &str) -> Result<Sent> {
-        let message = Mailbox::of(record).post(text)?;
+        let room = room_for_task(&record.config, record.runs.last.role.as_deref())?;
+        let message = Mailbox::of(record).post(text, room)?;
         let bell = Bell::changes(self.home, &record.key);
         let waited = self.waiter.until(&bell, None, || self.hand_over(record, &message));
         let mut delivery = match waited.and_then(|waited| waited.done().ok_or(Error::Interrupted)) {

@@ -117,6 +117,11 @@ pub(crate) fn list(record: &Record) -> impl Iterator<Item = AgentEntry> + use<> 
     })
 }
 
+/// The runs of the session's own agent, without those of guests.
+pub(crate) fn own(record: &Record) -> Vec<AgentEntry> {
+    list(record).filter(|entry| !entry.is_guest).collect()
+}
+
 /// Whether no agent was ever started in a running session, so that its environment holds no one's work.
 pub(crate) fn never_ran(record: &Record) -> bool {
     record.state() == State::Running

@@ -344,7 +344,7 @@ pub(crate) struct Since {
 /// What handing a failed landing back to the agent needs to remember.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Repair {
-    /// How the work last tried to land.
+    /// The merge strategy that was last applied to the work, or that its present run is to apply.
     pub(crate) strategy: Option<MergeStrategy>,
     /// The files that we wrote conflict markers into. Nothing lands while they have any.
     #[serde(with = "raw::list")]

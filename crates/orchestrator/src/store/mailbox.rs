@@ -10,9 +10,8 @@ use jiff::Timestamp;
 use strawpot_fs::{Context as _, FileLock, children, create_private_dir, sync, write_synced};
 
 use super::format::Record;
-use crate::model::{Error, Result, name};
+use crate::model::{Error, Result, name, without_controls};
 
-/// A message becomes an argument, and leaves room in that for a role's prompt.
 const LONGEST: usize = 100_000;
 const MOST_PENDING: usize = 100;
 const EXTENSION: &str = "txt";
@@ -38,13 +37,14 @@ impl Mailbox {
         Self { session_folder: record.folder.clone() }
     }
 
-    /// The message is on the disk when this returns.
-    pub(crate) fn post(&self, text: &str) -> Result<Message> {
+    /// The message is on the disk when this returns. It may become an argument that has `room` for so many bytes.
+    pub(crate) fn post(&self, text: &str, room: usize) -> Result<Message> {
+        let limit = room.min(LONGEST);
         let refuse = |why: String| Err(Error::BadMessage(why));
-        if text.trim().is_empty() {
+        if without_controls(text).trim().is_empty() {
             return refuse("it is empty".to_owned());
-        } else if text.len() > LONGEST {
-            return refuse(format!("it has {} bytes, and the limit is {LONGEST}", text.len()));
+        } else if text.len() > limit {
+            return refuse(format!("it has {} bytes, and the limit is {limit}", text.len()));
         } else if text.contains('\0') {
             return refuse("it has a NUL byte".to_owned());
         } else if self.count() >= MOST_PENDING {
@@ -98,9 +98,9 @@ impl Message {
         self.file.exists()
     }
 
-    /// Puts it back in its place, after a run that did not get as far as reading it.
-    pub(crate) fn restore(&self) -> Result<()> {
-        Ok(write_synced(&self.file, self.text.as_bytes())?)
+    /// Puts `text` in its place: as much of it as the agent has not read.
+    pub(crate) fn put_back(&self, text: &str) -> Result<()> {
+        Ok(write_synced(&self.file, text.as_bytes())?)
     }
 
     /// Takes it out of the mailbox: it has been delivered, or its sender withdraws it.

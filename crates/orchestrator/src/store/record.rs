@@ -203,15 +203,18 @@ impl Record {
 
     /// The session's config, with the values that the record does not hold.
     pub(crate) fn config_with_secrets(&self, sources: ConfigSources<'_>) -> Result<Config> {
-        let frozen = Frozen {
+        frozen::with_secrets(sources, self.frozen_config())
+    }
+
+    pub(crate) fn frozen_config(&self) -> Frozen<'_> {
+        Frozen {
             config: &self.config,
             checkout: self.parent.is_none().then_some(&self.origin.checkout),
             subfolder: &self.origin.subfolder,
             role: self.runs.last.role.as_deref(),
             consent: self.consent.as_deref(),
             session: self.into(),
-        };
-        frozen::with_secrets(sources, frozen)
+        }
     }
 
     /// This session, as a child's record names it.

@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use super::format::Record;
+use super::records::names_in;
 use crate::model::name;
 use crate::project::Home;
 
@@ -16,8 +17,10 @@ pub(crate) fn claim(home: &Home, record: &Record, wanted: &str) -> Option<String
         (2..=NUMBERED).map(|number| number.to_string()).chain([record.uid.chars().take(6).collect()]);
     let mut names =
         std::iter::once(wanted.to_owned()).chain(suffixes.map(|suffix| format!("{wanted}-{suffix}")));
+    // A name comes before the start of an id, so it would lead away from the session that it finds today.
+    let ids = names_in(&home.sessions()).unwrap_or_default();
     names.find(|name| {
-        !home.sessions().join(name).exists() && symlink(&record.id, home.names().join(name)).is_ok()
+        !ids.iter().any(|id| id.starts_with(name)) && symlink(&record.id, home.names().join(name)).is_ok()
     })
 }
 

@@ -37,14 +37,17 @@ pub(crate) struct Delivery<'a> {
 impl Delivery<'_> {
     /// For the work of an agent that has just succeeded, and that nobody has looked at.
     pub(crate) fn after_run(&self, session: &mut LockedSession, strategy: MergeStrategy) -> Result<()> {
-        let record = &session.record;
+        let (repository, record) = (self.project.git()?, &session.record);
+        if let Some(blocker) = readiness::unseen_conflict(repository, record, strategy)? {
+            return self.park(session, blocker);
+        }
         if record.is_attempt() {
             return self.try_and_park(session);
         }
         let may_change_checkout = matches!(strategy, MergeStrategy::Local | MergeStrategy::Auto)
             && !record.read_only
             && record.captured.gaps.is_empty();
-        if may_change_checkout && let Some(blocker) = uncommitted::swept_aside(self.project.git()?, record)? {
+        if may_change_checkout && let Some(blocker) = uncommitted::swept_aside(repository, record)? {
             return self.park(session, blocker);
         }
         self.apply_merge_strategy(session, strategy, &MergeOptions::default())
@@ -63,8 +66,10 @@ impl Delivery<'_> {
             Readiness::Settled(outcome) => return self.finisher.finish(session, outcome),
             Readiness::Ready => {}
         }
+        let strategy = choice::resolve_auto(repository, &session.record, strategy);
+        session.record.repair.strategy = Some(strategy);
         let record = &session.record;
-        match choice::resolve_auto(repository, record, strategy) {
+        match strategy {
             MergeStrategy::Discard => self.finisher.finish(session, Outcome::Discarded),
             MergeStrategy::Ask if !session.reporter.frontend().is_attended() => {
                 self.park(session, Blocker::requested())
@@ -87,7 +92,6 @@ impl Delivery<'_> {
         strategy: MergeStrategy,
         options: &MergeOptions,
     ) -> Result<()> {
-        session.record.repair.strategy = Some(strategy);
         session.record.keep_environment |= !session.record.captured.gaps.is_empty();
         let delivered = match strategy {
             MergeStrategy::Pr => self.publisher.publish(session, options).map(|()| Outcome::Published),

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::view::Viewer;
 use crate::agent::launch::expand_home;
-use crate::config::Argument;
+use crate::config::{ConfigSources, frozen};
 use crate::host;
 use crate::model::{EventKind, Exit, Notice, Session};
 use crate::project::Project;
@@ -21,6 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(new)]
 pub(crate) struct Notifier<'a> {
     project: &'a Project,
+    config_sources: ConfigSources<'a>,
     waiter: &'a Waiter,
     viewer: &'a Viewer<'a>,
 }
@@ -39,10 +40,13 @@ impl Notifier<'_> {
         if let Some(attention) = session.attention {
             reporter.log(EventKind::NeedsUser { attention });
         }
-        let mut words = record.config.session.notify_command.iter().flat_map(Argument::words);
-        let Some(program) = words.next().filter(|_| record.review_of.is_none()) else { return };
+        let words = frozen::notify_command(self.config_sources, record.frozen_config());
+        let words = reporter.tolerate("read the notify command", words).unwrap_or_default();
+        let Some((program, arguments)) = words.split_first().filter(|_| record.review_of.is_none()) else {
+            return;
+        };
         let mut command = Command::new(expand_home(program));
-        command.args(words);
+        command.args(arguments);
         let how = match self.run(command, &session) {
             Ok(Some(exit)) if !exit.is_success() => exit.to_string(),
             Ok(_) => return,

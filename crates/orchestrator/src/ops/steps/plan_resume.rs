@@ -1,6 +1,9 @@
 //! What a resume is to do, from its options and the session's past. Nothing here changes anything.
 
-use crate::model::{AgentOptions, MergeStrategy, Reason, RunOptions, State, Task};
+use strawpot_git::Repository;
+
+use crate::history::follow_up;
+use crate::model::{AgentOptions, MergeStrategy, Reason, Result, RunOptions, State, Task};
 use crate::store::agent_runs::{self, AgentEntry};
 use crate::store::format::{Launched, Opening};
 use crate::store::{Mailbox, Message, Record};
@@ -25,8 +28,14 @@ pub(crate) struct ResumePlan {
 }
 
 impl ResumePlan {
-    pub(crate) fn new(record: &Record, options: &RunOptions, place: Place) -> Self {
-        let runs: Vec<_> = agent_runs::list(record).filter(|entry| !entry.is_guest).collect();
+    /// `repository` is `None` for a project that has none.
+    pub(crate) fn new(
+        repository: Option<&Repository>,
+        record: &Record,
+        options: &RunOptions,
+        place: Place,
+    ) -> Result<Self> {
+        let runs = agent_runs::own(record);
         let has_conversation = agent_runs::conversations(&runs).next().is_some();
         let given = &options.agent;
         let says_what_to_do =
@@ -57,8 +66,8 @@ impl ResumePlan {
             // `send` has no way to give one.
             agent.timeout = agent.timeout.or(record.runs.last.timeout);
         }
-        let strategy = merge_strategy(record, options, message.is_some());
-        Self { agent, is_attended, strategy, opening, message, has_conversation }
+        let strategy = merge_strategy(repository, record, options, message.is_some())?;
+        Ok(Self { agent, is_attended, strategy, opening, message, has_conversation })
     }
 }
 
@@ -66,9 +75,15 @@ impl ResumePlan {
 /// at a terminal is given one again, where the message is typed.
 fn can_open_with_message(record: &Record, runs: &[AgentEntry]) -> bool {
     let Launched { task, command, .. } = &record.runs.last;
-    let Some(last) = runs.last() else { return task.is_none() && command.is_empty() };
-    let agent = record.config.agents.get(&last.name).filter(|_| command.is_empty());
-    !(last.is_interactive && agent.is_some_and(|agent| agent.task_command.is_empty()))
+    let has_task_to_begin = runs.is_empty() && (task.is_some() || !command.is_empty());
+    !has_task_to_begin && !only_runs_at_terminal(record, runs)
+}
+
+/// Whether the agent of the last of `runs` had a terminal, and has no command for working without one.
+pub(super) fn only_runs_at_terminal(record: &Record, runs: &[AgentEntry]) -> bool {
+    let last = runs.last().filter(|last| last.is_interactive && record.runs.last.command.is_empty());
+    last.and_then(|last| record.config.agents.get(&last.name))
+        .is_some_and(|agent| agent.task_command.is_empty())
 }
 
 /// In the background, an agent gets a terminal if it is asked to, had one, or has nothing else to go by.
@@ -79,19 +94,31 @@ fn needs_terminal(agent: &AgentOptions, given: &AgentOptions, runs: &[AgentEntry
 }
 
 /// The strategy that was asked for; else, for a repair, the one that was blocked; else the session's own.
-fn merge_strategy(record: &Record, options: &RunOptions, is_for_message: bool) -> MergeStrategy {
+fn merge_strategy(
+    repository: Option<&Repository>,
+    record: &Record,
+    options: &RunOptions,
+    is_for_message: bool,
+) -> Result<MergeStrategy> {
     use MergeStrategy::{Ask, Branch, Discard, Pr};
 
-    let was_rejected = record.state() == State::Discarded || record.status.reason() == Some(Reason::Undone);
     let strategy = match record.repair.strategy {
         Some(blocked) if options.fix => blocked,
         // A question must not land what the user has turned down, or has chosen to keep off the target.
-        _ if is_for_message && was_rejected => Ask,
+        _ if is_for_message && was_rejected(repository, record)? => Ask,
         Some(last @ (Ask | Branch | Pr)) if is_for_message => last,
         _ => record.config.session.merge_strategy,
     };
     // Discarding again is not what anyone resumes a discarded session for.
-    options.merge_strategy.unwrap_or(if strategy == Discard { Ask } else { strategy })
+    Ok(options.merge_strategy.unwrap_or(if strategy == Discard { Ask } else { strategy }))
+}
+
+fn was_rejected(repository: Option<&Repository>, record: &Record) -> Result<bool> {
+    match (record.state(), repository) {
+        (State::Discarded, _) => Ok(true),
+        (State::Landed, Some(repository)) => follow_up::was_reset(repository, record),
+        _ => Ok(record.status.reason() == Some(Reason::Undone)),
+    }
 }
 
 /// What is not given again is as it was for the last run.

@@ -2,8 +2,8 @@
 
 use strawpot_git::Repository;
 
-use crate::history::fork;
 use crate::history::refs::WorkRefs;
+use crate::history::{follow_up, fork};
 use crate::landing::{unresolved, warnings};
 use crate::model::{Blocker, Gap, MergeOptions, MergeStrategy, Outcome, Reason, Result, State, some_of};
 use crate::store::{LockedSession, Record, Store};
@@ -50,6 +50,23 @@ pub(crate) fn judge(
     })
 }
 
+/// Blocks work whose agent has passed over a conflict that no marker shows. Only the user may accept that.
+pub(crate) fn unseen_conflict(
+    repository: &Repository,
+    record: &Record,
+    strategy: MergeStrategy,
+) -> Result<Option<Blocker>> {
+    let untouched = unresolved::untouched_without_markers(repository, record)?;
+    if untouched.is_empty() || strategy == MergeStrategy::Discard {
+        return Ok(None);
+    }
+    let detail = format!(
+        "It left the conflict in {} as it was. No marker shows it; `merge` would accept that version",
+        some_of(&untouched)
+    );
+    Ok(Some(Blocker::new(Reason::Conflict, detail).in_paths(untouched)))
+}
+
 /// Blocks work that is not all there: capture left a gap, or a child has yet to land on it.
 pub(crate) fn incomplete(store: &Store, record: &Record, allow_gaps: bool) -> Result<Option<Blocker>> {
     let allow_gaps = allow_gaps || record.status.environment_is_gone();
@@ -69,6 +86,9 @@ pub(crate) fn settled_outcome(repository: &Repository, record: &Record) -> Resul
     let work = record.work()?;
     if record.state() == State::Published && record.landings.published == Some(work) {
         return Ok(Some(Outcome::Published));
+    }
+    if follow_up::has_added_nothing(repository, record)? {
+        return Ok(Some(Outcome::Landed));
     }
     if fork::find(repository, record, work)?.commit != work {
         return Ok(None);

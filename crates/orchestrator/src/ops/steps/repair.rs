@@ -17,7 +17,6 @@ use crate::model::{
 use crate::project::Project;
 use crate::store::{LockedSession, Record, Waiter, deadline_in};
 use crate::workspace::capture::Capturer;
-use crate::workspace::changes::LiveChanges;
 
 /// The most of the first task that is repeated, which leaves room in one argument for the rest.
 const TASK_QUOTED: usize = 20_000;
@@ -49,7 +48,6 @@ pub(crate) struct Repairer<'a> {
     launcher: &'a Launcher<'a>,
     waiter: &'a Waiter,
     capturer: &'a Capturer<'a>,
-    changes: &'a LiveChanges<'a>,
     catch_up: &'a CatchUp<'a>,
     agent_steps: &'a AgentSteps<'a>,
     delivery: &'a Delivery<'a>,
@@ -87,18 +85,7 @@ impl Repairer<'_> {
         if self.agent_steps.run_agent(session, &launch, deadline)? == Flow::Ended {
             return Ok(Flow::Ended);
         }
-
-        let untouched =
-            unresolved::untouched_without_markers(self.project.git()?, self.changes, &session.record)?;
-        if untouched.is_empty() {
-            self.delivery.after_run(session, strategy)?;
-        } else {
-            let detail = format!(
-                "It left the conflict in {} as it was. No marker shows it; `merge` would accept that version",
-                some_of(&untouched)
-            );
-            session.park(Blocker::new(Reason::Conflict, detail).in_paths(untouched))?;
-        }
+        self.delivery.after_run(session, strategy)?;
         Ok(Flow::GoOn)
     }
 
@@ -127,11 +114,7 @@ impl Repairer<'_> {
             blocker,
             merged_in: merged_in.as_deref(),
             conflicts: &record.repair.marked,
-            without_markers: &unresolved::untouched_without_markers(
-                self.project.git()?,
-                self.changes,
-                record,
-            )?,
+            without_markers: &unresolved::untouched_without_markers(self.project.git()?, record)?,
             advice,
             first_task: record.runs.first_task.as_deref(),
         };

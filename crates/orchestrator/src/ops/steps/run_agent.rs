@@ -108,7 +108,7 @@ impl AgentSteps<'_> {
             session.allow_exec();
             run = self.run_once(session, fallback, deadline)?;
             if let Some(message) = launch.message.as_ref().filter(|_| run.has_failed_to_begin(fallback)) {
-                session.reporter.tolerate("keep the message", message.restore());
+                session.reporter.tolerate("keep the message", message.put_back(&message.text));
             }
         }
         let Run { ending, ended, stopped, .. } = run;
@@ -163,6 +163,7 @@ impl Run {
         let has_failed = matches!(self.ending, Ok(Ending::Exited(Exit::Code(code))) if code != 0 || report.error.is_some());
         let has_begun = report.conversation.is_some()
             || report.activity.is_some()
+            || (report.last_message.is_some() && report.error.is_none())
             || (launch.is_interactive && self.took > TIME_TO_LOAD);
         has_failed && !has_begun && self.stopped.is_ok()
     }

@@ -3,12 +3,13 @@
 use derive_new::new;
 
 use super::notify::Notifier;
+use super::plan_resume::only_runs_at_terminal;
 use super::reopen::Reopener;
 use super::run_session::SessionRunner;
 use crate::agent::launch::Launch;
 use crate::agent::launcher::{Launcher, Memory};
 use crate::model::{AgentOptions, Blocker, MergeStrategy, Notice, Reason, Result, State, Task};
-use crate::store::{LockedSession, Mailbox, Message, Record, Waiter};
+use crate::store::{LockedSession, Mailbox, Message, Record, Waiter, agent_runs};
 
 #[derive(new)]
 pub(crate) struct Turns<'a> {
@@ -56,7 +57,7 @@ impl Turns<'_> {
         Ok(launch)
     }
 
-    /// After a stop, or when time is up, messages stay where they are for the next resume.
+    /// Messages stay for the next resume after a stop, when time is up, or if they can only be typed.
     fn next_message(&self, session: &mut LockedSession) -> Result<Option<Message>> {
         let record = &session.record;
         let was_cut_short = matches!(
@@ -72,6 +73,9 @@ impl Turns<'_> {
             session.close_reception();
         }
         let Some(message) = mailbox.oldest() else { return Ok(None) };
+        if only_runs_at_terminal(&session.record, &agent_runs::own(&session.record)) {
+            return Ok(None);
+        }
         session.open_reception()?;
         Ok(Some(message))
     }
