@@ -80,3 +80,26 @@ fn tables_say_ready_or_failed_and_call_no_failed_work_clean() {
     assert_eq!(table, "good ready clean\nbroken failed\nred failed (verify)");
     assert_eq!(column(&world.run("strawpot sessions --json").json(), "state"), "kept kept kept");
 }
+
+#[test]
+fn the_inbox_follows_a_moved_project_and_can_be_told_to_pass_over_a_deleted_one() {
+    let world = World::new();
+    world.sh("git clone -q . ../old; cd ../old; strawpot start --name s -- touch a; mv ../old ../new");
+    assert_eq!(inbox(&world, "id"), "");
+    assert_eq!(column(&world.run("cd ../new; strawpot inbox --json").exits(0).json(), "id"), "s");
+    world.run("mv ../new ../away; strawpot inbox").exits(0).says("inbox --clear");
+    world.sh("strawpot inbox --clear");
+    assert_eq!(world.run("strawpot inbox").stderr, "Nothing needs you.\n");
+    world.sh("mv ../away ../new");
+    assert_eq!(inbox(&world, "id"), "s");
+}
+
+#[test]
+fn what_an_earlier_run_said_is_not_shown_as_the_answer_of_a_later_one() {
+    let world = World::new();
+    world.start("--name s", r#"report '{"last_message": "Red or blue?"}'"#).exits(0).says("Red or blue?");
+    let failed = world.run("strawpot resume s -- false").exits(4);
+    assert!(!failed.stderr.contains("Red or blue?"), "{}", failed.stderr);
+    assert!(world.sh("strawpot inbox").ends_with("The agent exited with code 1"));
+    assert_eq!(world.show("s")["last_message"], "Red or blue?");
+}

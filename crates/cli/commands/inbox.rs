@@ -10,8 +10,15 @@ use crate::text::{counted, lines, short_path};
 use crate::ui::{self, CYAN, DIM, Ui, YELLOW, listing};
 
 pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bool) -> Outcome {
-    // It does not matter what the caller's own folder is, or whether that is still there.
+    // The caller's own folder need not be a project, or even be there.
     let strawpot = &builder.open("/").await?;
+    if let Ok(here) = strawpot.with_project(directory).await {
+        // Any operation lets a project that has been moved take its sessions over.
+        let _ = here.finished_unseen().await;
+    }
+    if clear {
+        strawpot.dismiss_missing_projects().await?;
+    }
     let (mut sessions, mut cleared) = (Vec::new(), 0);
     for root in strawpot.active_projects().await? {
         match of_project(strawpot, &root, clear).await {
@@ -20,6 +27,11 @@ pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bo
                 cleared += count;
             }
             // One project that is gone or damaged must not hide the others.
+            Err(_) if tokio::fs::metadata(&root).await.is_err() => ui.status(&format!(
+                "{YELLOW}note:{YELLOW:#} The sessions of {} are left out, since it is gone. Run strawpot where it \
+                is now, or end this note with `strawpot inbox --clear`.",
+                short_path(&root)
+            )),
             Err(error) => ui.status(&format!(
                 "{YELLOW}note:{YELLOW:#} The sessions of {} are left out. {}.",
                 short_path(&root),

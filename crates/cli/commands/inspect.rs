@@ -94,7 +94,7 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
     let mut parts = vec![format!("{BOLD}{}{BOLD:#}: {}", one_line(&session.id), summary::state(&session))];
     parts.extend(summary::detail(&session));
     parts.push(table(&rows));
-    parts.extend(summary::conversation(&session, usize::MAX));
+    parts.extend(summary::conversation(&session, session.last_message.as_deref(), usize::MAX));
     let changes = strawpot.diffstat(session.handle(), true).await.unwrap_or_default();
     parts.extend((!changes.is_empty()).then(|| diff::short_stat(&changes)));
     parts.extend(summary::side_effects(&session).iter().map(|line| format!("  {line}")));

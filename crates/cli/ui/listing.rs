@@ -1,5 +1,7 @@
 //! Tables of sessions.
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use strawpot_orchestrator::{Attention, Reason, Session, State};
 
@@ -92,9 +94,9 @@ pub(crate) fn gist(session: &Session) -> String {
     let why_held = session.detail.as_deref().filter(|_| session.attention == Some(Attention::Held));
     // An exit code tells less than the agent's own last words.
     let why_held =
-        why_held.filter(|_| session.reason != Some(Reason::AgentFailed) || session.last_message.is_none());
+        why_held.filter(|_| session.reason != Some(Reason::AgentFailed) || session.answer().is_none());
     // A message that ends in a question is there for the question.
-    let said = session.last_message.as_deref().and_then(|message| {
+    let said = session.answer().and_then(|message| {
         message.lines().next_back().filter(|line| line.ends_with('?')).or(message.lines().next())
     });
     why_held
@@ -139,10 +141,14 @@ fn terminal_width() -> Option<usize> {
     Some(usize::from(size.ws_col)).filter(|columns| *columns > 0)
 }
 
+fn fits(table: &str) -> bool {
+    terminal_width().is_none_or(|columns| table.lines().all(|line| display_width(line) <= columns))
+}
+
 /// A table of sessions. Where a terminal has no room for both, a session's name takes the place of its id.
 fn with_ids_if_they_fit(all: &[Session], table: impl Fn(&[Session]) -> String) -> String {
     let whole = table(all);
-    if terminal_width().is_none_or(|columns| whole.lines().all(|line| display_width(line) <= columns)) {
+    if fits(&whole) {
         return whole;
     }
     let mut renamed = all.to_vec();
@@ -152,12 +158,21 @@ fn with_ids_if_they_fit(all: &[Session], table: impl Fn(&[Session]) -> String) -
     table(&renamed)
 }
 
-/// Sessions of any projects.
+/// Sessions of any projects. Where a terminal has no room for their paths, projects go by their folders' names.
 pub(crate) fn inbox(all: &[Session]) -> String {
+    let whole = inbox_with(all, short_path);
+    if fits(&whole) {
+        whole
+    } else {
+        inbox_with(all, |root| short_path(root.file_name().map_or(root, Path::new)))
+    }
+}
+
+fn inbox_with(all: &[Session], project: fn(&Path) -> String) -> String {
     fitted(200, |width| {
         let row = |session: &Session| {
-            let gist = if width == 0 { String::new() } else { clipped(&gist(session), width.max(30)) };
-            [short_path(&session.project), one_line(session.label()), Standing::of(session).to_string(), gist]
+            let gist = if width == 0 { String::new() } else { clipped(&gist(session), width.max(20)) };
+            [project(&session.project), one_line(session.label()), Standing::of(session).to_string(), gist]
         };
         titled(["PROJECT", "SESSION", "STATE", "MESSAGE"], all.iter().map(row).collect())
     })

@@ -40,7 +40,7 @@ pub(super) fn ask_what_to_do(ui: &Ui, review: &Review<'_>) -> Choice {
     // Keys that were meant for the agent must not answer for the user.
     let _ = tcflush(stdin(), FlushArg::TCIFLUSH);
     ui.status(&format!("\n{}", diff::short_stat(review.changes)));
-    summary::conversation(session, ANSWER_LINES).iter().for_each(|line| ui.status(line));
+    summary::conversation(session, session.answer(), ANSWER_LINES).iter().for_each(|line| ui.status(line));
     for warning in summary::warnings(session) {
         ui.status(&format!("  {warning}"));
     }

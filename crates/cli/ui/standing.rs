@@ -28,7 +28,7 @@ impl Standing {
                 (format!("failed ({reason})"), RED)
             }
             (_, Some(reason), _) => (format!("held ({reason})"), YELLOW),
-            (State::Unchanged, ..) if session.last_message.is_some() => ("replied".to_owned(), Style::new()),
+            (State::Unchanged, ..) if session.answer().is_some() => ("replied".to_owned(), Style::new()),
             (state @ (State::Running | State::Open), ..) => (state.to_string(), CYAN),
             (state @ (State::Landed | State::Published), ..) => (state.to_string(), GREEN),
             (state, ..) => (state.to_string(), DIM),

@@ -79,7 +79,7 @@ pub(crate) fn outcome(session: &Session) -> String {
 
 pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     let mut text = vec![outcome(session)];
-    text.extend(conversation(session, ANSWER_LINES));
+    text.extend(conversation(session, session.answer(), ANSWER_LINES));
     if !changes.is_empty() {
         text.push(diff::short_stat(changes));
     }
@@ -88,9 +88,9 @@ pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     text.join("\n")
 }
 
-/// What the agent last said, in its last `most_lines`, and its [`account`].
-pub(crate) fn conversation(session: &Session, most_lines: usize) -> Vec<String> {
-    let said = lines(session.last_message.as_deref().unwrap_or_default());
+/// The last `most_lines` of what the agent has `said`, and its [`account`].
+pub(crate) fn conversation(session: &Session, said: Option<&str>, most_lines: usize) -> Vec<String> {
+    let said = lines(said.unwrap_or_default());
     if session.detail.as_ref().is_some_and(|detail| detail.ends_with(&said)) {
         // It is an error, which the detail has told already.
         return account(session);
@@ -133,7 +133,7 @@ fn headline(session: &Session) -> String {
     let (id, target) = (title(session), name(session.target.as_ref()));
     let (style, word, rest) = match (session.state, session.landed_by, session.landed_commit) {
         (State::Landed, Some(_), Some(_))
-            if session.files_changed.is_empty() && session.last_message.is_some() =>
+            if session.files_changed.is_empty() && session.answer().is_some() =>
         {
             (BOLD, "Replied:", format!("{id} has nothing more to land"))
         }
@@ -145,7 +145,7 @@ fn headline(session: &Session) -> String {
         }
         (State::Landed, ..) => (GREEN, "Landed", format!("{id}: {target} already has its changes")),
         (State::Published, ..) => (GREEN, "Published", format!("{id} as {}", name(session.branch.as_ref()))),
-        (State::Unchanged, ..) if session.last_message.is_some() => {
+        (State::Unchanged, ..) if session.answer().is_some() => {
             (BOLD, "Replied:", format!("{id} has nothing to land"))
         }
         (State::Unchanged, ..) if session.ignored_saved.is_empty() && session.saved_refs.is_empty() => {
@@ -224,7 +224,7 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
     let (merge, resume, diff, discard) =
         (run("merge ID"), run("resume ID"), run("diff ID"), run("discard ID"));
     let reply = run("send ID TEXT");
-    let has_spoken = session.last_message.is_some();
+    let has_spoken = session.answer().is_some();
     let steps = match (session.state, session.reason) {
         _ if session.activity == Some(Activity::Waiting) && session.interactive => {
             format!("{} lets you answer", run("attach ID"))

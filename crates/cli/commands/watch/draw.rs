@@ -157,6 +157,6 @@ fn remarks(session: &Session) -> impl Iterator<Item = String> {
     let refused = (!refused.is_empty()).then(|| format!("Refused permission: {refused}"));
     let pending = (session.pending_messages > 0)
         .then(|| format!("Its agent has yet to get {}", counted(session.pending_messages, "message")));
-    let said = session.last_message.as_ref().filter(|_| detail.is_none() && session.attention.is_some());
+    let said = session.answer().filter(|_| detail.is_none() && session.attention.is_some());
     [detail, said.map(|_| gist(session)), forecast_in_full(session), refused, pending].into_iter().flatten()
 }

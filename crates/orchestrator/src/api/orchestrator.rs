@@ -394,6 +394,14 @@ impl Orchestrator {
         self.run("active_projects", |services| inbox::projects(services.home, services.store)).await
     }
 
+    /// Leaves the projects whose folders are gone out of [`Self::active_projects`], until they are back.
+    pub async fn dismiss_missing_projects(&self) -> Result<()> {
+        self.run("dismiss_missing_projects", |services| {
+            inbox::dismiss_missing_projects(services.home, services.store)
+        })
+        .await
+    }
+
     /// The sessions of the newest attempts or team with this name, with their changes measured.
     pub async fn compare(&self, group: &str) -> Result<Vec<Session>> {
         let name = group.to_owned();

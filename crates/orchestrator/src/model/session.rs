@@ -39,6 +39,8 @@ pub struct Session {
     pub activity: Option<Activity>,
     /// The last thing that its agent said: a question, an answer, or what it asks permission for.
     pub last_message: Option<String>,
+    /// Whether that was said in the present or the last run, rather than in an earlier one.
+    pub spoke_in_last_run: bool,
     /// The id of the conversation that a resume continues.
     pub conversation: Option<String>,
     /// What its agents have used, over all their runs.
@@ -194,6 +196,11 @@ pub struct AgentRun {
 }
 
 impl Session {
+    /// [`Self::last_message`], unless a later run has said nothing.
+    pub fn answer(&self) -> Option<&str> {
+        self.last_message.as_deref().filter(|_| self.spoke_in_last_run)
+    }
+
     /// The name that operations find this session by: its id, or its uid once the id has been reused.
     pub fn handle(&self) -> &str {
         if self.archived { &self.uid } else { &self.id }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use strawpot_fs::write_synced;
+
 use super::steps::view::Viewer;
 use crate::model::{Result, Session};
 use crate::project::Home;
@@ -26,15 +28,36 @@ pub(crate) fn finished(home: &Home, store: &Store, viewer: &Viewer<'_>) -> Resul
 
 /// Where each project of the home was, that has a session which is unfinished or unseen.
 pub(crate) fn projects(home: &Home, store: &Store) -> Result<Vec<PathBuf>> {
-    let mut roots = Vec::new();
-    for hash in names_in(&home.root().join("sessions"))? {
-        let store = store.of_project(Home::new(home.root().to_owned(), &hash));
-        let keys = store.keys().unwrap_or_default();
-        let mut records = keys.iter().rev().filter_map(|key| store.load(key).ok()?);
-        roots.extend(records.find(may_need_user).map(|record| record.origin.project_root));
-    }
+    let mut active = active_projects(home, store)?;
+    active.retain(|(root, home)| root.exists() || !dismissed_file(home).exists());
+    let mut roots: Vec<_> = active.into_iter().map(|(root, _)| root).collect();
     roots.sort();
     Ok(roots)
+}
+
+/// Keeps the projects whose folders are gone out of [`projects`], for as long as they are.
+pub(crate) fn dismiss_missing_projects(home: &Home, store: &Store) -> Result<()> {
+    for (_, home) in active_projects(home, store)?.iter().filter(|(root, _)| !root.exists()) {
+        home.ensure(&home.project())?;
+        write_synced(&dismissed_file(home), b"")?;
+    }
+    Ok(())
+}
+
+fn dismissed_file(home: &Home) -> PathBuf {
+    home.project().join("dismissed")
+}
+
+fn active_projects(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>> {
+    let mut active = Vec::new();
+    for hash in names_in(&home.root().join("sessions"))? {
+        let home = Home::new(home.root().to_owned(), &hash);
+        let store = store.of_project(home.clone());
+        let keys = store.keys().unwrap_or_default();
+        let mut records = keys.iter().rev().filter_map(|key| store.load(key).ok()?);
+        active.extend(records.find(may_need_user).map(|record| (record.origin.project_root, home)));
+    }
+    Ok(active)
 }
 
 fn may_need_user(record: &Record) -> bool {

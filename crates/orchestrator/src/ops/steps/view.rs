@@ -30,7 +30,8 @@ impl Viewer<'_> {
         let speaker = running.max_by_key(|entry| (entry.awaits_user(), entry.report.activity.is_some()));
         let last_own = entries.iter().rfind(|entry| !entry.is_guest);
         let may_speak = |entry: &&AgentEntry| !entry.is_guest || last_own.is_none();
-        let mut latest_first = speaker.into_iter().chain(entries.iter().rev().filter(may_speak));
+        let mut latest_first = speaker.into_iter().chain(entries.iter().rev().filter(may_speak)).peekable();
+        let spoke_in_last_run = latest_first.peek().is_some_and(|entry| entry.report.last_message.is_some());
         Session {
             id: record.id.clone(),
             // A later session may have been given the name for its id, and is then the one that it finds.
@@ -45,6 +46,7 @@ impl Viewer<'_> {
             agent: last_own.map(|entry| entry.name.clone()),
             activity: speaker.and_then(|entry| entry.report.activity),
             last_message: latest_first.find_map(|entry| entry.report.last_message.clone()),
+            spoke_in_last_run,
             conversation: agent_runs::conversations(&entries).next().map(|(_, id)| id.to_owned()),
             usage: agent_runs::total_usage(&entries).known(),
             refused_permissions: last_own.map(|entry| entry.report.refused.clone()).unwrap_or_default(),
