@@ -153,11 +153,13 @@ fn a_question_lands_nothing_that_the_user_has_turned_down_or_not_seen_fail() {
 
 #[test]
 fn a_question_does_not_bring_back_what_the_user_has_removed_from_an_uncommitted_landing() {
-    let world = chat_world("");
-    world.sh("strawpot start --name s --task 'touch a b' --merge-strategy local; rm a");
-    world.sh("strawpot send s ': why?'; strawpot wait s");
-    assert_eq!((world.state("s").as_str(), world.sh("git status --short").as_str()), ("landed", "?? b"));
-    world.sh("strawpot send s 'touch c'; strawpot wait s; test -e c");
+    for (removed, left) in [("a", "?? b"), ("a b", "")] {
+        let world = chat_world("");
+        world.sh(&format!("strawpot start --name s --task 'touch a b' --merge-strategy local; rm {removed}"));
+        world.sh("strawpot send s ': why?'; strawpot wait s");
+        assert_eq!((world.state("s").as_str(), world.sh("git status --short").as_str()), ("landed", left));
+        world.sh("strawpot send s 'touch c'; strawpot wait s; test -e c");
+    }
 }
 
 #[test]

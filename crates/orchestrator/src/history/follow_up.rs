@@ -37,16 +37,6 @@ pub(crate) fn was_reset(repository: &Repository, record: &Record) -> Result<bool
     }
 }
 
-/// Whether a message's turn has left work as it was when it landed uncommitted. To land that again would
-/// bring back whatever the user has since removed from their files.
-pub(crate) fn has_added_nothing(repository: &Repository, record: &Record) -> Result<bool> {
-    let Some(Landing { commit: None, work, .. }) = record.landings.last() else { return Ok(false) };
-    let is_follow_up = record.runs.has_later_message && record.runs.follow_up.is_some();
-    Ok(is_follow_up
-        && repository.has_object(*work)
-        && repository.tree_of(*work)? == repository.tree_of(record.work()?)?)
-}
-
 /// For an undo of `landing`, after which the work counts from before that. The target's later commits would
 /// then count as the session's, so its later changes are put on the work that landed, without those.
 pub(crate) fn move_back_to(repository: &Repository, record: &mut Record, landing: &Landing) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use strawpot_git::Repository;
 
+use crate::history::fork;
 use crate::history::refs::WorkRefs;
-use crate::history::{follow_up, fork};
 use crate::landing::{unresolved, warnings};
 use crate::model::{Blocker, Gap, MergeOptions, MergeStrategy, Outcome, Reason, Result, State, some_of};
 use crate::store::{LockedSession, Record, Store};
@@ -86,9 +86,6 @@ pub(crate) fn settled_outcome(repository: &Repository, record: &Record) -> Resul
     let work = record.work()?;
     if record.state() == State::Published && record.landings.published == Some(work) {
         return Ok(Some(Outcome::Published));
-    }
-    if follow_up::has_added_nothing(repository, record)? {
-        return Ok(Some(Outcome::Landed));
     }
     if fork::find(repository, record, work)?.commit != work {
         return Ok(None);
