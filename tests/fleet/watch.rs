@@ -102,6 +102,25 @@ fn watch_starts_answers_and_mends_a_session_and_opens_a_shell_in_it() {
 }
 
 #[test]
+fn a_reply_that_was_refused_is_offered_again_only_for_its_own_session() {
+    let world = World::new();
+    world.install("gone", "touch a");
+    world.sh("strawpot start --name s -- gone; rm $(command -v gone)");
+    let Some(terminal) = Tmux::open(&world) else { return };
+    terminal.enter("strawpot watch");
+    terminal.expect("r reply");
+    terminal.press("r");
+    terminal.enter("my words");
+    terminal.expect("There is no program named");
+    terminal.press("n");
+    terminal.expect("Task (none");
+    assert!(!terminal.screen().contains("my words"));
+    terminal.press("C-c");
+    terminal.press("r");
+    terminal.expect("Reply to s: my words");
+}
+
+#[test]
 fn a_wide_terminal_shows_an_agents_screen_beside_the_list() {
     let world = World::new();
     world.install(

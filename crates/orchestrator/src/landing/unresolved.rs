@@ -79,7 +79,8 @@ fn inherited_markers(repository: &Repository, record: &Record) -> Result<Vec<Pat
     }
 }
 
-/// The conflicts in freshly captured work that no marker shows, as in a binary or deleted file, and that nobody has touched.
+/// The conflicts that no marker shows, as in a binary or deleted file, and that nobody has touched.
+/// The work must be freshly captured.
 pub(crate) fn untouched_without_markers(repository: &Repository, record: &Record) -> Result<Vec<PathBuf>> {
     let Repair { marked, written, .. } = &record.repair;
     let Some(written) = written.filter(|tree| !marked.is_empty() && repository.has_object(*tree)) else {

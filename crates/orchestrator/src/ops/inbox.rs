@@ -26,7 +26,7 @@ pub(crate) fn finished(home: &Home, store: &Store, viewer: &Viewer<'_>) -> Resul
     Ok(records.map(|record| viewer.view(&record)).collect())
 }
 
-/// Where each project of the home was, that has a session which is unfinished or unseen.
+/// Where each of the [`active_projects`] was, unless it is gone and has been dismissed.
 pub(crate) fn projects(home: &Home, store: &Store) -> Result<Vec<PathBuf>> {
     let mut active = active_projects(home, store)?;
     active.retain(|(root, home)| root.exists() || !dismissed_file(home).exists());
@@ -48,6 +48,7 @@ fn dismissed_file(home: &Home) -> PathBuf {
     home.project().join("dismissed")
 }
 
+/// The root and the home of each project that has a session which is unfinished or unseen.
 fn active_projects(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>> {
     let mut active = Vec::new();
     for hash in names_in(&home.root().join("sessions"))? {
