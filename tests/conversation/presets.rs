@@ -117,6 +117,14 @@ fn the_text_of_an_agent_without_structured_output_is_its_answer() {
 
 #[test]
 fn a_resumed_agent_that_fails_in_its_conversation_is_not_run_again() {
+    let world = World::new();
+    install(&world, "claude", &format!("{}\ntest $STRAWPOT_TASK = One", prints(&[INIT])));
+    world.run("strawpot start --name s --agent claude --task One; strawpot resume s --task Two").exits(4);
+    assert_eq!(world.show("s")["agents"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_failed_resume_is_not_run_again_in_any_output_format_of_the_users() {
     let gave_up = r#"{"type":"result","subtype":"error_max_turns","num_turns":9,"session_id":"c"}"#;
     for (format, output) in [("stream-json", INIT), ("json", gave_up), ("text", "I gave up")] {
         let world = World::new();

@@ -7,7 +7,7 @@ use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Re
 use crate::arguments::Arguments;
 use crate::progress::{event, step, text, tool_call};
 use crate::screen::shows_menu;
-use crate::verbatim::Verbatim;
+use crate::verbatim::verbatim_if;
 
 /// The most of one message that is put together from its pieces.
 const LONGEST_MESSAGE: usize = 1 << 20;
@@ -34,7 +34,7 @@ impl AgentDriver for Gemini {
             arguments.add(&["--resume", &conversation]);
         }
         let observer = Observer { workdir: invocation.workdir.clone(), message: String::new(), shown: 0 };
-        if has_format && !interactive { Box::new(Verbatim(observer)) } else { Box::new(observer) }
+        verbatim_if(has_format && !interactive, observer)
     }
 }
 

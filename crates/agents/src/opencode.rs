@@ -7,7 +7,7 @@ use strawpot_orchestrator::{Activity, AgentDriver, AgentObserver, Invocation, Re
 use crate::arguments::Arguments;
 use crate::progress::{event, say, step, text, tokens, tool_call};
 use crate::screen::last_rows_have;
-use crate::verbatim::Verbatim;
+use crate::verbatim::verbatim_if;
 
 /// Its dialog for a permission has the command or a diff between its title and its buttons.
 const DIALOG_ROWS: usize = 30;
@@ -33,8 +33,7 @@ impl AgentDriver for Opencode {
         if let Some(conversation) = resume {
             arguments.add(&["--session", &conversation]);
         }
-        let observer = Observer { workdir: invocation.workdir.clone() };
-        if has_format { Box::new(Verbatim(observer)) } else { Box::new(observer) }
+        verbatim_if(has_format, Observer { workdir: invocation.workdir.clone() })
     }
 }
 

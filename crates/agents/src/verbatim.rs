@@ -2,8 +2,15 @@
 
 use strawpot_orchestrator::{AgentObserver, Report};
 
-/// Reads the output as its observer does, and lets all of it pass through.
-pub(crate) struct Verbatim<O>(pub(crate) O);
+/// If the user has chosen the output's format, `observer` still reads it, but all of it passes through.
+pub(crate) fn verbatim_if(
+    is_users_format: bool,
+    observer: impl AgentObserver + 'static,
+) -> Box<dyn AgentObserver> {
+    if is_users_format { Box::new(Verbatim(observer)) } else { Box::new(observer) }
+}
+
+struct Verbatim<O>(O);
 
 impl<O: AgentObserver> AgentObserver for Verbatim<O> {
     fn output(&mut self, line: &str, report: &mut Report) -> Option<Vec<String>> {

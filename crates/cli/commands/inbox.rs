@@ -27,16 +27,7 @@ pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bo
                 cleared += count;
             }
             // One project that is gone or damaged must not hide the others.
-            Err(_) if tokio::fs::metadata(&root).await.is_err() => ui.status(&format!(
-                "{YELLOW}note:{YELLOW:#} The sessions of {} are left out, since it is gone. Run strawpot where it \
-                is now, or end this note with `strawpot inbox --clear`.",
-                short_path(&root)
-            )),
-            Err(error) => ui.status(&format!(
-                "{YELLOW}note:{YELLOW:#} The sessions of {} are left out. {}.",
-                short_path(&root),
-                lines(&error.to_string())
-            )),
+            Err(error) => note_left_out(ui, &root, &error).await,
         }
     }
     sessions.sort_by_key(|session| (session.attention, session.created_at));
@@ -66,6 +57,16 @@ async fn of_project(strawpot: &Orchestrator, root: &Path, clear: bool) -> Result
         project.mark_seen(session.handle()).await?;
     }
     Ok((left, cleared.len()))
+}
+
+async fn note_left_out(ui: &Ui, root: &Path, error: &Error) {
+    let why = if tokio::fs::metadata(root).await.is_ok() {
+        format!(". {}.", lines(&error.to_string()))
+    } else {
+        ", since it is gone. Run strawpot where it is now, or end this note with `strawpot inbox --clear`."
+            .to_owned()
+    };
+    ui.status(&format!("{YELLOW}note:{YELLOW:#} The sessions of {} are left out{why}", short_path(root)));
 }
 
 fn suggest(ui: &Ui, here: &Path, first: &Session) {

@@ -15,8 +15,8 @@ use crate::ui::{self, CYAN, DIM, Ui};
 
 /// More than any message may have, so that an endless input is refused as too long.
 const STDIN_LIMIT: u64 = 1 << 20;
-/// A message takes longer if another command has the session, as `merge` does while it verifies.
-const SILENCE: Duration = Duration::from_secs(3);
+/// After this we say that we wait. Another command may have the session, as `merge` does while it verifies.
+const QUIET_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text: String) -> Outcome {
     if text == "-" {
@@ -25,7 +25,7 @@ pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text:
         text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
     }
     let mut delivery = pin!(deliver(strawpot, name, &text));
-    let sent = match timeout(SILENCE, &mut delivery).await {
+    let sent = match timeout(QUIET_WAIT, &mut delivery).await {
         Ok(sent) => sent?,
         Err(_) => {
             ui.status("Waiting until the session can take the message...");

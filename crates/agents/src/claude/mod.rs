@@ -13,7 +13,7 @@ use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
 use crate::plain::Plain;
-use crate::verbatim::Verbatim;
+use crate::verbatim::verbatim_if;
 
 /// In a container's empty HOME, Claude would show its login wizard even though it has a key.
 const SKIP_ONBOARDING: &str = r#"file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json
@@ -44,17 +44,15 @@ impl AgentDriver for Claude {
             prepare_for_terminal(invocation);
             return Box::new(Terminal::new(invocation));
         }
-        let output = Output::new(invocation);
         let mut arguments = Arguments(invocation);
-        match arguments.find(&["--output-format"]).pop() {
-            Some(format) if format.value == "text" => return Box::new(Plain(self.program())),
-            Some(_) => return Box::new(Verbatim(output)),
-            None if arguments.has(&["-p", "--print"]) => {
-                arguments.add(&["--output-format", "stream-json", "--verbose"]);
-            }
-            None => {}
+        let users_format = arguments.find(&["--output-format"]).pop().map(|found| found.value);
+        if users_format.as_deref() == Some("text") {
+            return Box::new(Plain(self.program()));
         }
-        Box::new(output)
+        if users_format.is_none() && arguments.has(&["-p", "--print"]) {
+            arguments.add(&["--output-format", "stream-json", "--verbose"]);
+        }
+        verbatim_if(users_format.is_some(), Output::new(invocation))
     }
 }
 

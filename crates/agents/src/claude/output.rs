@@ -37,7 +37,7 @@ impl Output {
             let said = text(&event["result"]).or_else(|| items(&event["errors"]).find_map(text));
             said.or_else(|| text(&event["subtype"])).unwrap_or_default()
         });
-        // A conversation that it could not find is named here too.
+        // A conversation that it could not find is named here too, but then it has taken no turn.
         if !has_failed || event["num_turns"].as_u64() > Some(0) {
             report.conversation = text(&event["session_id"]).or(report.conversation.take());
         }

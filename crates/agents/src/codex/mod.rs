@@ -8,7 +8,7 @@ use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
-use crate::verbatim::Verbatim;
+use crate::verbatim::verbatim_if;
 
 const CONFIG: [&str; 2] = ["-c", "--config"];
 const SANDBOX: [&str; 2] = ["-s", "--sandbox"];
@@ -33,10 +33,8 @@ impl AgentDriver for Codex {
         let observer: Box<dyn AgentObserver> = if invocation.interactive {
             terminal::add_notify(invocation);
             Box::new(Terminal)
-        } else if has_json_flag {
-            Box::new(Verbatim(Output::new(invocation)))
         } else {
-            Box::new(Output::new(invocation))
+            verbatim_if(has_json_flag, Output::new(invocation))
         };
         let (resume, has_unplaced_task) = (invocation.resume.clone(), invocation.unplaced_task.is_some());
         let mut arguments = Arguments(invocation);

@@ -31,14 +31,27 @@ pub(super) struct Done {
     pub(super) message: String,
     /// The session as it is now.
     pub(super) session: Option<Session>,
-    /// The action, if nothing came of it.
-    pub(super) failed: Option<Action>,
+    pub(super) unsent: Option<Unsent>,
+}
+
+/// What the user had typed for an action that came to nothing.
+pub(super) struct Unsent {
+    /// The uid of the session that it replies to. `None` for the task of a new one.
+    pub(super) to: Option<String>,
+    pub(super) text: String,
 }
 
 pub(super) async fn act(strawpot: Orchestrator, action: Action) -> Done {
     match attempt(&strawpot, &action).await {
-        Ok((message, session)) => Done { message, session, failed: None },
-        Err(failure) => Done { message: complaint(&failure), session: None, failed: Some(action) },
+        Ok((message, session)) => Done { message, session, unsent: None },
+        Err(failure) => {
+            let unsent = match action {
+                Action::Reply { uid, text } => Some(Unsent { to: Some(uid), text }),
+                Action::Start { task: Some(text) } => Some(Unsent { to: None, text }),
+                _ => None,
+            };
+            Done { message: complaint(&failure), session: None, unsent }
+        }
     }
 }
 

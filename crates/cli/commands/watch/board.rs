@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use ratatui::widgets::TableState;
 use strawpot_orchestrator::{Attention, Session};
 
-use super::actions::Action;
+use super::actions::{Action, Unsent};
 use super::preview::{Kind, Wanted};
 use super::question::{Answer, Purpose, Question};
 use crate::text::{lines, short_path};
@@ -36,8 +36,8 @@ pub(super) struct Board {
     pub(super) message: String,
     /// While there is one, it gets all keys.
     pub(super) question: Option<Question>,
-    /// The actions that came to nothing. The text of a reply or a task among them is offered again.
-    pub(super) failed: Vec<Action>,
+    /// Each is offered again when the user next writes to the same session, or starts a new one.
+    pub(super) unsent: Vec<Unsent>,
 }
 
 impl Board {
@@ -52,7 +52,7 @@ impl Board {
             scroll: 0,
             message: String::new(),
             question: None,
-            failed: Vec::new(),
+            unsent: Vec::new(),
         }
     }
 
@@ -117,9 +117,7 @@ impl Board {
         let position = self.table.selected().unwrap_or(0);
         match key.code {
             KeyCode::Char('q') | KeyCode::Esc => return Some(Request::Quit),
-            KeyCode::Char('n') => {
-                self.ask_for_text("Task (none opens a terminal):".to_owned(), Purpose::Task)
-            }
+            KeyCode::Char('n') => self.ask_for_text("Task (none opens a terminal):".to_owned(), None),
             KeyCode::Down | KeyCode::Char('j') => self.select((position + 1).min(last)),
             KeyCode::Up | KeyCode::Char('k') => self.select(position.saturating_sub(1)),
             KeyCode::Tab | KeyCode::Left | KeyCode::Right => {
@@ -142,7 +140,7 @@ impl Board {
             KeyCode::Char('a') | KeyCode::Enter => return Some(Request::Attach(Box::new(session))),
             KeyCode::Char('o') if session.has_environment => return Some(Request::Shell(Box::new(session))),
             KeyCode::Char('o') => self.say(&format!("{name} has no environment to open a shell in")),
-            KeyCode::Char('r') => self.ask_for_text(format!("Reply to {name}:"), Purpose::Reply(uid)),
+            KeyCode::Char('r') => self.ask_for_text(format!("Reply to {name}:"), Some(uid)),
             KeyCode::Char('m' | 'd' | 'x' | 'f') if session.state.is_underway() => {
                 self.say("It has not ended yet; s stops it");
             }
@@ -171,11 +169,11 @@ impl Board {
             Some(Question::new(format!("{question} [y/N]"), Purpose::Confirm(action), String::new()));
     }
 
-    fn ask_for_text(&mut self, label: String, purpose: Purpose) {
-        let earlier = self.failed.extract_if(.., |action| purpose.text_of(action).is_some()).next();
-        let typed =
-            earlier.as_ref().and_then(|action| purpose.text_of(action)).unwrap_or_default().to_owned();
-        self.question = Some(Question::new(label, purpose, typed));
+    /// Asks for a reply `to` the session with that uid, or else for a new task.
+    fn ask_for_text(&mut self, label: String, to: Option<String>) {
+        let unsent = self.unsent.extract_if(.., |unsent| unsent.to == to).next();
+        let typed = unsent.map(|unsent| unsent.text).unwrap_or_default();
+        self.question = Some(Question::new(label, to.map_or(Purpose::Task, Purpose::Reply), typed));
     }
 
     fn answer(&mut self, question: Question, key: KeyEvent) -> Option<Request> {

@@ -186,9 +186,9 @@ impl Watch {
             self.due = Instant::now();
         }
         for action in self.acting.extract_if(.., |action| action.is_finished()) {
-            let Done { message, session, failed } = self.runtime.block_on(action).unwrap_or_default();
+            let Done { message, session, unsent } = self.runtime.block_on(action).unwrap_or_default();
             self.board.say(&message);
-            self.board.failed.extend(failed);
+            self.board.unsent.extend(unsent);
             session.into_iter().for_each(|session| self.board.update(session));
             // A listing that began earlier would bring the old state back.
             (self.listing, self.due) = (None, Instant::now());

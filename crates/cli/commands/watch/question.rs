@@ -18,17 +18,6 @@ pub(super) enum Purpose {
     Task,
 }
 
-impl Purpose {
-    /// What the user typed for `action`, if that had this purpose.
-    pub(super) fn text_of<'a>(&self, action: &'a Action) -> Option<&'a str> {
-        match (self, action) {
-            (Self::Reply(wanted), Action::Reply { uid, text }) if uid == wanted => Some(text),
-            (Self::Task, Action::Start { task }) => task.as_deref(),
-            _ => None,
-        }
-    }
-}
-
 pub(super) enum Answer {
     Open(Question),
     Given(Action),

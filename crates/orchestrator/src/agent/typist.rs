@@ -9,6 +9,8 @@ use crate::store::{Mailbox, Message};
 const INPUT_BYTES: usize = 1000;
 /// The most that a terminal holds of one line, for a program that reads line by line.
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+/// The Enter behind a message is harmless, so a message counts as read while only that is not.
+const ENTER_BYTES: usize = 1;
 
 pub(super) struct Typist {
     terminal: Arc<dyn Terminal>,
@@ -70,8 +72,7 @@ impl Typist {
     }
 
     fn note_if_read(&mut self) {
-        // The Enter behind it is harmless, and may still be on its way.
-        if matches!(self.state, State::Typed { .. }) && self.terminal.unread() <= 1 {
+        if matches!(self.state, State::Typed { .. }) && self.terminal.unread() <= ENTER_BYTES {
             self.leave_in_mailbox(0, State::Ready);
         }
     }
@@ -107,10 +108,10 @@ fn first_lines(text: &str) -> Option<&str> {
 /// What is left of `text`, if its first `length` bytes and Enter were typed and `unread` bytes still wait.
 fn unread_lines(text: &str, length: usize, unread: usize) -> &str {
     let read = match unread {
-        0 | 1 => return text.get(length + 1..).unwrap_or_default(),
+        ..=ENTER_BYTES => return text.get(length + ENTER_BYTES..).unwrap_or_default(),
         // More than the terminal holds was typed, so the count does not tell how far the agent has got.
         _ if length >= INPUT_BYTES => 0,
-        _ => (length + 1).saturating_sub(unread),
+        _ => (length + ENTER_BYTES).saturating_sub(unread),
     };
     let line_start = text.as_bytes()[..read].iter().rposition(|byte| *byte == b'\n');
     &text[line_start.map_or(0, |at| at + 1)..]

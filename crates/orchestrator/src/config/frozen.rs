@@ -31,22 +31,20 @@ pub(crate) struct Frozen<'a> {
 /// `config` as a record may hold it.
 pub(crate) fn without_secrets(config: &Config, catalog: &Catalog) -> Result<Config> {
     let mut config = edit_as_json(config, |value| secrets::hide(&Schema::new(catalog), &[], value))?;
-    // Its arguments often hold a webhook's secret address.
+    // The notify command's arguments often hold a webhook's secret address.
     for argument in config.session.notify_command.iter_mut().skip(1) {
         *argument = Argument::Plain(HIDDEN.to_owned());
     }
     Ok(config)
 }
 
-/// The words of `notify_command`. If the record lacks some, they all come from the config as it is now.
+/// The words of `notify_command`. One with arguments is read anew, since the record does not hold those.
 pub(crate) fn notify_command(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<Vec<String>> {
     let mut command = frozen.config.session.notify_command.clone();
     if command.len() > 1 {
-        let (current, is_trusted) = read_anew(sources, &frozen)?;
-        let in_force = current.in_force();
-        let now = in_force.get(&["session", "notify_command"].map(str::to_owned)[..]);
-        let now = now.filter(|assignment| is_trusted || !assignment.from_repository);
-        let now = now.and_then(|assignment| Vec::deserialize(&assignment.value).ok());
+        let current = trusted_values(sources, &frozen)?;
+        let now = current.get(&["session", "notify_command"].map(str::to_owned)[..]);
+        let now = now.and_then(|value| Vec::deserialize(value).ok());
         command = now.unwrap_or_else(|| {
             sources.project.reporter.about(frozen.session).notice(Notice::NotifyCommandLost);
             Vec::new()
@@ -68,12 +66,10 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
         return Ok(frozen.config.clone());
     }
 
-    let (current, is_trusted) = read_anew(sources, &frozen)?;
+    let current = trusted_values(sources, &frozen)?;
     let reporter = sources.project.reporter.about(frozen.session);
-    let in_force = current.in_force();
     let mut restore = |path: &[String], entries: &mut Vec<Value>| {
-        let now = in_force.get(path).filter(|assignment| is_trusted || !assignment.from_repository);
-        let now = now.and_then(|assignment| assignment.value.as_array()).map_or(&[][..], Vec::as_slice);
+        let now = current.get(path).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         let by_name: BTreeMap<_, _> =
             now.iter().rev().filter_map(|entry| Some((entry.as_str()?.split_once('=')?.0, entry))).collect();
         entries.retain_mut(|entry| {
@@ -89,15 +85,18 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
     edit_as_json(frozen.config, |value| visit_variables(&schema, &[], value, &mut restore))
 }
 
-/// The config as it is now, and whether the part of it that comes from the repository is trusted.
-fn read_anew<'a>(sources: ConfigSources<'a>, frozen: &Frozen<'_>) -> Result<(Layers<'a>, bool)> {
+/// Each setting's value as it is now, by its key. The repository's are left out unless they are trusted.
+fn trusted_values(sources: ConfigSources<'_>, frozen: &Frozen<'_>) -> Result<BTreeMap<Vec<String>, Value>> {
     let checkout = frozen.checkout.unwrap_or(sources.project.root());
     let current = files::read_at(sources, checkout, frozen.subfolder)?;
     let trust = Trust::of(sources, &current);
     let is_trusted = frozen.consent == Some(&trust.digest()) || trust.is_given()?;
     let reporter = sources.project.reporter.about(frozen.session.clone());
     // A role's copies of its settings no longer say that they came from the repository.
-    Ok((current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?, is_trusted))
+    let current = current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?;
+    let trusted =
+        current.in_force().into_iter().filter(|(_, assignment)| is_trusted || !assignment.from_repository);
+    Ok(trusted.map(|(key, assignment)| (key.to_vec(), assignment.value.clone())).collect())
 }
 
 /// The frozen `config` of the session `id`, with `role` over it.

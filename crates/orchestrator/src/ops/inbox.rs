@@ -26,9 +26,9 @@ pub(crate) fn finished(home: &Home, store: &Store, viewer: &Viewer<'_>) -> Resul
     Ok(records.map(|record| viewer.view(&record)).collect())
 }
 
-/// Where each of the [`active_projects`] was, unless it is gone and has been dismissed.
+/// Where each of the [`projects_with_work`] was, unless it is gone and has been dismissed.
 pub(crate) fn projects(home: &Home, store: &Store) -> Result<Vec<PathBuf>> {
-    let mut active = active_projects(home, store)?;
+    let mut active = projects_with_work(home, store)?;
     active.retain(|(root, home)| root.exists() || !dismissed_file(home).exists());
     let mut roots: Vec<_> = active.into_iter().map(|(root, _)| root).collect();
     roots.sort();
@@ -37,7 +37,7 @@ pub(crate) fn projects(home: &Home, store: &Store) -> Result<Vec<PathBuf>> {
 
 /// Keeps the projects whose folders are gone out of [`projects`], for as long as they are.
 pub(crate) fn dismiss_missing_projects(home: &Home, store: &Store) -> Result<()> {
-    for (_, home) in active_projects(home, store)?.iter().filter(|(root, _)| !root.exists()) {
+    for (_, home) in projects_with_work(home, store)?.iter().filter(|(root, _)| !root.exists()) {
         home.ensure(&home.project())?;
         write_synced(&dismissed_file(home), b"")?;
     }
@@ -49,7 +49,7 @@ fn dismissed_file(home: &Home) -> PathBuf {
 }
 
 /// The root and the home of each project that has a session which is unfinished or unseen.
-fn active_projects(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>> {
+fn projects_with_work(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>> {
     let mut active = Vec::new();
     for hash in names_in(&home.root().join("sessions"))? {
         let home = Home::new(home.root().to_owned(), &hash);

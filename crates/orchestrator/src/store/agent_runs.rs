@@ -122,6 +122,13 @@ pub(crate) fn own(record: &Record) -> Vec<AgentEntry> {
     list(record).filter(|entry| !entry.is_guest).collect()
 }
 
+/// Whether the agent of the last of `runs` had a terminal, and has no command for working without one.
+pub(crate) fn only_runs_at_terminal(record: &Record, runs: &[AgentEntry]) -> bool {
+    let last = runs.last().filter(|last| last.is_interactive && record.runs.last.command.is_empty());
+    last.and_then(|last| record.config.agents.get(&last.name))
+        .is_some_and(|agent| agent.task_command.is_empty())
+}
+
 /// Whether no agent was ever started in a running session, so that its environment holds no one's work.
 pub(crate) fn never_ran(record: &Record) -> bool {
     record.state() == State::Running

@@ -37,7 +37,7 @@ impl Mailbox {
         Self { session_folder: record.folder.clone() }
     }
 
-    /// The message is on the disk when this returns. It may become an argument that has `room` for so many bytes.
+    /// The message is on the disk when this returns. `room` is how many bytes its agent can be given as a task.
     pub(crate) fn post(&self, text: &str, room: usize) -> Result<Message> {
         let limit = room.min(LONGEST);
         let refuse = |why: String| Err(Error::BadMessage(why));

@@ -17,7 +17,7 @@ pub(crate) fn claim(home: &Home, record: &Record, wanted: &str) -> Option<String
         (2..=NUMBERED).map(|number| number.to_string()).chain([record.uid.chars().take(6).collect()]);
     let mut names =
         std::iter::once(wanted.to_owned()).chain(suffixes.map(|suffix| format!("{wanted}-{suffix}")));
-    // A name comes before the start of an id, so it would lead away from the session that it finds today.
+    // If `fix` finds the session `fix-login`, it must not come to find another.
     let ids = names_in(&home.sessions()).unwrap_or_default();
     names.find(|name| {
         !ids.iter().any(|id| id.starts_with(name)) && symlink(&record.id, home.names().join(name)).is_ok()

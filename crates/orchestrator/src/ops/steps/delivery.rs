@@ -38,7 +38,7 @@ impl Delivery<'_> {
     /// For the work of an agent that has just succeeded, and that nobody has looked at.
     pub(crate) fn after_run(&self, session: &mut LockedSession, strategy: MergeStrategy) -> Result<()> {
         let (repository, record) = (self.project.git()?, &session.record);
-        if let Some(blocker) = readiness::unseen_conflict(repository, record, strategy)? {
+        if let Some(blocker) = readiness::conflict_without_markers(repository, record, strategy)? {
             return self.park(session, blocker);
         }
         if record.is_attempt() {

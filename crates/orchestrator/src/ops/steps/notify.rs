@@ -40,11 +40,12 @@ impl Notifier<'_> {
         if let Some(attention) = session.attention {
             reporter.log(EventKind::NeedsUser { attention });
         }
+        if record.review_of.is_some() {
+            return;
+        }
         let words = frozen::notify_command(self.config_sources, record.frozen_config());
         let words = reporter.tolerate("read the notify command", words).unwrap_or_default();
-        let Some((program, arguments)) = words.split_first().filter(|_| record.review_of.is_none()) else {
-            return;
-        };
+        let Some((program, arguments)) = words.split_first() else { return };
         let mut command = Command::new(expand_home(program));
         command.args(arguments);
         let how = match self.run(command, &session) {

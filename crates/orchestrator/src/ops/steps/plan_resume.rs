@@ -76,14 +76,7 @@ impl ResumePlan {
 fn can_open_with_message(record: &Record, runs: &[AgentEntry]) -> bool {
     let Launched { task, command, .. } = &record.runs.last;
     let has_task_to_begin = runs.is_empty() && (task.is_some() || !command.is_empty());
-    !has_task_to_begin && !only_runs_at_terminal(record, runs)
-}
-
-/// Whether the agent of the last of `runs` had a terminal, and has no command for working without one.
-pub(super) fn only_runs_at_terminal(record: &Record, runs: &[AgentEntry]) -> bool {
-    let last = runs.last().filter(|last| last.is_interactive && record.runs.last.command.is_empty());
-    last.and_then(|last| record.config.agents.get(&last.name))
-        .is_some_and(|agent| agent.task_command.is_empty())
+    !has_task_to_begin && !agent_runs::only_runs_at_terminal(record, runs)
 }
 
 /// In the background, an agent gets a terminal if it is asked to, had one, or has nothing else to go by.

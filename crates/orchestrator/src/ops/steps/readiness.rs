@@ -51,7 +51,7 @@ pub(crate) fn judge(
 }
 
 /// Blocks work whose agent has passed over a conflict that no marker shows. Only the user may accept that.
-pub(crate) fn unseen_conflict(
+pub(crate) fn conflict_without_markers(
     repository: &Repository,
     record: &Record,
     strategy: MergeStrategy,

@@ -3,7 +3,6 @@
 use derive_new::new;
 
 use super::notify::Notifier;
-use super::plan_resume::only_runs_at_terminal;
 use super::reopen::Reopener;
 use super::run_session::SessionRunner;
 use crate::agent::launch::Launch;
@@ -73,7 +72,7 @@ impl Turns<'_> {
             session.close_reception();
         }
         let Some(message) = mailbox.oldest() else { return Ok(None) };
-        if only_runs_at_terminal(&session.record, &agent_runs::own(&session.record)) {
+        if agent_runs::only_runs_at_terminal(&session.record, &agent_runs::own(&session.record)) {
             return Ok(None);
         }
         session.open_reception()?;
