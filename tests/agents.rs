@@ -37,20 +37,24 @@ fn each_preset_gets_its_task_and_prompt_as_whole_arguments() {
         ("copilot", format!("[-p][Be brief\n\n{task}][--allow-all-tools]")),
         ("antigravity", format!("[-p][Be brief\n\n{task}][--dangerously-skip-permissions]")),
     ];
+    // With a message given, no agent is asked for one.
     for (agent, arguments) in presets {
         let program = agent.replace("antigravity", "agy");
         world.install(&program, PRINT_ARGUMENTS);
         // Of these two, any text counts as an answer.
         let is_answer = matches!(agent, "copilot" | "antigravity");
         let ran = world
-            .spawn_with(r#"echo piped | strawpot start --agent "$1" --role r --task "$2""#, &[agent, task])
+            .spawn_with(
+                r#"echo piped | strawpot start --agent "$1" --role r -m M --task "$2""#,
+                &[agent, task],
+            )
             .finish()
             .exits(0)
             .says(if is_answer { "has nothing to land" } else { "changed nothing" });
         assert_eq!(ran.stdout, format!("[{program}]{arguments}"));
     }
     assert_eq!(
-        world.sh("strawpot start --task '- a list'"),
+        world.sh("strawpot start -m M --task '- a list'"),
         format!("[claude][-p][ - a list][--permission-mode][acceptEdits]{stream}")
     );
 }

@@ -58,6 +58,7 @@ fn json_is_one_value_with_the_promised_fields() {
     }
     let mut listed = session.clone();
     (listed["lines_added"], listed["lines_removed"]) = (json!(1), json!(0));
+    listed["behind"] = json!(0);
     assert_eq!(world.run("strawpot list --json").json(), json!([listed]));
     assert_eq!(world.run("strawpot diff s --json").json()["files"][0]["added"], 1);
     assert_eq!(world.run("strawpot discard s --json").json()[0]["state"], "discarded");

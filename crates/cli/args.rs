@@ -91,7 +91,7 @@ pub(crate) enum Command {
         /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
-        /// Hand its conflict or failed verify to the agent, then try to land again
+        /// Hand the agent its conflict, failed verify or pull request's feedback, then try to land again
         #[arg(long, conflicts_with = "interactive")]
         fix: bool,
         /// Start a new conversation
@@ -177,6 +177,9 @@ pub(crate) enum Command {
         /// Include finished ones
         #[arg(long, short)]
         all: bool,
+        /// First ask the forge how the pull requests stand, and wait for its answer
+        #[arg(long)]
+        refresh: bool,
     },
     /// Describe a session
     Show {
@@ -185,13 +188,34 @@ pub(crate) enum Command {
         id: String,
     },
     /// Show a session's changes, uncommitted ones included
-    Diff {
+    #[command(after_help = examples::DIFF)]
+    Diff(DiffArgs),
+    /// Open a shell among a session's files
+    Shell {
         /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
-        /// Only which files changed, and by how much
-        #[arg(long)]
-        stat: bool,
+    },
+    /// Open a session's folder in your editor
+    Open {
+        /// A name, an id, a unique prefix of an id, or `latest`
+        #[arg(add = complete::sessions())]
+        id: String,
+    },
+    /// Run a session's verify commands on its work as it would land, without landing it
+    Verify {
+        /// A name, an id, a unique prefix of an id, or `latest`
+        #[arg(add = complete::sessions())]
+        id: String,
+        /// Run this instead of the session's verify commands; can be repeated
+        #[arg(long, value_name = "CMD", value_parser = shell_command)]
+        verify: Vec<String>,
+    },
+    /// Bring the latest of their targets into sessions
+    Sync {
+        /// Each a name, an id, a unique prefix of an id, or `latest`
+        #[arg(required = true, value_name = "ID", add = complete::sessions())]
+        ids: Vec<String>,
     },
     /// Print a session's working directory
     Path {
@@ -203,8 +227,14 @@ pub(crate) enum Command {
     #[command(after_help = examples::MERGE)]
     Merge {
         /// Each a name, an id, a unique prefix of an id, or `latest`
-        #[arg(required = true, value_name = "ID", add = complete::sessions())]
+        #[arg(required_unless_present = "all", value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
+        /// Every session that is ready, oldest first, but no attempt and nothing that you have undone
+        #[arg(long, conflicts_with_all = ["ids", "only", "message"])]
+        all: bool,
+        /// Land only the changes to this file or folder, and keep the rest; can be repeated
+        #[arg(long, value_name = "PATH")]
+        only: Vec<PathBuf>,
         #[command(flatten)]
         options: MergeArgs,
     },
@@ -271,6 +301,9 @@ pub(crate) enum Command {
     /// Delete large folders and sweep old records, in the background
     #[command(name = "chores", hide = true)]
     Maintenance,
+    /// Ask the forge about the pull requests whose last answer is this old, in the background
+    #[command(hide = true)]
+    AskForge { seconds: u64 },
     /// Add what a terminal shows to a session's log, given its output on stdin
     #[command(hide = true)]
     RecordOutput {
@@ -296,7 +329,8 @@ impl Command {
             self,
             Self::Sessions { .. }
                 | Self::Show { .. }
-                | Self::Diff { .. }
+                | Self::Diff(_)
+                | Self::Open { .. }
                 | Self::Path { .. }
                 | Self::Config { .. }
                 | Self::Hook { .. }
@@ -323,6 +357,9 @@ pub(crate) struct SessionArgs {
     /// The branch to land on [default: the one checked out now]
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
+    /// Work on this open pull request: start from its branch, and push to that
+    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["base", "into"])]
+    pr: Option<String>,
     /// The session's id: lower-case letters, digits, - and _
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     name: Option<String>,
@@ -347,10 +384,10 @@ pub(crate) struct LandingArgs {
     /// What becomes of the work
     #[arg(long, value_name = "STRATEGY", ignore_case = true, value_parser = merge_strategy())]
     merge_strategy: Option<MergeStrategy>,
-    /// The message for the commit that lands [default: the task]
+    /// The message for the commit that lands [default: the agent's, or else the task]
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
-    /// Keep the environment afterwards
+    /// Keep the environment afterwards; with `merge`, an agent that is idle at its terminal too
     #[arg(long)]
     keep: bool,
 }
@@ -400,6 +437,31 @@ pub(crate) struct MergeArgs {
     /// Land what was captured although something was not, and keep the environment
     #[arg(long)]
     allow_incomplete: bool,
+    /// Run none of the project's git hooks
+    #[arg(long)]
+    skip_hooks: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DiffArgs {
+    /// A name, an id, a unique prefix of an id, or `latest`
+    #[arg(add = complete::sessions())]
+    pub(crate) id: String,
+    /// Show how this session's files differ from the first's
+    #[arg(add = complete::sessions())]
+    pub(crate) other: Option<String>,
+    /// Only which files changed, and by how much
+    #[arg(long)]
+    pub(crate) stat: bool,
+    /// Only the names of the files that changed
+    #[arg(long, conflicts_with = "stat")]
+    pub(crate) name_only: bool,
+    /// Print to the terminal itself
+    #[arg(long)]
+    pub(crate) no_pager: bool,
+    /// Only these files or folders
+    #[arg(last = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 fn merge_strategy() -> impl TypedValueParser<Value = MergeStrategy> {
@@ -449,7 +511,7 @@ impl SessionArgs {
             message: options.message,
             keep: options.keep,
         } = self.landing;
-        options.confine = self.confine;
+        (options.confine, options.pull_request) = (self.confine, self.pr);
         (options.sparse, options.verify, options.trust) = (self.sparse, self.verify, self.trust);
         options
     }
@@ -476,7 +538,7 @@ impl MergeArgs {
             message: options.message,
             keep: options.keep,
         } = self.landing;
-        (options.into, options.verify) = (self.into, self.verify);
+        (options.into, options.verify, options.skip_hooks) = (self.into, self.verify, self.skip_hooks);
         (options.allow_out_of_scope, options.allow_incomplete) =
             (self.allow_out_of_scope, self.allow_incomplete);
         options

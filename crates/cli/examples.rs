@@ -16,6 +16,7 @@ pub(crate) const START: &str = r#"Examples:
   strawpot start --task "Fix it" --detach            Leave it to work alone
   strawpot start --task "Fix it" --interactive       Watch it work, and steer
   strawpot start --task "Fix it" --attempts 3        Best of three
+  strawpot start --pr 12 --task "Add a test"         Work on a pull request
   strawpot start --role reviewer                     Review your edits
   strawpot start --isolation docker -- make test     Run a command, contained
   strawpot start --task "Fix it" --merge-strategy squash --verify "cargo test""#;
@@ -35,7 +36,7 @@ pub(crate) const EXEC: &str = "Examples:
 pub(crate) const RESUME: &str = r#"Examples:
   strawpot resume fix --task "Add a test"    Go on with a new task
   strawpot resume fix --interactive          Talk to its agent
-  strawpot resume fix --fix                  Mend a conflict or a failed verify"#;
+  strawpot resume fix --fix                  Mend a conflict, a failed check or a review"#;
 
 pub(crate) const SEND: &str = r#"Examples:
   strawpot send api "Use the second option"     Answer its question
@@ -47,7 +48,15 @@ pub(crate) const WAIT: &str = "Examples:
 
 pub(crate) const MERGE: &str = r#"Examples:
   strawpot merge api docs                        Land two, in order
-  strawpot merge api --merge-strategy squash     Land one as a single commit"#;
+  strawpot merge api --merge-strategy squash     Land one as a single commit
+  strawpot merge api --merge-strategy pr         Open a pull request for it
+  strawpot merge api --only src/parser           Land a part, and keep the rest
+  strawpot merge --all                           Land all that are ready"#;
+
+pub(crate) const DIFF: &str = "Examples:
+  strawpot diff api --name-only     List the files that it has changed
+  strawpot diff api -- src          Read its changes to one folder
+  strawpot diff fix-1 fix-2         See how two attempts differ";
 
 pub(crate) const UNDO: &str = "Examples:
   strawpot undo         Take back the most recent landing

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use strawpot_orchestrator::{Error, ErrorKind, State, StrategyError};
+use strawpot_orchestrator::{Error, ErrorKind, Reason, State, StrategyError};
 
 use crate::outcome::Code;
 use crate::text::{brief, one_line, setting};
@@ -102,8 +102,15 @@ fn hint(error: &Error) -> Option<String> {
         Error::AlreadyUndone(id) => format!("`strawpot merge {id}` lands it again."),
         Error::NamesakeLanded { uid, .. } => format!("`strawpot undo {uid}` takes that one back."),
         Error::Unreachable(id) => format!("Talk to it where it runs, or end it with `strawpot stop {id}` and send again."),
+        Error::NoFeedback(id) => format!("`strawpot send {id} TEXT` asks its agent for something else."),
+        Error::NoSuchChange { id, .. } => format!("`strawpot diff {id} --name-only` lists its files. Paths count from where you are."),
+        Error::CannotLandPart(_) => "Add `--merge-strategy squash` or `local`, or leave out `--only`.".into(),
+        Error::CannotPush(_) => "No agent has run. Sort that out, or choose another `--merge-strategy`.".into(),
+        Error::Blocked { id, reason: Reason::Conflict, .. } => format!("`strawpot sync {id}` and then `strawpot resume {id} --fix` hand it to the agent, unless that is running."),
+        Error::Blocked { id, .. } => format!("`strawpot diff {id}` shows its work. Run the same command once that is sorted out."),
         Error::Busy(id) => format!("Wait for it, or end it with `strawpot stop {id}`."),
         Error::WrongState { state: State::Published, .. } => "Close or revert its pull request instead.".into(),
+        Error::WrongState { id, action: "synced", .. } => format!("`strawpot resume {id}` goes on with it."),
         Error::WrongState { id, state: State::Landed, .. } => format!("First take it back with `strawpot undo {id}`."),
         Error::WrongState { id, .. } => format!("`strawpot show {id}` tells where it stands."),
         Error::NotIsolated(_) => "Its changes are already in your folder.".into(),

@@ -35,7 +35,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return ui::usage::report(&error).into(),
     };
-    if let args::Command::Maintenance = cli.command {
+    if let args::Command::Maintenance | args::Command::AskForge { .. } = cli.command {
         // Out of reach of the terminal that started it, and of that terminal's end.
         let _ = nix::unistd::setsid();
     }

@@ -1,4 +1,4 @@
-//! The isolation strategies, and the agents' presets and drivers, that the command offers.
+//! The isolation strategies, the agents' presets and drivers, and the forges that the command offers.
 
 use strawpot_orchestrator::{Builder, Orchestrator};
 
@@ -11,5 +11,6 @@ pub(crate) fn builder() -> Builder {
         .strategy(strawpot_strategy_none::NoIsolation::default())
         .automatic(&["overlay", "worktree"])
         .drivers(strawpot_agents::drivers())
+        .forges(strawpot_forges::forges())
         .defaults(include_str!("../../config/presets.toml"))
 }

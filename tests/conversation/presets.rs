@@ -68,7 +68,9 @@ fn a_users_own_flags_stay_on_resume_under_any_name() {
         world.configure(&format!(
             "agents.{name}.task_command = [{wrapper}'claude', '--model', 'opus', '-p', '{{task}}']"
         ));
-        world.sh(&format!("strawpot start --name s --agent {name} --task One; strawpot resume s --task Two"));
+        world.sh(&format!(
+            "strawpot start --name s --agent {name} -m M --task One; strawpot resume s --task Two"
+        ));
         let arguments = world.noted("arguments").replace('\n', " ");
         assert_eq!(arguments, "--model opus -p Two --resume c --output-format stream-json --verbose ");
     }

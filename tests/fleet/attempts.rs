@@ -20,7 +20,10 @@ fn attempts_are_compared_and_one_is_picked() {
         ["fix-1 fix-2 fix-3", "true true false", "1 2 3", r#"["answer"] ["answer"] ["answer"]"#, "[] [] []"]
     );
     let table = world.sh("strawpot compare fix | tr -s ' '");
-    assert!(table.starts_with("ID STATE VERIFY FILES LINES TIME\nfix-1 ready passed 1 +1 -0 "), "{table}");
+    assert!(
+        table.starts_with("ID AGENT STATE VERIFY FILES LINES TIME\nfix-1 sh ready passed 1 +1 -0 "),
+        "{table}"
+    );
 
     // One that cannot land discards nothing.
     assert_eq!(column(&world.run("strawpot pick fix-3 --json").exits(3).json(), "state"), "kept");

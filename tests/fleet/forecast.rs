@@ -25,7 +25,7 @@ fn the_forecast_is_a_real_merge_of_uncommitted_work() {
     assert_eq!(column(&sessions, "conflicts_with_target"), r#"[] [] ["f"] [] [] [] []"#);
     assert_eq!(column(&sessions, "conflicts_with_edits"), r#"[] [] [] [".env","f"] [] [] []"#);
     let table = world.sh("strawpot sessions | tr -s ' ' | cut -d ' ' -f 1,2,4-");
-    assert!(table.contains("\na open 2 +4 -1 conflicts with b\nfar open 1 +1 -1 clean\ntarget open 1 +1 -1 conflicts with main\n"), "{table}");
+    assert!(table.contains("\na open 2 +4 -1 1 conflicts with b\nfar open 1 +1 -1 1 clean\ntarget open 1 +1 -1 1 conflicts with main\n"), "{table}");
     assert_eq!(world.checkout(), before);
 
     let landed = world.run("strawpot merge a far target edits b dirty --json").exits(3).json();

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::model::Model;
 use super::play;
 use super::sealed::{RECORD, sealed};
 use super::stage::{KEY, Stage, codex_config, point_at};
 use crate::docker::fixture::Named;
+use crate::support::server::Server;
 use crate::support::{Venue, World, poll};
 
-fn serve(world: &World) -> Model {
+fn serve(world: &World) -> Server {
     let signals = world.root.join("signals");
-    Model::serve(move |request| play::model(&signals, request))
+    Server::serve(move |request| play::model(&signals, request))
 }
 
 pub(super) fn recordings(agent: &str) -> PathBuf {

@@ -2,7 +2,6 @@
 //! The others play back what the real agents were recorded to print.
 
 mod conversations;
-mod model;
 mod play;
 mod protocols;
 mod replay;

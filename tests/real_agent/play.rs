@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::model::{Reply, Request};
 use super::protocols::Step::{Read, Run, RunOutsideSandbox, Say, Write};
 use super::protocols::{TOKENS, Turn};
+use crate::support::server::{Reply, Request};
 use crate::support::{Venue, World, column, poll};
 
 const TASK: &str = "Paint the notes";

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::model::{Reply, Request};
+use crate::support::server::{Reply, Request};
 
 /// Each reply counts this many tokens in and out.
 pub(super) const TOKENS: [u64; 2] = [1000, 50];

@@ -4,14 +4,14 @@ use std::sync::{Mutex, Once};
 
 use serde_json::json;
 
-use super::model::Model;
 use super::protocols::rewrite;
 use super::sealed::sealed;
 use super::stage::{KEY, Stage};
 use crate::support::World;
+use crate::support::server::Server;
 
-fn stage_an_edit(agent: &str) -> (Stage, Model) {
-    let model = Model::serve(|request| rewrite(request, "notes.txt", "new\n"));
+fn stage_an_edit(agent: &str) -> (Stage, Server) {
+    let model = Server::serve(|request| rewrite(request, "notes.txt", "new\n"));
     (Stage::new(World::new(), agent, &model), model)
 }
 
@@ -41,7 +41,7 @@ fn a_conflict_is_repaired(agent: &str) {
     let mut user = world.command("sh");
     user.args(["-ec", "echo user > notes.txt; git commit -qam user"]);
     let (user, first_request) = (Mutex::new(user), Once::new());
-    let model = Model::serve(move |request| {
+    let model = Server::serve(move |request| {
         first_request.call_once(|| assert!(user.lock().unwrap().status().unwrap().success()));
         let is_repair = request.body.contains("These files conflict");
         rewrite(request, "notes.txt", if is_repair { "agent\nuser\n" } else { "agent\n" })

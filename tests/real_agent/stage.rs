@@ -1,6 +1,6 @@
 //! A world in which a real agent talks to the scripted model.
 
-use super::model::Model;
+use crate::support::server::Server;
 use crate::support::{Ran, World};
 
 pub(super) const KEY: &str = "sk-made-up-for-this-test";
@@ -12,7 +12,7 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub(super) fn new(world: World, agent: &str, model: &Model) -> Self {
+    pub(super) fn new(world: World, agent: &str, model: &Server) -> Self {
         world.sh("echo old > notes.txt; git add notes.txt; git commit -qm notes");
         Self { variables: point_at(&world, agent, model), world }
     }
@@ -24,7 +24,7 @@ impl Stage {
 }
 
 /// Sets `agent` up to talk to `model`, and returns the variables that it needs for that.
-pub(super) fn point_at(world: &World, agent: &str, model: &Model) -> String {
+pub(super) fn point_at(world: &World, agent: &str, model: &Server) -> String {
     let installed = world.run(&format!("command -v {agent}")).status.success();
     assert!(installed, "{agent} is not on PATH; docs/agents.md says how to install it");
     let url = &model.url;
@@ -40,7 +40,7 @@ pub(super) fn point_at(world: &World, agent: &str, model: &Model) -> String {
 }
 
 /// The built-in provider would first spend seconds on trying WebSockets.
-pub(super) fn codex_config(model: &Model) -> String {
+pub(super) fn codex_config(model: &Server) -> String {
     let provider = format!("name = 'scripted', base_url = '{}/v1', env_key = 'CODEX_API_KEY'", model.url);
     format!("model_provider = 'scripted'\nmodel_providers.scripted = {{ {provider} }}")
 }

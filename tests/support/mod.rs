@@ -2,6 +2,7 @@
 
 mod process;
 mod release;
+pub(crate) mod server;
 mod tmux;
 mod venue;
 mod world;
@@ -34,7 +35,7 @@ pub(crate) fn skip(lacking: &str) {
 }
 
 /// Where the scripts in `.ci` put `name` for the tests.
-fn provided(name: &str) -> PathBuf {
+pub(crate) fn provided(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("ci").join(name)
 }
 

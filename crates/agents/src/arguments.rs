@@ -57,6 +57,13 @@ impl Arguments<'_> {
         self.splice(found.place, words);
     }
 
+    pub(crate) fn replace_or_add(&mut self, found: Option<Found>, words: &[&str]) {
+        match found {
+            Some(found) => self.replace(found, words),
+            None => self.add(words),
+        }
+    }
+
     /// Ends the command with `words`, and then the task behind a `--`.
     pub(crate) fn end_with(&mut self, words: &[&str]) {
         let placed = self.0.task_at.take().map(|at| self.0.command.remove(at));

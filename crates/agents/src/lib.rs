@@ -8,6 +8,7 @@
 mod arguments;
 mod claude;
 mod codex;
+mod commit_message;
 mod config_folder;
 mod gemini;
 mod opencode;

@@ -5,6 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 use strawpot_orchestrator::{Report, Usage};
 
+use crate::commit_message;
+
 const SUBJECT_CHARACTERS: usize = 160;
 
 /// The keys of a tool's input that say what it acts on, the most telling first.
@@ -37,7 +39,11 @@ pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 /// Notes what the agent has said, and returns it to be shown, unless it has just said the same.
 pub(crate) fn say(said: Option<String>, report: &mut Report) -> Vec<String> {
-    let said = said.filter(|said| report.last_message.as_deref().map(str::trim) != Some(said.trim()));
+    let (said, proposal) = said.as_deref().map(commit_message::split).unzip();
+    report.commit_message = proposal.flatten().or(report.commit_message.take());
+    let said = said.filter(|said| {
+        !said.is_empty() && report.last_message.as_deref().map(str::trim) != Some(said.trim())
+    });
     report.last_message = said.clone().or(report.last_message.take());
     Vec::from_iter(said)
 }

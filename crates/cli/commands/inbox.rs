@@ -4,6 +4,7 @@ use std::path::Path;
 
 use strawpot_orchestrator::{Attention, Builder, Error, Orchestrator, Result, Session};
 
+use super::pull_requests;
 use crate::failure::Outcome;
 use crate::outcome::Code;
 use crate::text::{counted, lines, short_path};
@@ -19,12 +20,13 @@ pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bo
     if clear {
         strawpot.dismiss_missing_projects().await?;
     }
-    let (mut sessions, mut cleared) = (Vec::new(), 0);
+    let (mut sessions, mut under_review, mut cleared) = (Vec::new(), Vec::new(), 0);
     for root in strawpot.active_projects().await? {
         match of_project(strawpot, &root, clear).await {
-            Ok((found, count)) => {
-                sessions.extend(found);
-                cleared += count;
+            Ok(found) => {
+                sessions.extend(found.in_need);
+                under_review.extend(found.under_review);
+                cleared += found.cleared;
             }
             // One project that is gone or damaged must not hide the others.
             Err(error) => note_left_out(ui, &root, &error).await,
@@ -40,23 +42,36 @@ pub(super) async fn inbox(builder: Builder, directory: &Path, ui: &Ui, clear: bo
         ui.status("Nothing needs you.");
     } else {
         ui::answer(&listing::inbox(&sessions));
-        suggest(ui, &tokio::fs::canonicalize(directory).await.unwrap_or_default(), &sessions[0]);
+    }
+    if let Some(table) = ui::pull_requests::table(&under_review).filter(|_| !ui.json) {
+        ui::answer(&format!("\n{table}"));
+    }
+    ui::pull_requests::note_trouble(ui, &under_review);
+    if let Some(first) = sessions.first().filter(|_| !ui.json) {
+        suggest(ui, &tokio::fs::canonicalize(directory).await.unwrap_or_default(), first);
     }
     Ok(Code::Done)
 }
 
-/// Also returns how many were cleared.
-async fn of_project(strawpot: &Orchestrator, root: &Path, clear: bool) -> Result<(Vec<Session>, usize)> {
+/// One project's part of the inbox.
+struct Found {
+    in_need: Vec<Session>,
+    under_review: Vec<Session>,
+    cleared: usize,
+}
+
+async fn of_project(strawpot: &Orchestrator, root: &Path, clear: bool) -> Result<Found> {
     let project = strawpot.with_project(root).await?;
     if project.project().root() != root {
         return Err(Error::NotARepository(root.to_owned()));
     }
+    let under_review = pull_requests::from_cache(&project, pull_requests::FRESH).await?;
     let is_cleared = |session: &Session| clear && session.attention == Some(Attention::Finished);
     let (cleared, left): (Vec<_>, _) = project.inbox().await?.into_iter().partition(is_cleared);
     for session in &cleared {
         project.mark_seen(session.handle()).await?;
     }
-    Ok((left, cleared.len()))
+    Ok(Found { in_need: left, under_review, cleared: cleared.len() })
 }
 
 async fn note_left_out(ui: &Ui, root: &Path, error: &Error) {
@@ -76,7 +91,11 @@ fn suggest(ui: &Ui, here: &Path, first: &Session) {
         format!("-C {} ", short_path(&first.project))
     };
     let name = first.label();
+    let (command, does) = match &first.pull_request_status {
+        Some(status) if status.needs_work() => (format!("resume {name} --fix"), "hands it to the agent"),
+        _ => (format!("send {name} TEXT"), "replies"),
+    };
     ui.status(&format!(
-        "{DIM}Next:{DIM:#} {CYAN}strawpot {place}show {name}{CYAN:#} tells more, {CYAN}strawpot {place}send {name} TEXT{CYAN:#} replies"
+        "{DIM}Next:{DIM:#} {CYAN}strawpot {place}show {name}{CYAN:#} tells more, {CYAN}strawpot {place}{command}{CYAN:#} {does}"
     ));
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
+use strawpot_git::hooks;
 use strawpot_orchestrator::{Orchestrator, Source, read_json_settings};
 
 use crate::failure::{Failure, Outcome};
@@ -17,6 +18,7 @@ struct Fit {
     setup: Vec<&'static str>,
     verify: Vec<&'static str>,
     include: Vec<&'static str>,
+    has_hooks: bool,
 }
 
 impl Fit {
@@ -72,6 +74,7 @@ impl Fit {
             &self.include,
             if self.include.contains(&"/target") { " With /target, builds start warm." } else { "" },
         );
+        let hooks = if self.has_hooks { "" } else { "# " };
         format!(
             r#"# strawpot's settings for this repository. Commit this file, and put your own
 # in config.local.toml. `strawpot config` shows every key.
@@ -86,6 +89,8 @@ impl Fit {
 {setup}
 # Must pass on the merged result before anything lands
 {verify}
+# Run pre-commit and commit-msg on the commits that strawpot makes
+{hooks}commit_hooks = true
 # How often a conflict or a failed verify goes back to the agent
 # fix_attempts = 1
 
@@ -140,8 +145,11 @@ pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     }
     let file = top.join(".strawpot/config.toml");
     let (target, shown) = (file.clone(), short_path(&file));
+    let repository = strawpot.project().repository().cloned();
     let write = move || {
-        let fit = Fit::of(&top);
+        let installed = |repository| hooks::that_check(repository, &top, &["pre-commit", "commit-msg"]);
+        let installed = repository.as_ref().map(installed).transpose().map_err(std::io::Error::other)?;
+        let fit = Fit { has_hooks: installed.is_some_and(|hooks| !hooks.is_empty()), ..Fit::of(&top) };
         let created = create(&target, &fit.config())?;
         if created {
             ignore_local_config(&target.with_file_name(".gitignore"))?;
@@ -165,17 +173,20 @@ pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
         strawpot.set_trust(true).await?;
     }
     if ui.json {
-        let Fit { tools, setup, verify, include } = fit;
+        let Fit { tools, setup, verify, include, has_hooks } = fit;
         let path = file.to_string_lossy();
         ui::print_json(
-            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "include": include, "trusted": trusted }),
+            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "include": include, "commit_hooks": has_hooks, "trusted": trusted }),
         );
         return Ok(Code::Done);
     }
     let tools =
         if fit.tools.is_empty() { String::new() } else { format!(", for {}", fit.tools.join(" and ")) };
     let mut text = format!("{}Wrote{GREEN:#} {shown}{tools}", GREEN.bold());
-    for (name, values) in [("setup", &fit.setup), ("verify", &fit.verify), ("include", &fit.include)] {
+    let hooks = Vec::from_iter(fit.has_hooks.then_some("run on strawpot's commits too"));
+    for (name, values) in
+        [("setup", &fit.setup), ("verify", &fit.verify), ("hooks", &hooks), ("include", &fit.include)]
+    {
         text.extend((!values.is_empty()).then(|| format!("\n  {DIM}{name:7}{DIM:#}  {}", values.join(", "))));
     }
     ui.status(&format!(

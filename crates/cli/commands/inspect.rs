@@ -1,14 +1,14 @@
 //! Commands that only look.
 
-use std::io::{IsTerminal, stdout};
+use std::time::Duration;
 
-use serde_json::json;
-use strawpot_orchestrator::{AgentRun, Error, Orchestrator};
+use strawpot_orchestrator::{AgentRun, Error, Orchestrator, Session, State};
 
+use super::pull_requests;
 use super::report::replay_notes;
 use crate::failure::Outcome;
 use crate::outcome::Code;
-use crate::text::{clipped, one_line, paths, short_path, table};
+use crate::text::{clipped, counted, one_line, paths, short_path, table};
 use crate::ui::listing::{self, age};
 use crate::ui::{self, BOLD, DIM, Ui, diff, summary};
 
@@ -23,16 +23,26 @@ fn agent(run: &AgentRun) -> String {
     one_line(&format!("{}{role}, started {} ago, {state}", run.name, age(run.started_at)))
 }
 
-pub(super) async fn sessions(strawpot: &Orchestrator, ui: &Ui, all: bool) -> Outcome {
+pub(super) async fn sessions(strawpot: &Orchestrator, ui: &Ui, all: bool, refresh: bool) -> Outcome {
+    // First, since it ends the sessions that were merged.
+    let under_review = match refresh {
+        true => strawpot.refresh_pull_requests(Duration::ZERO).await?.sessions,
+        false => pull_requests::from_cache(strawpot, pull_requests::FRESH).await?,
+    };
     let sessions = strawpot.forecast(all).await?;
     if ui.json {
         ui::print_json(&sessions);
-    } else if sessions.is_empty() {
+    } else if sessions.is_empty() && under_review.is_empty() {
         let which = if all { "" } else { " are unfinished" };
         ui.status(&format!("No sessions{which}. `strawpot start` begins one."));
     } else {
-        ui::answer(&listing::sessions(&sessions));
+        let tables = [
+            (!sessions.is_empty()).then(|| listing::sessions(&sessions)),
+            ui::pull_requests::table(&under_review),
+        ];
+        ui::answer(&tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n"));
     }
+    ui::pull_requests::note_trouble(ui, &under_review);
     if !ui.json && !all {
         let finished = strawpot.finished_unseen().await?.len();
         if finished > 0 {
@@ -45,7 +55,11 @@ pub(super) async fn sessions(strawpot: &Orchestrator, ui: &Ui, all: bool) -> Out
 }
 
 pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcome {
-    let session = strawpot.session(name).await?;
+    let mut session = strawpot.session(name).await?;
+    if session.state == State::Published {
+        pull_requests::from_cache(strawpot, pull_requests::FRESH).await?;
+        session = strawpot.session(session.handle()).await?;
+    }
     if ui.json {
         ui::print_json(&session);
         return Ok(Code::Done);
@@ -69,6 +83,10 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
         ("work", session.work.map(|work| work.short())),
         ("landed as", session.landed_commit.map(|commit| commit.short())),
         ("pull request", text(&session.pull_request)),
+        ("its state", ui::pull_requests::in_full(&session)),
+        ("behind", session.forecast.behind.filter(|count| *count > 0).map(|count| counted(count, "commit"))),
+        ("verify", listing::verdict(&session)),
+        ("commit message", text(&session.commit_message).map(|message| clipped(&message, 200))),
         ("sparse", list(&session.sparse_paths)),
         ("conflicts", list(&session.conflicts)),
         ("group", text(&session.group)),
@@ -104,35 +122,17 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
     Ok(Code::Done)
 }
 
-pub(super) async fn diff(strawpot: &Orchestrator, ui: &Ui, name: &str, stat: bool) -> Outcome {
+/// `cd "$(strawpot path x)"` must fail rather than lead somewhere else.
+pub(super) async fn with_folder(strawpot: &Orchestrator, name: &str) -> Result<Session, Error> {
     let session = strawpot.session(name).await?;
-    let changes = if stat || ui.json { strawpot.diffstat(session.handle(), true).await? } else { Vec::new() };
-    let patch = if stat { None } else { Some(strawpot.patch(session.handle()).await?) };
-    if ui.json {
-        let files = changes.iter().map(|change| {
-            let from = change.renamed_from.as_deref().map(|from| from.to_string_lossy());
-            json!({ "path": change.path.to_string_lossy(), "renamed_from": from, "added": change.lines.map(|lines| lines.0), "removed": change.lines.map(|lines| lines.1) })
-        });
-        ui::print_json(
-            &json!({ "id": session.id, "files": files.collect::<Vec<_>>(), "patch": patch.as_deref().map(String::from_utf8_lossy) }),
-        );
-        return Ok(Code::Done);
+    if !session.has_environment && session.base.is_some() {
+        return Err(Error::NoEnvironment(session.handle().to_owned()));
     }
-    match patch {
-        Some(patch) if stdout().is_terminal() && !patch.is_empty() => ui::answer(&diff::patch(&patch)),
-        Some(patch) => ui::print_bytes(&patch),
-        None if changes.is_empty() => {}
-        None => ui::answer(&diff::stat(&changes)),
-    }
-    Ok(Code::Done)
+    Ok(session)
 }
 
 pub(super) async fn path(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcome {
-    let session = strawpot.session(name).await?;
-    // `cd "$(strawpot path x)"` must fail rather than lead somewhere else.
-    if !session.has_environment && session.base.is_some() {
-        return Err(Error::NoEnvironment(session.handle().to_owned()).into());
-    }
+    let session = with_folder(strawpot, name).await?;
     if ui.json {
         ui::print_json(&session)
     } else {

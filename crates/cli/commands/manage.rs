@@ -1,15 +1,15 @@
-//! Commands that land, end or clear up sessions: `merge`, `undo`, `discard`, `stop` and `gc`.
+//! Commands that land, end or clear up sessions: `merge`, `sync`, `undo`, `discard`, `stop` and `gc`.
 
 use indicatif::HumanBytes;
 use serde_json::Value;
-use strawpot_orchestrator::{MergeOptions, Orchestrator, Session};
+use strawpot_orchestrator::{Attention, MergeOptions, Orchestrator, Reason, Session, State};
 
 use super::lookup::look_up;
 use super::report::{report, summarize};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::text::{counted, one_line, table};
-use crate::ui::{self, DIM, GREEN, Ui};
+use crate::ui::{self, DIM, GREEN, Ui, summary};
 
 pub(super) async fn merge(
     strawpot: &Orchestrator,
@@ -17,7 +17,37 @@ pub(super) async fn merge(
     names: &[String],
     options: MergeOptions,
 ) -> Outcome {
-    each(strawpot, ui, names, async |name| strawpot.merge(name, options.clone()).await).await
+    each(strawpot, ui, names, async |name| strawpot.merge(name, options.clone()).await, tell).await
+}
+
+/// The sessions that `merge --all` takes. It names those that it leaves for the user to decide on.
+pub(super) async fn ready_to_land(strawpot: &Orchestrator, ui: &Ui) -> Result<Vec<String>, Failure> {
+    let mut ready = strawpot.sessions(false).await?;
+    ready.retain(|it| it.attention == Some(Attention::Ready) && it.work.is_some() && !it.read_only);
+    let (left, taken): (Vec<_>, _) =
+        ready.iter().partition(|session| session.attempt || session.reason == Some(Reason::Undone));
+    for session in left {
+        let why = if session.attempt { "is an attempt, for `strawpot pick`" } else { "was undone" };
+        ui.status(&format!("{DIM}Leaving {}, which {why}{DIM:#}", session.label()));
+    }
+    if taken.is_empty() {
+        ui.status("No session is ready to land.");
+    }
+    Ok(taken.into_iter().map(|session| session.handle().to_owned()).collect())
+}
+
+pub(super) async fn sync(strawpot: &Orchestrator, ui: &Ui, names: &[String]) -> Outcome {
+    let tell_of_sync = async |strawpot: &Orchestrator, ui: &Ui, before: &Session, session: &Session| {
+        if session.reason == Some(Reason::Conflict) && !session.conflicts_with_checkout
+            || session.state == State::Landed && before.state != State::Landed
+        {
+            summarize(strawpot, ui, session).await;
+            return Code::of(session);
+        }
+        ui.status(&summary::synced(before, session));
+        Code::Done
+    };
+    each(strawpot, ui, names, async |name| strawpot.sync(name).await, tell_of_sync).await
 }
 
 pub(super) async fn undo(strawpot: &Orchestrator, ui: &Ui, name: Option<&str>) -> Outcome {
@@ -26,7 +56,7 @@ pub(super) async fn undo(strawpot: &Orchestrator, ui: &Ui, name: Option<&str>) -
 }
 
 pub(super) async fn discard(strawpot: &Orchestrator, ui: &Ui, names: &[String], force: bool) -> Outcome {
-    each(strawpot, ui, names, async |name| strawpot.discard(name, force).await).await
+    each(strawpot, ui, names, async |name| strawpot.discard(name, force).await, tell).await
 }
 
 /// Stops the sessions all at once, since each may take a while to end politely.
@@ -49,28 +79,35 @@ pub(super) async fn stop(strawpot: &Orchestrator, ui: &Ui, names: &[String]) -> 
     Ok(Code::Done)
 }
 
-/// Applies `act` to each named session in turn. A failure with one session does not stop the rest.
+/// Says what has become of a session, and returns the exit code for that.
+async fn tell(strawpot: &Orchestrator, ui: &Ui, before: &Session, session: &Session) -> Code {
+    let is_as_before =
+        session.state == before.state && session.landed_at == before.landed_at && session.work == before.work;
+    if is_as_before && before.state.is_finished() {
+        ui.status(&format!("Session {} is already {}", session.id, session.state));
+    } else if session.agents.iter().any(|run| run.running) {
+        ui.status(&summary::landed_so_far(before, session));
+        return Code::Done;
+    } else {
+        summarize(strawpot, ui, session).await;
+    }
+    Code::of(session)
+}
+
+/// Applies `act` to each named session in turn, and has `tell` speak of it. A failure with one session does not stop the rest.
 async fn each(
     strawpot: &Orchestrator,
     ui: &Ui,
     names: &[String],
     act: impl AsyncFn(&str) -> strawpot_orchestrator::Result<Session>,
+    tell: impl AsyncFn(&Orchestrator, &Ui, &Session, &Session) -> Code,
 ) -> Outcome {
     let sessions = look_up(strawpot, names).await?;
     let (mut worst, mut reports) = (Code::Done, Vec::new());
     for before in sessions.iter().take_while(|_| !ui.is_interrupted()) {
         match act(before.handle()).await.map_err(Failure::from) {
             Ok(session) => {
-                if session.state == before.state
-                    && before.state.is_finished()
-                    && session.landed_at == before.landed_at
-                    && session.work == before.work
-                {
-                    ui.status(&format!("Session {} is already {}", session.id, session.state));
-                } else {
-                    summarize(strawpot, ui, &session).await;
-                }
-                worst = worst.max(Code::of(&session));
+                worst = worst.max(tell(strawpot, ui, before, &session).await);
                 reports.push(serde_json::json!(session));
             }
             Err(failure) if sessions.len() == 1 => return Err(failure),

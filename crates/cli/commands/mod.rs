@@ -1,6 +1,7 @@
 //! One function for each command.
 
 mod background;
+mod diff;
 mod doctor;
 mod group;
 mod hook;
@@ -10,7 +11,9 @@ mod inspect;
 mod lookup;
 mod manage;
 mod manual;
+mod pull_requests;
 mod report;
+mod review;
 mod send;
 mod settings;
 mod start;
@@ -92,12 +95,22 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Ui, command: Command, directory:
         Command::Supervise { id, terminal } => background::supervise(strawpot, &id, terminal).await,
         Command::RecordOutput { id, tty } => background::record_output(strawpot, &id, tty).await,
         Command::Undo { id } => manage::undo(strawpot, ui, id.as_deref()).await,
-        Command::Merge { ids, options } => manage::merge(strawpot, ui, &ids, options.options()).await,
+        Command::Merge { ids, all, only, options } => {
+            let mut options = options.options();
+            options.only = only;
+            let ids = if all { manage::ready_to_land(strawpot, ui).await? } else { ids };
+            manage::merge(strawpot, ui, &ids, options).await
+        }
+        Command::Sync { ids } => manage::sync(strawpot, ui, &ids).await,
+        Command::Verify { id, verify } => review::verify(strawpot, ui, &id, verify).await,
+        Command::Shell { id } => review::shell(strawpot, ui, &id).await,
+        Command::Open { id } => review::open(strawpot, ui, &id).await,
+        Command::AskForge { seconds } => pull_requests::ask(strawpot, seconds).await,
         Command::Discard { ids, force } => manage::discard(strawpot, ui, &ids, force).await,
         Command::Gc { dry_run } => manage::gc(strawpot, ui, dry_run).await,
-        Command::Sessions { all } => inspect::sessions(strawpot, ui, all).await,
+        Command::Sessions { all, refresh } => inspect::sessions(strawpot, ui, all, refresh).await,
         Command::Show { id } => inspect::show(strawpot, ui, &id).await,
-        Command::Diff { id, stat } => inspect::diff(strawpot, ui, &id, stat).await,
+        Command::Diff(args) => diff::diff(strawpot, ui, args).await,
         Command::Path { id } => inspect::path(strawpot, ui, &id).await,
         Command::Init => init::init(strawpot, ui).await,
         Command::Config { schema: true, .. } => settings::schema(strawpot),

@@ -67,14 +67,13 @@ impl Frontend for Ui {
 
 fn show_step(progress: &Progress, step: Step<'_>) {
     match step {
-        Step::Verifying(_) => progress.show("Verifying"),
-        Step::Fetching => progress.show("Fetching"),
+        Step::Verifying(_) | Step::Hook(_) => progress.show("Verifying"),
         Step::CheckingOut => progress.show("Checking out files"),
         Step::Copying => progress.show("Copying included files and submodules"),
         Step::Stopping => progress.show("Waiting for the session's processes to stop"),
         Step::Capturing => progress.show("Capturing the work"),
         Step::Removing => progress.show("Removing the environment"),
-        // Landing can ask for a passphrase, which a spinner would draw over.
+        // Fetching and landing can ask for a passphrase, which a spinner would draw over.
         _ => progress.hide(),
     }
 }

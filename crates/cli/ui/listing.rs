@@ -5,9 +5,13 @@ use std::path::Path;
 use jiff::Timestamp;
 use strawpot_orchestrator::{Attention, Reason, Session, State};
 
+use super::pull_requests;
 use super::standing::Standing;
-use super::style::{DIM, GREEN, RED, YELLOW};
-use crate::text::{clipped, counted, display_width, one_line, paths, short_path, table};
+use super::style::{BOLD, DIM, GREEN, RED, YELLOW};
+use crate::text::{clipped, counted, display_width, lines, one_line, paths, short_path, table};
+
+/// How much of each attempt's answer a comparison quotes.
+const ANSWER_LINES: usize = 3;
 
 fn span(seconds: i64) -> String {
     match seconds.max(0) {
@@ -64,6 +68,7 @@ fn forecast(session: &Session) -> String {
         _ if session.state.is_finished() || session.read_only || session.files_changed.is_empty() => {
             String::new()
         }
+        [] if session.forecast.already_landed => format!("{DIM}already landed{DIM:#}"),
         [] if session.attention == Some(Attention::Held) => String::new(),
         [] => format!("{DIM}clean{DIM:#}"),
         [first, second, third, _, ..] => {
@@ -99,10 +104,22 @@ pub(crate) fn gist(session: &Session) -> String {
     let said = session.answer().and_then(|message| {
         message.lines().next_back().filter(|line| line.ends_with('?')).or(message.lines().next())
     });
-    why_held
-        .and_then(|why| why.lines().next())
-        .or(said)
-        .map_or_else(|| task(session), |line| one_line(line.trim()))
+    let review = pull_requests::in_brief(session).filter(|_| session.state.is_finished());
+    let line = why_held.and_then(|why| why.lines().next()).or(said);
+    match review {
+        Some(review) => lines(&review),
+        None => line.map_or_else(|| task(session), |line| one_line(line.trim())),
+    }
+}
+
+/// Whether `verify` has passed on the work as it is, if it has run.
+pub(crate) fn verdict(session: &Session) -> Option<String> {
+    Some(if session.verified? { format!("{GREEN}passed{GREEN:#}") } else { format!("{RED}failed{RED:#}") })
+}
+
+/// The name of its agent, or of the program that ran instead.
+pub(crate) fn agent(session: &Session) -> String {
+    one_line(session.agent.as_deref().and_then(|agent| agent.rsplit('/').next()).unwrap_or_default())
 }
 
 /// Such as `$0.42`, or else `12k tok`. Empty if neither is known.
@@ -187,6 +204,7 @@ fn sessions_with(all: &[Session], task_width: usize) -> String {
     let row = |session: &Session| {
         let target =
             if targets_differ { one_line(session.target.as_deref().unwrap_or("-")) } else { String::new() };
+        let state_tells_verdict = session.state.is_finished() || session.reason == Some(Reason::VerifyFailed);
         let task = if task_width < 10 { String::new() } else { clipped(&task(session), task_width) };
         [
             id(session),
@@ -196,51 +214,62 @@ fn sessions_with(all: &[Session], task_width: usize) -> String {
             files(session),
             lines_changed(session),
             target,
+            session
+                .forecast
+                .behind
+                .filter(|count| *count > 0)
+                .map(|count| count.to_string())
+                .unwrap_or_default(),
+            verdict(session).filter(|_| !state_tells_verdict).unwrap_or_default(),
             forecast(session),
             task,
         ]
     };
     titled(
-        ["ID", "NAME", "STATE", "AGE", "FILES", "LINES", "TARGET", "FORECAST", "TASK"],
+        ["ID", "NAME", "STATE", "AGE", "FILES", "LINES", "TARGET", "BEHIND", "VERIFY", "FORECAST", "TASK"],
         all.iter().map(row).collect(),
     )
 }
 
 pub(crate) fn comparison(members: &[Session]) -> String {
-    with_ids_if_they_fit(members, comparison_of)
+    let answer = |session: &Session| {
+        let said: Vec<_> =
+            session.answer().map(lines)?.lines().filter(|it| !it.trim().is_empty()).map(one_line).collect();
+        let width = terminal_width().map_or(200, |columns| columns.saturating_sub(4).max(20));
+        let quote = |line: &String| format!("\n  {DIM}│{DIM:#} {}", clipped(line, width));
+        let mut text: String = said.iter().take(ANSWER_LINES).map(quote).collect();
+        if said.len() > ANSWER_LINES {
+            text += &format!(" {DIM}(`show` has the rest){DIM:#}");
+        }
+        Some(format!("\n\n{BOLD}{}{BOLD:#}{text}", one_line(session.label())))
+    };
+    with_ids_if_they_fit(members, comparison_of) + &members.iter().filter_map(answer).collect::<String>()
 }
 
 fn comparison_of(members: &[Session]) -> String {
-    let agent = |session: &Session| session.agents.first().map(|run| one_line(&run.name));
-    let agents_differ = members.iter().filter_map(agent).collect::<std::collections::BTreeSet<_>>().len() > 1;
     let row = |session: &Session| {
-        let verify = match session.verified {
-            Some(true) => format!("{GREEN}passed{GREEN:#}"),
-            Some(false) => format!("{RED}failed{RED:#}"),
-            None => "-".to_owned(),
-        };
         let time = match (session.state, session.seconds) {
             (State::Running, _) => age(session.created_at),
             _ if session.agents.is_empty() => "-".to_owned(),
             (_, seconds @ ..60.0) => format!("{seconds:.1}s"),
             (_, seconds) => format!("{}m {:02}s", seconds as u64 / 60, seconds as u64 % 60),
         };
-        let agent = agent(session).filter(|_| agents_differ).unwrap_or_default();
         let forecast = if opponents(session).is_empty() { String::new() } else { forecast(session) };
         [
             id(session),
             session.name.as_deref().map(one_line).unwrap_or_default(),
-            agent,
+            agent(session),
             Standing::of(session).to_string(),
-            verify,
+            verdict(session).unwrap_or_else(|| "-".to_owned()),
             files(session),
             lines_changed(session),
             time,
+            cost(session),
             forecast,
         ]
     };
     titled(
-        ["ID", "NAME", "AGENT", "STATE", "VERIFY", "FILES", "LINES", "TIME", "FORECAST"],
+        ["ID", "NAME", "AGENT", "STATE", "VERIFY", "FILES", "LINES", "TIME", "COST", "FORECAST"],
         members.iter().map(row).collect(),
     )
 }

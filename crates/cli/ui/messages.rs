@@ -46,6 +46,7 @@ pub(super) fn describe(event: &Event<'_>) -> Option<String> {
         Event::Working(Step::Setup(command)) => announce("setup", command),
         Event::Working(Step::Teardown(command)) => announce("teardown", command),
         Event::Working(Step::Verifying(command)) => announce("verify", command),
+        Event::Working(Step::Hook(name)) => announce("hook", name),
         Event::Waiting { target, holder, ahead } => {
             let others = if *ahead > 1 { format!(", and {} more", ahead - 1) } else { String::new() };
             format!(

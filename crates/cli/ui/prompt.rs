@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{FlushArg, tcflush};
-use strawpot_orchestrator::{Choice, ConfigValue, Review};
+use strawpot_orchestrator::{Choice, ConfigValue, MergeStrategy, Review};
 
 use super::style::BOLD;
 use super::terminal::Ui;
@@ -46,6 +46,8 @@ pub(super) fn ask_what_to_do(ui: &Ui, review: &Review<'_>) -> Choice {
     }
     let place = if session.snapshot.is_some() {
         "your checkout".to_owned()
+    } else if session.merge_strategy == MergeStrategy::Pr && session.pushed_to.is_some() {
+        "its pull request".to_owned()
     } else {
         one_line(session.target.as_deref().unwrap_or_default())
     };

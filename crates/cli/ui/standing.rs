@@ -19,6 +19,12 @@ impl Standing {
             (State::Running, _, Some(activity @ (Activity::Working | Activity::Idle))) => {
                 (activity.to_string(), CYAN)
             }
+            (State::Published, ..) if session.attention == Some(Attention::Held) => {
+                ("needs work".to_owned(), YELLOW)
+            }
+            (State::Published, ..) if session.attention == Some(Attention::Ready) => {
+                ("approved".to_owned(), GREEN)
+            }
             (State::Kept, None | Some(Reason::Requested), _) => ("ready".to_owned(), GREEN),
             (State::Kept, Some(Reason::Undone), _) => ("ready (undone)".to_owned(), GREEN),
             (_, Some(Reason::AgentFailed), _) => ("failed".to_owned(), RED),

@@ -69,7 +69,13 @@ pub(crate) fn state(session: &Session) -> String {
 }
 
 pub(crate) fn detail(session: &Session) -> Option<String> {
-    session.detail.as_ref().map(|detail| format!("  {}", lines(detail).replace('\n', "\n    ")))
+    // A failed `verify` that holds nothing back is not in the session's own detail.
+    let failure = session.verify_failure.as_ref().filter(|_| session.reason == Some(Reason::Requested));
+    session.detail.as_ref().or(failure).map(|detail| indented(detail))
+}
+
+fn indented(text: &str) -> String {
+    format!("  {}", lines(text).replace('\n', "\n    "))
 }
 
 /// How it ended, and why.
@@ -86,6 +92,40 @@ pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     text.extend(whereabouts(session).iter().map(|line| format!("  {line}")));
     text.extend(next_steps(session));
     text.join("\n")
+}
+
+/// After `verify`; `None` if there was nothing to run.
+pub(crate) fn verified(session: &Session) -> Option<String> {
+    let (style, word) = if session.verified? { (GREEN, "Passed:") } else { (YELLOW, "Failed:") };
+    let headline = format!("{}{word}{style:#} {}", style.bold(), title(session));
+    let parts = [Some(headline), session.verify_failure.as_deref().map(indented), next_steps(session)];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+}
+
+/// After a `sync` that nothing has held.
+pub(crate) fn synced(before: &Session, session: &Session) -> String {
+    let (id, target) = (title(session), name(session.target.as_ref()));
+    if session.work == before.work || (before.forecast.behind == Some(0) && session.pushed_to.is_none()) {
+        return format!("{id} is up to date with {target}");
+    }
+    let headline = format!("{}Synced{GREEN:#} {id} with {target}", GREEN.bold());
+    [headline].into_iter().chain(next_steps(session)).collect::<Vec<_>>().join("\n")
+}
+
+/// After `merge --keep` with an agent that is still there.
+pub(crate) fn landed_so_far(before: &Session, session: &Session) -> String {
+    let (id, target) = (title(session), name(session.target.as_ref()));
+    let (word, place) = match (&session.pushed_to, session.landed_commit) {
+        (Some(branch), _) if session.landed_at == before.landed_at => {
+            ("Published", format!("as {}", one_line(session.pull_request.as_ref().unwrap_or(branch))))
+        }
+        _ if session.landed_at == before.landed_at => {
+            return format!("{id} has nothing new to land; its agent goes on");
+        }
+        (_, Some(commit)) => ("Landed", format!("on {target} as {}", commit.short())),
+        (_, None) => ("Landed", "in your checkout".to_owned()),
+    };
+    format!("{}{word}{GREEN:#} the work of {id} so far {place}; its agent goes on", GREEN.bold())
 }
 
 /// The last `most_lines` of what the agent has `said`, and its [`account`].
@@ -137,6 +177,9 @@ fn headline(session: &Session) -> String {
         {
             (BOLD, "Replied:", format!("{id} has nothing more to land"))
         }
+        (State::Landed, ..) if session.pushed_to.is_some() => {
+            (GREEN, "Landed", format!("{id}: its pull request was merged"))
+        }
         (State::Landed, Some(MergeStrategy::Local), _) => {
             (GREEN, "Landed", format!("{id} in your checkout, uncommitted"))
         }
@@ -144,7 +187,11 @@ fn headline(session: &Session) -> String {
             (GREEN, "Landed", format!("{id} on {target} as {} ({how})", commit.short()))
         }
         (State::Landed, ..) => (GREEN, "Landed", format!("{id}: {target} already has its changes")),
-        (State::Published, ..) => (GREEN, "Published", format!("{id} as {}", name(session.branch.as_ref()))),
+        (State::Published, ..) => (
+            GREEN,
+            "Published",
+            format!("{id} as {}", name(session.pushed_to.as_ref().or(session.branch.as_ref()))),
+        ),
         (State::Unchanged, ..) if session.answer().is_some() => {
             (BOLD, "Replied:", format!("{id} has nothing to land"))
         }
@@ -236,7 +283,21 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
             format!("{reply} replies, {} joins it", run("attach ID"))
         }
         (State::Unchanged | State::Done, _) if has_spoken => format!("{reply} replies"),
-        (State::Landed, _) if session.landed_by.is_some() => format!("{} takes it back", run("undo ID")),
+        (State::Landed, _) if session.landed_by.is_some() && session.pushed_to.is_none() => {
+            format!("{} takes it back", run("undo ID"))
+        }
+        (State::Published, _) if session.attention == Some(Attention::Held) => {
+            format!("{} hands its checks and comments to the agent", run("resume ID --fix"))
+        }
+        (State::Kept, Some(Reason::Requested)) | (State::Open, _) if session.verified == Some(false) => {
+            format!("{} hands it to the agent, {diff} shows it", run("resume ID --fix"))
+        }
+        (State::Kept, Some(Reason::Requested)) if session.pushed_to.is_some() => {
+            format!("{diff} shows it, {merge} pushes it to its pull request")
+        }
+        (State::Kept, Some(Reason::Requested)) if session.landed_by.is_some() => {
+            format!("{diff} shows it, {merge} lands it, {} takes back what has landed", run("undo ID"))
+        }
         (State::Discarded, _) if session.work.is_some() => format!("{merge} or {resume} brings it back"),
         (State::Running, _) => format!("{diff} shows its work so far, {} ends it", run("stop ID")),
         (State::Open, _) => {
@@ -246,7 +307,9 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         (State::Kept, Some(Reason::Conflict)) if session.conflicts_with_checkout => {
             format!("commit or move your side of it, then {merge}")
         }
-        (State::Kept, Some(Reason::Conflict | Reason::VerifyFailed)) if !session.has_environment => {
+        (State::Kept, Some(Reason::Conflict | Reason::VerifyFailed))
+            if !session.has_environment || session.merge_strategy == MergeStrategy::Pr =>
+        {
             format!("{} hands it to the agent, {diff} shows it", run("resume ID --fix"))
         }
         (State::Kept, Some(Reason::TakesBackEdits)) => {

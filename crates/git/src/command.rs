@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use crate::semaphore::{Permit, Semaphore};
@@ -50,6 +51,7 @@ const READ_ONLY_SUBCOMMANDS: &[&str] = &[
     "rev-list",
     "rev-parse",
     "status",
+    "var",
 ];
 
 /// git maps a large file to compare it, and dies of SIGBUS if someone shortens the file just then.
@@ -295,26 +297,37 @@ impl Git {
         self.run().map(drop)
     }
 
-    /// For a step of a fetch, which is stopped once `limit` has passed.
+    /// For a step of a fetch, which is stopped once `limit` has passed, unless a person may be answering it.
     pub(crate) fn run_fetch_step(self, limit: Duration) -> Result<Vec<u8>> {
         let mut git = self.without_permit();
-        let mut running = git.spawn(Stdio::null())?;
-        let child = &mut running.child;
-        let deadline = Instant::now() + limit;
-        while child.try_wait().map_err(Error::NotInstalled)?.is_none() {
-            if Instant::now() > deadline {
-                // The whole group, transport included; on SIGTERM git removes its locks.
-                let group = rustix::process::Pid::from_child(child);
-                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
-                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::CONT);
-                let _ = child.wait();
-                let message = format!("no answer in {} s", limit.as_secs());
-                return Err(Error::Failed { command: "fetch".to_owned(), message });
-            }
-            std::thread::sleep(Duration::from_millis(5));
+        if git.may_prompt {
+            return git.run();
         }
-        let output = running.wait()?;
-        if output.status.success() { Ok(output.stdout) } else { Err(git.failure(&output)) }
+        let running = git.spawn(Stdio::null())?;
+        let group = rustix::process::Pid::from_child(&running.child);
+        let (say_ended, on_ended) = channel::<()>();
+        let (output, is_late) = std::thread::scope(|scope| {
+            let timer = scope.spawn(move || {
+                let is_late = on_ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+                if is_late {
+                    // The whole group, transport included; on SIGTERM git removes its locks.
+                    let _ = rustix::process::kill_process_group(group, rustix::process::Signal::TERM);
+                    let _ = rustix::process::kill_process_group(group, rustix::process::Signal::CONT);
+                }
+                is_late
+            });
+            let output = running.wait();
+            drop(say_ended);
+            (output, timer.join().unwrap_or(false))
+        });
+        match output? {
+            output if output.status.success() => Ok(output.stdout),
+            _ if is_late => {
+                let message = format!("no answer in {} s", limit.as_secs());
+                Err(Error::Failed { command: "fetch".to_owned(), message })
+            }
+            output => Err(git.failure(&output)),
+        }
     }
 
     pub(crate) fn run_oid(self) -> Result<Oid> {

@@ -63,6 +63,11 @@ pub fn read(repository: &Repository, id: Oid) -> Result<Commit> {
     })
 }
 
+/// The message of the commit `id`, as text.
+pub fn message(repository: &Repository, id: Oid) -> Result<String> {
+    Ok(read(repository, id)?.message.to_str_lossy().trim().to_owned())
+}
+
 /// Whether the user has set `commit.gpgsign`.
 pub fn is_signing_on(repository: &Repository) -> bool {
     repository.config_flag("commit.gpgsign")

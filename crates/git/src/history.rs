@@ -1,6 +1,7 @@
 //! Questions about how commits relate, and what changed between them.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
@@ -64,6 +65,32 @@ impl Repository {
             .oid(tip)
             .args(known.iter().map(|known| format!("^{known}")));
         git.arg("--").run()?.lines().map(Oid::parse).collect()
+    }
+
+    /// As [`Self::commits_since`], but only those that change one of `paths`.
+    #[doc(hidden)]
+    pub fn commits_changing(&self, tip: Oid, known: Oid, paths: &[&Path]) -> Result<Vec<Oid>> {
+        let git = self.git("rev-list --reverse --topo-order").env("GIT_LITERAL_PATHSPECS", "1");
+        let git = git.oid(tip).arg(format!("^{known}")).arg("--").args(paths);
+        git.run()?.lines().map(Oid::parse).collect()
+    }
+
+    /// The subjects of the latest commits up to `tip`, without merges.
+    #[doc(hidden)]
+    pub fn recent_subjects(&self, tip: Oid, count: usize) -> Result<Vec<String>> {
+        let git = self.git("rev-list --no-merges --no-commit-header --encoding=UTF-8 --format=%s");
+        let subjects = git.arg(format!("--max-count={count}")).oid(tip).arg("--").run()?;
+        Ok(subjects.lines().map(|subject| subject.to_str_lossy().into_owned()).collect())
+    }
+
+    /// The tree `before` with only those of its differences from `after` that one of git's `pathspecs` matches.
+    #[doc(hidden)]
+    pub fn part_of(&self, before: Oid, after: Oid, pathspecs: &[PathBuf]) -> Result<Oid> {
+        let git = self.git("diff-tree -r -z --name-only").oid(before).oid(after).arg("--").args(pathspecs);
+        let chosen: BTreeSet<_> = records(&git.run()?).map(to_path).collect();
+        let mut changes = self.diff_trees(before, after)?;
+        changes.retain(|change| chosen.contains(&change.path));
+        self.tree_with(before, changes.iter().map(|change| (change.path.as_path(), change.after)))
     }
 
     /// Whether any branch, local or remote, or any tag holds `commit`.

@@ -47,6 +47,8 @@ mod permissions;
 pub mod power_cut;
 #[doc(hidden)]
 pub mod private;
+#[doc(hidden)]
+pub mod programs;
 mod quarantine;
 #[doc(hidden)]
 pub mod ref_storage;
@@ -55,6 +57,7 @@ pub mod reflog;
 mod refs;
 #[doc(hidden)]
 pub mod remote;
+mod remote_branch;
 mod repository;
 mod reuse;
 mod semaphore;
@@ -91,6 +94,7 @@ pub use self::{
     observer::Observer,
     power_cut::LastKnown,
     refs::{Expect, RefUpdate},
+    remote_branch::{Prompting, Pushed, RemoteBranch},
     snapshot::{Snapshot, SnapshotRequest},
     stash::Stashed,
 };

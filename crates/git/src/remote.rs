@@ -1,9 +1,10 @@
-//! Talking to remotes.
+//! The remotes: which is for what, where it is, and fetching from it.
 
 use std::time::Duration;
 
 use bstr::ByteSlice;
 
+use crate::command::Git;
 use crate::{Error, Oid, Repository, Result, branch_ref};
 
 const USUAL_DEFAULT_BRANCHES: [&str; 2] = ["main", "master"];
@@ -29,10 +30,43 @@ pub fn for_pushing(repository: &Repository, branch: &str) -> Option<String> {
     configured.map(str::to_owned).or_else(|| default(repository))
 }
 
-/// Pushes without forcing, and without writing an upstream to the config.
-pub fn push(repository: &Repository, remote: &str, commit: Oid, branch: &str) -> Result<()> {
-    let git = repository.git("push --quiet --no-follow-tags --").with_hooks().may_prompt();
-    git.arg(remote).arg(format!("{commit}:{}", branch_ref(branch))).run().map(drop)
+/// The remote that a pull request for `branch` is opened on. As for the forges' own programs, that is the
+/// one which the user has chosen there, and otherwise `upstream` comes before the user's own fork.
+pub fn for_pull_requests(repository: &Repository, branch: &str) -> Option<String> {
+    let chosen = repository.config_keys().find_map(|key| {
+        let (name, setting) = key.strip_prefix("remote.")?.rsplit_once('.')?;
+        (setting.ends_with("-resolved") && repository.config(key)? == b"base").then_some(name)
+    });
+    let followed = followed(repository, Some(branch));
+    let is_own = followed == for_pushing(repository, branch);
+    let upstream = names(repository).find(|name| *name == "upstream" && is_own);
+    chosen.or(upstream).map(str::to_owned).or(followed)
+}
+
+/// Each remote's name.
+pub fn all(repository: &Repository) -> Vec<String> {
+    names(repository).map(str::to_owned).collect()
+}
+
+/// The address that `remote` is fetched from, as the config spells it. It may hold credentials.
+pub fn address(repository: &Repository, remote: &str) -> String {
+    repository.config(&format!("remote.{remote}.url")).map_or(remote.into(), |url| url.to_str_lossy().into())
+}
+
+/// The same for pushing.
+pub fn push_address(repository: &Repository, remote: &str) -> String {
+    let own = repository.config(&format!("remote.{remote}.pushurl"));
+    own.map_or_else(|| address(repository, remote), |url| url.to_str_lossy().into())
+}
+
+/// The host and the path in an address, such as `example.com` and `owner/project`. A folder has no host.
+pub fn split_address(address: &str) -> (&str, &str) {
+    let (authority, path) = match address.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        None => address.split_once(':').filter(|(host, _)| !host.contains('/')).unwrap_or(("", address)),
+    };
+    let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
+    (host, path.trim_matches('/').trim_end_matches(".git"))
 }
 
 /// The remote that the user's work is based on. The `current` branch's own remote is often a fork,
@@ -90,12 +124,37 @@ pub fn fetch(repository: &Repository, remote: &str, limit: Duration) -> Result<O
 }
 
 fn fetch_refs(repository: &Repository, remote: &str, refspec: Option<&str>, limit: Duration) -> Result<()> {
+    fetch_with(repository, remote, refspec, |git| git.run_fetch_step(limit))
+}
+
+/// Fetches, with `run` running the command.
+pub(crate) fn fetch_with(
+    repository: &Repository,
+    remote: &str,
+    refspec: Option<&str>,
+    run: impl Fn(Git) -> Result<Vec<u8>>,
+) -> Result<()> {
     let options =
         "fetch --quiet --no-tags --no-write-fetch-head --no-auto-maintenance --no-recurse-submodules --";
-    let fetch = || repository.git(options).arg(remote).args(refspec).run_fetch_step(limit).map(drop);
+    let fetch = || run(repository.git(options).arg(remote).args(refspec)).map(drop);
     match fetch() {
         // Another fetch, such as an editor's, has moved the same branch.
         Err(Error::Failed { message, .. }) if message.contains("cannot lock ref") => fetch(),
         fetched => fetched,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spelling_of_an_address_has_its_host_and_path() {
+        for (address, host, path) in [
+            ("https://me:s3cr@t@example.com:8443/own/project.git/", "example.com", "own/project"),
+            ("git@example.com:group/sub/project.git", "example.com", "group/sub/project"),
+            ("ssh://git@example.com:22/own/project", "example.com", "own/project"),
+            ("/srv/a:b/project.git", "", "srv/a:b/project"),
+        ] {
+            assert_eq!(super::split_address(address), (host, path));
+        }
     }
 }

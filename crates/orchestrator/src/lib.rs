@@ -42,15 +42,19 @@ pub use environment::{
     Created, Environment, Export, GitDirectory, Io, Process, ProcessId, ProcessSpec, Provisions, blocking,
 };
 pub use model::{
-    Activity, AgentOptions, AgentRun, Attention, Choice, Collected, ConfigProblem, ConfigValue, Error,
-    ErrorKind, Event, EventKind, Exit, Forecast, Freed, Frontend, Gap, Interrupt, MergeOptions,
-    MergeStrategy, Notice, Protection, Reason, Report, Result, Review, RunOptions, Screen, Session,
-    SessionEvent, Source, Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream,
-    Task, Terminal, Usage,
+    Activity, AgentOptions, AgentRun, Attention, Check, Choice, Collected, Comment, ConfigProblem,
+    ConfigValue, DiffOptions, Error, ErrorKind, Event, EventKind, Exit, Forecast, ForgeError, Freed,
+    Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, Notice, Protection, PullRequest, PullRequestState,
+    PullRequestStatus, Reason, Report, Result, Review, RunOptions, Screen, Session, SessionEvent, Source,
+    Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream, Task, Terminal,
+    Thread, Usage, Verdict,
 };
 pub use ops::diagnose::Diagnosis;
 pub use ops::exec::Executed;
+pub use ops::pull_requests::OpenPullRequests;
 pub use ops::send::{Dispatch, Sent};
 pub use project::Project;
-pub use strategy::{AgentDriver, AgentObserver, Enclosure, Invocation, IsolationStrategy, Sweep};
+pub use strategy::{
+    AgentDriver, AgentObserver, Enclosure, Forge, Invocation, IsolationStrategy, Proposal, Sweep,
+};
 pub use strawpot_git::{FileStat, Oid, Operation};

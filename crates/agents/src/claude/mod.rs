@@ -12,8 +12,11 @@ use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
+use crate::commit_message;
 use crate::plain::Plain;
 use crate::verbatim::verbatim_if;
+
+const ADD_TO_PROMPT: &str = "--append-system-prompt";
 
 /// In a container's empty HOME, Claude would show its login wizard even though it has a key.
 const SKIP_ONBOARDING: &str = r#"file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json
@@ -51,8 +54,21 @@ impl AgentDriver for Claude {
         }
         if users_format.is_none() && arguments.has(&["-p", "--print"]) {
             arguments.add(&["--output-format", "stream-json", "--verbose"]);
+            ask_for_commit_message(invocation);
         }
         verbatim_if(users_format.is_some(), Output::new(invocation))
+    }
+}
+
+/// Claude takes one addition to its system prompt, as text or as a file.
+fn ask_for_commit_message(invocation: &mut Invocation) {
+    let arguments = Arguments(invocation);
+    if arguments.has(&["--append-system-prompt-file"]) {
+        return;
+    }
+    let own = arguments.find(&[ADD_TO_PROMPT]).pop();
+    if let Some(request) = commit_message::request(invocation, own.as_ref().map_or("", |own| &own.value)) {
+        Arguments(invocation).replace_or_add(own, &[ADD_TO_PROMPT, &request]);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Codex: `exec --json` when unattended; the title, the screen and `notify` at a terminal.
 
+mod config;
 mod output;
 mod terminal;
 
@@ -8,10 +9,12 @@ use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
+use crate::commit_message;
 use crate::verbatim::verbatim_if;
 
 const CONFIG: [&str; 2] = ["-c", "--config"];
 const SANDBOX: [&str; 2] = ["-s", "--sandbox"];
+const INSTRUCTIONS: &str = "developer_instructions";
 const NO_SANDBOX: &str = "sandbox_mode=danger-full-access";
 
 pub(crate) struct Codex;
@@ -36,6 +39,9 @@ impl AgentDriver for Codex {
         } else {
             verbatim_if(has_json_flag, Output::new(invocation))
         };
+        if !invocation.interactive && !has_json_flag {
+            ask_for_commit_message(invocation);
+        }
         let (resume, has_unplaced_task) = (invocation.resume.clone(), invocation.unplaced_task.is_some());
         let mut arguments = Arguments(invocation);
         // `resume` has no such flag, and inherits no sandbox.
@@ -54,6 +60,27 @@ impl AgentDriver for Codex {
             None => {}
         }
         observer
+    }
+}
+
+/// Codex has one text of instructions only. Where the user has one that is not on the command line, it stays.
+fn ask_for_commit_message(invocation: &mut Invocation) {
+    let arguments = Arguments(invocation);
+    let start = format!("{INSTRUCTIONS}=");
+    let own = arguments.find(&CONFIG).into_iter().rfind(|setting| setting.value.starts_with(&start));
+    let has_profile = arguments.has(&["-p", "--profile"]);
+    let has_none =
+        |config: Option<toml::Table>| config.is_some_and(|config| !config.contains_key(INSTRUCTIONS));
+    let projects = || config::read(&invocation.workdir.join(".codex"));
+    if own.is_none() && (has_profile || !has_none(config::users()) || !has_none(projects())) {
+        return;
+    }
+    // Codex reads the value as TOML, and else as it stands.
+    let value = own.as_ref().map_or("", |own| &own.value[start.len()..]);
+    let quoted = value.parse::<toml::Value>().ok();
+    let instructions = quoted.as_ref().and_then(toml::Value::as_str).unwrap_or(value);
+    if let Some(request) = commit_message::request(invocation, instructions) {
+        Arguments(invocation).replace_or_add(own, &["-c", &format!("{start}{request}")]);
     }
 }
 

@@ -1,14 +1,11 @@
 //! Codex at a terminal. Its hooks are skipped until the user has trusted them, so the title and the screen
 //! tell what it does. Only `notify` tells its conversation and what it has said.
 
-use std::io::read_to_string;
-
 use serde_json::Value;
 use strawpot_orchestrator::{Activity, AgentObserver, Enclosure, Invocation, Report, Screen};
 
-use super::CONFIG;
+use super::{CONFIG, config};
 use crate::arguments::Arguments;
-use crate::config_folder::config_folder;
 use crate::progress::text;
 use crate::screen::{last_rows_have, rows_upwards, shows_dialog, title_has_spinner};
 
@@ -34,12 +31,7 @@ pub(super) fn add_notify(invocation: &mut Invocation) {
 
 /// `None` if the user's config is there and cannot be understood.
 fn users_notify() -> Option<Vec<String>> {
-    let file = config_folder("CODEX_HOME", ".codex")?.join("config.toml");
-    if !file.exists() {
-        return Some(Vec::new());
-    }
-    let config: toml::Table = strawpot_fs::open_regular(&file).and_then(read_to_string).ok()?.parse().ok()?;
-    config.get("notify").map_or(Some(Vec::new()), |notify| notify.clone().try_into().ok())
+    config::users()?.get("notify").map_or(Some(Vec::new()), |notify| notify.clone().try_into().ok())
 }
 
 pub(super) struct Terminal;

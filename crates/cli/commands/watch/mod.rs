@@ -24,6 +24,7 @@ use self::actions::{Done, act};
 use self::board::{Board, Request};
 use self::preview::Wanted;
 use super::background::own_command;
+use super::pull_requests;
 use super::wait::{next_in_need, unfinished_or_unseen};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
@@ -34,8 +35,6 @@ use crate::{foreground, tmux};
 
 const FRAME: Duration = Duration::from_millis(50);
 const REFRESH: Duration = Duration::from_millis(700);
-/// Which shell there is, only the environment knows.
-const SHELL: [&str; 3] = ["sh", "-c", r#"exec "${SHELL:-sh}""#];
 
 pub(super) async fn run(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     if !ui.is_at_terminal() || !stdout().is_terminal() {
@@ -99,6 +98,15 @@ async fn follow_calls(strawpot: Orchestrator) -> Result<(mpsc::Receiver<Session>
     Ok((calls, calling))
 }
 
+/// The sessions that are unfinished, unseen or under review.
+async fn list(strawpot: &Orchestrator) -> strawpot_orchestrator::Result<Vec<Session>> {
+    let mut under_review = pull_requests::from_cache(strawpot, pull_requests::FRESH_WHILE_WATCHING).await?;
+    let mut sessions = unfinished_or_unseen(strawpot, strawpot.forecast(false).await?).await?;
+    under_review.retain(|session| sessions.iter().all(|other| other.uid != session.uid));
+    sessions.append(&mut under_review);
+    Ok(sessions)
+}
+
 fn take_terminal() -> io::Result<DefaultTerminal> {
     let terminal = ratatui::try_init()?;
     crossterm::execute!(stdout(), EnableBracketedPaste)?;
@@ -149,13 +157,9 @@ impl Watch {
                 }
                 Some(Request::Attach(session)) => self.board.follow_log(&session),
                 Some(Request::Shell(session)) => {
-                    let mut exec = own_command(
-                        &std::env::current_exe()?,
-                        &self.strawpot,
-                        &["exec", session.handle(), "--"],
-                    );
-                    exec.args(SHELL);
-                    self.lend(terminal, exec.into(), interrupt)?;
+                    let shell =
+                        own_command(&std::env::current_exe()?, &self.strawpot, &["shell", session.handle()]);
+                    self.lend(terminal, shell.into(), interrupt)?;
                 }
                 None => {}
             }
@@ -226,8 +230,7 @@ impl Watch {
         }
         if self.listing.is_none() && Instant::now() >= self.due {
             let (strawpot, began) = (self.strawpot.clone(), Instant::now());
-            let list = async move { unfinished_or_unseen(&strawpot, strawpot.forecast(false).await?).await };
-            self.listing = Some(self.runtime.spawn(async move { (list.await, began.elapsed()) }));
+            self.listing = Some(self.runtime.spawn(async move { (list(&strawpot).await, began.elapsed()) }));
         }
         has_come
     }

@@ -8,7 +8,7 @@ use ratatui::widgets::{Block, Borders, Row, Table};
 use strawpot_orchestrator::Session;
 
 use crate::text::one_line;
-use crate::ui::listing::{age, cost, gist, opponents};
+use crate::ui::listing::{age, agent, cost, gist, opponents};
 use crate::ui::standing::Standing;
 
 const TITLES: [&str; 7] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "LAST MESSAGE"];
@@ -51,11 +51,10 @@ fn cells(session: &Session) -> [Line<'static>; 7] {
     let against = opponents(session).join(", ");
     let conflicts = (!against.is_empty()).then(|| format!("conflicts: {against}  ").yellow());
     let said = if session.attention.is_some() { gist(session).into() } else { gist(session).dim() };
-    let agent = session.agent.as_deref().and_then(|agent| agent.rsplit('/').next()).unwrap_or_default();
     [
         one_line(session.label()).into(),
         state(session).into(),
-        one_line(agent).into(),
+        agent(session).into(),
         cost(session).into(),
         age(session.created_at).into(),
         changes.into(),

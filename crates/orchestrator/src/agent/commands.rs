@@ -125,7 +125,7 @@ impl Commands<'_> {
     }
 
     /// Returns how the command ended, and the end of its output.
-    fn run(
+    pub(crate) fn run(
         &self,
         record: &Record,
         environment: &Environment,

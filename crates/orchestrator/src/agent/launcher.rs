@@ -7,7 +7,7 @@ use derive_new::new;
 use super::launch::{Continuation, Launch, room_for_task};
 use super::template::Form;
 use crate::config::{Config, ConfigSources, frozen};
-use crate::model::{AgentOptions, Notice, Result, StartOptions, Task, abridged};
+use crate::model::{AgentOptions, Notice, Result, StartOptions, Task, abridged, quoted, without_controls};
 use crate::project::Project;
 use crate::store::Record;
 use crate::store::agent_runs::{self, AgentEntry};
@@ -16,6 +16,9 @@ use crate::workspace::isolation::Isolation;
 
 /// The most that a list of earlier tasks may take.
 const RECAP_BYTES: usize = 60_000;
+/// How many subjects show an agent the style of the log, and how much of each.
+const STYLE_SUBJECTS: usize = 10;
+const SUBJECT_BYTES: usize = 120;
 
 /// Whether a run goes on with the conversation of the agent's last.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,6 +140,7 @@ impl Launcher<'_> {
             checkout: record.source_folder(self.project).to_owned(),
             subfolder: record.origin.subfolder.clone(),
             verify: record.config.session.verify.clone(),
+            commit_style: self.commit_style(record, launch),
             ..Invocation::default()
         };
         if let Continuation::Resumed { conversation, is_in_command, .. } = &launch.continuation {
@@ -146,6 +150,15 @@ impl Launcher<'_> {
             invocation.resume = (!is_in_command).then(|| conversation.clone());
         }
         Ok(invocation)
+    }
+
+    /// The log's latest subjects, if the agent works unattended on something that we may have to describe.
+    fn commit_style(&self, record: &Record, launch: &Launch) -> Option<Vec<String>> {
+        let needs_message = record.message.is_none() && !record.read_only && !record.has_dirty_base();
+        let is_asked = !launch.is_interactive && !launch.is_guest && self.driver_of(launch).is_some();
+        let base = record.start.base.filter(|_| needs_message && is_asked)?;
+        let subjects = self.project.repository()?.recent_subjects(base, STYLE_SUBJECTS).ok()?;
+        Some(subjects.iter().map(|subject| without_controls(&abridged(subject, SUBJECT_BYTES))).collect())
     }
 
     /// Also returns where in the command its program is.
@@ -198,7 +211,7 @@ fn with_recap(record: &Record, task: Option<&str>, room: usize) -> Option<String
     // A repair quotes the first task itself.
     let is_earlier = |earlier: &&String| !task.is_some_and(|task| task.ends_with(earlier.as_str()));
     let earlier = runs.first_task.iter().chain(&runs.later_tasks).filter(is_earlier);
-    let list: String = earlier.map(|task| format!("\n\n> {}", task.replace('\n', "\n> "))).collect();
+    let list: String = earlier.map(|task| format!("\n\n{}", quoted(task))).collect();
     let end = match task {
         Some(task) => format!("\n\nNow:\n\n{task}"),
         None => "\n\nDo nothing yet, and wait for the next message.".to_owned(),

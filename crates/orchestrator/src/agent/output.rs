@@ -15,6 +15,7 @@ use crate::model::{Frontend, Stream};
 use crate::store::log::{Log, LogWriter};
 
 const TAIL_BYTES: usize = 4096;
+const ANSWER_BYTES: usize = 1 << 20;
 
 /// This shell waits for its input to end, as happens if we die, and then logs in our place. Without it the
 /// agent's next write would kill the agent too. Its stdout and stderr slots hold the pipes' read ends.
@@ -30,6 +31,8 @@ pub(crate) enum Show {
     /// All as status, because stdout is for the command's own answer.
     AsStatus,
     Nothing,
+    /// Nothing, and nor does the log: it is an answer for the caller.
+    ToCaller,
 }
 
 /// A thread that reads a process's output, and a shell that takes over from it if we die.
@@ -154,6 +157,7 @@ impl Sink {
             Show::Both => self.frontend.output(stream, bytes),
             Show::AsStatus => self.frontend.output(Stream::Stderr, bytes),
             Show::Nothing => {}
+            Show::ToCaller => return self.tail.extend(bytes.iter().take(ANSWER_BYTES - self.tail.len())),
         }
         self.tail.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));

@@ -128,6 +128,7 @@ impl Runner<'_> {
         let mut entry = AgentEntry::new(record, launch.name.clone(), launch.role.clone());
         entry.is_guest = launch.is_guest;
         entry.is_interactive = launch.is_interactive;
+        entry.has_driver = observer.is_some();
         entry.continued = launch.conversation();
         let terminal = launch.is_interactive.then(|| reporter.frontend().terminal()).flatten();
         let mut follower = Follower::new(record, entry, observer, terminal)?;

@@ -12,13 +12,14 @@ use crate::config::ConfigInputs;
 use crate::model::{Frontend, Interrupt, Reporter, Result, Silent};
 use crate::project::{Home, Project};
 use crate::store::{EventLog, Store};
-use crate::strategy::{AgentDriver, Drivers, IsolationStrategy, Strategies};
+use crate::strategy::{AgentDriver, Drivers, Forge, Forges, IsolationStrategy, Strategies};
 
 /// Collects the strategies, the defaults and the frontend, and then opens a project.
 #[derive(Default)]
 pub struct Builder {
     strategies: Strategies,
     drivers: Drivers,
+    forges: Forges,
     automatic: Vec<&'static str>,
     defaults: Vec<String>,
     home: Option<PathBuf>,
@@ -43,6 +44,12 @@ impl Builder {
     /// Adds drivers, which make the agent programs that they know report by themselves.
     pub fn drivers(mut self, drivers: impl IntoIterator<Item = Arc<dyn AgentDriver>>) -> Self {
         self.drivers.add(drivers);
+        self
+    }
+
+    /// Adds forges, which tell how pull requests stand.
+    pub fn forges(mut self, forges: impl IntoIterator<Item = Arc<dyn Forge>>) -> Self {
+        self.forges.add(forges);
         self
     }
 
@@ -94,6 +101,7 @@ impl Builder {
         let installation = Installation {
             strategies: self.strategies,
             drivers: self.drivers,
+            forges: self.forges,
             config_inputs,
             runtime: Handle::current(),
         };

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
-use strawpot_git::FileStat;
+use strawpot_git::{FileStat, Oid, Repository};
 
 use super::builder::open_project;
 use super::events::Events;
@@ -14,14 +15,15 @@ use super::wiring::Services;
 use crate::config::{TeamTask, Trust, files, json_schema};
 use crate::landing::forecast::Measure;
 use crate::model::{
-    AgentOptions, Collected, ConfigValue, Frontend, Interrupt, MergeOptions, Result, RunOptions, Session,
-    StartOptions, on_own_thread,
+    AgentOptions, Collected, ConfigValue, DiffOptions, Frontend, Interrupt, MergeOptions, Result, RunOptions,
+    Session, StartOptions, on_own_thread,
 };
 use crate::ops::diagnose::{self, Diagnosis};
 use crate::ops::exec::{self, Executed, Execution};
+use crate::ops::pull_requests::OpenPullRequests;
 use crate::ops::send::Sent;
 use crate::ops::steps::maintenance;
-use crate::ops::{group, inbox, logs};
+use crate::ops::{diff, group, inbox, logs};
 use crate::project::{Home, Project};
 use crate::store::{EventLog, Record};
 use crate::workspace::changes::Trees;
@@ -283,6 +285,20 @@ impl Orchestrator {
         self.run("merge", move |services| services.merger.merge(&name, &options)).await
     }
 
+    /// Runs the session's gate, or else these `commands`, on the work as it would land. The verdict is in
+    /// [`Session::verified`], and the session's state stays as it is unless only an earlier failure held it.
+    pub async fn verify(&self, name: &str, commands: Vec<String>) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("verify", move |services| services.checker.verify(&name, commands)).await
+    }
+
+    /// Merges the target into the session. For a pull request that is the remote's, with what others have
+    /// pushed. A conflict changes no file, and holds the session for [`RunOptions::fix`].
+    pub async fn sync(&self, name: &str) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("sync", move |services| services.syncer.sync(&name)).await
+    }
+
     /// Lands one attempt and, if it lands, discards the others. The chosen one comes first.
     pub async fn pick(&self, name: &str, options: MergeOptions) -> Result<Vec<Session>> {
         let name = name.to_owned();
@@ -389,6 +405,18 @@ impl Orchestrator {
         .await
     }
 
+    /// The open pull requests, as their forges last told of them. It reaches no network, and ends the sessions
+    /// whose pull requests are known to be merged. An answer counts as stale once it is `max_age` old.
+    pub async fn pull_requests(&self, max_age: Duration) -> Result<OpenPullRequests> {
+        self.run("pull_requests", move |services| services.pull_requests.list(max_age)).await
+    }
+
+    /// The same, after asking about the stale ones. A forge that does not answer is no error: see
+    /// [`Session::forge_trouble`].
+    pub async fn refresh_pull_requests(&self, max_age: Duration) -> Result<OpenPullRequests> {
+        self.run("refresh_pull_requests", move |services| services.pull_requests.refresh(max_age)).await
+    }
+
     /// The projects in this home whose [`Self::inbox`] may hold something. A folder may be gone by now.
     pub async fn active_projects(&self) -> Result<Vec<PathBuf>> {
         self.run("active_projects", |services| inbox::projects(services.home, services.store)).await
@@ -428,9 +456,29 @@ impl Orchestrator {
 
     /// The session's own changes as a patch, uncommitted ones included.
     pub async fn patch(&self, name: &str) -> Result<Vec<u8>> {
-        self.run_on("patch", name, |services, record| {
-            let Trees { before, after } = services.changes.of(record)?;
-            Ok(services.project.git()?.patch(before, after)?)
+        self.patch_with(name, DiffOptions::default()).await
+    }
+
+    /// As [`Self::patch`], for some paths or against another session.
+    pub async fn patch_with(&self, name: &str, options: DiffOptions) -> Result<Vec<u8>> {
+        self.run_on_diff(name, options, Repository::patch).await
+    }
+
+    /// The same changes, file by file.
+    pub async fn diffstat_with(&self, name: &str, options: DiffOptions) -> Result<Vec<FileStat>> {
+        self.run_on_diff(name, options, Repository::diffstat).await
+    }
+
+    async fn run_on_diff<T: Send + 'static>(
+        &self,
+        name: &str,
+        options: DiffOptions,
+        show: fn(&Repository, Oid, Oid) -> strawpot_git::Result<T>,
+    ) -> Result<T> {
+        self.run_on("diff", name, move |services, record| {
+            let Services { project, store, changes, .. } = *services;
+            let Trees { before, after } = diff::trees(project, store, changes, record, &options)?;
+            Ok(show(project.git()?, before, after)?)
         })
         .await
     }

@@ -9,7 +9,9 @@ use crate::history::refs::WorkRefs;
 use crate::landing::catch_up::CatchUp;
 use crate::landing::forecast::Forecaster;
 use crate::landing::land::Lander;
-use crate::landing::publish::Publisher;
+use crate::landing::pull_request::ask::Asker;
+use crate::landing::pull_request::publish::Publisher;
+use crate::landing::pull_request::tracker::Tracker;
 use crate::landing::target::Targets;
 use crate::landing::verify::Verifier;
 use crate::ops::detach::Detacher;
@@ -19,6 +21,7 @@ use crate::ops::exec::Executor;
 use crate::ops::gc::Gc;
 use crate::ops::merge::Merger;
 use crate::ops::pick::Picker;
+use crate::ops::pull_requests::PullRequests;
 use crate::ops::resume::Resumer;
 use crate::ops::review::Reviewer;
 use crate::ops::run_queued::QueuedRunner;
@@ -41,7 +44,9 @@ use crate::ops::steps::turns::Turns;
 use crate::ops::steps::view::Viewer;
 use crate::ops::steps::watch::Watcher;
 use crate::ops::stop::Stopper;
+use crate::ops::sync::Syncer;
 use crate::ops::undo::Undoer;
+use crate::ops::verify::Checker;
 use crate::project::{Home, Project};
 use crate::store::{Locks, Queues, Store, Waiter};
 use crate::strategy::Strategies;
@@ -84,6 +89,9 @@ pub(super) struct Services<'a> {
     pub(super) discarder: &'a Discarder<'a>,
     pub(super) picker: &'a Picker<'a>,
     pub(super) undoer: &'a Undoer<'a>,
+    pub(super) checker: &'a Checker<'a>,
+    pub(super) syncer: &'a Syncer<'a>,
+    pub(super) pull_requests: &'a PullRequests<'a>,
     pub(super) gc: &'a Gc<'a>,
 }
 
@@ -96,7 +104,7 @@ pub(super) fn with_services<T>(
     until_dropped: &Waiter,
     work: impl FnOnce(&Services<'_>) -> T,
 ) -> T {
-    let Installation { strategies, drivers, config_inputs, .. } = installation;
+    let Installation { strategies, drivers, forges, config_inputs, .. } = installation;
     let reporter = &project.reporter;
     let config_sources = ConfigSources::new(config_inputs, project, home);
 
@@ -122,7 +130,9 @@ pub(super) fn with_services<T>(
     let targets = &Targets::new(project, home, store);
     let catch_up = &CatchUp::new(project, home, isolation, capturer, work_refs);
     let lander = &Lander::new(project, work_refs, queues, verifier, targets, waiter);
-    let publisher = &Publisher::new(project, work_refs, catch_up, verifier, waiter);
+    let asker = &Asker::new(project, forges);
+    let tracker = &Tracker::new(project, catch_up, asker);
+    let publisher = &Publisher::new(project, forges, work_refs, tracker, verifier, waiter);
     let forecaster = &Forecaster::new(project, changes, queues);
 
     // ops/steps
@@ -134,21 +144,23 @@ pub(super) fn with_services<T>(
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);
     let maintenance = &Maintenance::new(home, expiry);
-    let planner = &Planner::new(project, home, config_sources, store, isolation, changes);
+    let planner = &Planner::new(project, home, config_sources, store, isolation, changes, forges);
     let admission = &Admission::new(project, home, locks, provider, maintenance);
     let reopener =
-        &Reopener::new(project, waiter, watcher, work_refs, provider, capturer, catch_up, finisher);
-    let agent_steps = &AgentSteps::new(project, isolation, runner, commands, capturer, finisher, notifier);
+        &Reopener::new(project, waiter, watcher, work_refs, provider, capturer, catch_up, tracker, finisher);
+    let agent_steps =
+        &AgentSteps::new(project, isolation, runner, commands, capturer, finisher, notifier, recovery);
     let delivery = &Delivery::new(
         project, store, work_refs, capturer, catch_up, lander, publisher, finisher, notifier, viewer,
     );
     let repairer =
-        &Repairer::new(project, launcher, waiter, capturer, catch_up, agent_steps, delivery, viewer);
+        &Repairer::new(project, launcher, waiter, capturer, catch_up, tracker, agent_steps, delivery, viewer);
     let session_runner = &SessionRunner::new(queues, agent_steps, delivery, repairer, viewer);
     let turns = &Turns::new(waiter, launcher, reopener, session_runner, notifier);
 
     // ops
-    let resumer = &Resumer::new(project, isolation, launcher, idle_sessions, reopener, session_runner, turns);
+    let resumer =
+        &Resumer::new(project, isolation, launcher, idle_sessions, asker, reopener, session_runner, turns);
     let reviewer =
         &Reviewer::new(project, store, planner, admission, provider, agent_steps, finisher, viewer);
     let stopper = &Stopper::new(reporter, store, locks, isolation, capturer, finisher, viewer);
@@ -206,6 +218,19 @@ pub(super) fn with_services<T>(
         discarder,
         picker: &Picker::new(reporter, store, merger, stopper, discarder, viewer),
         undoer: &Undoer::new(project, store, queues, targets, catch_up, idle_sessions, viewer),
+        checker: &Checker::new(project, store, work_refs, idle_sessions, capturer, lander, viewer),
+        syncer: &Syncer::new(
+            project,
+            work_refs,
+            idle_sessions,
+            capturer,
+            catch_up,
+            tracker,
+            delivery,
+            finisher,
+            viewer,
+        ),
+        pull_requests: &PullRequests::new(project, store, locks, asker, notifier, viewer),
         gc: &Gc::new(project, home, config_sources, strategies, store, waiter, expiry),
     })
 }

@@ -37,6 +37,8 @@ pub(crate) struct SessionConfig {
     pub(crate) setup: Vec<String>,
     pub(crate) verify: Vec<String>,
     verify_timeout: String,
+    #[serde(default)]
+    pub(crate) commit_hooks: bool,
     pub(crate) teardown: Vec<String>,
     #[serde(default)]
     pub(crate) notify_command: Vec<Argument>,

@@ -62,7 +62,8 @@ fn top_keys(catalog: &Catalog) -> Vec<Setting> {
 }
 
 fn session_keys() -> Vec<Setting> {
-    let pr_placeholders = &["base_branch", "session_branch", "session_id", "message"];
+    let pr_placeholders =
+        &["base_branch", "session_branch", "session_id", "message", "title", "body", "head"];
     let pr_command =
         ["gh", "pr", "create", "--fill", "--base", "{base_branch}", "--head", "{session_branch}"];
     let branch_placeholders = &["session_id", "base", "date", "uuid", "role"];
@@ -85,6 +86,9 @@ fn session_keys() -> Vec<Setting> {
         Setting::new("session.verify_timeout", Duration, Never)
             .about("How long setup and verify together may take on the merged result.")
             .with_default("30m"),
+        Setting::new("session.commit_hooks", Flag, IfLowered)
+            .about("Run pre-commit and commit-msg on the commits that strawpot makes, where verify runs.")
+            .with_default(false),
         Setting::new("session.teardown", Texts, Always)
             .about("Shell commands that run before an environment is removed.")
             .with_default(json!([])),

@@ -160,21 +160,27 @@ pub(crate) fn left_behind(project: &Project, record: &Record, is_fresh: bool) ->
     Ok((uncommitted + unpushed > 0).then_some(Notice::LeftBehind { uncommitted, unpushed }))
 }
 
-/// The commits of the base that the target lacks, and that the session's landing would bring along.
+/// The commits of the base that the target lacks, and what the session's landing would do with them.
 pub(crate) fn brought_along(repository: &Repository, record: &Record) -> Result<Option<Notice>> {
-    let Some((target, tip)) = record.target_and_tip(repository)?.filter(|_| !record.read_only) else {
+    let may_bring = !record.read_only && record.landings.published.is_none();
+    let Some((target, tip)) = record.target_and_tip(repository)?.filter(|_| may_bring) else {
         return Ok(None);
     };
-    let (target, tip) = match (record.config.session.merge_strategy, remote::for_pushing(repository, &target))
-    {
+    let base = record.base()?;
+    match (record.config.session.merge_strategy, remote::for_pull_requests(repository, &target)) {
         (MergeStrategy::Pr | MergeStrategy::Auto, Some(remote)) => {
             let upstream = format!("{remote}/{target}");
-            let remote_tip = repository.read_ref(&format!("refs/remotes/{upstream}"))?;
-            (upstream, remote_tip.unwrap_or(tip))
+            let remote_tip = repository.read_ref(&format!("refs/remotes/{upstream}"))?.unwrap_or(tip);
+            let commits = repository.commits_since(base, &[remote_tip])?.len();
+            if commits > 0 && !repository.contains(tip, base)? && repository.is_published(base)? {
+                return Ok(Some(Notice::BringsCommits { commits, target: upstream }));
+            }
+            Ok((commits > 0).then_some(Notice::UnpushedLeftOut { commits, base: upstream }))
         }
-        (MergeStrategy::Ask | MergeStrategy::Merge | MergeStrategy::Branch, _) => (target, tip),
-        _ => return Ok(None),
-    };
-    let commits = repository.commits_since(record.base()?, &[tip])?.len();
-    Ok((commits > 0).then_some(Notice::BringsCommits { commits, target }))
+        (MergeStrategy::Ask | MergeStrategy::Merge | MergeStrategy::Branch, _) => {
+            let commits = repository.commits_since(base, &[tip])?.len();
+            Ok((commits > 0).then_some(Notice::BringsCommits { commits, target }))
+        }
+        _ => Ok(None),
+    }
 }

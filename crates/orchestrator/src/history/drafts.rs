@@ -96,6 +96,32 @@ pub(crate) fn finish(
     drop_outdated(repository, work_refs, session)
 }
 
+/// The drafts in the work's history that have gone nowhere yet, or the copies that a rewrite has made of them.
+/// Parents come first.
+pub(crate) fn in_work(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
+    let (drafts, work) = (&record.captured.drafts, record.work()?);
+    if drafts.iter().all(|draft| *draft == work) {
+        return Ok(drafts.clone());
+    }
+    let mut lineages = BTreeSet::new();
+    for draft in drafts.iter().filter(|draft| repository.has_object(**draft)) {
+        lineages.insert(commit::read(repository, *draft)?.lineage());
+    }
+    let mut found = Vec::new();
+    for id in repository.commits_since(work, &rewrite::others_commits(repository, record)?)? {
+        found.extend(lineages.contains(&commit::read(repository, id)?.lineage()).then_some(id));
+    }
+    Ok(found)
+}
+
+/// What has become of the drafts in `remade`, which is the work with other messages.
+pub(crate) fn counterparts(repository: &Repository, record: &Record, remade: Oid) -> Result<Vec<Oid>> {
+    let others = rewrite::others_commits(repository, record)?;
+    let (drafts, before) = (in_work(repository, record)?, repository.commits_since(record.work()?, &others)?);
+    let pairs = before.into_iter().zip(repository.commits_since(remade, &others)?);
+    Ok(pairs.filter(|(old, _)| drafts.contains(old)).map(|(_, new)| new).collect())
+}
+
 /// Capture commits without signing, and with or without an identity. This makes those commits
 /// the user's own, if they are not already just what the user would have made.
 fn remake_as_users(
@@ -149,7 +175,7 @@ pub(crate) fn drop_outdated(
     let tree_of_work = repository.tree_of(work)?;
     let others = rewrite::others_commits(repository, &session.record)?;
     let mut outdated = BTreeMap::<_, Vec<_>>::new();
-    for id in buried_drafts(repository, &session.record, &others)? {
+    for id in buried_drafts(repository, &session.record)? {
         let draft = commit::read(repository, id)?;
         // What a merge changed in a file is no reason to take the draft's own side of it away.
         let mut merged = BTreeSet::new();
@@ -174,24 +200,11 @@ pub(crate) fn drop_outdated(
     Ok(())
 }
 
-/// The drafts below the work and after `others`, and the copies that a rebase has made of them.
-fn buried_drafts(repository: &Repository, record: &Record, others: &[Oid]) -> Result<Vec<Oid>> {
-    let work = record.work()?;
-    let mut lineages = BTreeSet::new();
-    for draft in
-        record.captured.drafts.iter().filter(|draft| **draft != work && repository.has_object(**draft))
-    {
-        lineages.insert(commit::read(repository, *draft)?.lineage());
-    }
+/// Those of [`in_work`] that are below the work, and may still be remade.
+fn buried_drafts(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
     let mut buried = Vec::new();
-    if !lineages.is_empty() {
-        for id in repository.commits_since(work, others)?.into_iter().filter(|id| *id != work) {
-            if lineages.contains(&commit::read(repository, id)?.lineage())
-                && may_be_remade(repository, record, id)?
-            {
-                buried.push(id);
-            }
-        }
+    for id in in_work(repository, record)? {
+        buried.extend((id != record.work()? && may_be_remade(repository, record, id)?).then_some(id));
     }
     Ok(buried)
 }

@@ -18,7 +18,11 @@ pub(crate) fn move_to_target(
 ) -> Result<()> {
     let record = &session.record;
     let landed = record.landings.last().and_then(|landing| landing.commit);
-    let Some(landed) = landed.filter(|_| record.state() == State::Landed) else { return Ok(()) };
+    let Some(landed) =
+        landed.filter(|_| record.state() == State::Landed && !record.landings.go_by_pull_request())
+    else {
+        return Ok(());
+    };
     let Some((target, tip)) = record.target_and_tip(repository)? else { return Ok(()) };
     if !repository.still_contains(tip, landed)? {
         return Ok(());

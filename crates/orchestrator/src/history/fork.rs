@@ -104,6 +104,15 @@ pub(crate) fn find_for(
     if let Some(first) = withdrawn.first() {
         return at_with_merged_in(repository.merge_base(base, work)?.unwrap_or(*first), ForkKind::Recorded);
     }
+    // It has got commits from the remote's target that the local one lacks.
+    if let Some(upstream) = record.start.upstream
+        && repository.still_contains(work, upstream)?
+        && !repository.contains(tip, upstream)?
+    {
+        let start =
+            if repository.contains(work, base)? { joined(repository, base, upstream)? } else { upstream };
+        return at_with_merged_in(start, ForkKind::AheadOfTarget);
+    }
     // Work that was moved past its undo has that target's commits, which another target may lack.
     let base = match record.landings.undone().map(|undone| undone.until) {
         Some(undo) if repository.still_contains(work, undo)? => undo,
@@ -155,6 +164,27 @@ fn joined(repository: &Repository, earlier: Oid, later: Oid) -> Result<Oid> {
 }
 
 impl Fork {
+    /// For a merge with another line of history, from git's own merge base.
+    pub(crate) fn by_history(repository: &Repository, record: &Record, tip: Oid) -> Result<Self> {
+        let commit = repository.merge_base(tip, record.work()?)?.map_or_else(|| record.base(), Ok)?;
+        Ok(Self {
+            commit,
+            tree: repository.tree_of(commit)?,
+            kind: ForkKind::MergeBase,
+            has_withdrawn: false,
+        })
+    }
+
+    /// For moving the session's own commits elsewhere, without `others` and whatever it has got from its target.
+    pub(crate) fn without(repository: &Repository, record: &Record, others: Option<Oid>) -> Result<Self> {
+        let work = record.work()?;
+        let tip = record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?;
+        let start = find_for(repository, record, tip, work, Purpose::Commit)?.commit;
+        let mut later = repository.merge_base(tip, work)?.into_iter().chain(others);
+        let commit = later.try_fold(start, |all, next| joined(repository, all, next))?;
+        Ok(Self { commit, tree: repository.tree_of(commit)?, kind: ForkKind::Recorded, has_withdrawn: true })
+    }
+
     /// Whether git's own merge base is right, and the base's other commits are to come along.
     pub(crate) fn merges_by_history(&self, strategy: MergeStrategy) -> bool {
         self.kind == ForkKind::MergeBase

@@ -98,6 +98,12 @@ pub(crate) fn count_changes(repository: &Repository, record: &mut Record, previo
     Ok(fork.commit)
 }
 
+/// Notes which files the work changes, after it has been moved or merged.
+pub(crate) fn recount(repository: &Repository, record: &mut Record) -> Result<()> {
+    let fork = fork::find(repository, record, record.work()?)?;
+    count_from(repository, record, fork.tree)
+}
+
 /// Notes in which files the work differs from `tree`.
 pub(super) fn count_from(repository: &Repository, record: &mut Record, tree: Oid) -> Result<()> {
     let changes = repository.diff_trees(tree, repository.tree_of(record.work()?)?)?;
@@ -195,6 +201,21 @@ pub(crate) fn restore_branch(repository: &Repository, record: &mut Record) -> Re
     }
     record.environment.branch = Some(branch);
     record.captured.branch_at = Some(work);
+    Ok(())
+}
+
+/// Gives the branch of a session without an environment another name, if that is free.
+pub(crate) fn rename_branch(repository: &Repository, record: &mut Record, name: &str) -> Result<()> {
+    let (old, work) = (record.branch()?, record.work()?);
+    let may_move = repository.branch_tip(old)? == Some(work) && repository.checkouts_of(old)?.is_empty();
+    if may_move && require_free_branch(repository, name).is_ok() {
+        let updates = [
+            RefUpdate::set(branch_ref(name), work, Expect::Absent),
+            RefUpdate::delete(branch_ref(old), Expect::At(work)),
+        ];
+        repository.update_refs(&updates, "strawpot: rename")?;
+        record.environment.branch = Some(name.to_owned());
+    }
     Ok(())
 }
 

@@ -28,10 +28,29 @@ pub(super) fn each_commit(
 
 /// The commits that are not the session's to remake.
 pub(crate) fn others_commits(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
-    let pushed = record.landings.published.filter(|id| repository.has_object(*id));
-    let borrowed =
-        record.start.borrowed.iter().map(|borrowed| borrowed.commit).filter(|id| repository.has_object(*id));
-    Ok(borrowed.chain(pushed).chain(record.start.base).chain(record.target_tip(repository)?).collect())
+    let borrowed = record.start.borrowed.iter().map(|borrowed| borrowed.commit);
+    let noted = borrowed.chain(record.landings.published).chain(record.start.upstream);
+    Ok(noted
+        .filter(|id| repository.has_object(*id))
+        .chain(record.start.base)
+        .chain(record.target_tip(repository)?)
+        .collect())
+}
+
+/// `head` with new `messages` for some of its commits after `known`.
+pub(crate) fn with_messages(
+    repository: &Repository,
+    head: Oid,
+    known: &[Oid],
+    messages: &BTreeMap<Oid, String>,
+) -> Result<Oid> {
+    if messages.is_empty() {
+        return Ok(head);
+    }
+    each_commit(repository, head, known, |id, commit, parents| match messages.get(&id) {
+        Some(message) => Ok(commit::create(repository, commit.tree, parents, message, Authorship::User)?),
+        None => with_tree(repository, (id, commit), commit.tree, parents, Authorship::User),
+    })
 }
 
 /// `head` without the links and copies that strawpot put in the environment. An agent's

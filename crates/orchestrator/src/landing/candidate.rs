@@ -1,8 +1,11 @@
 //! What the target would become under each merge strategy. Only the object database is written.
 
+use std::cell::RefCell;
+
 use strawpot_git::{Authorship, Merged, Oid, Repository, commit, markers, merge};
 
-use crate::history::fork::{self, Fork, ForkKind, Purpose};
+use crate::history::drafts;
+use crate::history::fork::{Fork, ForkKind};
 use crate::history::message::Messages;
 use crate::model::{Blocker, Halt, LandingResult, MergeStrategy, Reason, Result};
 use crate::store::Record;
@@ -12,6 +15,10 @@ pub(super) struct Candidate {
     pub(super) from: Oid,
     pub(super) to: Oid,
     pub(super) fork: Fork,
+    /// The session's commit whose changes these are.
+    pub(super) work: Oid,
+    /// The commits after `from` that are strawpot's and not the agent's, parents first.
+    pub(super) ours: Vec<Oid>,
 }
 
 /// All that a candidate is built from. It names commits and no session, so it can be built on any tip.
@@ -24,30 +31,50 @@ pub(crate) struct Request {
     messages: Messages,
     /// Whether the work holds the resolution of a conflict, which a rebase can take its answers from.
     has_resolution: bool,
+    pub(super) authorship: Authorship,
+    /// The work's drafts, and the commits that have been made from them or for the landing.
+    ours: RefCell<Vec<Oid>>,
 }
 
 impl Request {
-    /// A request to commit the session's work on `branch`, which is at `tip` now.
+    /// A request to commit the session's changes from `fork` to `work` on `branch`.
     pub(super) fn new(
         repository: &Repository,
         record: &Record,
-        (branch, tip): (&str, Oid),
+        branch: &str,
         strategy: MergeStrategy,
+        (fork, work): (Fork, Oid),
         message: Option<&str>,
     ) -> Result<Self> {
-        let work = record.work()?;
+        // The commits then repeat changes that have landed, and only their end tells what is right.
+        let has_landed_part = record.landings.since.is_some_and(|since| since.commit == fork.commit)
+            && !repository.contains(work, fork.commit)?;
         Ok(Self {
             branch: branch.to_owned(),
             strategy,
             work,
-            fork: fork::find_for(repository, record, tip, work, Purpose::Commit)?,
+            fork,
             messages: Messages::new(record, message),
-            has_resolution: record.repair.resolved,
+            has_resolution: record.repair.resolved || has_landed_part,
+            authorship: Authorship::User,
+            ours: RefCell::new(drafts::in_work(repository, record)?),
         })
     }
 
+    /// What would follow `tip`.
+    pub(super) fn candidate_on(&self, repository: &Repository, tip: Oid) -> LandingResult<Candidate> {
+        let to = self.build_on(repository, tip)?;
+        let mut ours = Vec::new();
+        for commit in self.ours.borrow().iter().filter(|commit| repository.has_object(**commit)) {
+            if repository.contains(to, *commit)? && !repository.contains(tip, *commit)? {
+                ours.push(*commit);
+            }
+        }
+        Ok(Candidate { from: tip, to, fork: self.fork, work: self.work, ours })
+    }
+
     /// The files that `tip` would have with the work.
-    pub(super) fn merged_tree(&self, repository: &Repository, tip: Oid) -> LandingResult<Oid> {
+    fn merged_tree(&self, repository: &Repository, tip: Oid) -> LandingResult<Oid> {
         let merged = if self.fork.merges_by_history(self.strategy) {
             merge::commits(repository, tip, self.work)?
         } else {
@@ -62,7 +89,7 @@ impl Request {
     }
 
     /// The commit that would follow `tip`. That is `tip` itself if it already has the work.
-    pub(super) fn build_on(&self, repository: &Repository, tip: Oid) -> LandingResult<Oid> {
+    fn build_on(&self, repository: &Repository, tip: Oid) -> LandingResult<Oid> {
         let by_history = self.fork.merges_by_history(self.strategy);
         if by_history && repository.merge_base(tip, self.work)?.is_none() {
             let detail = format!(
@@ -85,13 +112,7 @@ impl Request {
                 if !repository.contains(tip, self.work)?
                     && (by_history || repository.contains(tip, self.fork.commit)?) =>
             {
-                Ok(commit::create(
-                    repository,
-                    tree,
-                    &[tip, self.work],
-                    &self.messages.for_merge(),
-                    Authorship::User,
-                )?)
+                self.commit(repository, tree, &[tip, self.work], &self.messages.for_merge())
             }
             _ => self.squash(repository, tip, tree),
         }
@@ -102,7 +123,19 @@ impl Request {
             return Ok(tip);
         }
         let message = self.messages.for_squash(repository, &self.own_commits(repository, tip)?)?;
-        Ok(commit::create(repository, tree, &[tip], &message, Authorship::User)?)
+        self.commit(repository, tree, &[tip], &message)
+    }
+
+    fn commit(
+        &self,
+        repository: &Repository,
+        tree: Oid,
+        parents: &[Oid],
+        message: &str,
+    ) -> LandingResult<Oid> {
+        let commit = commit::create(repository, tree, parents, message, self.authorship)?;
+        self.ours.borrow_mut().push(commit);
+        Ok(commit)
     }
 
     /// Replays the session's commits on `tip`, so that they end in the tree `merged`.
@@ -134,12 +167,15 @@ impl Request {
             };
             // As in git: a commit that the target already has goes, and one that was always empty stays.
             if tree != onto || commit.tree == before {
-                head = commit::recreate(repository, &commit, tree, &[head], Authorship::User)?;
+                head = commit::recreate(repository, &commit, tree, &[head], self.authorship)?;
+                if self.ours.borrow().contains(&id) {
+                    self.ours.borrow_mut().push(head);
+                }
             }
         }
         // A merge commit can have changes of its own, and replaying drops it.
         if repository.tree_of(head)? != merged {
-            head = commit::create(repository, merged, &[head], &self.messages.for_draft(), Authorship::User)?;
+            head = self.commit(repository, merged, &[head], &self.messages.for_draft())?;
         }
         Ok(head)
     }

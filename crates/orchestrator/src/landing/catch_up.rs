@@ -1,20 +1,20 @@
-//! Bringing the target's commits into a session: for a repair, after an undo, or before a push.
+//! Bringing others' commits into a session: for `sync` or a repair, after an undo, or before a push.
 //!
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
 use derive_new::new;
-use strawpot_git::{Authorship, Marked, Oid, Repository, commit, markers, remote};
+use strawpot_git::Oid;
 
-use super::candidate::Request;
+use super::incoming::{Incoming, OnConflict};
 use super::warnings;
-use crate::history::fork::{self, ForkKind, Purpose};
+use crate::history::fork::{self, Fork, ForkKind, Purpose};
 use crate::history::message::Messages;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{borrowed, uncommitted};
-use crate::model::{LandingResult, MergeStrategy, Notice, Result};
+use crate::model::{Blocker, Halt, LandingResult, MergeStrategy, Notice, Reason, Result};
 use crate::project::{Home, Project};
+use crate::store::LockedSession;
 use crate::store::format::Since;
-use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::write_merge::write_merge;
@@ -30,106 +30,85 @@ pub(crate) struct CatchUp<'a> {
 }
 
 impl CatchUp<'_> {
-    /// Merges the target into freshly captured work, so that its agent can mend what did not land.
+    /// Merges the local target into freshly captured work that is to land by `strategy`.
     /// Returns words for what was merged in, unless there was nothing to merge.
     pub(crate) fn merge_target_in(
         &self,
         session: &mut LockedSession,
         strategy: MergeStrategy,
-    ) -> Result<Option<String>> {
+        on_conflict: OnConflict,
+    ) -> LandingResult<Option<String>> {
         let repository = self.project.git()?;
-        let record = &session.record;
-        let work = record.work()?;
-        let tree_of_work = repository.tree_of(work)?;
-        let Some((target, tip)) = tip_for(repository, record, strategy)? else { return Ok(None) };
-        let fork = fork::find_for(repository, record, tip, work, Purpose::of(strategy))?;
-        if strategy == MergeStrategy::Pr && !(fork.has_withdrawn && may_be_restacked(record)) {
-            return Ok(None);
+        let Some(mut incoming) = self.target(session, Purpose::of(strategy))? else { return Ok(None) };
+        let (record, work) = (&session.record, session.record.work()?);
+        if on_conflict == OnConflict::Mark {
+            // This commit is the one that lands.
+            incoming.message = Messages::new(record, None).for_merge();
         }
-
-        let mut marked = if fork.kind == ForkKind::Recorded {
-            markers::merge(repository, Some(fork.tree), tree_of_work, repository.tree_of(tip)?)?
-        } else {
-            markers::merge(repository, None, work, tip)?
-        };
         // What lands uncommitted has to fit the user's files, not just their commits.
-        let mut users_edits = None;
-        if record.has_dirty_base() || (strategy == MergeStrategy::Local && marked.paths.is_empty()) {
-            let origin = self.project.seen_from(&record.origin.checkout, self.home)?;
-            let snapshot = uncommitted::snapshot(&origin, tip, &record.environment.sparse, &[], session)?;
-            marked =
-                markers::merge(repository, Some(fork.tree), tree_of_work, repository.tree_of(snapshot)?)?;
-            users_edits = Some(snapshot);
+        if record.has_dirty_base()
+            || (strategy == MergeStrategy::Local && incoming.merge(repository, work)?.paths.is_empty())
+        {
+            return self.merge_checkout_in(session, incoming, on_conflict);
         }
-        if marked.paths.is_empty() && marked.tree == tree_of_work {
+        Ok(self.take_in(session, &incoming, on_conflict)?.then_some(incoming.name))
+    }
+
+    /// The same for the user's checkout of the `target`, uncommitted work included.
+    fn merge_checkout_in(
+        &self,
+        session: &mut LockedSession,
+        target: Incoming,
+        on_conflict: OnConflict,
+    ) -> LandingResult<Option<String>> {
+        let repository = self.project.git()?;
+        let (record, tip) = (&session.record, target.tip);
+        let origin = self.project.seen_from(&record.origin.checkout, self.home)?;
+        let snapshot = uncommitted::snapshot(&origin, tip, &record.environment.sparse, &[], session)?;
+        let fork = Fork { kind: ForkKind::Recorded, has_withdrawn: false, ..target.fork };
+        let incoming = Incoming { tip: snapshot, fork, ..target };
+        let work = record.work()?;
+        let marked = incoming.merge(repository, work)?;
+        let arrived = repository.changed_paths(repository.tree_of(work)?, marked.tree)?;
+        if marked.paths.is_empty() && arrived.is_empty() {
             return Ok(None);
         }
-
-        let messages = Messages::new(record, None);
-        let (parents, message) = if fork.has_withdrawn && users_edits.is_none() {
-            // With the work as a parent, withdrawn commits would stay in its history.
-            (vec![tip], messages.for_squash(repository, &repository.commits_since(work, &[fork.commit])?)?)
-        } else {
-            (vec![users_edits.unwrap_or(tip), work], messages.for_merge())
-        };
-        // Saved first: from here on, however we are cut short, markers hold the work back.
-        session.record.repair.marked = marked.paths.clone();
-        session.record.repair.written = Some(marked.tree);
-        session.save()?;
-        let commit =
-            |tree| Ok(commit::create(repository, tree, &parents, &message, Authorship::Safekeeping)?);
-        let merge = write_merge(repository, self.isolation, session, &marked, (&target, tip), commit)?;
-        if let Some(snapshot) = users_edits {
-            refs::pin(repository, &session.record, "snapshot", snapshot, "strawpot: repair")?;
-            session.record.start.snapshot = Some(snapshot);
-        }
-        session.record.captured.drafts.push(merge);
-        self.set_work(session, merge)?;
-        session.record.repair.merge = (!marked.paths.is_empty()).then_some(merge);
+        self.take_in(session, &incoming, on_conflict)?;
+        refs::pin(repository, &session.record, "snapshot", snapshot, "strawpot: repair")?;
+        session.record.start.snapshot = Some(snapshot);
+        refs::recount(repository, &mut session.record)?;
         session.save()?;
 
-        let Some(snapshot) = users_edits else { return Ok(Some(target)) };
         // The agent can now read these uncommitted files of the user's.
-        let arrived = repository.changed_paths(tree_of_work, marked.tree)?;
         let edited = repository.changed_paths(repository.tree_of(tip)?, repository.tree_of(snapshot)?)?;
         let given: Vec<_> = edited.intersection(&arrived).cloned().collect();
         if !given.is_empty() {
             session.reporter.notice(Notice::GivenUserEdits(given));
         }
-        Ok(Some(format!("the user's checkout of {target}")))
+        Ok(Some(format!("the user's checkout of {}", incoming.name)))
     }
 
     /// Puts undone work on top of the commit that undid it. Left behind that commit, the work would
     /// vanish when someone runs `git merge` or `git rebase` with the target in the environment.
     pub(crate) fn move_past_undo(&self, session: &mut LockedSession) -> Result<()> {
         let repository = self.project.git()?;
-        let Some(Since { commit: fork, until: undo }) = session.record.landings.undone() else {
-            return Ok(());
-        };
+        let Some(Since { commit, until: undo }) = session.record.landings.undone() else { return Ok(()) };
         let Some((target, tip)) = session.record.target_and_tip(repository)? else { return Ok(()) };
         if !repository.still_contains(tip, undo)? {
             return Ok(());
         }
         self.capturer.stop_and_capture(session)?;
         let record = &session.record;
-        let work = record.work()?;
-        let is_sound = record.captured.gaps.is_empty() && record.repair.marked.is_empty();
-        if is_sound && !repository.contains(work, undo)? {
-            let marked = markers::merge(
-                repository,
-                Some(repository.tree_of(fork)?),
-                repository.tree_of(work)?,
-                repository.tree_of(undo)?,
-            )?;
-            if marked.paths.is_empty() {
-                let message = Messages::new(record, None)
-                    .for_squash(repository, &repository.commits_since(work, &[fork])?)?;
-                let commit =
-                    |tree| Ok(commit::create(repository, tree, &[undo], &message, Authorship::Safekeeping)?);
-                let redone =
-                    write_merge(repository, self.isolation, session, &marked, (&target, tip), commit)?;
-                session.record.captured.drafts.push(redone);
-                self.set_work(session, redone)?;
+        if record.is_sound() && !repository.contains(record.work()?, undo)? {
+            let fork = Fork {
+                commit,
+                tree: repository.tree_of(commit)?,
+                kind: ForkKind::Recorded,
+                has_withdrawn: true,
+            };
+            let incoming = Incoming { local_tip: Some(tip), ..Incoming::new(record, target, undo, fork)? };
+            if let Err(Halt::Failed(error)) = self.take_in(session, &incoming, OnConflict::Block) {
+                return Err(error);
             }
         }
         session.save()
@@ -139,29 +118,72 @@ impl CatchUp<'_> {
     pub(crate) fn leave_withdrawn_behind(
         &self,
         session: &mut LockedSession,
-        strategy: MergeStrategy,
-        message: Option<&str>,
+        on_conflict: OnConflict,
     ) -> LandingResult<()> {
-        let repository = self.project.git()?;
-        let record = &session.record;
-        let Some((branch, tip)) = tip_for(repository, record, strategy)?.filter(|_| may_be_restacked(record))
-        else {
+        // What is pushed already cannot be taken back.
+        if session.record.has_dirty_base() || session.record.landings.published.is_some() {
+            return Ok(());
+        }
+        let Some(incoming) = self.target(session, Purpose::Commit)?.filter(|it| it.fork.has_withdrawn) else {
             return Ok(());
         };
-        let request = Request::new(repository, record, (&branch, tip), MergeStrategy::Merge, message)?;
-        if !request.fork.has_withdrawn {
-            return Ok(());
+        self.take_in(session, &incoming, on_conflict)?;
+        Ok(warnings::announce_base(
+            self.project.git()?,
+            session,
+            &incoming.fork,
+            incoming.tip,
+            MergeStrategy::Merge,
+        )?)
+    }
+
+    /// Joins freshly captured work with `incoming`, in its environment too. Returns whether that changed anything.
+    pub(super) fn take_in(
+        &self,
+        session: &mut LockedSession,
+        incoming: &Incoming,
+        on_conflict: OnConflict,
+    ) -> LandingResult<bool> {
+        let repository = self.project.git()?;
+        let work = session.record.work()?;
+        if !incoming.fork.has_withdrawn && repository.contains(work, incoming.tip)? {
+            return Ok(false);
         }
-        let moved = request.build_on(repository, tip)?;
-        warnings::announce_missing_identity(repository, session, tip, moved)?;
-        if record.status.environment_is_ready() {
-            let files = Marked { tree: repository.tree_of(moved)?, paths: Vec::new() };
-            write_merge(repository, self.isolation, session, &files, (&branch, tip), |_| Ok(moved))?;
+        let marked = incoming.merge(repository, work)?;
+        if !marked.paths.is_empty() && on_conflict == OnConflict::Block {
+            return Err(Blocker::conflict(&incoming.name, marked.paths).into());
         }
-        borrowed::note(&mut session.record, [borrowed::from_branch(tip, &branch)]);
-        self.set_work(session, moved)?;
+        let merge = incoming.commit(repository, &mut session.record, &marked)?;
+        if merge == work {
+            return Ok(false);
+        }
+        warnings::announce_missing_identity(repository, session, incoming.tip, merge)?;
+        let local = incoming.local_tip.map(|tip| (incoming.name.as_str(), tip));
+        if session.record.status.environment_is_ready() {
+            if session.is_visit() && session.record.is_walled_off {
+                // Its processes could lead our writes out of the sandbox.
+                let detail = format!("It can only take in {} once its agent has ended", incoming.name);
+                return Err(Blocker::new(Reason::LandFailed, detail).into());
+            }
+            // Saved first: from here on, however we are cut short, markers hold the work back.
+            session.record.repair.marked = marked.paths.clone();
+            session.record.repair.written = Some(marked.tree);
+            session.save()?;
+            write_merge(repository, self.isolation, session, &marked, local, merge)?;
+        }
+        borrowed::note(&mut session.record, local.map(|(branch, tip)| borrowed::from_branch(tip, branch)));
+        self.set_work(session, merge)?;
+        session.record.repair.merge = (!marked.paths.is_empty()).then_some(merge);
         session.save()?;
-        Ok(warnings::announce_base(repository, session, &request.fork, tip, MergeStrategy::Merge)?)
+        Ok(true)
+    }
+
+    /// The local target, if there is one.
+    fn target(&self, session: &LockedSession, purpose: Purpose) -> Result<Option<Incoming>> {
+        let (repository, record) = (self.project.git()?, &session.record);
+        let Some((target, tip)) = record.target_and_tip(repository)? else { return Ok(None) };
+        let fork = fork::find_for(repository, record, tip, record.work()?, purpose)?;
+        Ok(Some(Incoming { local_tip: Some(tip), ..Incoming::new(record, target, tip, fork)? }))
     }
 
     /// For a commit that the environment's own HEAD has been moved to.
@@ -170,27 +192,4 @@ impl CatchUp<'_> {
         session.record.captured.private_head = None;
         Ok(())
     }
-}
-
-/// The target and its tip. For `pr` that is the remote's tip, so that the user's unpushed commits stay unpushed.
-fn tip_for(
-    repository: &Repository,
-    record: &Record,
-    strategy: MergeStrategy,
-) -> Result<Option<(String, Oid)>> {
-    let Some((target, tip)) = record.target_and_tip(repository)? else { return Ok(None) };
-    if strategy == MergeStrategy::Pr {
-        let remotes = [remote::followed(repository, Some(&target)), remote::for_pushing(repository, &target)];
-        for remote in remotes.into_iter().flatten() {
-            if let Some(remote_tip) = repository.read_ref(&format!("refs/remotes/{remote}/{target}"))? {
-                return Ok(Some((target, remote_tip)));
-            }
-        }
-    }
-    Ok(Some((target, tip)))
-}
-
-/// What is pushed already cannot be taken back without force.
-fn may_be_restacked(record: &Record) -> bool {
-    !record.has_dirty_base() && record.landings.published.is_none()
 }

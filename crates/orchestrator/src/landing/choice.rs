@@ -5,17 +5,37 @@ use strawpot_git::{Repository, remote};
 use crate::model::MergeStrategy;
 use crate::store::Record;
 
+/// The session's own way. Work that has been offered for review never goes round that by default.
+pub(crate) fn own(record: &Record) -> MergeStrategy {
+    if record.landings.go_by_pull_request() {
+        MergeStrategy::Pr
+    } else {
+        record.config.session.merge_strategy
+    }
+}
+
 /// What "merge it" means when no strategy says.
 pub(crate) fn usual(record: &Record) -> MergeStrategy {
-    if record.has_dirty_base() { MergeStrategy::Local } else { MergeStrategy::Merge }
+    if record.landings.go_by_pull_request() {
+        MergeStrategy::Pr
+    } else if record.has_dirty_base() {
+        MergeStrategy::Local
+    } else {
+        MergeStrategy::Merge
+    }
 }
 
 /// What the command `merge` does unless it is told otherwise.
 pub(crate) fn for_merge(record: &Record) -> MergeStrategy {
-    match record.config.session.merge_strategy {
+    match own(record) {
         MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard => usual(record),
         own => own,
     }
+}
+
+/// The same, with `auto` resolved.
+pub(crate) fn expected(repository: &Repository, record: &Record) -> MergeStrategy {
+    resolve_auto(repository, record, for_merge(record))
 }
 
 /// `auto` opens a pull request where it can, and otherwise lands uncommitted. Any other stays as it is.

@@ -29,7 +29,16 @@ pub(super) struct Update {
     /// The session's commits after `fork`, up to `work`, are the ones that land or are undone.
     pub(super) fork: Oid,
     pub(super) work: Oid,
-    pub(super) is_undo: bool,
+    pub(super) kind: UpdateKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UpdateKind {
+    /// A landing that ends the session.
+    Landing,
+    /// A landing after which the session goes on.
+    Interim,
+    Undo,
 }
 
 #[derive(PartialEq, Eq)]
@@ -88,7 +97,7 @@ impl Targets<'_> {
             receipt: &receipt,
             reason: &format!(
                 "strawpot: {} {}",
-                if update.is_undo { "undo" } else { "land" },
+                if update.kind == UpdateKind::Undo { "undo" } else { "land" },
                 session.record.id
             ),
         };
@@ -169,8 +178,9 @@ fn save_as_pending(session: &mut LockedSession, branch: &str, update: &Update) -
         fork: update.fork,
         work: update.work,
         at: Timestamp::now(),
+        is_interim: update.kind == UpdateKind::Interim,
     };
-    record.landings.pending = Some(Pending { landing, is_undo: update.is_undo });
+    record.landings.pending = Some(Pending { landing, is_undo: update.kind == UpdateKind::Undo });
     if let Err(error) = session.save() {
         session.record.landings.pending = None;
         return Err(error);
@@ -203,13 +213,13 @@ pub(crate) fn settle_pending(repository: &Repository, session: &mut LockedSessio
     if has_happened && is_undo {
         mark_undone(repository, session, landing.commit.map(|until| Since { commit: landing.fork, until }))?;
     } else if has_happened {
-        mark_landed(session, landing)?;
+        mark_landed(repository, session, landing)?;
     }
     session.record.landings.pending = None;
     Ok(has_happened)
 }
 
-fn mark_landed(session: &mut LockedSession, landing: Landing) -> Result<()> {
+fn mark_landed(repository: &Repository, session: &mut LockedSession, landing: Landing) -> Result<()> {
     let record = &mut session.record;
     if let Some(until) = landing.commit {
         record.landings.since = Some(Since { commit: landing.work, until });
@@ -217,7 +227,13 @@ fn mark_landed(session: &mut LockedSession, landing: Landing) -> Result<()> {
     if matches!(landing.strategy, MergeStrategy::Merge | MergeStrategy::Rebase) {
         record.captured.drafts.clear();
     }
+    let is_interim = landing.is_interim;
     record.landings.done.push(landing);
+    if is_interim {
+        return refs::recount(repository, record);
+    }
+    // The user has chosen this over a pull request.
+    (record.landings.publication, record.landings.published) = (None, None);
     session.change(Transition::Finish(Outcome::Landed))?;
     if session.record.status.environment_is_gone() {
         // Until the branch is gone too, recovery has work to do.
@@ -239,7 +255,10 @@ pub(super) fn mark_undone(
     if record.status.is_closed() {
         refs::restore_branch(repository, record)?;
     }
-    record.landings.done.pop();
+    let was_interim = record.landings.done.pop().is_some_and(|landing| landing.is_interim);
     record.landings.since = since.or(record.landings.since);
+    if was_interim {
+        refs::recount(repository, record)?;
+    }
     session.change(Transition::Park(Reason::Undone.into()))
 }

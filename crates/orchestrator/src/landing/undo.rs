@@ -4,7 +4,7 @@ use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge};
 
 use super::candidate::require_clean;
 use super::destination::Locking;
-use super::target::{self, TRIES, Targets, Update, Updated, kept_moving};
+use super::target::{self, TRIES, Targets, Update, UpdateKind, Updated, kept_moving};
 use crate::model::{Error, LandingResult, Result};
 use crate::store::format::{Landing, Since};
 use crate::store::{LockedSession, Queues};
@@ -50,7 +50,8 @@ pub(crate) fn take_back(
             // A `local` landing committed nothing, so its receipt is reversed in the checkout's files.
             (after, before)
         };
-        let update = Update { from, to, strategy: landing.strategy, fork, work: landing.work, is_undo: true };
+        let update =
+            Update { from, to, strategy: landing.strategy, fork, work: landing.work, kind: UpdateKind::Undo };
         if targets.update(session, destination, update)? == Updated::Done {
             return Ok(());
         }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use strawpot_git::{Authorship, Repository, commit, markers};
 
-use crate::history::message::Messages;
 use crate::history::refs::WorkRefs;
 use crate::model::{Gap, Result};
 use crate::store::format::Repair;
@@ -35,7 +34,7 @@ pub(crate) fn files_with_markers(
     if let Some(merge) = merge.filter(|merge| *merge != work)
         && repository.contains(work, merge)?
     {
-        let message = Messages::new(record, None).for_merge();
+        let message = commit::message(repository, merge)?;
         let whole =
             commit::create(repository, repository.tree_of(work)?, &sides, &message, Authorship::Safekeeping)?;
         session.record.captured.drafts.push(whole);

@@ -1,4 +1,4 @@
-//! `verify`: the user's checks, run on exactly what is about to land.
+//! `verify`: the user's checks and git hooks, run on exactly what is about to land.
 //!
 //! They run in a new environment of the session's strategy. So nothing that the agent left in
 //! ignored files can make them pass, and nothing that they write can land.
@@ -6,10 +6,12 @@
 use derive_new::new;
 use strawpot_git::Oid;
 
+use super::hooks::{self, Hooks, NewMessages, Shell};
 use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::output::Show;
 use crate::agent::runner::{Ending, Runner};
-use crate::model::{Blocker, LandingResult, MergeOptions, Reason, Result};
+use crate::history::{drafts, rewrite};
+use crate::model::{Blocker, LandingResult, MergeOptions, Reason, Result, last_lines};
 use crate::project::Project;
 use crate::store::{LockedSession, Record, deadline_in};
 use crate::workspace::isolation::Isolation;
@@ -19,7 +21,7 @@ use crate::workspace::shared_git;
 const LINES_SHOWN: usize = 20;
 
 /// The commands that were given for this landing, or else the session's own.
-pub(super) fn commands_for(record: &Record, options: &MergeOptions) -> Vec<String> {
+pub(crate) fn commands_for(record: &Record, options: &MergeOptions) -> Vec<String> {
     if options.verify.is_empty() { record.config.session.verify.clone() } else { options.verify.clone() }
 }
 
@@ -34,31 +36,47 @@ pub(crate) struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    /// Blocks the landing unless `setup` and all `checks` pass on `commit`. With no checks, nothing runs.
+    /// Blocks the landing unless `setup`, all `checks` and all `hooks` pass on `commit`. With none of the
+    /// last two, nothing runs.
     pub(super) fn check(
         &self,
         session: &mut LockedSession,
         commit: Oid,
         checks: &[String],
-    ) -> LandingResult<()> {
-        if checks.is_empty() {
-            return Ok(());
+        hooks: &Hooks,
+    ) -> LandingResult<NewMessages> {
+        if checks.is_empty() && hooks.is_empty() {
+            return Ok(NewMessages::new());
         }
-        let ran = self.run_in_new_environment(session, commit, checks);
+        let ran = self.run_in_new_environment(session, commit, checks, hooks);
         let removed = self.provider.remove_verify_environment(session);
         session.reporter.tolerate("remove the environment that verify ran in", removed);
-        let failure = ran?;
-        if failure.as_ref().is_some_and(|failure| failure.ending == Ending::Interrupted) {
-            return Err(Blocker::interrupted().into());
+        let verdict = ran?;
+        let blocker = verdict.as_ref().err();
+        if blocker.is_none_or(|blocker| blocker.reason == Reason::VerifyFailed) {
+            let tree_of_work = self.project.git()?.tree_of(session.record.work()?)?;
+            let landings = &mut session.record.landings;
+            landings.verified = Some((tree_of_work, blocker.is_none()));
+            landings.verify_failure = blocker.and_then(|blocker| blocker.detail.clone());
         }
-        let tree_of_work = self.project.git()?.tree_of(session.record.work()?)?;
-        session.record.landings.verified = Some((tree_of_work, failure.is_none()));
+        Ok(verdict?)
+    }
 
-        let Some(FailedCommand { command, ending, output }) = failure else { return Ok(()) };
-        let lines: Vec<_> = output.trim_end().lines().collect();
-        let tail = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
-        let detail = format!("On the merged result, `{command}` {ending}\n{tail}");
-        Err(Blocker::new(Reason::VerifyFailed, detail.trim_end()).into())
+    /// For work that leaves as a branch: runs `checks` on it, and the commit hooks on its drafts.
+    /// Returns the work with the messages that the hooks have given those.
+    pub(super) fn check_branch(
+        &self,
+        session: &mut LockedSession,
+        checks: &[String],
+        options: &MergeOptions,
+    ) -> LandingResult<Oid> {
+        let (repository, work) = (self.project.git()?, session.record.work()?);
+        let ours = drafts::in_work(repository, &session.record)?;
+        let hooks = Hooks::for_commits(self.project, &session.record, &ours, options)?;
+        let messages = self.check(session, work, checks, &hooks)?;
+        hooks::warn_if_skipped(self.project, &mut session.record, &ours)?;
+        let others = rewrite::others_commits(repository, &session.record)?;
+        Ok(rewrite::with_messages(repository, work, &others, &messages)?)
     }
 
     fn run_in_new_environment(
@@ -66,17 +84,39 @@ impl Verifier<'_> {
         session: &mut LockedSession,
         commit: Oid,
         checks: &[String],
-    ) -> Result<Option<FailedCommand>> {
-        let environment = self.provider.create_for_verify(session, commit)?;
+        hooks: &Hooks,
+    ) -> Result<std::result::Result<NewMessages, Blocker>> {
+        let environment = self.provider.create_for_verify(session, commit, !hooks.is_empty())?;
         self.runner.announce_variables(&session.record, &environment);
         let deadline = deadline_in(session.record.config.session.verify_timeout());
         let mut failure = self.commands.run_setup(session, &environment, deadline, Show::Nothing)?;
         if failure.is_none() {
             failure = self.commands.run_verify(session, &environment, checks, deadline)?;
         }
+        // Hooks come last, so that nothing they write can make a check pass.
+        let shell = Shell {
+            repository: self.project.git()?,
+            commands: self.commands,
+            session,
+            environment: &environment,
+            is_on_host: self.isolation.runs_on_host(&session.record)?,
+            deadline,
+        };
+        let verdict = match failure {
+            Some(failure) => Err(blocker_for("On the merged result,", failure)),
+            None => hooks.run(&shell)?.map_err(|refusal| blocker_for("The git hook", refusal)),
+        };
         self.isolation.stop(&session.record, &environment)?;
         self.commands.run_teardown(session, &environment);
         shared_git::warn_of_changes(self.project, self.isolation, session);
-        Ok(failure)
+        Ok(verdict)
     }
+}
+
+fn blocker_for(lead: &str, FailedCommand { command, ending, output }: FailedCommand) -> Blocker {
+    if ending == Ending::Interrupted {
+        return Blocker::interrupted();
+    }
+    let detail = format!("{lead} `{command}` {ending}\n{}", last_lines(&output, LINES_SHOWN));
+    Blocker::new(Reason::VerifyFailed, detail.trim_end())
 }

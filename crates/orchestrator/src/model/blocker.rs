@@ -76,6 +76,16 @@ impl Halt {
             Self::Failed(error) => Blocker::new(Reason::LandFailed, error.to_string()),
         }
     }
+
+    /// For an operation that does not park the session `id`.
+    pub(crate) fn into_error(self, id: &str) -> Error {
+        match self {
+            Self::Blocked(Blocker { reason, detail, .. }) => {
+                Error::Blocked { id: id.to_owned(), reason, why: detail.unwrap_or_default() }
+            }
+            Self::Failed(error) => error,
+        }
+    }
 }
 
 impl From<Blocker> for Halt {

@@ -6,7 +6,8 @@ use strawpot_git::Operation;
 
 use super::config_source::{ConfigProblem, ConfigValue};
 use super::merge_strategy::MergeStrategy;
-use super::state::{Gap, State};
+use super::pull_request::ForgeError;
+use super::state::{Gap, Reason, State};
 use super::strategy_error::StrategyError;
 
 /// The result of an operation of the orchestrator.
@@ -355,6 +356,39 @@ pub enum Error {
     /// strawpot has died. The message was not kept.
     #[error("The message was not sent: the agent in session {0} cannot be reached")]
     Unreachable(String),
+    /// A part of the work was asked for, and it changes nothing at this path.
+    #[error("Session {id} has no changes in {}", path.display())]
+    NoSuchChange {
+        /// The session that was named.
+        id: String,
+        /// The path as it was given.
+        path: PathBuf,
+    },
+    /// A part of the work was asked for, and this merge strategy takes all of it or none.
+    #[error("The merge strategy `{0}` cannot land a part of the work")]
+    CannotLandPart(MergeStrategy),
+    /// Something is in the way of an operation that leaves the session's state as it is.
+    #[error("Session {id} is as it was. {why}")]
+    Blocked {
+        /// The session that was named.
+        id: String,
+        /// What kind of thing is in the way.
+        reason: Reason,
+        /// A sentence about it.
+        why: String,
+    },
+    /// The session's work could not become a pull request, so no agent was run. The sentence says why.
+    #[error("The work could not be pushed afterwards. {0}")]
+    CannotPush(String),
+    /// The pull request that was named cannot be worked on. The sentence says why.
+    #[error("{0}")]
+    BadPullRequest(String),
+    /// This session's pull request has nothing that an agent could be told to repair.
+    #[error("The pull request of {0} has no failed check, conflict or open comment")]
+    NoFeedback(String),
+    /// The operation cannot do without the forge.
+    #[error("Cannot ask about the pull request: {0}")]
+    Forge(#[from] ForgeError),
 }
 
 impl From<ConfigProblem> for Error {
@@ -410,8 +444,14 @@ impl Error {
             Self::WrongState { .. }
             | Self::NothingToUndo
             | Self::NothingToFix(_)
+            | Self::NoFeedback(_)
             | Self::AlreadyUndone(_)
             | Self::NamesakeLanded { .. } => (Usage, "wrong_state"),
+            Self::NoSuchChange { .. } | Self::CannotLandPart(_) => (Usage, "bad_part"),
+            Self::CannotPush(_) => (Usage, "cannot_push"),
+            Self::BadPullRequest(_) => (Usage, "bad_pull_request"),
+            Self::Blocked { .. } => (HeldBack, "held"),
+            Self::Forge(_) => (Failure, "forge"),
             Self::NoEnvironment(_) => (Usage, "no_environment"),
             Self::NoTarget(_) => (Usage, "no_target"),
             Self::ReadOnly(_) => (Usage, "read_only"),

@@ -115,7 +115,7 @@ pub enum StepKind {
     Capture,
     /// Merging, updating the target or opening a pull request.
     Land,
-    /// Running a `verify` command.
+    /// Running a `verify` command or a git hook.
     Verify,
     /// Running a `teardown` command.
     Teardown,
@@ -133,7 +133,7 @@ impl From<Step<'_>> for StepKind {
             Step::Stopping => Self::Stop,
             Step::Capturing => Self::Capture,
             Step::Landing => Self::Land,
-            Step::Verifying(_) => Self::Verify,
+            Step::Verifying(_) | Step::Hook(_) => Self::Verify,
             Step::Teardown(_) => Self::Teardown,
             Step::Removing => Self::Destroy,
         }

@@ -126,7 +126,7 @@ pub enum Event<'a> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Step<'a> {
-    /// Fetching from the remote, for a `fresh` base.
+    /// Fetching from the remote, for a `fresh` base or a pull request.
     Fetching,
     /// The strategy is creating an environment.
     CheckingOut,
@@ -146,4 +146,6 @@ pub enum Step<'a> {
     Teardown(&'a str),
     /// Deleting an environment.
     Removing,
+    /// Running the project's git hook of this name, where `verify` runs.
+    Hook(&'a str),
 }

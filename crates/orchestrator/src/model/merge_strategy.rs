@@ -35,6 +35,11 @@ impl MergeStrategy {
     pub const NAMES: &[&str] =
         &["ask", "merge", "squash", "rebase", "local", "pr", "auto", "branch", "discard"];
 
+    /// Whether it takes the work anywhere by itself.
+    pub(crate) fn lands(self) -> bool {
+        !matches!(self, Self::Ask | Self::Branch | Self::Discard)
+    }
+
     /// Whether it can put the session's commits on the target or a remote.
     pub(crate) fn commits(self) -> bool {
         matches!(self, Self::Merge | Self::Squash | Self::Rebase | Self::Pr)

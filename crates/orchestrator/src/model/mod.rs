@@ -14,6 +14,7 @@ pub(crate) mod name;
 mod notice;
 mod options;
 mod protection;
+mod pull_request;
 mod recovery;
 mod report;
 mod reporter;
@@ -41,8 +42,11 @@ pub(crate) use interrupt::RaiseOnDrop;
 pub(crate) use json::{parse_versioned, to_json};
 pub use merge_strategy::MergeStrategy;
 pub use notice::Notice;
-pub use options::{AgentOptions, MergeOptions, RunOptions, StartOptions, Task};
+pub use options::{AgentOptions, DiffOptions, MergeOptions, RunOptions, StartOptions, Task};
 pub use protection::Protection;
+pub use pull_request::{
+    Check, Comment, ForgeError, PullRequest, PullRequestState, PullRequestStatus, Thread, Verdict,
+};
 pub(crate) use recovery::RecoveryStep;
 pub use report::{Activity, Report, Usage};
 pub(crate) use reporter::{EventSink, Reporter, Subject};
@@ -52,7 +56,7 @@ pub(crate) use status::{Awaiting, EnvironmentState, Outcome, Phase, RunStep, Sta
 pub use strategy_error::{StrategyError, StrategyResult};
 pub(crate) use template::fill_placeholders;
 pub use terminal::{Screen, Terminal};
-pub(crate) use text::{abridged, counted, nearest, some_of, without_controls};
+pub(crate) use text::{abridged, counted, last_lines, nearest, quoted, some_of, without_controls};
 pub(crate) use thread::on_own_thread;
 pub(crate) use transition::Transition;
 pub(crate) use warning::{LARGE_FILE, Warning};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::merge_strategy::MergeStrategy;
+use super::pull_request::ForgeError;
 use super::text::{counted, some_of};
 
 /// Something a user should know, although it stops nothing.
@@ -258,6 +259,43 @@ pub enum Notice {
     /// A sentence from an [`AgentDriver`](crate::AgentDriver).
     #[error("{0}")]
     Agent(String),
+    /// The session has commits of the user's that the remote lacks, and its pull request leaves them out.
+    #[error("The pull request leaves out {} that {base} lacks", counted(*commits, "unpushed commit"))]
+    UnpushedLeftOut {
+        /// How many such commits there are.
+        commits: usize,
+        /// The remote's branch that the pull request is for.
+        base: String,
+    },
+    /// Others have pushed to this branch of the session's pull request.
+    #[error("The session now has what others have pushed to {0}")]
+    TookIn(String),
+    /// Someone has force-pushed the pull request's branch to before this many of the session's commits.
+    #[error("A force-push had dropped {} of the session's from its pull request, which it still has", counted(*.0, "commit"))]
+    CommitsPutBack(usize),
+    /// The session's pull request is over.
+    #[error("Its pull request was {}, so further work goes into a new one", if *merged { "merged" } else { "closed" })]
+    PullRequestEnded {
+        /// Whether its base has its work.
+        merged: bool,
+    },
+    /// A pull request for the session's branch was open already, and is now the session's.
+    #[error("A pull request for {0} was already open, and has the work")]
+    Adopted(String),
+    /// The remote has someone else's branch of the session's name.
+    #[error("The remote's {taken} is in the way, so the work is pushed as {chosen}")]
+    OtherRemoteBranch {
+        /// The name that the session would have had.
+        taken: String,
+        /// The name that it gets.
+        chosen: String,
+    },
+    /// The forge could not be asked, and the operation goes on with git alone.
+    #[error("Going on without the forge: {0}")]
+    WithoutForge(ForgeError),
+    /// `verify` was asked for, and the session has no such commands.
+    #[error("There is nothing to verify: the session has no `session.verify`")]
+    NothingToVerify,
 }
 
 fn left_behind(uncommitted: usize, unpushed: usize) -> String {

@@ -64,6 +64,8 @@ pub struct StartOptions {
     pub verify: Vec<String>,
     /// Accept the repository's settings for this session alone, without recording trust in them.
     pub trust: bool,
+    /// The number or URL of an open pull request. The session starts from its branch, and pushes to that.
+    pub pull_request: Option<String>,
 }
 
 /// For running an agent in a session that exists.
@@ -78,7 +80,8 @@ pub struct RunOptions {
     pub message: Option<String>,
     /// Keep the environment, whatever becomes of the work. `false` leaves the session's own choice in force.
     pub keep: bool,
-    /// Hand the conflict or the failed verify to the agent. A task that is given is added to that.
+    /// Hand the agent its conflict, its failed verify, or its pull request's failed checks and open comments.
+    /// A task that is given is added to that.
     pub fix: bool,
     /// Start a new conversation, instead of continuing the agent's last.
     pub fresh: bool,
@@ -100,6 +103,21 @@ pub struct MergeOptions {
     pub allow_out_of_scope: bool,
     /// Land what was captured although something was not. The environment then stays.
     pub allow_incomplete: bool,
-    /// Keep the environment after the work has landed.
+    /// Keep the environment after the work has landed. An agent that is idle at its terminal goes on too.
     pub keep: bool,
+    /// Land only the changes to these paths, as one commit, and keep the rest. They are git's pathspecs,
+    /// counted from the caller's folder.
+    pub only: Vec<PathBuf>,
+    /// Run none of the project's git hooks.
+    pub skip_hooks: bool,
+}
+
+/// Which changes to show.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DiffOptions {
+    /// Another session, whose files are the old side instead of those that the session started with.
+    pub from: Option<String>,
+    /// Only these paths, as in [`MergeOptions::only`].
+    pub paths: Vec<PathBuf>,
 }

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use strawpot_git::Oid;
 
 use super::merge_strategy::MergeStrategy;
+use super::pull_request::PullRequestStatus;
 use super::report::{Activity, Usage};
 use super::state::{Attention, Gap, Reason, State};
 
@@ -107,6 +108,14 @@ pub struct Session {
     pub landed_commit: Option<Oid>,
     /// The URL of its pull request, if `pr_command` printed one.
     pub pull_request: Option<String>,
+    /// The branch of the remote that its work was last pushed to.
+    pub pushed_to: Option<String>,
+    /// How that pull request stood when its forge was last asked.
+    pub pull_request_status: Option<PullRequestStatus>,
+    /// Why the forge could not be asked the last time, if it could not.
+    pub forge_trouble: Option<String>,
+    /// The message that its agent has proposed for the work.
+    pub commit_message: Option<String>,
     /// What the captured commit does not hold.
     #[serde(serialize_with = "sentences")]
     pub not_captured: Vec<Gap>,
@@ -136,9 +145,11 @@ pub struct Session {
     pub after: Vec<String>,
     /// Whether `verify` passed on the work as last captured; `None` if it has not run on that.
     pub verified: Option<bool>,
+    /// What failed, if `verify` did.
+    pub verify_failure: Option<String>,
     /// How long its agents have worked, over the runs that have ended.
     pub seconds: f64,
-    /// What landing would meet. It is empty unless a forecast was asked for.
+    /// What landing would meet. Unless a forecast was asked for it is empty, or has only `behind`.
     #[serde(flatten)]
     pub forecast: Forecast,
     /// The first of the ten ports that are set aside for it, which its processes find in `STRAWPOT_PORT`.
@@ -173,6 +184,10 @@ pub struct Forecast {
     /// The paths in which it conflicts with the user's uncommitted, untracked or ignored files.
     #[serde(serialize_with = "lossy_list")]
     pub conflicts_with_edits: Vec<PathBuf>,
+    /// How many commits its target has that the work lacks. For a pull request, that is the remote's branch.
+    pub behind: Option<usize>,
+    /// Whether its target has got the work in another way, as by a squash by hand.
+    pub already_landed: bool,
     /// How many are ahead of it in the landing queue, if it is there.
     pub queue_position: Option<usize>,
 }

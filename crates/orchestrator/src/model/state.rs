@@ -67,7 +67,7 @@ pub enum Reason {
     /// The work conflicts with the target or the user's files. See
     /// [`Session::conflicts`](crate::Session::conflicts).
     Conflict,
-    /// The merged result did not pass `verify`.
+    /// The merged result did not pass `verify`, or a git hook refused it.
     VerifyFailed,
     /// The work changes files outside the sparse cone.
     OutOfScope,
@@ -92,9 +92,9 @@ pub enum Reason {
 pub enum Attention {
     /// Its agent is at a prompt, or has ended its turn at a terminal.
     Waiting,
-    /// Its agent has failed, or something keeps its work from landing.
+    /// Its agent has failed, or something keeps its work from landing or its pull request from being merged.
     Held,
-    /// Its work waits to be reviewed.
+    /// Its work waits to be reviewed, or its approved pull request to be merged.
     Ready,
     /// It has finished in the background, and nobody has acted on that yet.
     Finished,

@@ -86,7 +86,7 @@ impl Status {
     pub(crate) const NEW: Self =
         Self { phase: Phase::Running(RunStep::Work), environment: EnvironmentState::Creating };
 
-    /// For reading a record.
+    /// For reading a record, and for noting a blocker in one.
     pub(crate) fn from_parts(phase: Phase, environment: EnvironmentState) -> Self {
         Self { phase, environment }
     }

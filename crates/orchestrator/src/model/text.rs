@@ -38,6 +38,18 @@ pub(crate) fn abridged(text: &str, limit: usize) -> String {
         .concat()
 }
 
+/// The end of a program's output.
+pub(crate) fn last_lines(output: &str, count: usize) -> String {
+    let lines: Vec<_> = output.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
+/// Someone else's text, with `> ` before each of its lines, however those are broken.
+pub(crate) fn quoted(text: &str) -> String {
+    let text = without_controls(text.trim());
+    format!("> {}", text.replace(['\n', '\u{2028}', '\u{2029}'], "\n> "))
+}
+
 /// Line breaks and tabs stay.
 pub(crate) fn without_controls(text: &str) -> String {
     text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()

@@ -32,6 +32,8 @@ pub(crate) enum Warning {
     TakenFromStash(#[serde(with = "raw::list")] Vec<PathBuf>),
     #[error("Run `git submodule update --init` before you commit, or that may take back the change to {}", some_of(.0))]
     SubmodulesMoved(#[serde(with = "raw::list")] Vec<PathBuf>),
+    #[error("The project's git hooks did not run on strawpot's commits: {}. `session.commit_hooks = true` runs them", some_of(.0))]
+    HooksSkipped(Vec<String>),
 }
 
 impl Warning {
@@ -39,6 +41,7 @@ impl Warning {
     pub(crate) fn is_empty(&self) -> bool {
         match self {
             Self::StoppedProcesses(names)
+            | Self::HooksSkipped(names)
             | Self::SharedGitChanged(names)
             | Self::SharedGitLeadsHere(names) => names.is_empty(),
             Self::LeftToSetup(paths)

@@ -51,6 +51,9 @@ impl Discarder<'_> {
                 || readiness::settled_outcome(self.project.git()?, record)?.is_some());
         record.captured.strays.clear();
         record.keep_environment = false;
+        if record.landings.published.is_some() {
+            record.landings.publication_mut().is_dismissed = true;
+        }
         if !keeps_outcome {
             session.change(Transition::Finish(Outcome::Discarded))?;
         }

@@ -7,7 +7,7 @@ use strawpot_fs::write_synced;
 use super::steps::view::Viewer;
 use crate::model::{Result, Session};
 use crate::project::Home;
-use crate::store::{Record, Store, UNSEEN_FILE, names_in};
+use crate::store::{ForgeCache, Record, Store, UNSEEN_FILE, names_in};
 
 /// The most pressing first, and of those the oldest.
 pub(crate) fn sessions(store: &Store, viewer: &Viewer<'_>) -> Result<Vec<Session>> {
@@ -48,7 +48,7 @@ fn dismissed_file(home: &Home) -> PathBuf {
     home.project().join("dismissed")
 }
 
-/// The root and the home of each project that has a session which is unfinished or unseen.
+/// The root and the home of each project that has a session which is unfinished, unseen or under review.
 fn projects_with_work(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>> {
     let mut active = Vec::new();
     for hash in names_in(&home.root().join("sessions"))? {
@@ -62,5 +62,5 @@ fn projects_with_work(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>
 }
 
 fn may_need_user(record: &Record) -> bool {
-    !record.status.is_closed() || record.unseen_file().exists()
+    !record.status.is_closed() || record.unseen_file().exists() || ForgeCache::may_be_open(record)
 }

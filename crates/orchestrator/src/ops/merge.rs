@@ -7,11 +7,16 @@ use super::steps::delivery::Delivery;
 use super::steps::idle::IdleSessions;
 use super::steps::notify::Notifier;
 use super::steps::view::Viewer;
-use crate::history::{base, follow_up, uncommitted};
+use crate::history::fork::Purpose;
+use crate::history::part::Part;
+use crate::history::{base, follow_up, landed, refs, uncommitted};
 use crate::landing::choice;
-use crate::model::{Attention, Error, MergeOptions, MergeStrategy, Result, Session, State};
+use crate::model::MergeStrategy::{Auto, Pr};
+use crate::model::{
+    Attention, Blocker, Error, Halt, MergeOptions, MergeStrategy, Reason, Result, Session, State, some_of,
+};
 use crate::project::Project;
-use crate::store::Record;
+use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
 
 #[derive(new)]
@@ -26,46 +31,111 @@ pub(crate) struct Merger<'a> {
 
 impl Merger<'_> {
     pub(crate) fn merge(&self, name: &str, options: &MergeOptions) -> Result<Session> {
-        let mut session = self.idle_sessions.lock(name)?;
+        let mut session = if options.keep {
+            self.idle_sessions.lock_or_visit(name)?
+        } else {
+            self.idle_sessions.lock(name)?
+        };
         let _span = session.record.enter_span();
         session.record.require_isolated()?;
-        session.take_over()?;
+        if !session.is_visit() {
+            session.take_over()?;
+        }
         let repository = self.project.git()?;
         let record = &mut session.record;
 
-        let into = options.into.as_deref().map(|into| base::existing_branch(repository, into)).transpose()?;
-        let has_new_target = into.is_some() && into != record.target;
-        if into.is_some() {
-            record.target = into.clone();
-            record.origin.branch = into;
-        }
+        let has_new_target = retarget(repository, record, options.into.as_deref())?;
         if has_nothing_more_to_land(repository, record, options, has_new_target)? {
             return Ok(self.viewer.view(record));
         }
         let strategy = options.merge_strategy.unwrap_or(choice::for_merge(record));
         check_strategy(repository, record, strategy)?;
-
-        record.keep_environment = options.keep;
+        let strategy = choice::resolve_auto(repository, record, strategy);
+        if !options.only.is_empty() && (!strategy.lands() || strategy == Pr) {
+            return Err(Error::CannotLandPart(strategy));
+        }
+        if strategy != Pr {
+            // Before capture adds later edits to what someone may have squashed by hand.
+            landed::note_if_squashed(repository, record)?;
+        }
         self.capturer.stop_and_capture(&mut session)?;
+        let part = match Part::of(self.project, &session.record, &options.only, Purpose::of(strategy)) {
+            Ok(part) => part,
+            Err(error) => return session.save().and(Err(error)),
+        };
+
         // Whoever merges is there to be asked, and only needs calling back if the work is held.
         session.has_notified = true;
-        self.delivery.apply_merge_strategy(&mut session, strategy, options)?;
+        if session.is_visit() || part.is_some() {
+            self.land_and_go_on(&mut session, strategy, options, part.as_ref())?;
+        } else {
+            session.record.keep_environment = options.keep;
+            self.delivery.apply_merge_strategy(&mut session, strategy, options)?;
+        }
         let merged = self.viewer.view(&session.record);
-        if merged.attention == Some(Attention::Held) {
+        if merged.attention == Some(Attention::Held) && merged.state == State::Kept {
             self.notifier.notify(&session.record);
         }
         Ok(merged)
     }
+
+    /// Lands the work of an agent that is still there, or a `part` of any work.
+    fn land_and_go_on(
+        &self,
+        session: &mut LockedSession,
+        strategy: MergeStrategy,
+        options: &MergeOptions,
+        part: Option<&Part>,
+    ) -> Result<()> {
+        if !strategy.lands() {
+            return session.save().and(Err(Error::Busy(session.record.id.clone())));
+        }
+        let is_in_scope = |part: &Part| part.paths.iter().all(|path| session.record.environment.covers(path));
+        let allow_out_of_scope = options.allow_out_of_scope || part.is_some_and(is_in_scope);
+        let options = MergeOptions { allow_out_of_scope, ..options.clone() };
+        if !session.is_visit() && session.record.status.is_finished() {
+            // Its rest must not count as discarded or published, however the landing ends.
+            self.delivery.park(session, Blocker::requested())?;
+        }
+        let landed = self.delivery.land_so_far(session, strategy, &options, part);
+        if session.is_visit() {
+            session.save()?;
+            return landed.map_err(|halt| halt.into_error(&session.record.id));
+        }
+        refs::recount(self.project.git()?, &mut session.record)?;
+        let paths = some_of(part.map_or(&[][..], |part| &part.paths));
+        let rest = |()| {
+            Blocker::new(Reason::Requested, format!("Its changes to {paths} have landed. This is the rest"))
+        };
+        session.park(landed.map_or_else(Halt::into_blocker, rest))
+    }
 }
 
-/// A session that has ended lands again only if it was discarded, on a new target, or if its branch was reset.
+/// Returns whether the target is now another one.
+fn retarget(repository: &Repository, record: &mut Record, into: Option<&str>) -> Result<bool> {
+    let Some(into) = into else { return Ok(false) };
+    let into = Some(base::existing_branch(repository, into)?);
+    let is_new = into != record.target;
+    if is_new && record.landings.published.is_some() {
+        // Its pull request is for the old target.
+        record.landings.published = None;
+        record.landings.publication_mut();
+    }
+    (record.target, record.origin.branch) = (into.clone(), into);
+    Ok(is_new)
+}
+
+/// A session that has ended lands again only if it was discarded, on a new target, if its branch was reset,
+/// or instead of its pull request.
 fn has_nothing_more_to_land(
     repository: &Repository,
     record: &Record,
     options: &MergeOptions,
     has_new_target: bool,
 ) -> Result<bool> {
-    if !record.status.is_closed() || record.state() == State::Discarded {
+    let lands_here = options.merge_strategy.is_some_and(|it| it.lands() && ![Pr, Auto].contains(&it));
+    let goes_round_review = record.state() == State::Published && lands_here;
+    if !record.status.is_closed() || record.state() == State::Discarded || goes_round_review {
         return Ok(false);
     }
     let Some(last) = record.landings.last() else { return Ok(!has_new_target) };
@@ -78,7 +148,7 @@ fn has_nothing_more_to_land(
 
 /// Refuses a strategy that cannot or must not land this session.
 fn check_strategy(repository: &Repository, record: &Record, strategy: MergeStrategy) -> Result<()> {
-    let lands = !matches!(strategy, MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard);
+    let lands = strategy.lands();
     if lands && record.read_only {
         return Err(Error::ReadOnly(record.id.clone()));
     }

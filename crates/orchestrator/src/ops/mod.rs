@@ -2,6 +2,7 @@
 
 pub(crate) mod detach;
 pub(crate) mod diagnose;
+pub(crate) mod diff;
 pub(crate) mod discard;
 pub(crate) mod enqueue;
 pub(crate) mod exec;
@@ -12,6 +13,7 @@ pub(crate) mod logs;
 pub(crate) mod merge;
 pub(crate) mod moved;
 pub(crate) mod pick;
+pub(crate) mod pull_requests;
 pub(crate) mod recover;
 pub(crate) mod resume;
 pub(crate) mod review;
@@ -20,4 +22,6 @@ pub(crate) mod send;
 pub(crate) mod start;
 pub(crate) mod steps;
 pub(crate) mod stop;
+pub(crate) mod sync;
 pub(crate) mod undo;
+pub(crate) mod verify;

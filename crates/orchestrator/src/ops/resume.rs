@@ -1,6 +1,7 @@
 //! `resume`: running an agent again in a session that has come to rest, here or in the background.
 
 use derive_new::new;
+use jiff::Timestamp;
 
 use super::steps::idle::IdleSessions;
 use super::steps::plan_resume::{Place, ResumePlan};
@@ -12,20 +13,29 @@ use crate::agent::launch::Launch;
 use crate::agent::launcher::{Launcher, Memory};
 use crate::config::Config;
 use crate::history::uncommitted;
-use crate::model::{Error, MergeStrategy, Result, RunOptions, Task, Transition, Warning};
+use crate::landing::pull_request::ask::Asker;
+use crate::landing::pull_request::feedback::{self, Feedback};
+use crate::landing::pull_request::route;
+use crate::model::{
+    Blocker, Error, MergeStrategy, Phase, Reason, Result, RunOptions, Status, Task, Transition, Warning,
+};
 use crate::project::Project;
 use crate::store::format::{Launched, Opening, Resumption};
 use crate::store::{LockedSession, Mailbox, Record};
 use crate::workspace::isolation::Isolation;
 
+/// Describes the commit that answers a review, unless the agent proposes something better.
+const ANSWER_TO_REVIEW: &str = "Address the feedback on the pull request";
 const GO_ON: &str = "Go on from where you left off.";
 
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Resumer<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
     launcher: &'a Launcher<'a>,
     idle_sessions: &'a IdleSessions<'a>,
+    asker: &'a Asker<'a>,
     reopener: &'a Reopener<'a>,
     session_runner: &'a SessionRunner<'a>,
     turns: &'a Turns<'a>,
@@ -53,12 +63,20 @@ impl Resumer<'_> {
     fn prepare(&self, session: &mut LockedSession, options: &RunOptions, place: Place) -> Result<Resumption> {
         let plan = ResumePlan::new(self.project.repository(), &session.record, options, place)?;
         let (launch, config) = self.check(&session.record, &plan, place)?;
+        let to_mend = options.fix.then(|| self.to_mend(session)).transpose()?;
+        if plan.strategy == MergeStrategy::Pr && session.record.target.is_some() && !session.record.read_only
+        {
+            // If the remote cannot be reached, reopening says so.
+            route::require_pushable(self.project.git()?, &session.reporter, &session.record, false)?;
+        }
         session.take_over()?;
 
         let ResumePlan { agent, strategy, mut opening, message, .. } = plan;
         let given = launch.task.clone().filter(|_| options.agent.task.is_some());
-        if let Opening::Repair { advice, .. } = &mut opening {
-            *advice = given;
+        if let Some(Feedback { blocker, text }) = to_mend {
+            let parts: Vec<_> = [text].into_iter().chain(given).filter(|part| !part.is_empty()).collect();
+            let held = Status::from_parts(Phase::Parked(blocker), session.record.status.environment());
+            opening = Opening::Repair { held, advice: (!parts.is_empty()).then(|| parts.join("\n\n")) };
         } else if let Some(request) = given.or(message.map(|message| message.text)) {
             note_request(&mut session.record, &request);
         }
@@ -73,13 +91,31 @@ impl Resumer<'_> {
         Ok(Resumption { at_rest: record.status.clone(), opening, is_fresh: options.fresh })
     }
 
+    /// What `--fix` hands to the agent: what holds the session, else a failed `verify`, else its pull request's
+    /// feedback. The last is noted as handed over, without saving.
+    fn to_mend(&self, session: &mut LockedSession) -> Result<Feedback> {
+        let record = &session.record;
+        let blocker = match repair::repairable_blocker(record) {
+            Err(Error::NothingToFix(_)) if record.is_isolated() => {
+                let failure = record.verify_failure(self.project.git()?);
+                failure.map(|detail| Blocker::new(Reason::VerifyFailed, detail))
+            }
+            found => Some(found?.clone()),
+        };
+        if let Some(blocker) = blocker {
+            return Ok(Feedback { blocker, text: String::new() });
+        }
+        let asked_at = Timestamp::now();
+        let feedback = feedback::gather(self.asker, &session.reporter, record)?;
+        session.record.landings.publication_mut().feedback_at = Some(asked_at);
+        session.record.runs.follow_up = Some(ANSWER_TO_REVIEW.to_owned());
+        Ok(feedback)
+    }
+
     /// Fails if the plan cannot be carried out. Returns the agent that it would launch, with its task read.
     fn check(&self, record: &Record, plan: &ResumePlan, place: Place) -> Result<(Launch, Config)> {
         if !plan.has_conversation && plan.message.is_none() {
             record.require_isolated()?;
-        }
-        if let Opening::Repair { .. } = plan.opening {
-            repair::repairable_blocker(record)?;
         }
         if !record.read_only {
             uncommitted::refuse_to_commit(record, plan.strategy)?;

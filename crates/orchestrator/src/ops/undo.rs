@@ -64,6 +64,9 @@ impl Undoer<'_> {
         let is_landed_namesake = |other: &Record| other.id == record.id && other.landings.last().is_some();
         Ok(match self.store.all()?.into_iter().rfind(is_landed_namesake) {
             Some(earlier) => Error::NamesakeLanded { id: earlier.id, uid: earlier.uid },
+            None if record.landings.published.is_some() => {
+                Error::WrongState { id: record.id.clone(), state: State::Published, action: "undone" }
+            }
             None if record.state() == State::Landed => Error::NothingToUndo,
             None => record.wrong_state("undone"),
         })

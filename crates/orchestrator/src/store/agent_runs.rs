@@ -26,6 +26,9 @@ pub(crate) struct AgentEntry {
     pub(crate) is_guest: bool,
     #[serde(default)]
     pub(crate) is_interactive: bool,
+    /// Whether a driver knew its program, as for the presets.
+    #[serde(default)]
+    pub(crate) has_driver: bool,
     /// Whether it has begun a turn, so that being idle means that it has ended one.
     #[serde(default)]
     pub(crate) has_worked: bool,
@@ -53,6 +56,7 @@ impl AgentEntry {
             exit: None,
             is_guest: false,
             is_interactive: false,
+            has_driver: false,
             has_worked: false,
             continued: None,
             report: Report::default(),

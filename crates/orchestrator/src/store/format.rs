@@ -85,6 +85,10 @@ pub(crate) struct Record {
     #[serde(default)]
     pub(crate) warnings: Vec<Warning>,
 
+    /// How often it has been changed while its agent ran.
+    #[serde(default)]
+    pub(super) visits: u64,
+
     /// The digest of the settings that were trusted for this session alone.
     pub(crate) consent: Option<String>,
     /// The settings as they were at the start, without secrets.
@@ -118,6 +122,9 @@ pub(crate) struct Start {
     /// How long the target's reflog was at the start.
     #[serde(default)]
     pub(crate) target_moves: usize,
+    /// The latest commit of the remote's target that the work has got. The local target may lack it.
+    #[serde(default)]
+    pub(crate) upstream: Option<Oid>,
 }
 
 /// A commit that the session got from a branch. It must not land once that branch has dropped it.
@@ -212,7 +219,7 @@ pub(crate) struct Runs {
     /// Whether the agent has had a message since it was given the task of [`Self::last`].
     #[serde(default)]
     pub(crate) has_later_message: bool,
-    /// What the session was asked after it had landed. That describes its work from then on.
+    /// What the session was asked after it had landed or been pushed. That describes its work from then on.
     #[serde(default)]
     pub(crate) follow_up: Option<String>,
     /// Set while a resume waits for its supervisor.
@@ -274,6 +281,9 @@ pub(crate) struct Captured {
     pub(crate) files_changed: Vec<PathBuf>,
     /// Commits that capture made, which are remade as the user's before they land.
     pub(crate) drafts: Vec<Oid>,
+    /// Commits of the agent's that we have squashed into one of ours, and whose messages still count.
+    #[serde(default)]
+    pub(crate) folded: Vec<Oid>,
     /// Commits that the agent left outside the work, each under a ref of the session.
     pub(crate) strays: Vec<Oid>,
     #[serde(with = "raw::list")]
@@ -305,10 +315,48 @@ pub(crate) struct Landings {
     pub(crate) receipts: u32,
     /// The pull request's URL. It is empty if `pr_command` succeeded and printed none.
     pub(crate) pull_request: Option<String>,
-    /// The commit that was last pushed.
+    /// The last commit on the pull request's branch that the work has had: what we pushed, or took in.
     pub(crate) published: Option<Oid>,
+    /// Set from the first try to publish, until the work lands in another way.
+    #[serde(default)]
+    pub(crate) publication: Option<Publication>,
     /// The tree of the work when `verify` last ran, and whether it passed.
     pub(crate) verified: Option<(Oid, bool)>,
+    /// What failed then, if anything did.
+    #[serde(default)]
+    pub(crate) verify_failure: Option<String>,
+}
+
+/// What is known of the pull request that the work goes into.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Publication {
+    /// Where the work was pushed.
+    pub(crate) route: Option<Route>,
+    /// The commits on that branch which others have made. No push may drop them.
+    pub(crate) others: Vec<Oid>,
+    /// The drafts that have been pushed. Their messages are ours, and say nothing new.
+    pub(crate) drafts: Vec<Oid>,
+    pub(crate) first_pushed_at: Option<Timestamp>,
+    pub(crate) last_pushed_at: Option<Timestamp>,
+    /// When the agent was last given the pull request's comments.
+    pub(crate) feedback_at: Option<Timestamp>,
+    /// If an earlier pull request of the session's has been merged: when that got its last push.
+    pub(crate) merged_as_of: Option<Timestamp>,
+    /// Whether the user has discarded the session, and so wants to hear no more of its pull request.
+    pub(crate) is_dismissed: bool,
+}
+
+/// From where a pull request comes, and where it goes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Route {
+    /// The remote that has its commits.
+    pub(crate) remote: String,
+    /// For someone else's fork, which is no remote of the user's: its path on the host of `remote`.
+    pub(crate) fork: Option<String>,
+    pub(crate) branch: String,
+    pub(crate) base_remote: String,
+    pub(crate) base: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -323,6 +371,9 @@ pub(crate) struct Landing {
     pub(crate) fork: Oid,
     pub(crate) work: Oid,
     pub(crate) at: Timestamp,
+    /// Whether the session goes on: only a part of its work has landed, or its agent is still there.
+    #[serde(default)]
+    pub(crate) is_interim: bool,
 }
 
 /// Saved before the target moves, so that recovery can tell whether it did.
@@ -337,7 +388,7 @@ pub(crate) struct Pending {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Since {
     pub(crate) commit: Oid,
-    /// The squash or the undo. `commit` applies to a target that has this one, until the work has it too.
+    /// The squash or the undo, ours or not. `commit` applies to a target that has this one, until the work has it too.
     pub(crate) until: Oid,
 }
 

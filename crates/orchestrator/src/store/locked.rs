@@ -30,6 +30,8 @@ pub(crate) struct LockedSession {
     reception: Option<Reception>,
     /// Held from when the session's processes are stopped, so that `exec` starts no new one.
     exec_lock: Option<FileLock>,
+    /// Whether `lock` is only the exec lock. See [`Locks::visit`](super::Locks::visit).
+    pub(super) is_visit: bool,
     /// The status in the file, unless the session is new.
     saved_status: Option<Status>,
     /// Its file stays behind while the saved record is not at rest, which is how recovery finds it.
@@ -70,6 +72,7 @@ impl LockedSession {
             home: home.clone(),
             reception: None,
             exec_lock: None,
+            is_visit: false,
             saved_status,
             lock,
             bell: RingOnUnlock { bell, has_changed: false },
@@ -147,10 +150,33 @@ impl LockedSession {
 
     /// Waits for any `exec` that is just starting a process, and lets no other begin.
     pub(crate) fn lock_out_exec(&mut self) -> Result<()> {
-        if self.exec_lock.is_none() {
+        if self.exec_lock.is_none() && !self.is_visit {
             self.exec_lock = Some(FileLock::acquire(&self.record.exec_lock_file())?);
+            self.take_in_visits();
         }
         Ok(())
+    }
+
+    /// Whether the session's agent is still there, so that its status is not ours to change.
+    pub(crate) fn is_visit(&self) -> bool {
+        self.is_visit
+    }
+
+    /// Reads back what a visit may have changed since we last saved.
+    fn take_in_visits(&mut self) {
+        let record = &mut self.record;
+        let text = std::fs::read(record.folder.join(RECORD_FILE)).unwrap_or_default();
+        let Ok(saved) = serde_json::from_slice::<Record>(&text) else { return };
+        if saved.visits != record.visits {
+            record.visits = saved.visits;
+            (record.start, record.captured, record.landings) = (saved.start, saved.captured, saved.landings);
+            (record.target, record.origin.branch) = (saved.target, saved.origin.branch);
+            (record.files, record.repair, record.warnings) = (saved.files, saved.repair, saved.warnings);
+            record.verify_environment = saved.verify_environment;
+            if let Some(environment) = &mut record.verify_environment {
+                environment.place_in(&self.home, &record.config.isolation);
+            }
+        }
     }
 
     pub(crate) fn allow_exec(&mut self) {

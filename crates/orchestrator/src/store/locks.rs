@@ -150,6 +150,23 @@ impl<'a> Locks<'a> {
         waited.unless_interrupted()?.ok_or_else(|| Error::Busy(record.id.clone()))
     }
 
+    /// Opens a session whose agent still runs, under the exec lock alone; `None` unless `may_visit` it then.
+    ///
+    /// While an agent runs, nobody saves its record before they have taken the exec lock, which also reads
+    /// back what a visitor has saved. A visitor must leave the status as it is.
+    pub(crate) fn visit(
+        &self,
+        found: &Record,
+        may_visit: impl Fn(&Record) -> bool,
+    ) -> Result<Option<LockedSession>> {
+        let (record, exec_lock) = self.acquire_exec_lock(found)?;
+        let status = Some(record.status.clone());
+        let mut session = LockedSession::new(record, status, exec_lock, self.home, self.reporter);
+        session.is_visit = true;
+        session.record.visits += 1;
+        Ok(may_visit(&session.record).then_some(session))
+    }
+
     /// Asks whoever has the session locked to stop its agent and let go.
     pub(crate) fn request_stop(&self, record: &Record) -> Result<()> {
         write_synced(&record.stop_request_file(), b"")?;

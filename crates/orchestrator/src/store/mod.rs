@@ -3,6 +3,7 @@
 pub(crate) mod agent_runs;
 mod bell;
 mod event_log;
+mod forge_cache;
 pub(crate) mod format;
 mod locked;
 mod locks;
@@ -17,6 +18,7 @@ mod waiter;
 
 pub(crate) use bell::Bell;
 pub(crate) use event_log::{EventLog, EventReader};
+pub(crate) use forge_cache::ForgeCache;
 pub(crate) use format::Record;
 pub(crate) use locked::LockedSession;
 pub(crate) use locks::{LOCK_PATIENCE, Locks};

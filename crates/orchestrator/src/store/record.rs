@@ -9,8 +9,8 @@ use strawpot_git::{Oid, Repository};
 use tracing::span::EnteredSpan;
 
 use super::format::{
-    Captured, FORMAT, Files, Landing, Landings, Launched, Origin, Parent, Record, Repair, Runs, Setup, Since,
-    Start,
+    Captured, FORMAT, Files, Landing, Landings, Launched, Origin, Parent, Publication, Record, Repair, Route,
+    Runs, Setup, Since, Start,
 };
 use crate::config::frozen::{self, Frozen};
 use crate::config::{Config, ConfigSources};
@@ -67,6 +67,7 @@ impl Record {
             landings: Landings::default(),
             repair: Repair::default(),
             warnings: Vec::new(),
+            visits: 0,
             consent: None,
             config,
         }
@@ -151,6 +152,31 @@ impl Record {
     /// The target's name and tip, if it exists.
     pub(crate) fn target_and_tip(&self, repository: &Repository) -> Result<Option<(String, Oid)>> {
         Ok(self.target.clone().zip(self.target_tip(repository)?))
+    }
+
+    /// Whether the session has a pull request that its user has not seen the end of.
+    pub(crate) fn has_pull_request(&self) -> bool {
+        let Landings { published, pull_request, publication, .. } = &self.landings;
+        published.is_some()
+            && pull_request.is_some()
+            && !matches!(self.state(), State::Landed | State::Discarded)
+            && publication.as_ref().is_none_or(|publication| !publication.is_dismissed)
+    }
+
+    /// Whether the captured work is all that the environment has, with no conflict half resolved.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.captured.gaps.is_empty() && self.repair.marked.is_empty()
+    }
+
+    /// Whether `verify` passed, if it last ran on the work as it is now.
+    pub(crate) fn verdict(&self, repository: &Repository) -> Option<bool> {
+        let (verified_tree, has_passed) = self.landings.verified?;
+        (repository.tree_of(self.captured.work?).ok()? == verified_tree).then_some(has_passed)
+    }
+
+    /// What failed, if `verify` has on the work as it is now.
+    pub(crate) fn verify_failure(&self, repository: &Repository) -> Option<String> {
+        self.landings.verify_failure.clone().filter(|_| self.verdict(repository) == Some(false))
     }
 
     /// The changed files that lie outside the sparse cone.
@@ -252,6 +278,35 @@ impl Landings {
     /// Whether one of the landings made `commit` its branch's tip.
     pub(crate) fn made(&self, commit: Oid) -> bool {
         self.done.iter().any(|landing| landing.commit == Some(commit))
+    }
+
+    /// Whether the work goes on as a pull request, unless the user says otherwise.
+    pub(crate) fn go_by_pull_request(&self) -> bool {
+        self.publication.is_some() || self.published.is_some()
+    }
+
+    pub(crate) fn publication_mut(&mut self) -> &mut Publication {
+        self.publication.get_or_insert_default()
+    }
+
+    /// Where the work is, if it has been pushed.
+    pub(crate) fn route(&self) -> Option<&Route> {
+        self.publication.as_ref()?.route.as_ref().filter(|_| self.published.is_some())
+    }
+
+    /// Whether the session has ever had work that landed or was merged.
+    pub(crate) fn are_any(&self) -> bool {
+        !self.done.is_empty() || self.publication.as_ref().is_some_and(|it| it.merged_as_of.is_some())
+    }
+
+    /// The URL of the pull request that has the work, if that is known.
+    pub(crate) fn pull_request_url(&self) -> Option<&str> {
+        self.pull_request.as_deref().filter(|url| !url.is_empty() && self.published.is_some())
+    }
+
+    /// When the agent was last given its pull request's comments.
+    pub(crate) fn feedback_at(&self) -> Option<Timestamp> {
+        self.publication.as_ref()?.feedback_at
     }
 
     /// The undo that the work counts from, unless it has landed since.

@@ -51,6 +51,8 @@ pub struct Invocation {
     pub subfolder: PathBuf,
     /// The shell commands that its work has to pass.
     pub verify: Vec<String>,
+    /// If the agent is to propose a commit message: the subjects of the project's latest commits, for their style.
+    pub commit_style: Option<Vec<String>>,
     /// Sentences for the user, which the driver adds.
     pub notices: Vec<String>,
 }

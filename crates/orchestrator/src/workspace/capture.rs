@@ -28,10 +28,16 @@ pub(crate) struct Capturer<'a> {
 }
 
 impl Capturer<'_> {
-    /// The record is changed but not saved.
+    /// A visit stops nothing. The record is changed but not saved.
     pub(crate) fn stop_and_capture(&self, session: &mut LockedSession) -> Result<()> {
-        let stopped = self.stop_processes(session);
+        let stopped = if session.is_visit() { Ok(()) } else { self.stop_processes(session) };
         self.capture_after(session, stopped)
+    }
+
+    /// For a command that only looks at the work, and so stops no process.
+    /// The record is changed but not saved.
+    pub(crate) fn capture_in_place(&self, session: &mut LockedSession) -> Result<()> {
+        self.capture_after(session, Ok(()))
     }
 
     /// Ends every process in the environment, and keeps `exec` from starting another.

@@ -1,7 +1,7 @@
 //! What a session has changed so far, for `diff` and the forecast. Its agent may be at work meanwhile.
 
 use derive_new::new;
-use strawpot_git::{Oid, Repository};
+use strawpot_git::{Merged, Oid, Repository, merge};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
@@ -29,6 +29,16 @@ impl Trees {
             None => repository.tree_of(record.start_point()?)?,
         };
         Ok(Self { before, after: repository.tree_of(record.work()?)? })
+    }
+
+    /// The changes that lead from the files of `earlier` to those of `self`. Where the two began from
+    /// different commits, the difference between those is left out, if it can be.
+    pub(crate) fn against(self, repository: &Repository, earlier: Self) -> Result<Self> {
+        let before = match merge::trees(repository, earlier.before, self.before, earlier.after)? {
+            Merged::Clean(tree) => tree,
+            Merged::Conflict(_) => earlier.after,
+        };
+        Ok(Self { before, ..self })
     }
 }
 

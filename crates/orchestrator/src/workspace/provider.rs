@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use derive_new::new;
 use strawpot_fs::{lstat, sync_trees};
-use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
+use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, hooks, linked, submodule};
 
 use super::isolation::Isolation;
 use super::{conversations, included, known_files, provision, saved_ignored, shared_git};
@@ -116,7 +116,12 @@ impl Provider<'_> {
 
     /// Makes a second environment with the files of `commit`, for `verify`.
     /// Call [`Self::remove_verify_environment`] afterwards, even if this fails.
-    pub(crate) fn create_for_verify(&self, session: &mut LockedSession, commit: Oid) -> Result<Environment> {
+    pub(crate) fn create_for_verify(
+        &self,
+        session: &mut LockedSession,
+        commit: Oid,
+        needs_hooks: bool,
+    ) -> Result<Environment> {
         let record = &session.record;
         let mut environment = Environment {
             name: format!("{}-verify", record.uid),
@@ -137,6 +142,12 @@ impl Provider<'_> {
         let began = SystemTime::now();
         let (environment, created) = self.check_out(session, &environment)?;
         let provided = provision::provision(self.project, session, &environment, created.provided)?;
+        if let Some(git_dir) = created.git_dir.filter(|_| needs_hooks)
+            && !self.isolation.runs_on_host(&session.record)?
+        {
+            let source = session.record.source_folder(self.project);
+            hooks::copy_into(self.project.git()?, source, &environment.path, &git_dir)?;
+        }
         included::backdate(&environment.path, &provided.placed, began)?;
         self.isolation.sync_to_environment(&session.record, &environment)?;
         Ok(environment)

@@ -12,8 +12,9 @@ use strawpot_git::{Oid, Repository};
 
 use self::trial::{Contender, Work};
 use super::choice;
+use super::pull_request::route;
 use crate::history::fork::{self, Purpose};
-use crate::model::{Forecast, Result};
+use crate::model::{Forecast, Result, State};
 use crate::project::Project;
 use crate::store::{Queues, Record};
 use crate::workspace::changes::{LiveChanges, Trees};
@@ -89,12 +90,30 @@ impl Forecaster<'_> {
             lines_added: Some(lines().map(|(added, _)| added).sum()),
             lines_removed: Some(lines().map(|(_, removed)| removed).sum()),
             conflicts_with_target: record.repair.marked.clone(),
+            behind: behind(repository, record)?,
             ..Forecast::default()
         };
         let outlook = Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast };
         let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
         Ok((outlook, Work { from: before, to: after, paths, merged_from }))
     }
+}
+
+/// How many commits the session lacks of what it is to land on. Its own landings do not count.
+pub(crate) fn behind(repository: &Repository, record: &Record) -> Result<Option<usize>> {
+    if !record.is_isolated() || (record.status.is_finished() && record.state() != State::Published) {
+        return Ok(None);
+    }
+    let target = route::target_for(repository, record, choice::expected(repository, record))?;
+    let Some((_, tip)) = target else { return Ok(None) };
+    // An agent at work may have merged the target by itself.
+    let branch = repository.branch_tip(record.branch()?)?.filter(|_| !record.status.is_closed());
+    let known = Vec::from_iter(branch.into_iter().chain([record.work()?]));
+    if repository.contains(known[0], tip)? {
+        return Ok(Some(0));
+    }
+    let missing = repository.commits_since(tip, &known)?;
+    Ok(Some(missing.into_iter().filter(|commit| !record.landings.made(*commit)).count()))
 }
 
 /// The tree that a landing would merge from. `None` unless `tree` is that of the captured work, whose history is known.

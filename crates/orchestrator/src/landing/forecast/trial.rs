@@ -7,6 +7,7 @@ use strawpot_fs::lstat_within;
 use strawpot_git::{Checkout, Merged, Oid, Repository, case, markers, merge, status};
 
 use super::overlap::{Footprint, overlap, possible_clashes, touches};
+use crate::history::landed;
 use crate::model::{Error, Forecast, MergeStrategy, Result};
 use crate::store::Record;
 
@@ -41,14 +42,15 @@ pub(super) fn try_landings(
 ) -> Result<()> {
     let Some(tip) = repository.branch_tip(target)?.filter(|_| !contenders.is_empty()) else { return Ok(()) };
     let committed = repository.tree_of(tip)?;
-    against_commits(repository, committed, contenders)?;
+    against_commits(repository, tip, contenders)?;
     if let Some(checkout) = repository.checkouts_of(target)?.pop().filter(|found| found.work_tree.is_dir()) {
         against_checkout(repository, &checkout, committed, contenders)?;
     }
     against_each_other(repository, contenders)
 }
 
-fn against_commits(repository: &Repository, committed: Oid, contenders: &mut [Contender<'_>]) -> Result<()> {
+fn against_commits(repository: &Repository, tip: Oid, contenders: &mut [Contender<'_>]) -> Result<()> {
+    let committed = repository.tree_of(tip)?;
     let mut trials = Vec::new();
     for (index, Contender { record, work, forecast }) in contenders.iter().enumerate() {
         // A session that starts from the user's edits is compared with the checkout alone.
@@ -61,7 +63,13 @@ fn against_commits(repository: &Repository, committed: Oid, contenders: &mut [Co
         }
     }
     for (index, conflicts) in conflicts_of(repository, trials)? {
-        contenders[index].forecast.conflicts_with_target = conflicts;
+        let Contender { record, work, forecast } = &mut contenders[index];
+        let changes = landed::Work::new(repository, work.from, work.to)?;
+        if !conflicts.is_empty() && landed::before_later_edits(record, &changes, tip)?.is_some() {
+            forecast.already_landed = true;
+        } else {
+            forecast.conflicts_with_target = conflicts;
+        }
     }
     Ok(())
 }

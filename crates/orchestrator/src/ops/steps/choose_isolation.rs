@@ -59,6 +59,7 @@ pub(super) fn check_without_isolation(options: &StartOptions, config: &Config) -
         ("--base", options.base.is_some()),
         ("--confine", options.confine),
         ("--into", options.into.is_some()),
+        ("--pr", options.pull_request.is_some()),
         ("--sparse", !options.sparse.is_empty()),
         ("--verify", !options.verify.is_empty()),
     ];

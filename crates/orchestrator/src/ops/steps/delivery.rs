@@ -6,13 +6,17 @@ use super::finish::Finisher;
 use super::notify::Notifier;
 use super::readiness::{self, Readiness};
 use super::view::Viewer;
+use crate::history::part::Part;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{drafts, uncommitted};
 use crate::landing::catch_up::CatchUp;
 use crate::landing::choice;
+use crate::landing::incoming::OnConflict;
 use crate::landing::land::Lander;
-use crate::landing::publish::Publisher;
-use crate::model::{Blocker, Choice, Halt, MergeOptions, MergeStrategy, Outcome, Result, Review};
+use crate::landing::pull_request::publish::Publisher;
+use crate::model::{
+    Blocker, Choice, Halt, LandingResult, MergeOptions, MergeStrategy, Outcome, Reason, Result, Review,
+};
 use crate::project::Project;
 use crate::store::{LockedSession, Store};
 use crate::workspace::capture::Capturer;
@@ -61,17 +65,18 @@ impl Delivery<'_> {
         options: &MergeOptions,
     ) -> Result<()> {
         let repository = self.project.git()?;
+        let strategy = choice::resolve_auto(repository, &session.record, strategy);
         match readiness::judge(repository, self.store, self.work_refs, session, strategy, options)? {
             Readiness::Blocked(blocker) => return self.park(session, blocker),
             Readiness::Settled(outcome) => return self.finisher.finish(session, outcome),
             Readiness::Ready => {}
         }
-        let strategy = choice::resolve_auto(repository, &session.record, strategy);
         session.record.repair.strategy = Some(strategy);
         let record = &session.record;
         match strategy {
             MergeStrategy::Discard => self.finisher.finish(session, Outcome::Discarded),
             MergeStrategy::Ask if !session.reporter.frontend().is_attended() => {
+                self.verify_if_in_background(session);
                 self.park(session, Blocker::requested())
             }
             strategy
@@ -86,6 +91,24 @@ impl Delivery<'_> {
         }
     }
 
+    /// Lands freshly captured work, or a `part` of it, and leaves the session's state as it is.
+    pub(crate) fn land_so_far(
+        &self,
+        session: &mut LockedSession,
+        strategy: MergeStrategy,
+        options: &MergeOptions,
+        part: Option<&Part>,
+    ) -> LandingResult<()> {
+        match readiness::judge(self.project.git()?, self.store, self.work_refs, session, strategy, options)? {
+            Readiness::Blocked(blocker) if blocker.reason != Reason::Requested => Err(blocker.into()),
+            Readiness::Ready if strategy == MergeStrategy::Pr => {
+                self.publisher.publish(session, options).map(drop)
+            }
+            Readiness::Ready => self.lander.land(session, strategy, options, part),
+            _ => Ok(()),
+        }
+    }
+
     fn land_or_publish(
         &self,
         session: &mut LockedSession,
@@ -94,8 +117,8 @@ impl Delivery<'_> {
     ) -> Result<()> {
         session.record.keep_environment |= !session.record.captured.gaps.is_empty();
         let delivered = match strategy {
-            MergeStrategy::Pr => self.publisher.publish(session, options).map(|()| Outcome::Published),
-            _ => self.lander.land(session, strategy, options).map(|()| Outcome::Landed),
+            MergeStrategy::Pr => self.publisher.publish(session, options),
+            _ => self.lander.land(session, strategy, options, None).map(|()| Outcome::Landed),
         };
         match delivered {
             Ok(outcome) => self.finisher.finish_after_landing(session, outcome),
@@ -107,8 +130,11 @@ impl Delivery<'_> {
     fn leave_on_branch(&self, session: &mut LockedSession, options: &MergeOptions) -> Result<()> {
         self.park(session, Blocker::requested())?;
         drafts::drop_outdated(self.project.git()?, self.work_refs, session)?;
-        match self.catch_up.leave_withdrawn_behind(session, MergeStrategy::Branch, options.message.as_deref())
-        {
+        let mut finished = self.catch_up.leave_withdrawn_behind(session, OnConflict::Block);
+        if !session.record.read_only {
+            finished = finished.and_then(|()| self.lander.finish_branch(session, options));
+        }
+        match finished {
             Err(Halt::Failed(error)) => Err(error),
             Err(Halt::Blocked(blocker)) => self.park(session, blocker),
             Ok(()) if session.record.keep_environment => Ok(()),
@@ -116,8 +142,20 @@ impl Delivery<'_> {
         }
     }
 
+    /// Nobody waits for such a session, so its user finds the verdict there when they come to review it.
+    fn verify_if_in_background(&self, session: &mut LockedSession) {
+        let record = &session.record;
+        if record.unseen_file().exists()
+            && !record.read_only
+            && let Err(Halt::Failed(error)) = self.lander.dry_run(session, &MergeOptions::default())
+        {
+            session.reporter.tolerate::<()>("verify the work", Err(error));
+        }
+    }
+
     /// The work is parked first, so that nothing depends on the answer ever coming.
     fn ask(&self, session: &mut LockedSession, options: &MergeOptions) -> Result<()> {
+        self.verify_if_in_background(session);
         self.park(session, Blocker::requested())?;
         // Others may run while the user makes up their mind.
         session.slot = None;
@@ -151,15 +189,17 @@ impl Delivery<'_> {
         )? {
             Readiness::Settled(outcome) => return self.finisher.finish(session, outcome),
             Readiness::Blocked(blocker) => blocker,
-            Readiness::Ready => {
-                self.lander.dry_run(session).err().map_or_else(Blocker::requested, Halt::into_blocker)
-            }
+            Readiness::Ready => self
+                .lander
+                .dry_run(session, &options)
+                .err()
+                .map_or_else(Blocker::requested, Halt::into_blocker),
         };
         self.park(session, blocker)
     }
 
     /// Parked work needs a branch, which a session that had ended no longer has.
-    fn park(&self, session: &mut LockedSession, blocker: Blocker) -> Result<()> {
+    pub(crate) fn park(&self, session: &mut LockedSession, blocker: Blocker) -> Result<()> {
         if session.record.status.is_closed() {
             refs::restore_branch(self.project.git()?, &mut session.record)?;
         }

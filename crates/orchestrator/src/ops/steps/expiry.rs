@@ -8,9 +8,9 @@ use strawpot_fs::disk_usage;
 
 use super::finish::Finisher;
 use crate::history::refs;
-use crate::model::{Blocker, Collected, Freed, Reason, Result, Spared, State, some_of};
+use crate::model::{Blocker, Collected, Freed, PullRequestState, Reason, Result, Spared, State, some_of};
 use crate::project::Project;
-use crate::store::{Locks, Record, Store, Waiter};
+use crate::store::{ForgeCache, Locks, Record, Store, Waiter};
 use crate::workspace::capture::Capturer;
 use crate::workspace::files;
 use crate::workspace::isolation::Isolation;
@@ -89,6 +89,11 @@ impl Expiry<'_> {
             State::Kept if record.named => return spare("it is named, and its work has not landed"),
             _ if has_environment && record.named => {
                 return spare("it is named, and its environment was kept");
+            }
+            _ if record.has_pull_request()
+                && ForgeCache::of(record).state() == Some(PullRequestState::Open) =>
+            {
+                return spare("its pull request is open");
             }
             _ if unused_for / DAY.as_secs() < days => {
                 return spare(&format!("{state} for less than {days} days"));

@@ -3,9 +3,10 @@
 use derive_new::new;
 
 use super::recovery::Recovery;
-use crate::model::{Error, Result, State};
+use crate::model::{Activity, Error, Result, State};
 use crate::project::Project;
-use crate::store::{LOCK_PATIENCE, LockedSession, Locks, Record, Store};
+use crate::store::agent_runs::{self, AgentEntry};
+use crate::store::{LOCK_PATIENCE, LockedSession, Locks, Mailbox, Record, Store};
 use crate::workspace::isolation::Isolation;
 use crate::workspace::reboot;
 
@@ -26,7 +27,21 @@ impl IdleSessions<'_> {
         self.settle(self.locks.wait_and_open(&found, LOCK_PATIENCE, |record| self.is_in_use(record))?)
     }
 
-    /// The same, for a session that the caller has locked.
+    /// As [`Self::lock`], but it also hands out a session whose agent is idle at its terminal, as a visit.
+    pub(crate) fn lock_or_visit(&self, name: &str) -> Result<LockedSession> {
+        let found = self.store.find(name)?;
+        let is_idle = |record: &Record| self.has_idle_agent(record);
+        if is_idle(&found)
+            && let Some(mut visit) = self.locks.visit(&found, is_idle)?
+        {
+            // Its supervisor would only see to an earlier visit's crash once the agent has ended.
+            self.recovery.settle_landing(&mut visit)?;
+            return Ok(visit);
+        }
+        self.lock(found.lookup_name())
+    }
+
+    /// As [`Self::lock`], for a session that the caller has locked.
     pub(crate) fn settle(&self, mut session: LockedSession) -> Result<LockedSession> {
         let id = session.record.id.clone();
         if !session.record.is_at_rest() {
@@ -40,6 +55,21 @@ impl IdleSessions<'_> {
         let mended = reboot::mend(self.project, self.isolation, &mut session);
         session.reporter.tolerate("check the environment after the machine's restart", mended);
         Ok(session)
+    }
+
+    /// Whether an agent has ended its turn at a terminal, and no other is at work. A shell does not count.
+    fn has_idle_agent(&self, record: &Record) -> bool {
+        let running: Vec<_> =
+            agent_runs::list(record).filter(|run| self.isolation.is_running(record, run)).collect();
+        // Without its supervisor, nobody keeps an agent's activity up to date.
+        let is_followed = |run: &AgentEntry| run.is_guest || Mailbox::of(record).has_reception();
+        let is_idle = |run: &AgentEntry| {
+            run.is_interactive && run.report.activity == Some(Activity::Idle) && is_followed(run)
+        };
+        let is_shell = |run: &AgentEntry| run.is_guest && run.is_interactive && run.report.activity.is_none();
+        record.is_isolated()
+            && running.iter().any(is_idle)
+            && running.iter().all(|run| is_idle(run) || is_shell(run))
     }
 
     fn is_in_use(&self, record: &Record) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod idle;
 pub(crate) mod maintenance;
 pub(crate) mod notify;
 pub(crate) mod plan;
+mod plan_pull_request;
 pub(crate) mod plan_resume;
 mod plan_work;
 pub(crate) mod predecessors;

@@ -3,17 +3,19 @@
 use derive_new::new;
 use strawpot_git::{Authorship, branch_ref, commit, in_cone};
 
-use super::{choose_isolation, plan_work};
+use super::{choose_isolation, plan_pull_request, plan_work};
 use crate::agent::launch::{Launch, read_task};
 use crate::config::{ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
 use crate::environment::Environment;
 use crate::history::base::{self, Base};
 use crate::history::borrowed;
 use crate::history::fork::{self, Fork};
+use crate::landing::pull_request::route;
 use crate::model::{Error, Notice, Protection, Result, Source, StartOptions, name};
 use crate::project::{Home, Project};
 use crate::store::format::{Launched, Origin};
 use crate::store::{Record, Store};
+use crate::strategy::Forges;
 use crate::workspace::changes::{LiveChanges, Trees};
 use crate::workspace::isolation::Isolation;
 
@@ -56,6 +58,7 @@ pub(crate) struct Planner<'a> {
     store: &'a Store,
     isolation: &'a Isolation<'a>,
     changes: &'a LiveChanges<'a>,
+    forges: &'a Forges,
 }
 
 impl Planner<'_> {
@@ -132,7 +135,10 @@ impl Planner<'_> {
             });
             let is_set_by_caller =
                 matches!(layers.source_of("worktree.base_ref"), Source::Flag(_) | Source::Variable(_));
-            let base = self.choose_base(&mut plan, is_set_by_role || is_set_by_caller, sibling)?;
+            let base = match &options.pull_request {
+                Some(name) => plan_pull_request::adopt(self.project, self.forges, &mut plan.record, name)?,
+                None => self.choose_base(&mut plan, is_set_by_role || is_set_by_caller, sibling)?,
+            };
             let notices = plan_work::settle(self.project, &mut plan.record, &base, options)?;
             plan.notices.extend(notices);
             borrowed::note_at_start(self.project.git()?, self.store, &mut plan.record, &base)?;
@@ -147,6 +153,18 @@ impl Planner<'_> {
             &mut plan.record,
             program,
         )?);
+        // A group's first member speaks for all, and only one attempt is ever pushed.
+        if sibling.is_none()
+            && worker != Worker::Nobody
+            && plan_work::is_to_be_pushed(self.project, &plan.record)
+        {
+            plan.notices.extend(route::require_pushable(
+                self.project.git()?,
+                &self.project.reporter,
+                &plan.record,
+                true,
+            )?);
+        }
         Ok(plan)
     }
 

@@ -3,6 +3,7 @@
 use strawpot_git::Repository;
 
 use crate::history::follow_up;
+use crate::landing::choice;
 use crate::model::{AgentOptions, MergeStrategy, Reason, Result, RunOptions, State, Task};
 use crate::store::agent_runs::{self, AgentEntry};
 use crate::store::format::{Launched, Opening};
@@ -20,7 +21,7 @@ pub(crate) struct ResumePlan {
     pub(crate) agent: AgentOptions,
     pub(crate) is_attended: bool,
     pub(crate) strategy: MergeStrategy,
-    /// A repair's advice is yet to be filled in.
+    /// What a repair is about is yet to be filled in.
     pub(crate) opening: Opening,
     /// The message that waits, if the resume is for that.
     pub(crate) message: Option<Message>,
@@ -100,7 +101,7 @@ fn merge_strategy(
         // A question must not land what the user has turned down, or has chosen to keep off the target.
         _ if is_for_message && was_rejected(repository, record)? => Ask,
         Some(last @ (Ask | Branch | Pr)) if is_for_message => last,
-        _ => record.config.session.merge_strategy,
+        _ => choice::own(record),
     };
     // Discarding again is not what anyone resumes a discarded session for.
     Ok(options.merge_strategy.unwrap_or(if strategy == Discard { Ask } else { strategy }))

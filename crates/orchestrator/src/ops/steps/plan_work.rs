@@ -3,6 +3,7 @@
 use strawpot_git::{Repository, remote};
 
 use crate::history::base::{self, Base};
+use crate::landing::choice;
 use crate::model::{Error, MergeStrategy, Notice, Result, StartOptions, name};
 use crate::project::Project;
 use crate::store::Record;
@@ -34,6 +35,9 @@ pub(super) fn settle(
     record.environment.sparse = record.config.worktree.sparse_paths.clone();
     base::check_cone(project, &record.environment.sparse, base.commit)?;
 
+    if options.pull_request.is_some() {
+        record.config.session.merge_strategy = options.merge_strategy.unwrap_or(MergeStrategy::Pr);
+    }
     let notices = adjust_merge_strategy(repository, record, base, options)?;
     if let Some(into) = &options.into
         && record.config.session.merge_strategy == MergeStrategy::Local
@@ -42,6 +46,16 @@ pub(super) fn settle(
         return Err(Error::LocalElsewhere(into.clone()));
     }
     Ok(notices)
+}
+
+/// Whether the session's work becomes a pull request as soon as its agent has succeeded.
+pub(super) fn is_to_be_pushed(project: &Project, record: &Record) -> bool {
+    let is_pr =
+        |repository| choice::resolve_auto(repository, record, choice::own(record)) == MergeStrategy::Pr;
+    record.is_isolated()
+        && !record.read_only
+        && record.target.is_some()
+        && project.repository().is_some_and(is_pr)
 }
 
 /// A configured strategy that cannot work here gives way to one that can. One that was asked for outright may be refused.

@@ -73,7 +73,9 @@ fn has_succeeded(record: &Record) -> bool {
 /// Returns the commit with the `earlier` session's work, and notes in `record` that it is borrowed.
 fn take_work_of(earlier: &Record, record: &mut Record) -> Result<Oid> {
     let work = match earlier.landings.last() {
-        Some(Landing { commit: Some(commit), branch, .. }) => borrowed::from_branch(*commit, branch),
+        Some(Landing { commit: Some(commit), branch, is_interim: false, .. }) => {
+            borrowed::from_branch(*commit, branch)
+        }
         _ => borrowed::from_branch(earlier.work()?, earlier.branch()?),
     };
     // Should that work be discarded or replaced later, it must not land with this session's.

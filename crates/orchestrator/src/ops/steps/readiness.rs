@@ -2,10 +2,12 @@
 
 use strawpot_git::Repository;
 
-use crate::history::fork;
 use crate::history::refs::WorkRefs;
+use crate::history::{fork, landed};
 use crate::landing::{unresolved, warnings};
-use crate::model::{Blocker, Gap, MergeOptions, MergeStrategy, Outcome, Reason, Result, State, some_of};
+use crate::model::{
+    Blocker, Gap, LandingResult, MergeOptions, MergeStrategy, Outcome, Reason, Result, State, some_of,
+};
 use crate::store::{LockedSession, Record, Store};
 
 pub(crate) enum Readiness {
@@ -30,15 +32,22 @@ pub(crate) fn judge(
     let may_land = strategy != MergeStrategy::Discard;
     if may_land {
         warnings::announce_dropped_commits(repository, session)?;
-        let marked = unresolved::files_with_markers(repository, work_refs, session)?;
-        if !marked.is_empty() {
-            let detail = format!("It still has conflict markers in {}", some_of(&marked));
-            return Ok(Readiness::Blocked(Blocker::new(Reason::Conflict, detail).in_paths(marked)));
+        if let Some(blocker) = markers(repository, work_refs, session)? {
+            return Ok(Readiness::Blocked(blocker));
         }
+    }
+    if may_land && strategy != MergeStrategy::Pr {
+        landed::note_if_squashed(repository, &mut session.record)?;
     }
     let record = &session.record;
     let outside_cone = record.out_of_scope();
-    Ok(match settled_outcome(repository, record)? {
+    let settled = match settled_outcome(repository, record)? {
+        // Only the remote knows what has become of a pull request.
+        _ if strategy == MergeStrategy::Pr && record.landings.published.is_some() => None,
+        Some(Outcome::Published) if strategy.commits() || strategy == MergeStrategy::Local => None,
+        settled => settled,
+    };
+    Ok(match settled {
         // Whoever keeps an environment may yet work in it.
         Some(Outcome::Unchanged) if record.keep_environment => Readiness::Blocked(Blocker::requested()),
         Some(outcome) => Readiness::Settled(outcome),
@@ -48,6 +57,28 @@ pub(crate) fn judge(
         }
         None => Readiness::Ready,
     })
+}
+
+/// Blocks freshly captured work that nothing can be merged into, because it is in the middle of a merge.
+pub(crate) fn require_sound(
+    repository: &Repository,
+    work_refs: &WorkRefs<'_>,
+    session: &mut LockedSession,
+) -> LandingResult<()> {
+    if let Some(gap) = session.record.captured.gaps.iter().find(|gap| gap.taints_work()) {
+        return Err(Blocker::new(Reason::IncompleteCapture, format!("It has {gap}")).into());
+    }
+    markers(repository, work_refs, session)?.map_or(Ok(()), |blocker| Err(blocker.into()))
+}
+
+fn markers(
+    repository: &Repository,
+    work_refs: &WorkRefs<'_>,
+    session: &mut LockedSession,
+) -> Result<Option<Blocker>> {
+    let marked = unresolved::files_with_markers(repository, work_refs, session)?;
+    let detail = format!("It still has conflict markers in {}", some_of(&marked));
+    Ok((!marked.is_empty()).then(|| Blocker::new(Reason::Conflict, detail).in_paths(marked)))
 }
 
 /// Blocks work whose agent has passed over a conflict that no marker shows. Only the user may accept that.
@@ -90,6 +121,6 @@ pub(crate) fn settled_outcome(repository: &Repository, record: &Record) -> Resul
     if fork::find(repository, record, work)?.commit != work {
         return Ok(None);
     }
-    let has_changed_nothing = record.landings.done.is_empty() && record.captured.files_changed.is_empty();
+    let has_changed_nothing = !record.landings.are_any() && record.captured.files_changed.is_empty();
     Ok(Some(if has_changed_nothing { Outcome::Unchanged } else { Outcome::Landed }))
 }

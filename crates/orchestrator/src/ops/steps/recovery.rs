@@ -94,10 +94,15 @@ impl Recovery<'_> {
             self.capturer.stop_processes(session)?;
             ref_storage::clear_ref_locks(repository, &branch_ref(session.record.branch()?))?;
         }
+        self.settle_landing(session)
+    }
+
+    /// Deals with a `verify` and a landing that were cut short.
+    pub(crate) fn settle_landing(&self, session: &mut LockedSession) -> Result<()> {
         self.provider.remove_verify_environment(session)?;
         if session.record.landings.pending.is_some() {
             recover_checkouts(self.project, true)?;
-            target::settle_pending(repository, session)?;
+            target::settle_pending(self.project.git()?, session)?;
             session.save()?;
         }
         Ok(())

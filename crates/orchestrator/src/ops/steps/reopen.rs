@@ -1,15 +1,18 @@
 //! Giving a session that is resumed an environment to run in.
 
 use derive_new::new;
+use strawpot_git::Prompting;
 
 use super::finish::Finisher;
 use super::predecessors;
 use super::watch::Watcher;
-use crate::history::follow_up;
 use crate::history::refs::{self, WorkRefs};
+use crate::history::{follow_up, landed};
 use crate::landing::catch_up::CatchUp;
+use crate::landing::incoming::OnConflict;
+use crate::landing::pull_request::tracker::Tracker;
 use crate::landing::unresolved;
-use crate::model::{Error, Gap, Reason, Result, State, Transition};
+use crate::model::{Error, Gap, Notice, Reason, Result, State, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, Record, Waiter};
 use crate::workspace::capture::Capturer;
@@ -27,6 +30,7 @@ pub(crate) struct Reopener<'a> {
     provider: &'a Provider<'a>,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
+    tracker: &'a Tracker<'a>,
     finisher: &'a Finisher<'a>,
 }
 
@@ -40,13 +44,30 @@ impl Reopener<'_> {
             predecessors::follow(self.project, self.watcher, self.waiter, record)?;
         }
         if record.status.environment_is_gone() || !files::exist(record) {
-            self.rebuild(session)
-        } else if !record.setup.has_succeeded {
-            // Whatever is there after `setup` counts as its output, so save what people wrote first.
-            self.capturer.stop_and_capture(session)
-        } else {
-            Ok(())
+            return self.rebuild(session);
         }
+        // Whatever is there after `setup` counts as its output, so save what people wrote first.
+        if !record.setup.has_succeeded || record.landings.published.is_some() {
+            self.capturer.stop_and_capture(session)?;
+        }
+        self.follow_others(session)
+    }
+
+    /// Shows the agent what others have done with its work. Where that fails, landing will try again.
+    fn follow_others(&self, session: &mut LockedSession) -> Result<()> {
+        if !session.record.is_sound() {
+            return Ok(());
+        } else if session.record.landings.published.is_none() {
+            return landed::note_if_squashed(self.project.git()?, &mut session.record);
+        }
+        let Err(halt) = self.tracker.follow(session, OnConflict::Block, Prompting::Never) else {
+            return Ok(());
+        };
+        let cause = halt.into_blocker().detail.unwrap_or_default();
+        session
+            .reporter
+            .notice(Notice::Trouble { action: "catch up with its pull request".to_owned(), cause });
+        Ok(())
     }
 
     /// Fails if [`Self::reopen`] would have to wait for a session that this one comes after.
@@ -87,6 +108,7 @@ impl Reopener<'_> {
         if let Some(checkout) = repository.checkouts_of(branch)?.pop() {
             return Err(Error::BranchCheckedOut { branch: branch.to_owned(), path: checkout.work_tree });
         }
+        self.follow_others(session)?;
         if matches!(session.record.state(), State::Landed | State::Unchanged) {
             // It has no work to be ready for review, should its agent not get to run.
             session.change(Transition::Park(Reason::Interrupted.into()))?;

@@ -1,8 +1,9 @@
-//! Handing a conflict or a failed verify back to the agent, and trying to land again.
+//! Handing a conflict, a failed verify or a pull request's feedback back to the agent, and trying to land again.
 
 use std::path::PathBuf;
 
 use derive_new::new;
+use strawpot_git::Prompting;
 
 use super::delivery::Delivery;
 use super::run_agent::{AgentSteps, Flow};
@@ -10,9 +11,12 @@ use super::view::Viewer;
 use crate::agent::launch::Launch;
 use crate::agent::launcher::{Launcher, Memory};
 use crate::landing::catch_up::CatchUp;
-use crate::landing::unresolved;
+use crate::landing::incoming::OnConflict;
+use crate::landing::pull_request::tracker::Tracker;
+use crate::landing::{choice, unresolved};
 use crate::model::{
-    AgentOptions, Blocker, Error, Event, MergeStrategy, Reason, Result, Task, Transition, some_of,
+    AgentOptions, Blocker, Error, Event, LandingResult, MergeStrategy, Reason, Result, Task, Transition,
+    some_of,
 };
 use crate::project::Project;
 use crate::store::{LockedSession, Record, Waiter, deadline_in};
@@ -49,6 +53,7 @@ pub(crate) struct Repairer<'a> {
     waiter: &'a Waiter,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
+    tracker: &'a Tracker<'a>,
     agent_steps: &'a AgentSteps<'a>,
     delivery: &'a Delivery<'a>,
     viewer: &'a Viewer<'a>,
@@ -56,9 +61,9 @@ pub(crate) struct Repairer<'a> {
 
 impl Repairer<'_> {
     /// The blocker to hand to the agent, unless the session is to stay as it is.
-    pub(crate) fn next_to_repair(&self, record: &Record) -> Option<Blocker> {
+    pub(crate) fn next_to_repair(&self, record: &Record, given: Option<Blocker>) -> Option<Blocker> {
         let may_run = record.status.environment_is_ready() && !self.waiter.should_stop(record);
-        repairable_blocker(record).ok().filter(|_| may_run).cloned()
+        given.or_else(|| repairable_blocker(record).ok().cloned()).filter(|_| may_run)
     }
 
     /// Runs the agent once on `blocker`, and tries to land again. This is run `number` of `limit`.
@@ -104,7 +109,9 @@ impl Repairer<'_> {
         }
         let mut merged_in = None;
         if session.record.repair.marked.is_empty() {
-            merged_in = self.catch_up.merge_target_in(session, strategy)?;
+            merged_in = self
+                .catch_up(session, blocker, strategy)
+                .map_err(|halt| halt.into_error(&session.record.id))?;
             // A rebase can conflict in one of its commits although the whole does not.
             session.record.repair.resolved |= blocker.reason == Reason::Conflict;
         }
@@ -125,10 +132,36 @@ impl Repairer<'_> {
         };
         let is_attended = session.reporter.frontend().is_attended();
         let (mut launch, _) = self.launcher.launch(record, &options, is_attended, memory)?;
-        let to_fix =
-            if blocker.reason == Reason::VerifyFailed { Reason::VerifyFailed } else { Reason::Conflict };
-        launch.set_variable("STRAWPOT_FIX", &to_fix.to_string());
+        let to_fix = match blocker.reason {
+            Reason::VerifyFailed => "verify_failed",
+            Reason::Requested if record.repair.marked.is_empty() => "pull_request",
+            _ => "conflict",
+        };
+        launch.set_variable("STRAWPOT_FIX", to_fix);
         Ok(launch)
+    }
+
+    /// Merges in what the work has to fit, with markers where that conflicts. Returns words for it, if it was new.
+    fn catch_up(
+        &self,
+        session: &mut LockedSession,
+        blocker: &Blocker,
+        strategy: MergeStrategy,
+    ) -> LandingResult<Option<String>> {
+        let expected = choice::expected(self.project.git()?, &session.record);
+        if (if strategy.lands() { strategy } else { expected }) != MergeStrategy::Pr {
+            return self.catch_up.merge_target_in(session, strategy, OnConflict::Mark);
+        }
+        if blocker.reason != Reason::Conflict {
+            // Its reviewers are shown no merge that is not needed.
+            return Ok(None);
+        }
+        let before = session.record.work()?;
+        self.tracker.follow(session, OnConflict::Mark, Prompting::Allowed)?;
+        if session.record.repair.marked.is_empty() {
+            return self.tracker.merge_base_in(session, OnConflict::Mark);
+        }
+        Ok((session.record.work()? != before).then(|| "the remote".to_owned()))
     }
 }
 
@@ -146,7 +179,9 @@ struct RepairTask<'a> {
 
 impl RepairTask<'_> {
     fn to_text(&self) -> String {
-        let mut paragraphs = vec!["Your work in this folder could not land.".to_owned()];
+        let is_for_review = self.blocker.reason == Reason::Requested;
+        let start = if is_for_review { "is under review" } else { "could not land" };
+        let mut paragraphs = vec![format!("Your work in this folder {start}.")];
         if let Some(source) = self.merged_in {
             paragraphs.push(format!("The latest of {source} has now been merged into it."));
         }
@@ -168,7 +203,7 @@ impl RepairTask<'_> {
                 some_of(self.without_markers)
             ));
         }
-        if self.conflicts.is_empty() || self.blocker.reason == Reason::VerifyFailed {
+        if (self.conflicts.is_empty() && !is_for_review) || self.blocker.reason == Reason::VerifyFailed {
             paragraphs.extend(self.blocker.detail.clone());
             paragraphs.push("Find the cause and fix it. Do not weaken the check.".to_owned());
         }

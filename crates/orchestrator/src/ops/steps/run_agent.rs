@@ -6,6 +6,7 @@ use derive_new::new;
 
 use super::finish::Finisher;
 use super::notify::Notifier;
+use super::recovery::Recovery;
 use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::launch::Launch;
 use crate::agent::output::Show;
@@ -32,6 +33,7 @@ pub(crate) enum Flow {
 
 /// Runs `setup` or the agent in a locked session, and captures what they leave.
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct AgentSteps<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
@@ -40,6 +42,7 @@ pub(crate) struct AgentSteps<'a> {
     capturer: &'a Capturer<'a>,
     finisher: &'a Finisher<'a>,
     notifier: &'a Notifier<'a>,
+    recovery: &'a Recovery<'a>,
 }
 
 impl AgentSteps<'_> {
@@ -117,6 +120,8 @@ impl AgentSteps<'_> {
             self.finisher.finish_in_place(session, blocker.map(|blocker| blocker.reason))?;
             return Ok(Flow::Ended);
         }
+        // Someone may have died while they landed its work so far.
+        self.recovery.settle_landing(session)?;
         self.capturer.capture_after(session, stopped)?;
         match blocker.or_else(|| session.owes_a_turn().then(Blocker::unread_message)) {
             Some(blocker) => session.park(blocker).map(|()| Flow::Ended),

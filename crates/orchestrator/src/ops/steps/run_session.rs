@@ -87,7 +87,8 @@ impl SessionRunner<'_> {
             return session.change_and_save(Transition::LeaveOpen);
         }
         self.delivery.after_run(session, strategy)?;
-        self.repair_while_needed(session, session.record.config.session.fix_attempts, None, Memory::Continue)
+        let limit = session.record.config.session.fix_attempts;
+        self.repair_while_needed(session, None, limit, None, Memory::Continue)
     }
 
     /// For a session whose environment is ready: hands `blocker` to the agent, with the user's `advice`.
@@ -102,20 +103,23 @@ impl SessionRunner<'_> {
             return Ok(());
         }
         // `resume` has set it running, and a repair starts from a parked session.
-        session.change(Transition::Park(blocker))?;
-        self.repair_while_needed(session, session.record.config.session.fix_attempts.max(1), advice, memory)
+        session.change(Transition::Park(blocker.clone()))?;
+        let limit = session.record.config.session.fix_attempts.max(1);
+        self.repair_while_needed(session, Some(blocker), limit, advice, memory)
     }
 
     /// Gives the agent up to `limit` more runs, for as long as the work is parked for something it can mend.
+    /// The `first` of those need not be why it is parked.
     fn repair_while_needed(
         &self,
         session: &mut LockedSession,
+        mut first: Option<Blocker>,
         limit: u32,
         advice: Option<&str>,
         mut memory: Memory,
     ) -> Result<()> {
         for number in 1..=limit {
-            let Some(blocker) = self.repairer.next_to_repair(&session.record) else { break };
+            let Some(blocker) = self.repairer.next_to_repair(&session.record, first.take()) else { break };
             // The session gave up its slot if the user was asked about its work.
             match self.wait_for_slot(session) {
                 Err(Error::Interrupted) => return session.park(blocker),

@@ -98,8 +98,10 @@ impl Turns<'_> {
 /// Notes a task or a message, before the session is reopened for it.
 pub(crate) fn note_request(record: &mut Record, text: &str) {
     record.runs.note_task(text);
-    if record.state() == State::Landed {
+    if record.state() == State::Landed || record.landings.published.is_some() {
         record.runs.follow_up = Some(text.to_owned());
+    }
+    if record.state() == State::Landed {
         record.message = None;
     }
 }

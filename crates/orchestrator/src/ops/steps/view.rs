@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use derive_new::new;
 use strawpot_fs::in_parallel;
 
-use crate::landing::forecast::{Forecaster, Measure};
-use crate::model::{AgentRun, Attention, Exit, Forecast, Protection, Reason, Session, State};
+use crate::history::message::Messages;
+use crate::landing::choice;
+use crate::landing::forecast::{self, Forecaster, Measure};
+use crate::model::{
+    AgentRun, Attention, Exit, Forecast, Protection, PullRequestStatus, Reason, Session, State,
+};
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
-use crate::store::{Mailbox, Record};
+use crate::store::{ForgeCache, Mailbox, Record};
 use crate::workspace::isolation::Isolation;
 
 /// Describes sessions. It changes nothing.
@@ -32,6 +36,9 @@ impl Viewer<'_> {
         let may_speak = |entry: &&AgentEntry| !entry.is_guest || last_own.is_none();
         let mut latest_first = speaker.into_iter().chain(entries.iter().rev().filter(may_speak)).peekable();
         let spoke_in_last_run = latest_first.peek().is_some_and(|entry| entry.report.last_message.is_some());
+        let cache = ForgeCache::of(record);
+        let pull_request_status = cache.status(record);
+        let repository = self.project.repository();
         Session {
             id: record.id.clone(),
             // A later session may have been given the name for its id, and is then the one that it finds.
@@ -41,7 +48,7 @@ impl Viewer<'_> {
             state: status.state(),
             reason: status.reason(),
             detail: status.detail().map(str::to_owned),
-            attention: attention(record, speaker),
+            attention: attention(record, speaker, pull_request_status.as_ref()),
             unseen: record.unseen_file().exists(),
             agent: last_own.map(|entry| entry.name.clone()),
             activity: speaker.and_then(|entry| entry.report.activity),
@@ -76,10 +83,14 @@ impl Viewer<'_> {
             repair_unfinished: !record.repair.marked.is_empty(),
             sparse_paths: environment.sparse.clone(),
             out_of_scope: record.out_of_scope(),
-            merge_strategy: record.config.session.merge_strategy,
+            merge_strategy: choice::own(record),
             landed_by: landings.last().map(|landing| landing.strategy),
             landed_commit: landings.last().and_then(|landing| landing.commit),
             pull_request: landings.pull_request.clone().filter(|url| !url.is_empty()),
+            pushed_to: landings.route().map(|route| route.branch.clone()),
+            pull_request_status,
+            forge_trouble: cache.trouble,
+            commit_message: Messages::proposal(&entries),
             not_captured: captured.gaps.clone(),
             ignored_saved: captured.ignored_saved.clone(),
             ignored_caches: captured.ignored_caches.clone(),
@@ -92,7 +103,8 @@ impl Viewer<'_> {
             group: record.group.as_ref().map(|group| group.name.clone()),
             attempt: record.is_attempt(),
             after: record.after.iter().map(|(id, _)| id.clone()).collect(),
-            verified: self.verdict_on_work(record),
+            verified: repository.and_then(|repository| record.verdict(repository)),
+            verify_failure: repository.and_then(|repository| record.verify_failure(repository)),
             seconds: (runs.total_time.as_secs_f64() * 1000.0).round() / 1000.0,
             forecast: Forecast::default(),
             port: record.port,
@@ -104,9 +116,12 @@ impl Viewer<'_> {
         }
     }
 
-    /// With what the strategy tells about the environment, which can take a moment.
+    /// With what the strategy tells about the environment, and how far it is behind. That can take a moment.
     pub(crate) fn view_in_detail(&self, record: &Record) -> Session {
-        Session { environment: self.isolation.describe(record), ..self.view(record) }
+        let behind =
+            self.project.repository().and_then(|repository| forecast::behind(repository, record).ok()?);
+        let forecast = Forecast { behind, ..Forecast::default() };
+        Session { environment: self.isolation.describe(record), forecast, ..self.view(record) }
     }
 
     /// Each session, with its changes as they are now and what landing them would meet.
@@ -126,13 +141,6 @@ impl Viewer<'_> {
         sessions
     }
 
-    /// Whether `verify` passed, if it last ran on the work as it is now.
-    fn verdict_on_work(&self, record: &Record) -> Option<bool> {
-        let (verified_tree, has_passed) = record.landings.verified?;
-        let tree_of_work = self.project.repository()?.tree_of(record.captured.work?).ok()?;
-        (tree_of_work == verified_tree).then_some(has_passed)
-    }
-
     fn view_run(&self, record: &Record, entry: &AgentEntry) -> AgentRun {
         AgentRun {
             running: self.isolation.is_running(record, entry),
@@ -146,11 +154,22 @@ impl Viewer<'_> {
 }
 
 /// `speaker` is the running agent that speaks for the session.
-fn attention(record: &Record, speaker: Option<&AgentEntry>) -> Option<Attention> {
+fn attention(
+    record: &Record,
+    speaker: Option<&AgentEntry>,
+    pull_request: Option<&PullRequestStatus>,
+) -> Option<Attention> {
+    let pull_request = pull_request.filter(|_| record.has_pull_request());
     match (record.state(), record.status.reason()) {
         _ if speaker.is_some_and(AgentEntry::awaits_user) => Some(Attention::Waiting),
         (State::Kept, Some(Reason::Requested | Reason::Undone)) => Some(Attention::Ready),
         (State::Kept, _) => Some(Attention::Held),
+        (State::Published, _) if pull_request.is_some_and(PullRequestStatus::needs_work) => {
+            Some(Attention::Held)
+        }
+        (State::Published, _) if pull_request.is_some_and(PullRequestStatus::is_ready) => {
+            Some(Attention::Ready)
+        }
         (state, _) if state.is_finished() && record.unseen_file().exists() => Some(Attention::Finished),
         _ => None,
     }

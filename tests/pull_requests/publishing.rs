@@ -1,13 +1,7 @@
-//! `pr` and `auto`, against a local bare remote.
+//! The first push, and `pr_command`.
 
+use super::with_remote;
 use crate::support::World;
-
-fn with_remote() -> World {
-    let world = World::new();
-    world.sh("git init -q --bare ../remote; git remote add origin ../remote; git push -q origin main");
-    world.install("gh", r#"test ! -e ~/gh-fails || { echo not logged in >&2; exit 1; }; printf '[%s]' "$@" >> ~/gh-calls; echo Creating; echo https://forge.example/pull/1"#);
-    world
-}
 
 #[test]
 fn it_pushes_runs_the_command_and_prints_the_url() {

@@ -1,4 +1,4 @@
-//! A model server on loopback, which answers by script and remembers what it was asked.
+//! An HTTP server on loopback, which answers by script and remembers what it was asked.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -6,30 +6,33 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-pub(super) struct Request {
-    pub(super) path: String,
-    pub(super) headers: String,
-    pub(super) body: String,
+pub(crate) struct Request {
+    pub(crate) path: String,
+    pub(crate) headers: String,
+    pub(crate) body: String,
 }
 
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Json(Value),
     Events(Vec<Value>),
+    Text(String),
     NotFound,
+    /// A status line with any further headers, and a body.
+    Raw(String, String),
 }
 
-pub(super) struct Model {
-    pub(super) url: String,
+pub(crate) struct Server {
+    pub(crate) url: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
-impl Model {
-    /// Serves until the process ends, which a sealed test has to itself.
-    pub(super) fn serve(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+impl Server {
+    /// Serves until the process ends.
+    pub(crate) fn serve(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model =
+        let server =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let (requests, script) = (model.requests.clone(), Arc::new(script));
+        let (requests, script) = (server.requests.clone(), Arc::new(script));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (requests, script) = (requests.clone(), script.clone());
@@ -42,11 +45,11 @@ impl Model {
                 });
             }
         });
-        model
+        server
     }
 
     #[track_caller]
-    pub(super) fn assert_received(&self, text: &str) {
+    pub(crate) fn assert_received(&self, text: &str) {
         let requests = self.requests.lock().unwrap();
         assert!(
             requests.iter().any(|request| request.headers.contains(text) || request.body.contains(text)),
@@ -76,9 +79,11 @@ fn write_reply(mut stream: &TcpStream, reply: Reply) -> io::Result<()> {
         Some(name) => format!("event: {name}\ndata: {event}\n\n"),
         None => format!("data: {event}\n\n"),
     };
-    let (status, kind, body) = match reply {
+    let (status, kind, body) = match &reply {
         Reply::Json(value) => ("200 OK", "application/json", value.to_string()),
         Reply::Events(events) => ("200 OK", "text/event-stream", events.iter().map(frame).collect()),
+        Reply::Raw(head, body) => (head.as_str(), "application/json", body.clone()),
+        Reply::Text(text) => ("200 OK", "text/plain", text.clone()),
         Reply::NotFound => ("404 Not Found", "text/plain", String::new()),
     };
     let length = body.len();

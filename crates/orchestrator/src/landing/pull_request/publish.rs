@@ -1,0 +1,132 @@
+//! Pushing a session's work, and opening its pull request.
+
+use derive_new::new;
+use jiff::Timestamp;
+use strawpot_git::{Authorship, Oid, Prompting, Pushed, branch_ref, commit};
+
+use super::open;
+use super::tracker::{Seen, Tracker};
+use crate::history::drafts;
+use crate::history::fork;
+use crate::history::refs::{self, WorkRefs};
+use crate::landing::go_ahead::require_go_ahead;
+use crate::landing::hooks::Hooks;
+use crate::landing::incoming::OnConflict;
+use crate::landing::verify::{self, Verifier};
+use crate::model::{Blocker, LandingResult, MergeOptions, Outcome, Reason, Step};
+use crate::project::Project;
+use crate::store::{ForgeCache, LockedSession, Waiter};
+use crate::strategy::Forges;
+
+/// How often a push starts over because someone else has pushed first. Each try runs `verify`.
+const TRIES: u32 = 4;
+
+/// Verifies a session's work, pushes it and opens its pull request.
+#[derive(new)]
+pub(crate) struct Publisher<'a> {
+    project: &'a Project,
+    forges: &'a Forges,
+    work_refs: &'a WorkRefs<'a>,
+    tracker: &'a Tracker<'a>,
+    verifier: &'a Verifier<'a>,
+    waiter: &'a Waiter,
+}
+
+impl Publisher<'_> {
+    /// The work must have just been captured. It counts as landed if its pull request was merged with all of it.
+    pub(crate) fn publish(
+        &self,
+        session: &mut LockedSession,
+        options: &MergeOptions,
+    ) -> LandingResult<Outcome> {
+        let repository = self.project.git()?;
+        if session.record.status.is_closed() {
+            refs::restore_branch(repository, &mut session.record)?;
+            session.park(Blocker::new(Reason::Requested, "It was brought back"))?;
+        }
+        session.record.landings.publication_mut().is_dismissed = false;
+        for _ in 0..TRIES {
+            let seen = self.tracker.follow(session, OnConflict::Block, Prompting::Allowed)?;
+            let (record, work) = (&session.record, session.record.work()?);
+            if record.landings.published.is_none() && fork::find(repository, record, work)?.commit == work {
+                return Ok(Outcome::Landed);
+            }
+            if seen.head == Some(work) || self.push(session, &seen, options)? {
+                self.open_if_needed(session, &seen, options)?;
+                return Ok(Outcome::Published);
+            }
+        }
+        Err(Blocker::new(Reason::TargetBusy, "Its branch on the remote kept changing while it tried to push")
+            .into())
+    }
+
+    /// Returns whether the remote has the work now. If not, another try may succeed.
+    fn push(&self, session: &mut LockedSession, seen: &Seen, options: &MergeOptions) -> LandingResult<bool> {
+        let repository = self.project.git()?;
+        drafts::finish(repository, self.work_refs, session, options.message.as_deref())?;
+        let checks = verify::commands_for(&session.record, options);
+        let commit = self.verifier.check_branch(session, &checks, options)?;
+        let branch = seen.route.head(repository, Prompting::Allowed);
+        if !options.skip_hooks {
+            let (local, remote) = (branch_ref(session.record.branch()?), branch_ref(&seen.route.branch));
+            let old = seen.head.map_or_else(|| "0".repeat(commit.to_string().len()), |head| head.to_string());
+            let line = format!("{local} {commit} {remote} {old}");
+            let hooks = Hooks::for_push(self.project, &session.record, branch.hook_arguments(), line)?;
+            self.verifier.check(session, commit, &[], &hooks)?;
+        }
+        require_go_ahead(self.waiter, session)?;
+
+        // Once pushed, drafts must never be remade. That is saved first, since a kill can hide the push from us.
+        let work = session.record.work()?;
+        let ours = drafts::counterparts(repository, &session.record, commit)?;
+        session.record.landings.publication_mut().drafts.extend(ours);
+        let drafts = std::mem::take(&mut session.record.captured.drafts);
+        self.set_work(session, commit)?;
+        let pushed = branch.push(commit, seen.head);
+        if matches!(pushed, Ok(Pushed::Done)) {
+            ForgeCache::clear(&session.record)?;
+            return Ok(true);
+        }
+        session.record.captured.drafts = drafts;
+        self.set_work(session, work)?;
+        if let (Pushed::OnlyFastForwards, Some(head)) = (pushed?, seen.head) {
+            // The agent has rewritten what was pushed. With the old commits as a parent, nothing is forced.
+            let message = format!("Merge {} into {}", seen.route.head_name(), session.record.branch()?);
+            let tree = repository.tree_of(work)?;
+            let tied = commit::create(repository, tree, &[head, work], &message, Authorship::Safekeeping)?;
+            session.record.captured.drafts.push(tied);
+            self.set_work(session, tied)?;
+        }
+        Ok(false)
+    }
+
+    fn set_work(&self, session: &mut LockedSession, work: Oid) -> LandingResult<()> {
+        if work != session.record.work()? {
+            self.work_refs.set_work(session, work)?;
+        }
+        Ok(session.save()?)
+    }
+
+    fn open_if_needed(
+        &self,
+        session: &mut LockedSession,
+        seen: &Seen,
+        options: &MergeOptions,
+    ) -> LandingResult<()> {
+        let record = &mut session.record;
+        record.landings.published = Some(record.work()?);
+        record.landings.publication_mut().route = Some(seen.route.clone());
+        session.save()?;
+        // A later push updates the pull request that is already open.
+        if session.record.landings.pull_request.is_none() {
+            let _working = session.reporter.working(Step::Landing);
+            let url =
+                open::open(self.project, self.forges, session, &seen.route, options.message.as_deref())?;
+            session.record.landings.pull_request = Some(url);
+        }
+        let (publication, now) = (session.record.landings.publication_mut(), Timestamp::now());
+        publication.first_pushed_at.get_or_insert(now);
+        publication.last_pushed_at = Some(now);
+        Ok(())
+    }
+}

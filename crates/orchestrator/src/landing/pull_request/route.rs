@@ -1,0 +1,144 @@
+//! Where a session's pull request comes from and where it goes, and whether a push would get there.
+
+use strawpot_git::{Oid, Prompting, RemoteBranch, Repository, remote};
+
+use crate::model::{Error, MergeStrategy, Notice, Reporter, Result, Step};
+use crate::store::Record;
+use crate::store::format::Route;
+
+/// Where the work has been pushed or, before that, where git's config says it would go.
+pub(crate) fn of(repository: &Repository, record: &Record) -> Result<Route> {
+    if let Some(route) = record.landings.route() {
+        return Ok(route.clone());
+    }
+    let base = record.target.clone().ok_or_else(|| Error::NoTarget(record.id.clone()))?;
+    Ok(Route {
+        remote: remote::for_pushing(repository, &base).ok_or(Error::NoRemote)?,
+        fork: None,
+        branch: record.branch()?.to_owned(),
+        base_remote: remote::for_pull_requests(repository, &base).ok_or(Error::NoRemote)?,
+        base,
+    })
+}
+
+/// What `strategy` would land the work on, with its tip. For `pr` that is the remote's branch, as last fetched.
+pub(crate) fn target_for(
+    repository: &Repository,
+    record: &Record,
+    strategy: MergeStrategy,
+) -> Result<Option<(String, Oid)>> {
+    if strategy == MergeStrategy::Pr
+        && let Ok(route) = of(repository, record)
+        && let Some(tip) = repository.read_ref(&route.tracking_ref())?
+    {
+        return Ok(Some((route.base_name(), tip)));
+    }
+    record.target_and_tip(repository)
+}
+
+impl Route {
+    /// Such as `origin/main`.
+    pub(super) fn base_name(&self) -> String {
+        format!("{}/{}", self.base_remote, self.base)
+    }
+
+    /// Such as `origin/strawpot/fix`.
+    pub(crate) fn head_name(&self) -> String {
+        format!("{}/{}", self.fork.as_ref().unwrap_or(&self.remote), self.branch)
+    }
+
+    pub(super) fn tracking_ref(&self) -> String {
+        format!("refs/remotes/{}", self.base_name())
+    }
+
+    pub(crate) fn base_branch<'a>(
+        &self,
+        repository: &'a Repository,
+        prompting: Prompting,
+    ) -> RemoteBranch<'a> {
+        RemoteBranch::fetched_from(repository, &self.base_remote, &self.base, prompting)
+    }
+
+    /// Updates the base's remote-tracking branch, and returns its tip if the remote has it.
+    pub(crate) fn fetch_base(&self, repository: &Repository, prompting: Prompting) -> Result<Option<Oid>> {
+        Ok(self.base_branch(repository, prompting).fetch(&self.tracking_ref())?)
+    }
+
+    pub(crate) fn head<'a>(&self, repository: &'a Repository, prompting: Prompting) -> RemoteBranch<'a> {
+        RemoteBranch::pushed_to(repository, &self.push_remote(repository), &self.branch, prompting)
+    }
+
+    /// The branch as a pull request on the base names it: `OWNER:BRANCH` if it is in a fork.
+    pub(super) fn qualified_head(&self, repository: &Repository) -> String {
+        let ours = remote::push_address(repository, &self.push_remote(repository));
+        let theirs = remote::address(repository, &self.base_remote);
+        match owner(&ours) {
+            Some(ours) if owner(&theirs).is_none_or(|theirs| !theirs.eq_ignore_ascii_case(ours)) => {
+                format!("{ours}:{}", self.branch)
+            }
+            _ => self.branch.clone(),
+        }
+    }
+
+    /// A remote's name, or a fork's address. That is not stored, since it may hold the user's credentials.
+    fn push_remote(&self, repository: &Repository) -> String {
+        let Some(fork) = &self.fork else { return self.remote.clone() };
+        let address = remote::address(repository, &self.remote);
+        let path = remote::split_address(&address).1;
+        address.rsplit_once(path).map_or(fork.clone(), |(start, end)| format!("{start}{fork}{end}"))
+    }
+}
+
+/// The name before the project's in an address.
+fn owner(address: &str) -> Option<&str> {
+    remote::split_address(address).1.rsplit('/').nth(1).filter(|name| !name.starts_with('.'))
+}
+
+/// The sentence for a pull request whose base the remote lacks.
+pub(super) fn no_base(route: &Route) -> String {
+    format!(
+        "{} has no branch {}, and the session builds on commits that you have not pushed",
+        route.base_remote, route.base
+    )
+}
+
+/// Fails if the remote shows that the session's work could not be pushed. One that cannot be reached shows nothing.
+/// A session that `is_new` must find its branch's name free, too.
+pub(crate) fn require_pushable(
+    repository: &Repository,
+    reporter: &Reporter,
+    record: &Record,
+    is_new: bool,
+) -> Result<Option<Notice>> {
+    let route = of(repository, record)?;
+    let _working = reporter.working(Step::Fetching);
+    let has_base = match route.fetch_base(repository, Prompting::Never) {
+        Ok(tip) => tip.is_some(),
+        Err(error) => {
+            return Ok(Some(Notice::Trouble {
+                action: format!("reach {}", route.base_remote),
+                cause: error.to_string(),
+            }));
+        }
+    };
+    let (head, base) = (route.head(repository, Prompting::Never), record.base()?);
+    head.try_push(base).map_err(|error| Error::CannotPush(error.to_string()))?;
+    if !has_base
+        && !repository.is_published(base)?
+        && route.base_branch(repository, Prompting::Never).has_any()?
+    {
+        return Err(Error::CannotPush(no_base(&route)));
+    }
+    if is_new && record.landings.published.is_none() {
+        let is_taken = |tip| !repository.still_contains(base, tip).unwrap_or(false);
+        // A fork that wants a password has let `try_push` pass, and tells nothing here either.
+        let taken = head.tip().ok().flatten().filter(|tip| is_taken(*tip)).map(|_| route.branch.clone());
+        if let Some(existing) = taken.or_else(|| head.in_the_way().ok()?) {
+            return Err(Error::BranchInUse {
+                wanted: route.branch,
+                existing: format!("{}/{existing}", route.remote),
+            });
+        }
+    }
+    Ok(None)
+}

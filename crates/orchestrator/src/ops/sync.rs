@@ -1,0 +1,111 @@
+//! `sync`: bringing the target's commits into a session.
+
+use derive_new::new;
+use strawpot_git::Prompting;
+
+use super::steps::delivery::Delivery;
+use super::steps::finish::Finisher;
+use super::steps::idle::IdleSessions;
+use super::steps::readiness;
+use super::steps::view::Viewer;
+use crate::history::refs::{self, WorkRefs};
+use crate::history::{fork, landed};
+use crate::landing::catch_up::CatchUp;
+use crate::landing::choice;
+use crate::landing::incoming::OnConflict;
+use crate::landing::pull_request::tracker::Tracker;
+use crate::model::{
+    Blocker, Error, Halt, LandingResult, MergeStrategy, Outcome, Reason, Result, Session, State,
+};
+use crate::project::Project;
+use crate::store::LockedSession;
+use crate::workspace::capture::Capturer;
+
+#[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
+pub(crate) struct Syncer<'a> {
+    project: &'a Project,
+    work_refs: &'a WorkRefs<'a>,
+    idle_sessions: &'a IdleSessions<'a>,
+    capturer: &'a Capturer<'a>,
+    catch_up: &'a CatchUp<'a>,
+    tracker: &'a Tracker<'a>,
+    delivery: &'a Delivery<'a>,
+    finisher: &'a Finisher<'a>,
+    viewer: &'a Viewer<'a>,
+}
+
+impl Syncer<'_> {
+    /// A conflict changes no file, and parks the session for a repair.
+    pub(crate) fn sync(&self, name: &str) -> Result<Session> {
+        let mut session = self.idle_sessions.lock_or_visit(name)?;
+        let _span = session.record.enter_span();
+        let record = &session.record;
+        record.require_isolated()?;
+        record.target.as_ref().ok_or_else(|| Error::NoTarget(record.id.clone()))?;
+        if record.status.is_closed() && record.state() != State::Published {
+            return Err(record.wrong_state("synced"));
+        }
+        if session.is_visit() {
+            let merged = self.capture_and_merge(&mut session);
+            session.save()?;
+            merged.map_err(|halt| halt.into_error(&session.record.id))?;
+        } else {
+            session.take_over()?;
+            self.sync_at_rest(&mut session)?;
+        }
+        Ok(self.viewer.view_in_detail(&session.record))
+    }
+
+    fn sync_at_rest(&self, session: &mut LockedSession) -> Result<()> {
+        let repository = self.project.git()?;
+        let was_published = session.record.state() == State::Published;
+        if was_published {
+            self.delivery.park(session, Blocker::requested())?;
+        }
+        let merged = self.capture_and_merge(session);
+        let (record, work) = (&session.record, session.record.work()?);
+        if matches!(merged, Ok(()) | Err(Halt::Failed(_)))
+            && was_published
+            && record.landings.pull_request.is_some()
+            && record.landings.published == Some(work)
+        {
+            self.finisher.finish(session, Outcome::Published)?;
+        }
+        let record = &session.record;
+        match merged {
+            Ok(())
+                if was_published
+                    && record.landings.published.is_none()
+                    && fork::find(repository, record, work)?.commit == work =>
+            {
+                self.finisher.finish(session, Outcome::Landed)
+            }
+            // A conflict with the user's own edits is not one that the target's commits can mend.
+            Ok(())
+                if record
+                    .status
+                    .blocker()
+                    .is_some_and(|it| it.reason == Reason::Conflict && !it.is_with_checkout) =>
+            {
+                session.park(Blocker::requested())
+            }
+            Ok(()) => session.save(),
+            Err(Halt::Blocked(blocker)) if blocker.reason == Reason::Conflict => session.park(blocker),
+            Err(halt) => session.save().and(Err(halt.into_error(&session.record.id))),
+        }
+    }
+
+    fn capture_and_merge(&self, session: &mut LockedSession) -> LandingResult<()> {
+        let repository = self.project.git()?;
+        self.capturer.stop_and_capture(session)?;
+        readiness::require_sound(repository, self.work_refs, session)?;
+        if choice::expected(repository, &session.record) != MergeStrategy::Pr {
+            landed::note_if_squashed(repository, &mut session.record)?;
+            self.catch_up.merge_target_in(session, MergeStrategy::Merge, OnConflict::Block)?;
+            return Ok(refs::recount(repository, &mut session.record)?);
+        }
+        self.tracker.follow(session, OnConflict::Block, Prompting::Allowed)?;
+        self.tracker.merge_base_in(session, OnConflict::Block).map(drop)
+    }
+}

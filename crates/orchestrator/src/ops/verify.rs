@@ -1,0 +1,60 @@
+//! `verify`: running a session's gate without landing.
+
+use derive_new::new;
+
+use super::steps::idle::IdleSessions;
+use super::steps::readiness::{self, Readiness};
+use super::steps::view::Viewer;
+use crate::history::refs::WorkRefs;
+use crate::landing::land::Lander;
+use crate::model::{
+    Blocker, Halt, LandingResult, MergeOptions, MergeStrategy, Notice, Reason, Result, Session, Transition,
+};
+use crate::project::Project;
+use crate::store::{LockedSession, Store};
+use crate::workspace::capture::Capturer;
+
+#[derive(new)]
+pub(crate) struct Checker<'a> {
+    project: &'a Project,
+    store: &'a Store,
+    work_refs: &'a WorkRefs<'a>,
+    idle_sessions: &'a IdleSessions<'a>,
+    capturer: &'a Capturer<'a>,
+    lander: &'a Lander<'a>,
+    viewer: &'a Viewer<'a>,
+}
+
+impl Checker<'_> {
+    /// A failure is in the session's `verified`. What keeps the gate from running at all is an error.
+    pub(crate) fn verify(&self, name: &str, commands: Vec<String>) -> Result<Session> {
+        let mut session = self.idle_sessions.lock_or_visit(name)?;
+        let _span = session.record.enter_span();
+        session.record.require_isolated()?;
+        if !session.is_visit() {
+            session.take_over()?;
+        }
+        self.capturer.capture_in_place(&mut session)?;
+        let options = MergeOptions { verify: commands, allow_out_of_scope: true, ..MergeOptions::default() };
+        let ran = self.run_gate(&mut session, &options);
+        let has_passed = matches!(ran, Ok(true)) && options.verify.is_empty();
+        if has_passed && session.record.status.reason() == Some(Reason::VerifyFailed) && !session.is_visit() {
+            session.change(Transition::Park(Blocker::requested()))?;
+        }
+        session.save()?;
+        match ran {
+            Ok(true) | Err(Halt::Blocked(Blocker { reason: Reason::VerifyFailed, .. })) => {}
+            Ok(false) => session.reporter.notice(Notice::NothingToVerify),
+            Err(halt) => return Err(halt.into_error(&session.record.id)),
+        }
+        Ok(self.viewer.view(&session.record))
+    }
+
+    fn run_gate(&self, session: &mut LockedSession, options: &MergeOptions) -> LandingResult<bool> {
+        let (repository, strategy) = (self.project.git()?, MergeStrategy::Ask);
+        match readiness::judge(repository, self.store, self.work_refs, session, strategy, options)? {
+            Readiness::Blocked(blocker) if blocker.reason != Reason::Requested => Err(blocker.into()),
+            _ => self.lander.dry_run(session, options),
+        }
+    }
+}
