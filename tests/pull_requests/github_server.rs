@@ -114,7 +114,7 @@ fn graphql(state: &mut State, query: &str, variables: &Value, tip: &dyn Fn(&str,
         json!({ "repository": {
             "id": "R_1", "databaseId": 1, "name": "project", "owner": { "login": "team" }, "viewerPermission": "READ",
             "hasIssuesEnabled": true, "hasWikiEnabled": false, "description": null, "parent": null,
-            "defaultBranchRef": { "name": "main" },
+            "defaultBranchRef": { "name": "main" }, "sshUrl": "git@github.localhost:team/project.git",
             "mergeCommitAllowed": true, "rebaseMergeAllowed": true, "squashMergeAllowed": true,
         } })
     } else if query.contains("query PullRequestForBranch") {

@@ -58,7 +58,7 @@ pub(crate) fn announce_dropped_commits(repository: &Repository, session: &Locked
     // We move such work ourselves, off the commits that the remote lacks.
     if record.landings.go_by_pull_request() {
         return Ok(());
-    };
+    }
     let base = record.base()?;
     let work = record.work()?;
     if !repository.contains(work, base)? && repository.contains(tip, base)? {

@@ -18,7 +18,7 @@ use crate::model::{
     Blocker, Error, Halt, LandingResult, MergeStrategy, Outcome, Reason, Result, Session, State,
 };
 use crate::project::Project;
-use crate::store::LockedSession;
+use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
 
 #[derive(new)]
@@ -58,42 +58,38 @@ impl Syncer<'_> {
     }
 
     fn sync_at_rest(&self, session: &mut LockedSession) -> Result<()> {
-        let repository = self.project.git()?;
         let was_published = session.record.state() == State::Published;
         if was_published {
             self.delivery.park(session, Blocker::requested())?;
         }
         let merged = self.capture_and_merge(session);
-        let (record, work) = (&session.record, session.record.work()?);
-        if matches!(merged, Ok(()) | Err(Halt::Failed(_)))
-            && was_published
-            && record.landings.pull_request.is_some()
-            && record.landings.published == Some(work)
-        {
-            self.finisher.finish(session, Outcome::Published)?;
+        if was_published && let Some(outcome) = self.outcome_of_published(&session.record, &merged)? {
+            self.finisher.finish(session, outcome)?;
         }
-        let record = &session.record;
+        // A conflict with the user's own edits is not one that the target's commits can mend.
+        let is_mended = |held: &Blocker| held.reason == Reason::Conflict && !held.is_with_checkout;
         match merged {
-            Ok(())
-                if was_published
-                    && record.landings.published.is_none()
-                    && fork::find(repository, record, work)?.commit == work =>
-            {
-                self.finisher.finish(session, Outcome::Landed)
-            }
-            // A conflict with the user's own edits is not one that the target's commits can mend.
-            Ok(())
-                if record
-                    .status
-                    .blocker()
-                    .is_some_and(|it| it.reason == Reason::Conflict && !it.is_with_checkout) =>
-            {
+            Ok(()) if session.record.status.blocker().is_some_and(is_mended) => {
                 session.park(Blocker::requested())
             }
             Ok(()) => session.save(),
             Err(Halt::Blocked(blocker)) if blocker.reason == Reason::Conflict => session.park(blocker),
             Err(halt) => session.save().and(Err(halt.into_error(&session.record.id))),
         }
+    }
+
+    /// How a session that was published ends again, unless the sync has left it something to push.
+    fn outcome_of_published(&self, record: &Record, merged: &LandingResult<()>) -> Result<Option<Outcome>> {
+        let (landings, work) = (&record.landings, record.work()?);
+        let is_all_pushed = landings.pull_request.is_some() && landings.published == Some(work);
+        Ok(match merged {
+            Ok(()) | Err(Halt::Failed(_)) if is_all_pushed => Some(Outcome::Published),
+            // Its pull request has turned out to be merged.
+            Ok(()) if landings.published.is_none() => {
+                (fork::find(self.project.git()?, record, work)?.commit == work).then_some(Outcome::Landed)
+            }
+            _ => None,
+        })
     }
 
     fn capture_and_merge(&self, session: &mut LockedSession) -> LandingResult<()> {
