@@ -4,11 +4,11 @@ use std::sync::{Mutex, Once};
 
 use serde_json::json;
 
-use super::protocols::rewrite;
+use super::protocols::{Step, Turn, rewrite};
 use super::sealed::sealed;
 use super::stage::{KEY, Stage};
 use crate::support::World;
-use crate::support::server::Server;
+use crate::support::server::{Reply, Server};
 
 fn stage_an_edit(agent: &str) -> (Stage, Server) {
     let model = Server::serve(|request| rewrite(request, "notes.txt", "new\n"));
@@ -34,6 +34,20 @@ fn an_edit_lands(agent: &str) {
     let leaks =
         format!("test -s ~/.strawpot/sessions/*/s/output.log; grep -rl {KEY} ~/.strawpot .git || true");
     assert_eq!(world.sh(&leaks), "");
+}
+
+fn its_commit_message_lands(agent: &str) {
+    let answer = Step::Say("Done.\n<commit-message>\nfeat: add x\n\nCloses #12\n</commit-message>");
+    let model = Server::serve(move |request| {
+        Turn::of(request).map_or(Reply::NotFound, |turn| turn.take(&[Step::Write("x", "x"), answer]))
+    });
+    let stage = Stage::new(World::new(), agent, &model);
+    stage.run(&format!("strawpot start --agent {agent} --name s --task Go --merge-strategy squash")).exits(0);
+
+    model.assert_received(r"latest subjects:\n> notes\n> first");
+    let message = stage.world.sh("git log -1 --format=%B");
+    assert!(message.starts_with("feat: add x\n\nCloses #12"), "{message}");
+    assert_eq!(stage.world.show("s")["answer"], "Done.");
 }
 
 fn a_conflict_is_repaired(agent: &str) {
@@ -83,6 +97,12 @@ fn claude_lands_its_edit() {
 
 #[test]
 #[ignore = "runs the real Claude Code"]
+fn claude_writes_the_commit_message() {
+    sealed(|| its_commit_message_lands("claude"));
+}
+
+#[test]
+#[ignore = "runs the real Claude Code"]
 fn claude_repairs_a_conflict() {
     sealed(|| a_conflict_is_repaired("claude"));
 }
@@ -109,6 +129,12 @@ fn claude_gets_its_worktree_from_the_hook() {
 #[ignore = "runs the real Codex"]
 fn codex_lands_its_edit() {
     sealed(|| an_edit_lands("codex"));
+}
+
+#[test]
+#[ignore = "runs the real Codex"]
+fn codex_writes_the_commit_message() {
+    sealed(|| its_commit_message_lands("codex"));
 }
 
 #[test]
