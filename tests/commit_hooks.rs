@@ -151,3 +151,38 @@ fn files_in_git_lfs_are_uploaded_with_the_push() {
         "content"
     );
 }
+
+#[test]
+fn a_message_that_is_refused_is_shown_and_the_agent_can_propose_another() {
+    for (strategy, result) in [("squash", "main"), ("merge", "main"), ("pr", "origin/strawpot/s")] {
+        let world = World::new();
+        add_remote(&world);
+        world.configure(ON);
+        hook(&world, ".git/hooks/commit-msg", r#"grep -q ^feat: "$1" || : > "$1""#);
+        let flags = format!("--name s --task 'Add x' --merge-strategy {strategy}");
+        world.start(&flags, "touch x").exits(3).says("The message was: Add x");
+        world.sh(r#"strawpot resume s --fix -- report '{"commit_message": "feat: x"}'"#);
+        assert_eq!(world.sh(&format!("git log --format=%s {result}")), "feat: x\nfirst");
+    }
+}
+
+#[test]
+fn a_hook_for_a_push_finds_its_branch_even_if_it_is_newer_than_the_session() {
+    for venue in Venue::all() {
+        add_remote(&venue);
+        venue.keep("s", "touch x");
+        hook(&venue, ".githooks/pre-push", r#"git symbolic-ref --short HEAD > "$SIGNALS/branch""#);
+        venue.sh("git add .githooks; git commit -qm hooks; git push -q origin main; git config core.hooksPath .githooks");
+        venue.sh("strawpot merge s --merge-strategy pr");
+        assert_eq!(venue.noted("branch").trim(), "strawpot/s");
+    }
+}
+
+#[test]
+fn hooks_that_pass_are_no_verdict_on_a_gate_that_has_not_run() {
+    let world = World::new();
+    world.configure(ON);
+    add_commit_hooks(&world, ".git/hooks");
+    world.start("--name s --merge-strategy branch --verify false", "touch x").exits(0);
+    assert!(world.show("s")["verified"].is_null());
+}

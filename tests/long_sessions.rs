@@ -198,3 +198,45 @@ fn work_that_has_not_all_landed_or_was_taken_back_still_conflicts() {
         world.run("strawpot merge s").exits(3).says("conflicts with main");
     }
 }
+
+#[test]
+fn a_version_that_was_never_committed_stays_out_of_history_across_a_sync() {
+    for own_commit in ["true", "touch x; git add x; git commit -qm own"] {
+        let world = World::new();
+        world.keep("s", &format!("{own_commit}; set-line f 1 TOKEN"));
+        world.sh("set-line f 9 mine; git commit -qam mine; strawpot sync s");
+        world.sh("strawpot exec s -- set-line f 1 clean; strawpot merge s");
+        let log = world.sh("git log -p -m");
+        assert!(log.contains("+clean") && !log.contains("TOKEN"), "{log}");
+    }
+}
+
+#[test]
+fn a_sync_that_is_killed_makes_nothing_of_the_targets_the_sessions_own() {
+    for point in 1.. {
+        let world = World::in_memory();
+        world.keep("s", "touch x");
+        world.sh("touch mine; git add mine; git commit -qm mine");
+        let was_killed =
+            world.run(&format!("exec env STRAWPOT_KILL_AT={point} strawpot sync s")).was_killed();
+        world.sh("git rm -q mine; git commit -qm gone; strawpot merge s");
+        assert_eq!(world.sh("ls | xargs"), "f pkg x", "at {point}");
+        if !was_killed {
+            return assert!(point > 5);
+        }
+    }
+}
+
+#[test]
+fn sync_notices_that_the_target_is_gone() {
+    let world = World::new();
+    world.keep("s", "touch x");
+    world.run("git switch -qc other; git branch -qD main; strawpot sync s").exits(3).says("target is gone");
+}
+
+#[test]
+fn merge_all_leaves_a_failed_run_whatever_has_been_done_with_it() {
+    let world = World::new();
+    world.start("--name s", "touch x y; false").exits(4);
+    world.run("strawpot merge s --only x; strawpot merge --all; test ! -e y").exits(0).says("did not finish");
+}

@@ -193,3 +193,51 @@ fn a_background_session_is_verified_and_stays_as_it_ended() {
     );
     assert_eq!(world.state("bad"), "kept/requested");
 }
+
+#[test]
+fn a_verdict_is_about_the_whole_work_as_it_is_and_its_own_gate() {
+    let world = World::new();
+    let verdict = || column(&world.run("strawpot sessions --json").json(), "verified");
+    world.start("--name s --verify 'test -e y -a ! -e bad'", "touch x y").exits(0);
+    world.run("strawpot verify s; strawpot merge s --only x").exits(3).says("test -e y");
+    assert_eq!([verdict(), world.state("s")], ["true", "kept/requested"]);
+    world.sh("touch $(strawpot path s)/bad");
+    assert_eq!(verdict(), "null");
+    world.run("strawpot verify s").exits(3);
+    world.run("strawpot verify s --verify true").exits(0).says("Passed");
+    assert_eq!(verdict(), "false");
+
+    world.keep("none", "touch z");
+    world.run("strawpot verify none --verify false").exits(3);
+    world.run("strawpot verify none").exits(0);
+}
+
+#[test]
+fn after_an_uncommitted_part_only_the_rest_is_committed() {
+    for strategy in ["merge", "squash", "rebase"] {
+        let world = World::new();
+        world.keep("s", "touch x y; git add x y; git commit -qm own");
+        world.sh(&format!(
+            "strawpot merge s --only x --merge-strategy local; strawpot merge s --merge-strategy {strategy}"
+        ));
+        assert_eq!(world.sh("git log --format= --name-only -- x y; git status --short"), "y\n?? x");
+    }
+}
+
+#[test]
+fn parts_that_were_undone_do_not_land_again_with_their_undos() {
+    let world = World::new();
+    world.keep("s", "touch x y z");
+    world.sh("strawpot merge s --only x -m X; strawpot merge s --only y -m Y; strawpot undo; strawpot undo; strawpot merge s; cat x y z");
+    assert_eq!(
+        world.sh("git log --format=%s | paste -sd,"),
+        "Changes from session s,Undo session s,Undo session s,Y,X,first"
+    );
+}
+
+#[test]
+fn a_files_name_is_no_pattern() {
+    let world = World::new();
+    world.keep("s", "touch '[id].ts' i.ts");
+    assert_eq!([names(&world, "s -- '[id].ts'"), names(&world, "s -- '[ab-z].ts'")], ["[id].ts", "i.ts"]);
+}

@@ -73,7 +73,9 @@ fn work_that_needs_an_unpushed_commit_is_held_until_that_is_pushed() {
     world
         .start("--name s --merge-strategy pr", "set-line f 1 agent")
         .exits(3)
-        .says("conflicts with origin/main");
+        .says("conflicts with origin/main")
+        .says("Push first");
+    world.run("strawpot resume s --fix").exits(2);
     assert_eq!(world.sh("git -C ../remote branch"), "* main");
     world.sh("git push -q origin main; strawpot merge s");
     assert_eq!(changed_on(&world, "strawpot/s"), "f");
@@ -346,5 +348,99 @@ fn a_kill_at_any_point_of_a_follow_up_loses_neither_side() {
         if !was_killed {
             return assert!(point > 10);
         }
+    }
+}
+
+#[test]
+fn what_a_merge_lacks_goes_into_the_next_pull_request() {
+    let world = published();
+    world.sh("strawpot resume s -- touch y
+        reviewer remote strawpot/s 'git reset -q --hard HEAD~; change theirs'
+        reviewer remote main 'git merge -q --squash origin/strawpot/s; git commit -qm Squashed'
+        strawpot resume s -- cat y theirs");
+    assert_eq!(changed_on(&world, "strawpot/s-2"), "y");
+}
+
+#[test]
+fn a_squash_that_was_reverted_has_still_ended_its_pull_request() {
+    let world = published();
+    world.sh("reviewer remote main \"git merge -q --squash origin/strawpot/s; git commit -qm 'X (#1)'; git revert --no-edit HEAD\"
+        strawpot resume s -- touch y");
+    assert_eq!(changed_on(&world, "strawpot/s-2"), "y");
+}
+
+#[test]
+fn a_pull_request_whose_base_is_gone_follows_the_default_branch() {
+    const SQUASH: &str = "git merge -q --squash origin/strawpot/s; git commit -qm Squashed";
+    for (before, after) in [
+        (
+            "git switch -qc feature; change feat; git push -q origin feature",
+            "git -C ../remote branch -qD feature",
+        ),
+        ("true", "git -C ../remote branch -m main trunk"),
+    ] {
+        let world = with_remote();
+        world.sh(&format!("git -C ../remote symbolic-ref HEAD refs/heads/main; {before}"));
+        world.start("--name s --merge-strategy pr", "touch x").exits(0);
+        world.sh(&format!("reviewer remote main '{SQUASH}'; {after}"));
+        world.run("strawpot resume s -- touch y").exits(0).says("is now for origin/").says("was merged");
+        assert_eq!(world.sh("git -C ../remote diff --name-only HEAD strawpot/s-2"), "y");
+    }
+}
+
+#[test]
+fn what_the_agent_has_pushed_itself_must_pass_the_gate_too() {
+    let world = with_remote();
+    world.start("--name s --merge-strategy pr --verify false", "change x; git push -q origin HEAD").exits(3);
+    assert_eq!(
+        (world.state("s").as_str(), world.home.join("gh-calls").exists()),
+        ("kept/verify_failed", false)
+    );
+}
+
+#[test]
+fn a_branch_that_the_agent_made_and_pushed_is_adopted_but_not_one_of_the_teams() {
+    for (switch, pushed) in [("-c feature", "feature"), ("develop", "strawpot/s")] {
+        let world = with_remote();
+        world.sh("reviewer remote main 'git switch -qc develop; change theirs'; git fetch -q");
+        let agent = format!("git switch -q {switch}; change x; git push -q origin HEAD; touch y");
+        world.start("--name s --merge-strategy pr", &agent).exits(0);
+        assert_eq!(opened(&world), pushed);
+        world.sh(&format!("strawpot resume s -- touch z; git -C ../remote cat-file -e {pushed}:z"));
+    }
+}
+
+#[test]
+fn work_that_the_remote_has_got_by_hand_opens_no_pull_request() {
+    for first in ["true", "strawpot sync s"] {
+        let world = with_remote();
+        world.keep("s", "change x");
+        world.sh(&format!("git merge -q --squash strawpot/s; git commit -qm Squashed; change x; git push -q origin main; {first}"));
+        world.run("strawpot merge s --merge-strategy pr").exits(0).says("already has its changes");
+        assert_eq!(world.sh("git -C ../remote branch"), "* main");
+    }
+}
+
+#[test]
+fn leaving_a_pull_request_behind_is_said() {
+    let world = published();
+    world.run("strawpot merge s --merge-strategy squash").exits(0).says("Its pull request stays open");
+    let world = published();
+    world
+        .run("git branch other; git push -q origin other; strawpot merge s --into other")
+        .exits(0)
+        .says("Published");
+}
+
+#[test]
+fn files_that_are_written_while_the_remote_is_asked_are_kept() {
+    for (edit, code, content) in [("echo mine >> x", 0, "agent mine"), ("echo mine > later", 3, "mine agent")]
+    {
+        let world = with_remote();
+        world.start("--name s --merge-strategy pr --keep", "echo agent > x").exits(0);
+        let folder = world.sh("reviewer remote main 'change later'; strawpot path s");
+        world.around_git("*ls-remote*", &format!("(cd {folder}; {edit})"), "true");
+        world.run("strawpot sync s").exits(code);
+        assert_eq!(world.sh(&format!("cd {folder}; cat later x | grep -v Reviewer | xargs")), content);
     }
 }

@@ -252,3 +252,44 @@ fn listings_do_not_wait_for_the_forge() {
     world.signal("never");
     poll("the answer", || world.show("s")["forge_trouble"].is_string());
 }
+
+#[test]
+fn a_session_on_a_pull_request_is_judged_with_that_pull_requests_commits() {
+    let Some((world, github)) = on_github() else { return };
+    world.sh("reviewer remote main 'git switch -qc topic; change theirs'");
+    github.state().pull_requests.push(PullRequest {
+        head: "topic".into(),
+        state: "OPEN",
+        ..PullRequest::default()
+    });
+    world.start("--name s --pr 1 --merge-strategy ask", "echo mine >> theirs").exits(0);
+    world.sh("strawpot verify s --verify 'grep Reviewer theirs'");
+    assert_eq!(column(&world.run("strawpot sessions --json").json(), "conflicts_with_target"), "[]");
+}
+
+#[test]
+fn a_comment_is_handed_over_until_a_run_has_ended_well() {
+    let Some((world, github)) = on_github() else { return };
+    publish(&world);
+    github.state().pull_requests[0].comments = vec![comment("User", "And the docs?")];
+    for (script, code) in [("false", 4), ("touch docs", 0)] {
+        next(&world, script);
+        world.run("strawpot resume s --fix").exits(code);
+        assert_has(&world.noted("turns"), &["And the docs?"]);
+    }
+    world.run("strawpot resume s --fix").exits(2);
+}
+
+#[test]
+fn a_session_outlives_a_merge_that_lacks_its_last_commit() {
+    let Some((world, github)) = on_github() else { return };
+    publish(&world);
+    next(&world, "echo y > y");
+    world.sh("strawpot resume s; reviewer fork strawpot/s 'git reset -q --hard HEAD~; change theirs'
+        reviewer remote main 'git pull -q --squash git@github.localhost:me/project strawpot/s; git commit -qm Squashed'");
+    github.state().pull_requests[0].state = "MERGED";
+    world.sh("strawpot sessions --refresh");
+    assert_eq!(world.state("s"), "kept/requested");
+    world.sh("strawpot merge s; git fetch -q --all");
+    assert_eq!(world.sh("git diff --name-only upstream/main origin/strawpot/s-2"), "y");
+}

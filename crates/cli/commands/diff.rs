@@ -53,10 +53,12 @@ pub(super) async fn diff(strawpot: &Orchestrator, ui: &Ui, args: DiffArgs) -> Ou
 }
 
 fn with_hint_at_paths(error: Error, id: &str, word: &str) -> Failure {
-    let is_no_session = matches!(error, Error::UnknownSession { nearest: None, .. });
+    let is_no_session = matches!(error, Error::UnknownSession { .. });
     let failure = Failure::from(error);
     let hint = is_no_session.then(|| format!("A path goes after `--`: strawpot diff {id} -- {word}"));
-    Failure { hint: hint.or(failure.hint), ..failure }
+    let hint =
+        [failure.hint.clone(), hint].into_iter().flatten().reduce(|one, other| format!("{one} {other}"));
+    Failure { hint, ..failure }
 }
 
 fn to_json(change: &FileStat) -> serde_json::Value {

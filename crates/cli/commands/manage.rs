@@ -24,16 +24,24 @@ pub(super) async fn merge(
 pub(super) async fn ready_to_land(strawpot: &Orchestrator, ui: &Ui) -> Result<Vec<String>, Failure> {
     let mut ready = strawpot.sessions(false).await?;
     ready.retain(|it| it.attention == Some(Attention::Ready) && it.work.is_some() && !it.read_only);
-    let (left, taken): (Vec<_>, _) =
-        ready.iter().partition(|session| session.attempt || session.reason == Some(Reason::Undone));
-    for session in left {
-        let why = if session.attempt { "is an attempt, for `strawpot pick`" } else { "was undone" };
+    let mut taken = Vec::new();
+    for session in ready {
+        let why = if session.attempt {
+            "is an attempt, for `strawpot pick`"
+        } else if session.reason == Some(Reason::Undone) {
+            "was undone"
+        } else if session.exit_code.is_some_and(|code| code != 0) || session.signal.is_some() {
+            "its agent did not finish"
+        } else {
+            taken.push(session.handle().to_owned());
+            continue;
+        };
         ui.status(&format!("{DIM}Leaving {}, which {why}{DIM:#}", session.label()));
     }
     if taken.is_empty() {
         ui.status("No session is ready to land.");
     }
-    Ok(taken.into_iter().map(|session| session.handle().to_owned()).collect())
+    Ok(taken)
 }
 
 pub(super) async fn sync(strawpot: &Orchestrator, ui: &Ui, names: &[String]) -> Outcome {
@@ -81,9 +89,9 @@ pub(super) async fn stop(strawpot: &Orchestrator, ui: &Ui, names: &[String]) -> 
 
 /// Says what has become of a session, and returns the exit code for that.
 async fn tell(strawpot: &Orchestrator, ui: &Ui, before: &Session, session: &Session) -> Code {
-    let is_as_before =
-        session.state == before.state && session.landed_at == before.landed_at && session.work == before.work;
-    if is_as_before && before.state.is_finished() {
+    let standing =
+        |it: &Session| (it.state, it.landed_at, it.work, it.pull_request.clone(), it.target.clone());
+    if standing(session) == standing(before) && before.state.is_finished() {
         ui.status(&format!("Session {} is already {}", session.id, session.state));
     } else if session.agents.iter().any(|run| run.running) {
         ui.status(&summary::landed_so_far(before, session));

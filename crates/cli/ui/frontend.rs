@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::sync::Arc;
 
-use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Review, Step, Stream, Terminal};
+use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Notice, Review, Step, Stream, Terminal};
 
 use super::messages::describe;
 use super::mutex::lock;
@@ -16,7 +16,11 @@ use crate::tmux::Pane;
 
 impl Frontend for Ui {
     fn event(&self, event: &Event<'_>) {
-        if let Some(text) = describe(event) {
+        let may_repeat =
+            matches!(event, Event::Notice(Notice::WithoutForge(_) | Notice::UnpushedLeftOut { .. }));
+        if let Some(text) = describe(event)
+            && (!may_repeat || lock(&self.noted).insert(text.clone()))
+        {
             self.status(&text);
         }
         match event {

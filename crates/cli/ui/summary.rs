@@ -125,7 +125,7 @@ pub(crate) fn landed_so_far(before: &Session, session: &Session) -> String {
         (_, Some(commit)) => ("Landed", format!("on {target} as {}", commit.short())),
         (_, None) => ("Landed", "in your checkout".to_owned()),
     };
-    format!("{}{word}{GREEN:#} the work of {id} so far {place}; its agent goes on", GREEN.bold())
+    format!("{}{word}{GREEN:#} work of {id} {place}; its agent goes on", GREEN.bold())
 }
 
 /// The last `most_lines` of what the agent has `said`, and its [`account`].

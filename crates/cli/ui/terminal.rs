@@ -1,5 +1,6 @@
 //! The terminal that a command was started from.
 
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, stderr, stdin};
 use std::sync::Mutex;
 
@@ -19,11 +20,19 @@ pub(crate) struct Ui {
     pub(super) progress: Progress,
     /// For the stdout and the stderr of a session's programs.
     pub(super) filters: Mutex<[Filter; 2]>,
+    /// The notes that have been shown, of those that each look at the remote would repeat.
+    pub(super) noted: Mutex<BTreeSet<String>>,
 }
 
 impl Ui {
     pub(crate) fn new(json: bool, interrupt: Interrupt) -> Self {
-        Self { json, interrupt, progress: Progress::default(), filters: Mutex::default() }
+        Self {
+            json,
+            interrupt,
+            progress: Progress::default(),
+            filters: Mutex::default(),
+            noted: Mutex::default(),
+        }
     }
 
     pub(crate) fn interrupt(&self) -> Interrupt {

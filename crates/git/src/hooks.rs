@@ -69,12 +69,14 @@ pub(crate) fn uploads_to_lfs(repository: &Repository) -> bool {
         && repository.config_keys().any(|key| key.starts_with("filter.lfs."))
 }
 
-/// Gives a fresh checkout at `top`, which cannot see this machine, the hooks that the checkout `source` has.
-/// A relative `core.hooksPath` must still be named to git there.
-pub fn copy_into(repository: &Repository, source: &Path, top: &Path, git_dir: &Path) -> Result<()> {
-    let (root, folder) = match configured_path(repository).filter(|path| path.is_relative()) {
-        Some(relative) => (top, relative),
-        None => (git_dir, "hooks".into()),
+/// Gives a fresh checkout at `top` the hooks that it lacks and the checkout `source` has. `git_dir` is that of one
+/// which cannot see this machine. A relative `core.hooksPath` must still be named to git there.
+pub fn copy_into(repository: &Repository, source: &Path, top: &Path, git_dir: Option<&Path>) -> Result<()> {
+    let is_inside = |path: &PathBuf| path.is_relative() && path.iter().all(|name| name != "..");
+    let (root, folder) = match (configured_path(repository).filter(is_inside), git_dir) {
+        (Some(relative), _) => (top, relative),
+        (None, Some(git_dir)) => (git_dir, "hooks".into()),
+        (None, None) => return Ok(()),
     };
     for hook in children(&folder_in(repository, source))? {
         let copy = folder.join(hook.file_name().unwrap_or_default());

@@ -85,6 +85,15 @@ impl<'a> RemoteBranch<'a> {
         Ok(self.list(&[branch_ref(&self.name)])?.remove(&self.name))
     }
 
+    /// The name of the remote's default branch, if it has one.
+    pub fn default_name(&self) -> Result<Option<String>> {
+        let git = self.repository.git("ls-remote --symref --").arg(&self.source).arg("HEAD");
+        let listing = self.run(git, ANSWER_LIMIT)?;
+        let name =
+            listing.lines().find_map(|it| it.strip_prefix(b"ref: refs/heads/")?.strip_suffix(b"\tHEAD"));
+        Ok(name.map(|name| name.to_str_lossy().into_owned()))
+    }
+
     /// Whether the remote has any branch at all.
     pub fn has_any(&self) -> Result<bool> {
         let git = self.repository.git("ls-remote --heads --").arg(&self.source);

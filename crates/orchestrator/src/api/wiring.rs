@@ -128,7 +128,7 @@ pub(super) fn with_services<T>(
     // landing
     let verifier = &Verifier::new(project, isolation, provider, runner, commands);
     let targets = &Targets::new(project, home, store);
-    let catch_up = &CatchUp::new(project, home, isolation, capturer, work_refs);
+    let catch_up = &CatchUp::new(project, home, store, isolation, capturer, work_refs);
     let lander = &Lander::new(project, work_refs, queues, verifier, targets, waiter);
     let asker = &Asker::new(project, forges);
     let tracker = &Tracker::new(project, catch_up, asker);
@@ -139,7 +139,7 @@ pub(super) fn with_services<T>(
     let viewer = &Viewer::new(project, isolation);
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
-    let recovery = &Recovery::new(project, isolation, provider, capturer, finisher, notifier);
+    let recovery = &Recovery::new(project, isolation, provider, capturer, catch_up, finisher, notifier);
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use strawpot_git::{Authorship, Change, Oid, Repository, commit};
+use strawpot_git::{Authorship, Change, Commit, Oid, Repository, commit};
 
 use super::message::Messages;
 use super::refs::WorkRefs;
@@ -48,6 +48,18 @@ fn existing_commit(repository: &Repository, record: &Record, head: Oid, tree: Oi
         }
     }
     Ok(None)
+}
+
+/// The work, if it is a draft that one with `tree` may take the place of.
+pub(crate) fn replaceable_top(
+    repository: &Repository,
+    store: &Store,
+    record: &Record,
+    tree: Oid,
+) -> Result<Option<Commit>> {
+    let work = record.work()?;
+    let is_draft = is_replaceable(repository, store, record, work, tree)?;
+    Ok(is_draft.then(|| commit::read(repository, work)).transpose()?)
 }
 
 /// Whether a draft with `tree` may take the place of `commit`.

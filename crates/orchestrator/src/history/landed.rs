@@ -88,8 +88,8 @@ pub(crate) fn before_later_edits(record: &Record, work: &Work<'_>, tip: Oid) -> 
     work.landed_in(tip, known)
 }
 
-/// If someone has put the captured work on the target, the session counts from there on. Work that would
-/// still change the target, without a conflict, has not landed. The record is changed but not saved.
+/// If someone has put the captured work on the target, the session counts from there on.
+/// The record is changed but not saved.
 pub(crate) fn note_if_squashed(repository: &Repository, record: &mut Record) -> Result<()> {
     let is_uncommitted =
         record.has_dirty_base() || record.landings.last().is_some_and(|last| last.commit.is_none());
@@ -98,15 +98,26 @@ pub(crate) fn note_if_squashed(repository: &Repository, record: &mut Record) -> 
     else {
         return Ok(());
     };
+    let landed = on_branch(repository, record, commit, tip)?;
+    record.landings.since = landed.map(|until| Since { commit, until }).or(record.landings.since);
+    Ok(())
+}
+
+/// The commit with which the branch at `tip` got the session's changes up to `commit`. Work that would still
+/// change the branch, without a conflict, has not landed.
+pub(crate) fn on_branch(
+    repository: &Repository,
+    record: &Record,
+    commit: Oid,
+    tip: Oid,
+) -> Result<Option<Oid>> {
     let (from, tip_tree) = (fork::find(repository, record, commit)?.tree, repository.tree_of(tip)?);
     let work = Work::new(repository, from, repository.tree_of(commit)?)?;
     if work.is_absent_from(tip_tree)? {
-        return Ok(());
+        return Ok(None);
     }
-    let landed = match merge::trees(repository, from, tip_tree, work.to)? {
-        Merged::Clean(tree) => (tree == tip_tree).then_some(tip),
-        Merged::Conflict(_) => before_later_edits(record, &work, tip)?,
-    };
-    record.landings.since = landed.map(|until| Since { commit, until }).or(record.landings.since);
-    Ok(())
+    match merge::trees(repository, from, tip_tree, work.to)? {
+        Merged::Clean(tree) => Ok((tree == tip_tree).then_some(tip)),
+        Merged::Conflict(_) => before_later_edits(record, &work, tip),
+    }
 }

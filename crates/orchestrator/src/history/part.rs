@@ -1,5 +1,6 @@
 //! A part of a session's changes, chosen by paths.
 
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use strawpot_git::{Authorship, Oid, Repository, commit};
@@ -67,11 +68,20 @@ pub(crate) fn tree_with_only(
     after: Oid,
 ) -> Result<Oid> {
     let tops = [record.environment.path.as_path(), project.top()];
-    let from_top = |path: &PathBuf| {
+    let repository = project.git()?;
+    let mut pathspecs = Vec::new();
+    for path in paths {
         let outside = || Error::NoSuchChange { id: record.id.clone(), path: path.clone() };
-        pathspec(&project.directory, &tops, path).ok_or_else(outside)
-    };
-    Ok(project.git()?.part_of(before, after, &paths.iter().map(from_top).collect::<Result<Vec<_>>>()?)?)
+        let mut found = pathspec(&project.directory, &tops, path).ok_or_else(outside)?;
+        // A name such as `[id].ts` stands for itself alone.
+        if let Some(name) = found.strip_prefix(".").ok().filter(|name| name.file_name().is_some())
+            && repository.entry_at(before, name)?.or(repository.entry_at(after, name)?).is_some()
+        {
+            found = OsString::from_iter([":(literal)".as_ref(), name.as_os_str()]).into();
+        }
+        pathspecs.push(found);
+    }
+    Ok(repository.part_of(before, after, &pathspecs)?)
 }
 
 /// `path` as seen from the first of `tops` that holds it. git's own magic, as in `:!docs`, passes as it is.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use strawpot_git::{Authorship, Merged, Oid, Repository, commit, markers, merge};
 
+use super::undo;
 use crate::history::drafts;
 use crate::history::fork::{Fork, ForkKind};
 use crate::history::message::Messages;
@@ -31,6 +32,8 @@ pub(crate) struct Request {
     messages: Messages,
     /// Whether the work holds the resolution of a conflict, which a rebase can take its answers from.
     has_resolution: bool,
+    /// Whether only the end of the work's commits is right. See [`repeats_landings`].
+    must_squash: bool,
     pub(super) authorship: Authorship,
     /// The work's drafts, and the commits that have been made from them or for the landing.
     ours: RefCell<Vec<Oid>>,
@@ -46,16 +49,14 @@ impl Request {
         (fork, work): (Fork, Oid),
         message: Option<&str>,
     ) -> Result<Self> {
-        // The commits then repeat changes that have landed, and only their end tells what is right.
-        let has_landed_part = record.landings.since.is_some_and(|since| since.commit == fork.commit)
-            && !repository.contains(work, fork.commit)?;
         Ok(Self {
             branch: branch.to_owned(),
             strategy,
             work,
             fork,
             messages: Messages::new(record, message),
-            has_resolution: record.repair.resolved || has_landed_part,
+            has_resolution: record.repair.resolved,
+            must_squash: repeats_landings(repository, record, fork, work)?,
             authorship: Authorship::User,
             ours: RefCell::new(drafts::in_work(repository, record)?),
         })
@@ -100,6 +101,7 @@ impl Request {
         }
         let tree = self.merged_tree(repository, tip)?;
         match self.strategy {
+            _ if self.must_squash => self.squash(repository, tip, tree),
             MergeStrategy::Rebase => self.replay(repository, tip, tree),
             // As a parent, the work would bring the withdrawn commits back.
             MergeStrategy::Merge if self.fork.has_withdrawn => match self.replay(repository, tip, tree) {
@@ -184,11 +186,30 @@ impl Request {
     fn own_commits(&self, repository: &Repository, tip: Oid) -> Result<Vec<Oid>> {
         let mut known = vec![self.fork.commit];
         // After an undo the target has the commits, but not their changes.
-        if self.fork.kind != ForkKind::Recorded {
+        if self.fork.kind != ForkKind::Recorded || self.must_squash {
             known.push(tip);
         }
         Ok(repository.commits_since(self.work, &known)?)
     }
+}
+
+/// Whether the commits after `fork` have a part that has landed by itself, or a landing and its undo.
+fn repeats_landings(repository: &Repository, record: &Record, fork: Fork, work: Oid) -> Result<bool> {
+    let landings = &record.landings;
+    let has_landed_part =
+        landings.done.iter().any(|landing| landing.is_interim && landing.work == fork.commit);
+    if has_landed_part && !repository.contains(work, fork.commit)? {
+        return Ok(true);
+    }
+    if landings.undone().is_some() {
+        let subject = undo::subject(&record.id);
+        for id in repository.commits_since(work, &[fork.commit])? {
+            if commit::message(repository, id)?.lines().next() == Some(&subject) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// The merged tree, or the blocker that the work conflicts with what `with` describes.

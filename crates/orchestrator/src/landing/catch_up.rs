@@ -3,27 +3,27 @@
 //! Unattended agents often may edit files but not run git. So we merge, and leave only the markers.
 
 use derive_new::new;
-use strawpot_git::Oid;
 
 use super::incoming::{Incoming, OnConflict};
 use super::warnings;
 use crate::history::fork::{self, Fork, ForkKind, Purpose};
 use crate::history::message::Messages;
 use crate::history::refs::{self, WorkRefs};
-use crate::history::{borrowed, uncommitted};
+use crate::history::{borrowed, drafts, uncommitted};
 use crate::model::{Blocker, Halt, LandingResult, MergeStrategy, Notice, Reason, Result};
 use crate::project::{Home, Project};
-use crate::store::LockedSession;
-use crate::store::format::Since;
+use crate::store::format::{Arrival, Since};
+use crate::store::{LockedSession, Record, Store};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
-use crate::workspace::write_merge::write_merge;
+use crate::workspace::write_merge::MergeWriter;
 
 /// Moves a session's work, and its environment's files, onto the target as it is now.
 #[derive(new)]
 pub(crate) struct CatchUp<'a> {
     project: &'a Project,
     home: &'a Home,
+    store: &'a Store,
     isolation: &'a Isolation<'a>,
     capturer: &'a Capturer<'a>,
     work_refs: &'a WorkRefs<'a>,
@@ -153,29 +153,63 @@ impl CatchUp<'_> {
         if !marked.paths.is_empty() && on_conflict == OnConflict::Block {
             return Err(Blocker::conflict(&incoming.name, marked.paths).into());
         }
-        let merge = incoming.commit(repository, &mut session.record, &marked)?;
-        if merge == work {
+        let draft = drafts::replaceable_top(repository, self.store, &session.record, marked.tree)?;
+        let commit = incoming.commit(repository, &mut session.record, &marked, draft)?;
+        if commit == work {
             return Ok(false);
         }
-        warnings::announce_missing_identity(repository, session, incoming.tip, merge)?;
-        let local = incoming.local_tip.map(|tip| (incoming.name.as_str(), tip));
+        warnings::announce_missing_identity(repository, session, incoming.tip, commit)?;
+        let local = incoming.local_tip.map(|tip| (incoming.name.clone(), tip));
+        let arrival = Arrival { from: work, commit, files: marked.tree, local };
         if session.record.status.environment_is_ready() {
             if session.is_visit() && session.record.is_walled_off {
                 // Its processes could lead our writes out of the sandbox.
                 let detail = format!("It can only take in {} once its agent has ended", incoming.name);
                 return Err(Blocker::new(Reason::LandFailed, detail).into());
             }
+            let Some(writer) = MergeWriter::prepare(repository, self.isolation, session, &arrival)? else {
+                let detail = format!("Its files were edited while it took in {}", incoming.name);
+                return Err(Blocker::new(Reason::TargetBusy, detail).into());
+            };
             // Saved first: from here on, however we are cut short, markers hold the work back.
-            session.record.repair.marked = marked.paths.clone();
-            session.record.repair.written = Some(marked.tree);
+            let repair = &mut session.record.repair;
+            (repair.marked, repair.written) = (marked.paths, Some(marked.tree));
+            repair.arrival = Some(arrival.clone());
             session.save()?;
-            write_merge(repository, self.isolation, session, &marked, local, merge)?;
+            writer.write(repository, self.isolation, &session.record, &arrival)?;
         }
-        borrowed::note(&mut session.record, local.map(|(branch, tip)| borrowed::from_branch(tip, branch)));
-        self.set_work(session, merge)?;
-        session.record.repair.merge = (!marked.paths.is_empty()).then_some(merge);
-        session.save()?;
+        self.note_arrival(session, arrival)?;
         Ok(true)
+    }
+
+    /// Finishes writing a merge that was cut short. Left as they are, its files would count as the session's own.
+    pub(crate) fn finish_arrival(&self, session: &mut LockedSession) -> Result<()> {
+        let Some(arrival) = session.record.repair.arrival.take() else { return Ok(()) };
+        let repository = self.project.git()?;
+        let writer = MergeWriter::prepare(repository, self.isolation, session, &arrival).ok().flatten();
+        // A commit that someone has made since must stay on the branch.
+        if let Some(writer) = writer
+            && session.record.work()? == arrival.from
+            && (writer.head == arrival.commit || repository.contains(arrival.from, writer.head)?)
+        {
+            writer.write(repository, self.isolation, &session.record, &arrival)?;
+            return self.note_arrival(session, arrival);
+        }
+        session.save()
+    }
+
+    fn note_arrival(
+        &self,
+        session: &mut LockedSession,
+        Arrival { commit, local, .. }: Arrival,
+    ) -> Result<()> {
+        borrowed::note(&mut session.record, local.map(|(branch, tip)| borrowed::from_branch(tip, &branch)));
+        self.work_refs.set_work(session, commit)?;
+        let Record { captured, repair, .. } = &mut session.record;
+        // The environment's own HEAD has been moved there.
+        captured.private_head = None;
+        (repair.merge, repair.arrival) = ((!repair.marked.is_empty()).then_some(commit), None);
+        session.save()
     }
 
     /// The local target, if there is one.
@@ -184,12 +218,5 @@ impl CatchUp<'_> {
         let Some((target, tip)) = record.target_and_tip(repository)? else { return Ok(None) };
         let fork = fork::find_for(repository, record, tip, record.work()?, purpose)?;
         Ok(Some(Incoming { local_tip: Some(tip), ..Incoming::new(record, target, tip, fork)? }))
-    }
-
-    /// For a commit that the environment's own HEAD has been moved to.
-    fn set_work(&self, session: &mut LockedSession, commit: Oid) -> Result<()> {
-        self.work_refs.set_work(session, commit)?;
-        session.record.captured.private_head = None;
-        Ok(())
     }
 }

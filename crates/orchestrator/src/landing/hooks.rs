@@ -29,12 +29,17 @@ const RUN_PRE_COMMIT: &str = r#"stage "$1"; git hook run pre-commit
         echo 'The hook changes these files. Make the same changes in the work:'
         git diff --cached --name-only "$1" | head -n 20 | tr '\n' ' '; exit 1; }"#;
 
-const RUN_COMMIT_MSG: &str =
-    r#"stage "$1"; git cat-file commit "$1" | sed '1,/^$/d' > "$file"; git hook run commit-msg -- "$file""#;
+const RUN_COMMIT_MSG: &str = r#"stage "$1"; git cat-file commit "$1" | sed '1,/^$/d' > "$file"
+    git hook run commit-msg -- "$file" && grep -q . "$file" || {
+        git log -1 --format='The message was: %s' "$1"
+        echo 'The agent can propose another, and so can `strawpot merge --message`.'; exit 1; }"#;
 const READ_MESSAGE: &str = r#"cat "$file""#;
 
+/// A hook may ask which branch it is on, so HEAD names that for as long as the environment lasts.
 /// `git hook run` takes input since 2.40. Git LFS uploads with the real push, from the project's store.
 const RUN_PRE_PUSH: &str = r#"printf '%s\n' "$3" > "$file"; export GIT_LFS_SKIP_PUSH=1
+    branch=${3%% *}; git update-ref "$branch" HEAD '' 2> /dev/null || true
+    [ "$(git rev-parse -q --verify "$branch")" != "$(git rev-parse HEAD)" ] || git symbolic-ref HEAD "$branch"
     case $(git hook run -h 2>&1) in *to-stdin*) exec git hook run --to-stdin="$file" pre-push -- "$1" "$2"; esac
     exec "$(git rev-parse --git-path hooks)/pre-push" "$1" "$2" < "$file""#;
 

@@ -1,6 +1,6 @@
 //! Commits that are to come into a session, and the commit that has both them and the work.
 
-use strawpot_git::{Authorship, Marked, Oid, Repository, commit, markers};
+use strawpot_git::{Authorship, Commit, Marked, Merged, Oid, Repository, commit, markers, merge};
 
 use super::candidate::Request;
 use crate::history::fork::{Fork, ForkKind};
@@ -47,12 +47,13 @@ impl Incoming {
     }
 
     /// The commit for the `merged` files, which has the work's own side of each conflict. Any commit
-    /// that it takes is noted among the record's drafts.
+    /// that it takes is noted among the record's drafts. `draft` is the work, if that may be replaced.
     pub(super) fn commit(
         &self,
         repository: &Repository,
         record: &mut Record,
         merged: &Marked,
+        draft: Option<Commit>,
     ) -> LandingResult<Oid> {
         let (work, is_clean) = (record.work()?, merged.paths.is_empty());
         if is_clean && self.fork.has_withdrawn {
@@ -68,6 +69,16 @@ impl Incoming {
         if self.fork.kind != ForkKind::Recorded && repository.contains(self.tip, work)? {
             return Ok(self.tip);
         }
+        // What was uncommitted stays on top, where its next version can still take its place.
+        if let Some(draft) = draft.filter(|_| is_clean)
+            && let Some(below) = self.joined_with(repository, record, draft.parents[0])?
+        {
+            if repository.tree_of(below)? == merged.tree {
+                return Ok(below);
+            }
+            let message = String::from_utf8_lossy(&draft.message);
+            return Ok(new_draft(repository, record, merged.tree, &[below], &message)?);
+        }
         // With the work as a parent, withdrawn commits would stay in its history.
         let (parents, message) = if self.fork.has_withdrawn {
             (vec![self.tip], self.fold(repository, record)?)
@@ -75,9 +86,18 @@ impl Incoming {
             (vec![self.tip, work], self.message.clone())
         };
         let tree = markers::resolved_as(repository, merged, repository.tree_of(work)?)?;
-        let commit = commit::create(repository, tree, &parents, &message, Authorship::Safekeeping)?;
-        record.captured.drafts.push(commit);
-        Ok(commit)
+        Ok(new_draft(repository, record, tree, &parents, &message)?)
+    }
+
+    /// A commit that has both these commits and the session's `own`; `None` unless git merges them cleanly.
+    fn joined_with(&self, repository: &Repository, record: &mut Record, own: Oid) -> Result<Option<Oid>> {
+        if repository.contains(self.tip, own)? {
+            return Ok(Some(self.tip));
+        } else if self.fork.kind == ForkKind::Recorded {
+            return Ok(None);
+        }
+        let Merged::Clean(tree) = merge::commits(repository, own, self.tip)? else { return Ok(None) };
+        new_draft(repository, record, tree, &[self.tip, own], &self.message).map(Some)
     }
 
     /// Notes that one commit takes the place of the session's own, and returns its message.
@@ -87,4 +107,16 @@ impl Incoming {
         record.captured.folded = messages.agents_commits(repository, &commits)?;
         messages.for_squash(repository, &commits)
     }
+}
+
+fn new_draft(
+    repository: &Repository,
+    record: &mut Record,
+    tree: Oid,
+    parents: &[Oid],
+    message: &str,
+) -> Result<Oid> {
+    let draft = commit::create(repository, tree, parents, message, Authorship::Safekeeping)?;
+    record.captured.drafts.push(draft);
+    Ok(draft)
 }

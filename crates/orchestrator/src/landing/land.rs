@@ -107,6 +107,10 @@ impl Lander<'_> {
         if let Some((branch, tip)) = target.filter(|_| !record.has_dirty_base()) {
             let work = record.work()?;
             let fork = match strategy {
+                // A forge merges all that its branch has.
+                MergeStrategy::Pr if record.landings.published.is_some() => {
+                    Fork::by_history(repository, record, tip)?
+                }
                 MergeStrategy::Pr => Fork::without(repository, record, None)?,
                 _ => fork::find_for(repository, record, tip, work, Purpose::Commit)?,
             };

@@ -257,8 +257,10 @@ pub(super) fn mark_undone(
     }
     let was_interim = record.landings.done.pop().is_some_and(|landing| landing.is_interim);
     record.landings.since = since.or(record.landings.since);
+    let mut blocker = Blocker::from(Reason::Undone);
     if was_interim {
         refs::recount(repository, record)?;
+        blocker.detail = Some("Only those of its last landing were there to revert".to_owned());
     }
-    session.change(Transition::Park(Reason::Undone.into()))
+    session.change(Transition::Park(blocker))
 }

@@ -40,8 +40,8 @@ pub(crate) fn take_back(
                 )?);
             }
             let message = format!(
-                "Undo session {}\n\nThis reverts {}..{}.",
-                session.record.id,
+                "{}\n\nThis reverts {}..{}.",
+                subject(&session.record.id),
                 before.short(),
                 landed.short()
             );
@@ -57,6 +57,11 @@ pub(crate) fn take_back(
         }
     }
     Err(kept_moving(&landing.branch).into())
+}
+
+/// That of the commit which undoes a landing of the session `id`.
+pub(super) fn subject(id: &str) -> String {
+    format!("Undo session {id}")
 }
 
 struct Restored {

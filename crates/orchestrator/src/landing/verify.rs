@@ -53,7 +53,9 @@ impl Verifier<'_> {
         session.reporter.tolerate("remove the environment that verify ran in", removed);
         let verdict = ran?;
         let blocker = verdict.as_ref().err();
-        if blocker.is_none_or(|blocker| blocker.reason == Reason::VerifyFailed) {
+        // Hooks that pass say nothing of `verify` commands that have not run.
+        let is_whole_gate = !checks.is_empty() || session.record.config.session.verify.is_empty();
+        if blocker.map_or(is_whole_gate, |blocker| blocker.reason == Reason::VerifyFailed) {
             let tree_of_work = self.project.git()?.tree_of(session.record.work()?)?;
             let landings = &mut session.record.landings;
             landings.verified = Some((tree_of_work, blocker.is_none()));

@@ -267,6 +267,14 @@ pub enum Notice {
         /// The remote's branch that the pull request is for.
         base: String,
     },
+    /// The session's pull request has got this branch for its base, and so has the session.
+    #[error("Its pull request is now for {0}")]
+    NewBase(String),
+    /// A session with a pull request is about to land in this repository instead.
+    #[error(
+        "Its pull request stays open, and what others have pushed there since its last run does not land"
+    )]
+    PastPullRequest,
     /// Others have pushed to this branch of the session's pull request.
     #[error("The session now has what others have pushed to {0}")]
     TookIn(String),

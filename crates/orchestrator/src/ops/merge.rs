@@ -13,9 +13,10 @@ use crate::history::{base, follow_up, landed, refs, uncommitted};
 use crate::landing::choice;
 use crate::model::MergeStrategy::{Auto, Pr};
 use crate::model::{
-    Attention, Blocker, Error, Halt, MergeOptions, MergeStrategy, Reason, Result, Session, State, some_of,
+    Attention, Blocker, Error, MergeOptions, MergeStrategy, Notice, Reason, Result, Session, State, some_of,
 };
 use crate::project::Project;
+use crate::store::format::Publication;
 use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
 
@@ -58,6 +59,9 @@ impl Merger<'_> {
             // Before capture adds later edits to what someone may have squashed by hand.
             landed::note_if_squashed(repository, record)?;
         }
+        if strategy != Pr && strategy.lands() && record.has_pull_request() {
+            session.reporter.notice(Notice::PastPullRequest);
+        }
         self.capturer.stop_and_capture(&mut session)?;
         let part = match Part::of(self.project, &session.record, &options.only, Purpose::of(strategy)) {
             Ok(part) => part,
@@ -97,17 +101,25 @@ impl Merger<'_> {
             // Its rest must not count as discarded or published, however the landing ends.
             self.delivery.park(session, Blocker::requested())?;
         }
+        let before = session.record.landings.clone();
         let landed = self.delivery.land_so_far(session, strategy, &options, part);
-        if session.is_visit() {
+        if part.is_some() {
+            session.record.landings.restore_verdict(before);
+        }
+        // A part that cannot land says nothing of the whole, so the session stays as it is.
+        if session.is_visit() || landed.is_err() {
             session.save()?;
             return landed.map_err(|halt| halt.into_error(&session.record.id));
         }
-        refs::recount(self.project.git()?, &mut session.record)?;
+        let record = &mut session.record;
+        refs::recount(self.project.git()?, record)?;
         let paths = some_of(part.map_or(&[][..], |part| &part.paths));
-        let rest = |()| {
-            Blocker::new(Reason::Requested, format!("Its changes to {paths} have landed. This is the rest"))
+        let place = match &record.target {
+            Some(target) if strategy.commits() => format!("on {target}"),
+            _ => "in your checkout, uncommitted".to_owned(),
         };
-        session.park(landed.map_or_else(Halt::into_blocker, rest))
+        let detail = format!("Its changes to {paths} have landed {place}. This is the rest");
+        session.park(Blocker::new(Reason::Requested, detail))
     }
 }
 
@@ -117,9 +129,8 @@ fn retarget(repository: &Repository, record: &mut Record, into: Option<&str>) ->
     let into = Some(base::existing_branch(repository, into)?);
     let is_new = into != record.target;
     if is_new && record.landings.published.is_some() {
-        // Its pull request is for the old target.
-        record.landings.published = None;
-        record.landings.publication_mut();
+        // Its pull request is for the old target, so it is to get another.
+        (record.landings.published, record.landings.publication) = (None, Some(Publication::default()));
     }
     (record.target, record.origin.branch) = (into.clone(), into);
     Ok(is_new)

@@ -7,9 +7,10 @@ use strawpot_fs::{in_parallel, write_synced};
 
 use super::steps::notify::Notifier;
 use super::steps::view::Viewer;
+use crate::history::refs;
 use crate::landing::pull_request::ask::Asker;
 use crate::landing::pull_request::merged;
-use crate::model::{Outcome, Result, Session, State, Transition};
+use crate::model::{Blocker, Outcome, Reason, Result, Session, State, Transition};
 use crate::project::Project;
 use crate::store::{ForgeCache, Locks, Record, Store};
 
@@ -66,8 +67,13 @@ impl PullRequests<'_> {
         for record in &due {
             let _ = ForgeCache::note_question(record);
         }
-        let asker = self.asker;
-        in_parallel(&due, |record| drop(asker.ask(record)));
+        let (asker, repository) = (self.asker, self.project.repository());
+        in_parallel(&due, |record| {
+            if let (Some(Ok(told)), Some(repository)) = (asker.ask(record), repository) {
+                // A branch that is gone or out of reach counts as merged with all that we pushed.
+                let _ = merged::fetch_head(repository, record, &told);
+            }
+        });
         for (record, _) in due.iter().zip(before).filter(|(record, did)| !did && needs_work(record)) {
             self.notifier.notify(record);
         }
@@ -78,22 +84,26 @@ impl PullRequests<'_> {
         self.asker.can_ask(record) && ForgeCache::of(record).is_due(max_age)
     }
 
-    /// A session with work that the merge lacks stays, and so does one that is in use.
+    /// A session with work that the merge lacks is kept for a new pull request. One that is in use is left alone.
     fn end_if_merged(&self, record: &Record) -> Result<bool> {
         if record.state() != State::Published {
             return Ok(false);
         }
-        let cache = ForgeCache::of(record);
+        let (repository, cache) = (self.project.git()?, ForgeCache::of(record));
         // What the user has fetched since is later news than an answer that cannot be renewed.
         let told = cache.pull_request().filter(|_| cache.trouble.is_none());
-        if merged::up_to(self.project.git()?, record, told, None)? != Some(record.work()?) {
-            return Ok(false);
-        }
+        let Some(merged) = merged::up_to(repository, record, told, None)? else { return Ok(false) };
         let unchanged =
             self.locks.try_open(&record.key)?.filter(|now| now.record.updated_at == record.updated_at);
         let Some(mut session) = unchanged else { return Ok(false) };
-        write_synced(&record.unseen_file(), b"")?;
-        session.change_and_save(Transition::Finish(Outcome::Landed))?;
+        if merged == record.work()? {
+            write_synced(&record.unseen_file(), b"")?;
+            session.change_and_save(Transition::Finish(Outcome::Landed))?;
+        } else {
+            refs::restore_branch(repository, &mut session.record)?;
+            let detail = "Its pull request was merged without its last commits";
+            session.park(Blocker::new(Reason::Requested, detail))?;
+        }
         self.notifier.notify(&session.record);
         Ok(true)
     }

@@ -1,7 +1,6 @@
 //! `resume`: running an agent again in a session that has come to rest, here or in the background.
 
 use derive_new::new;
-use jiff::Timestamp;
 
 use super::steps::idle::IdleSessions;
 use super::steps::plan_resume::{Place, ResumePlan};
@@ -105,9 +104,8 @@ impl Resumer<'_> {
         if let Some(blocker) = blocker {
             return Ok(Feedback { blocker, text: String::new() });
         }
-        let asked_at = Timestamp::now();
-        let feedback = feedback::gather(self.asker, &session.reporter, record)?;
-        session.record.landings.publication_mut().feedback_at = Some(asked_at);
+        let (feedback, as_of) = feedback::gather(self.asker, &session.reporter, record)?;
+        session.record.landings.publication_mut().offered_at = Some(as_of);
         session.record.runs.follow_up = Some(ANSWER_TO_REVIEW.to_owned());
         Ok(feedback)
     }

@@ -97,6 +97,9 @@ impl Syncer<'_> {
         self.capturer.stop_and_capture(session)?;
         readiness::require_sound(repository, self.work_refs, session)?;
         if choice::expected(repository, &session.record) != MergeStrategy::Pr {
+            if session.record.target_tip(repository)?.is_none() {
+                return Err(Blocker::new(Reason::LandFailed, "Its target is gone").into());
+            }
             landed::note_if_squashed(repository, &mut session.record)?;
             self.catch_up.merge_target_in(session, MergeStrategy::Merge, OnConflict::Block)?;
             return Ok(refs::recount(repository, &mut session.record)?);

@@ -36,18 +36,33 @@ impl Checker<'_> {
         }
         self.capturer.capture_in_place(&mut session)?;
         let options = MergeOptions { verify: commands, allow_out_of_scope: true, ..MergeOptions::default() };
+        let before = session.record.landings.clone();
         let ran = self.run_gate(&mut session, &options);
-        let has_passed = matches!(ran, Ok(true)) && options.verify.is_empty();
-        if has_passed && session.record.status.reason() == Some(Reason::VerifyFailed) && !session.is_visit() {
-            session.change(Transition::Park(Blocker::requested()))?;
+        let is_own_gate = options.verify.is_empty();
+        match ran {
+            Ok(false) => {
+                session.reporter.notice(Notice::NothingToVerify);
+                session.record.landings.verified = None;
+            }
+            Ok(true)
+                if is_own_gate
+                    && session.record.status.reason() == Some(Reason::VerifyFailed)
+                    && !session.is_visit() =>
+            {
+                session.change(Transition::Park(Blocker::requested()))?;
+            }
+            _ => {}
+        }
+        let verified = self.viewer.view(&session.record);
+        // Other commands that pass say nothing of the session's own.
+        if ran.is_ok() && !is_own_gate && !session.record.config.session.verify.is_empty() {
+            session.record.landings.restore_verdict(before);
         }
         session.save()?;
         match ran {
-            Ok(true) | Err(Halt::Blocked(Blocker { reason: Reason::VerifyFailed, .. })) => {}
-            Ok(false) => session.reporter.notice(Notice::NothingToVerify),
-            Err(halt) => return Err(halt.into_error(&session.record.id)),
+            Ok(_) | Err(Halt::Blocked(Blocker { reason: Reason::VerifyFailed, .. })) => Ok(verified),
+            Err(halt) => Err(halt.into_error(&session.record.id)),
         }
-        Ok(self.viewer.view(&session.record))
     }
 
     fn run_gate(&self, session: &mut LockedSession, options: &MergeOptions) -> LandingResult<bool> {

@@ -20,7 +20,7 @@ pub(crate) struct ForgeCache {
     /// The pull request that this is about.
     url: String,
     /// The last answer, and when it came.
-    answer: Option<(PullRequest, Timestamp)>,
+    pub(crate) answer: Option<(PullRequest, Timestamp)>,
     /// When the forge was last asked, whether or not it answered.
     asked_at: Option<Timestamp>,
     /// Why it did not answer then.

@@ -274,6 +274,9 @@ pub(crate) struct Captured {
     /// For a private repository, which capture does not write to: the HEAD that `work` stands for.
     #[serde(rename = "seen")]
     pub(crate) private_head: Option<Oid>,
+    /// Another branch that the agent has moved to, if all of the commits that it has there are its own.
+    #[serde(default)]
+    pub(crate) agents_branch: Option<String>,
     /// The tree that the session's own changes count from.
     pub(crate) counted_from: Option<Oid>,
     /// Sorted.
@@ -339,7 +342,9 @@ pub(crate) struct Publication {
     pub(crate) drafts: Vec<Oid>,
     pub(crate) first_pushed_at: Option<Timestamp>,
     pub(crate) last_pushed_at: Option<Timestamp>,
-    /// When the agent was last given the pull request's comments.
+    /// The agent has been given the pull request's comments up to this time.
+    pub(crate) offered_at: Option<Timestamp>,
+    /// The same, as of its last run that ended well.
     pub(crate) feedback_at: Option<Timestamp>,
     /// If an earlier pull request of the session's has been merged: when that got its last push.
     pub(crate) merged_as_of: Option<Timestamp>,
@@ -406,6 +411,22 @@ pub(crate) struct Repair {
     pub(crate) merge: Option<Oid>,
     /// Whether the work holds a resolution, which a rebase can take its answers from.
     pub(crate) resolved: bool,
+    /// Set while a merge is written in the environment, so that recovery can finish that.
+    #[serde(default)]
+    pub(crate) arrival: Option<Arrival>,
+}
+
+/// The work, joined with others' commits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Arrival {
+    /// The work before.
+    pub(crate) from: Oid,
+    /// It has the work's own side of each conflict.
+    pub(crate) commit: Oid,
+    /// The tree with the conflicts' markers.
+    pub(crate) files: Oid,
+    /// The local branch that the commits come from, if any, with its tip.
+    pub(crate) local: Option<(String, Oid)>,
 }
 
 /// A [`Status`] as the file has it.

@@ -90,7 +90,10 @@ impl Record {
     /// Whether a process could die now and leave nothing for recovery to do.
     pub(crate) fn is_at_rest(&self) -> bool {
         let step = RecoveryStep::choose(&self.status, self.is_isolated(), self.keep_environment);
-        step == RecoveryStep::Nothing && self.landings.pending.is_none() && self.verify_environment.is_none()
+        step == RecoveryStep::Nothing
+            && self.landings.pending.is_none()
+            && self.verify_environment.is_none()
+            && self.repair.arrival.is_none()
     }
 
     /// The error for an `action` that the session's state does not allow.
@@ -280,6 +283,11 @@ impl Landings {
         self.done.iter().any(|landing| landing.commit == Some(commit))
     }
 
+    /// Forgets a run of `verify` that does not speak for the session, in favour of what was known `before`.
+    pub(crate) fn restore_verdict(&mut self, before: Self) {
+        (self.verified, self.verify_failure) = (before.verified, before.verify_failure);
+    }
+
     /// Whether the work goes on as a pull request, unless the user says otherwise.
     pub(crate) fn go_by_pull_request(&self) -> bool {
         self.publication.is_some() || self.published.is_some()
@@ -304,7 +312,7 @@ impl Landings {
         self.pull_request.as_deref().filter(|url| !url.is_empty() && self.published.is_some())
     }
 
-    /// When the agent was last given its pull request's comments.
+    /// The agent has dealt with its pull request's comments up to this time.
     pub(crate) fn feedback_at(&self) -> Option<Timestamp> {
         self.publication.as_ref()?.feedback_at
     }

@@ -11,7 +11,7 @@ use super::observe::{self, Observed};
 use super::{gaps, known_files, reboot, saved_ignored, shared_git};
 use crate::environment::GitDirectory;
 use crate::history::refs::{self, WorkRefs};
-use crate::history::{borrowed, drafts};
+use crate::history::{borrowed, drafts, rewrite};
 use crate::model::{Gap, Notice, Result, Step, Warning};
 use crate::project::Project;
 use crate::store::format::Scan;
@@ -165,6 +165,9 @@ impl Capturer<'_> {
         {
             session.reporter.notice(Notice::WorkedOnTarget(target));
         }
+        if let Some(branch) = agents_branch(repository, record, observed)? {
+            record.captured.agents_branch = Some(branch);
+        }
         let strays = stray_commits(repository, record, observed, work, tip)?;
         self.work_refs.set_captured(session, work, branch_to, &strays)?;
         session.record.captured.private_head =
@@ -185,6 +188,18 @@ fn exclude_agents_own_files(repository: &Repository, record: &mut Record) -> Res
         }
     }
     Ok(())
+}
+
+/// See [`Captured::agents_branch`](crate::store::format::Captured::agents_branch).
+fn agents_branch(repository: &Repository, record: &Record, observed: &Observed) -> Result<Option<String>> {
+    let branch = &observed.state.branch;
+    if [&None, &record.environment.branch, &record.target].contains(&branch) {
+        return Ok(None);
+    }
+    let commits =
+        repository.commits_since(observed.real_head, &rewrite::others_commits(repository, record)?)?;
+    let is_own = |id: &Oid| observed.state.made_here.contains(id) || record.captured.drafts.contains(id);
+    Ok(branch.clone().filter(|_| commits.iter().all(is_own)))
 }
 
 /// The commits that the agent made and left, and that neither `work` nor any branch would keep.

@@ -142,11 +142,10 @@ impl Provider<'_> {
         let began = SystemTime::now();
         let (environment, created) = self.check_out(session, &environment)?;
         let provided = provision::provision(self.project, session, &environment, created.provided)?;
-        if let Some(git_dir) = created.git_dir.filter(|_| needs_hooks)
-            && !self.isolation.runs_on_host(&session.record)?
-        {
+        if let Some(git_dir) = created.git_dir.filter(|_| needs_hooks) {
             let source = session.record.source_folder(self.project);
-            hooks::copy_into(self.project.git()?, source, &environment.path, &git_dir)?;
+            let own_git_dir = (!self.isolation.runs_on_host(&session.record)?).then_some(git_dir.as_path());
+            hooks::copy_into(self.project.git()?, source, &environment.path, own_git_dir)?;
         }
         included::backdate(&environment.path, &provided.placed, began)?;
         self.isolation.sync_to_environment(&session.record, &environment)?;

@@ -13,7 +13,7 @@ use strawpot_git::{Oid, Repository};
 use self::trial::{Contender, Work};
 use super::choice;
 use super::pull_request::route;
-use crate::history::fork::{self, Purpose};
+use crate::history::fork::{self, Fork, Purpose};
 use crate::model::{Forecast, Result, State};
 use crate::project::Project;
 use crate::store::{Queues, Record};
@@ -40,6 +40,8 @@ pub(crate) struct Outlook {
     /// As they are now; `None` if they were not counted.
     pub(crate) files_changed: Option<Vec<PathBuf>>,
     pub(crate) forecast: Forecast,
+    /// Whether the files have changed since `verify` last ran.
+    pub(crate) is_verdict_stale: bool,
 }
 
 impl Forecaster<'_> {
@@ -93,7 +95,10 @@ impl Forecaster<'_> {
             behind: behind(repository, record)?,
             ..Forecast::default()
         };
-        let outlook = Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast };
+        let is_verdict_stale =
+            !record.status.is_finished() && record.landings.verified.is_some_and(|(tree, _)| tree != after);
+        let outlook =
+            Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast, is_verdict_stale };
         let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
         Ok((outlook, Work { from: before, to: after, paths, merged_from }))
     }
@@ -116,11 +121,18 @@ pub(crate) fn behind(repository: &Repository, record: &Record) -> Result<Option<
     Ok(Some(missing.into_iter().filter(|commit| !record.landings.made(*commit)).count()))
 }
 
-/// The tree that a landing would merge from. `None` unless `tree` is that of the captured work, whose history is known.
+/// The tree that a landing would merge from. `None` where that depends on the history of `tree`, and it is not
+/// that of the captured work.
 fn merged_from(repository: &Repository, record: &Record, tree: Oid) -> Result<Option<Oid>> {
     let work = record.work()?;
-    let is_captured = !record.status.is_finished() && repository.tree_of(work).ok() == Some(tree);
-    let Some(tip) = record.target_tip(repository)?.filter(|_| is_captured) else { return Ok(None) };
+    let Some(tip) = record.target_tip(repository)?.filter(|_| !record.status.is_finished()) else {
+        return Ok(None);
+    };
+    if record.landings.published.is_some() {
+        return Ok(Some(Fork::by_history(repository, record, tip)?.tree));
+    } else if repository.tree_of(work).ok() != Some(tree) {
+        return Ok(None);
+    }
     let strategy = choice::for_merge(record);
     let purpose = if strategy.commits() { Purpose::Commit } else { Purpose::ChangeFiles };
     let fork = fork::find_for(repository, record, tip, work, purpose)?;

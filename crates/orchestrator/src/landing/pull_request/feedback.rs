@@ -1,5 +1,7 @@
 //! A pull request's failed checks and open comments, as a text for the agent.
 
+use jiff::Timestamp;
+
 use super::ask::Asker;
 use crate::model::{
     Blocker, Check, Error, Notice, PullRequest, PullRequestState, Reason, Reporter, Result, Thread, abridged,
@@ -25,13 +27,19 @@ pub(crate) struct Feedback {
     pub(crate) text: String,
 }
 
-/// Asks the forge. If that cannot be had, what it last said will do.
-pub(crate) fn gather(asker: &Asker<'_>, reporter: &Reporter, record: &Record) -> Result<Feedback> {
+/// Asks the forge. If that cannot be had, what it last said will do. Also returns when the forge said it.
+pub(crate) fn gather(
+    asker: &Asker<'_>,
+    reporter: &Reporter,
+    record: &Record,
+) -> Result<(Feedback, Timestamp)> {
+    let asked_at = Timestamp::now();
     let pull_request = match asker.ask(record).ok_or_else(|| Error::NothingToFix(record.id.clone()))? {
         Ok(pull_request) => pull_request,
         Err(error) => {
-            let known = ForgeCache::of(record).pull_request().cloned();
-            let last = known.and_then(|known| describe(&known, record, |_| None)).ok_or(error.clone())?;
+            let known = ForgeCache::of(record).answer;
+            let last = known.and_then(|(known, at)| Some((describe(&known, record, |_| None)?, at)));
+            let last = last.ok_or(error.clone())?;
             reporter.notice(Notice::WithoutForge(error));
             return Ok(last);
         }
@@ -39,8 +47,8 @@ pub(crate) fn gather(asker: &Asker<'_>, reporter: &Reporter, record: &Record) ->
     if pull_request.state != PullRequestState::Open {
         return Err(Error::BadPullRequest(format!("{} is {}", pull_request.url, pull_request.state)));
     }
-    describe(&pull_request, record, |check| asker.log(record, check))
-        .ok_or_else(|| Error::NoFeedback(record.id.clone()))
+    let feedback = describe(&pull_request, record, |check| asker.log(record, check));
+    Ok((feedback.ok_or_else(|| Error::NoFeedback(record.id.clone()))?, asked_at))
 }
 
 fn describe(

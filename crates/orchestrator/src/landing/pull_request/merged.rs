@@ -1,7 +1,8 @@
 //! Whether a session's pull request has been merged: by what its forge says, or else by its base's commits.
 
-use strawpot_git::{Oid, Repository, commit};
+use strawpot_git::{Oid, Prompting, Repository, commit};
 
+use super::head::Head;
 use super::route;
 use crate::history::landed::Work;
 use crate::model::{PullRequest, PullRequestState, Result};
@@ -18,29 +19,42 @@ pub(crate) fn up_to(
     let Some(published) = record.landings.published.filter(|id| repository.has_object(*id)) else {
         return Ok(None);
     };
+    let base = repository.read_ref(&route::of(repository, record)?.tracking_ref())?;
+    // The branch may have been merged just before our last push, or after a force-push that dropped that.
+    let last_in = |tip: Oid| match repository.contains(published, tip)? {
+        true => Ok(Some(tip)),
+        false => Ok(Some(Head { repository, record, published, tip, base }.without_dropped()?.0)),
+    };
     match told {
         Some(PullRequest { state: PullRequestState::Merged, head_commit, .. }) => {
-            // It may have been merged just before our last push.
-            return Ok(Some(match *head_commit {
-                Some(merged) if repository.still_contains(published, merged)? => merged,
-                _ => published,
-            }));
+            return head_commit
+                .filter(|tip| repository.has_object(*tip))
+                .map_or(Ok(Some(published)), last_in);
         }
         Some(PullRequest { state: PullRequestState::Open, .. }) => return Ok(None),
         _ => {}
     }
-    let Some(base) = repository.read_ref(&route::of(repository, record)?.tracking_ref())? else {
-        return Ok(None);
-    };
+    let Some(base) = base else { return Ok(None) };
     // A branch that was reset to its base has not been merged.
-    let with_published =
-        head.filter(|head| *head != published && !repository.contains(base, *head).unwrap_or(true));
-    for commit in with_published.into_iter().chain([published]) {
-        if is_in(repository, record, base, commit)? {
-            return Ok(Some(published));
-        }
+    if let Some(tip) = head.filter(|tip| *tip != published)
+        && !repository.contains(base, tip)?
+        && is_in(repository, record, base, tip)?
+    {
+        return last_in(tip);
     }
-    Ok(None)
+    Ok(is_in(repository, record, base, published)?.then_some(published))
+}
+
+/// Fetches the commit that the forge has merged, unless that is here, so that [`up_to`] can tell what it has.
+pub(crate) fn fetch_head(repository: &Repository, record: &Record, told: &PullRequest) -> Result<()> {
+    if told.state == PullRequestState::Merged
+        && told.head_commit.is_some_and(|tip| !repository.has_object(tip))
+    {
+        route::of(repository, record)?
+            .head(repository, Prompting::Never)
+            .fetch(&record.ref_name("remote"))?;
+    }
+    Ok(())
 }
 
 /// Whether `base` has got `commit`, by a merge, a squash or a rebase.
@@ -50,13 +64,10 @@ fn is_in(repository: &Repository, record: &Record, base: Oid, commit: Oid) -> Re
         return Ok(shared == commit);
     }
     let work = Work::new(repository, repository.tree_of(shared)?, repository.tree_of(commit)?)?;
-    if work.is_absent_from(repository.tree_of(base)?)? {
-        return Ok(false);
-    }
     if work.landed_in(base, commit)?.is_some() {
         return Ok(true);
     }
-    // A reviewer may have changed its lines before the squash, whose subject then still ends in its number.
+    // The squash may have a reviewer's changes, or have been reverted. Its subject still ends in the number.
     let Some(number) = record.landings.pull_request_url().and_then(|url| url.rsplit('/').next()) else {
         return Ok(false);
     };

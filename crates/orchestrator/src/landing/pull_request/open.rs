@@ -49,11 +49,19 @@ pub(super) fn open(
         return Ok(last_url(&stdout).or(last_url(&stderr)).unwrap_or_default());
     }
     let both = format!("{stdout}\n{stderr}");
-    let Some((_, rest)) = both.split_once("already exists") else {
+    let Some(rest) = after_already_open(&both) else {
         return Err(failed(format!("{}\n{stderr:.STDERR_SHOWN$}", Exit::from(output.status))).into());
     };
     session.reporter.notice(Notice::Adopted(route.branch.clone()));
     Ok(last_url(rest).or_else(|| forge?.find(folder, &proposal.head).ok()).unwrap_or_default())
+}
+
+/// What a command has said after it told that the branch has a pull request already.
+fn after_already_open(said: &str) -> Option<&str> {
+    let (before, rest) = said.split_once("already exists")?;
+    let names_a_request = before.rsplit('\n').next()?.contains("request");
+    let has_number = last_url(rest).is_some_and(|url| url.ends_with(|last: char| last.is_ascii_digit()));
+    (names_a_request || has_number).then_some(rest)
 }
 
 fn last_url(text: &str) -> Option<String> {
@@ -77,16 +85,49 @@ fn propose(
     let (title, body) = message.trim().split_once('\n').unwrap_or((message.trim(), ""));
     let (title, body) = (abridged(title, TITLE_BYTES), abridged(body.trim(), BODY_BYTES));
     let head = route.qualified_head(repository);
-    let values = [
+    let names = [
         ("base_branch", route.base.as_str()),
         ("session_branch", &route.branch),
         ("head", &head),
         ("session_id", &record.id),
-        ("message", &message),
-        ("title", &title),
-        ("body", &body),
     ];
-    let command =
-        record.config.session.pr_command.iter().map(|word| fill_placeholders(word, &values)).collect();
+    let texts = [("message", message.as_str()), ("title", &title), ("body", &body)];
+    let command = fill(&record.config.session.pr_command, &[&names[..], &texts].concat());
     Ok(Proposal { command, branch: route.branch.clone(), head, text: is_known.then_some((title, body)) })
+}
+
+/// A word after `-c` is a script, in which what an agent or a stranger wrote must do nothing.
+fn fill(command: &[String], values: &[(&str, &str)]) -> Vec<String> {
+    let is_active = |letter: char| !letter.is_alphanumeric() && !".,:/@#%+=_-".contains(letter);
+    let inert: Vec<_> = values.iter().map(|(name, value)| (*name, value.replace(is_active, " "))).collect();
+    let inert: Vec<_> = inert.iter().map(|(name, value)| (*name, value.as_str())).collect();
+    let fill_word = |(at, word): (usize, &String)| {
+        let flag = command[..at].last().and_then(|before| before.strip_prefix('-'));
+        let is_script = flag.is_some_and(|flag| !flag.starts_with('-') && flag.contains('c'));
+        fill_placeholders(word, if is_script { &inert } else { values })
+    };
+    command.iter().enumerate().map(fill_word).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_whole_as_an_argument_and_inert_in_a_script() {
+        let command = ["sh", "-ec", "echo '{title}'", "--", "{title}"].map(str::to_owned);
+        let filled = fill(&command, &[("title", "fix: `a` '$(b)\n")]);
+        assert_eq!([&filled[2], &filled[4]], ["echo 'fix:  a     b  '", "fix: `a` '$(b)\n"]);
+    }
+
+    #[test]
+    fn only_a_pull_request_that_exists_is_adopted() {
+        for (said, is_open) in [
+            ("Another open merge request already exists for this source branch: !3", true),
+            ("already exists: https://forge.example/pr/3", true),
+            ("Sending request\nlabel already exists, see https://forge.example/help", false),
+        ] {
+            assert_eq!(after_already_open(said).is_some(), is_open, "{said}");
+        }
+    }
 }

@@ -2,20 +2,19 @@
 
 use derive_new::new;
 use jiff::Timestamp;
-use strawpot_git::{Authorship, Oid, Prompting, Pushed, branch_ref, commit};
+use strawpot_git::{Authorship, Oid, Prompting, Pushed, Repository, branch_ref, commit};
 
 use super::open;
 use super::tracker::{Seen, Tracker};
-use crate::history::drafts;
-use crate::history::fork;
 use crate::history::refs::{self, WorkRefs};
+use crate::history::{drafts, fork, landed};
 use crate::landing::go_ahead::require_go_ahead;
 use crate::landing::hooks::Hooks;
 use crate::landing::incoming::OnConflict;
 use crate::landing::verify::{self, Verifier};
-use crate::model::{Blocker, LandingResult, MergeOptions, Outcome, Reason, Step};
+use crate::model::{Blocker, LandingResult, MergeOptions, Outcome, Reason, Result, Step};
 use crate::project::Project;
-use crate::store::{ForgeCache, LockedSession, Waiter};
+use crate::store::{ForgeCache, LockedSession, Record, Waiter};
 use crate::strategy::Forges;
 
 /// How often a push starts over because someone else has pushed first. Each try runs `verify`.
@@ -47,11 +46,10 @@ impl Publisher<'_> {
         session.record.landings.publication_mut().is_dismissed = false;
         for _ in 0..TRIES {
             let seen = self.tracker.follow(session, OnConflict::Block, Prompting::Allowed)?;
-            let (record, work) = (&session.record, session.record.work()?);
-            if record.landings.published.is_none() && fork::find(repository, record, work)?.commit == work {
+            if has_landed(repository, &session.record, &seen)? {
                 return Ok(Outcome::Landed);
             }
-            if seen.head == Some(work) || self.push(session, &seen, options)? {
+            if self.push(session, &seen, options)? {
                 self.open_if_needed(session, &seen, options)?;
                 return Ok(Outcome::Published);
             }
@@ -63,8 +61,15 @@ impl Publisher<'_> {
     /// Returns whether the remote has the work now. If not, another try may succeed.
     fn push(&self, session: &mut LockedSession, seen: &Seen, options: &MergeOptions) -> LandingResult<bool> {
         let repository = self.project.git()?;
-        drafts::finish(repository, self.work_refs, session, options.message.as_deref())?;
         let checks = verify::commands_for(&session.record, options);
+        if let Some(work) = seen.head.filter(|head| session.record.work().ok() == Some(*head)) {
+            // The agent may have pushed it, past the gate.
+            if session.record.verdict(repository) != Some(true) {
+                self.verifier.check(session, work, &checks, &Hooks::default())?;
+            }
+            return Ok(true);
+        }
+        drafts::finish(repository, self.work_refs, session, options.message.as_deref())?;
         let commit = self.verifier.check_branch(session, &checks, options)?;
         let branch = seen.route.head(repository, Prompting::Allowed);
         if !options.skip_hooks {
@@ -129,4 +134,18 @@ impl Publisher<'_> {
         publication.last_pushed_at = Some(now);
         Ok(())
     }
+}
+
+/// Whether work that is in no pull request has nothing for one, as after a squash by hand.
+fn has_landed(repository: &Repository, record: &Record, seen: &Seen) -> Result<bool> {
+    if record.landings.published.is_some() {
+        return Ok(false);
+    }
+    let work = record.work()?;
+    let fork = fork::find(repository, record, work)?;
+    let is_spent = record.landings.since.is_some() && fork.tree == repository.tree_of(work)?;
+    if fork.commit == work || is_spent {
+        return Ok(true);
+    }
+    seen.base.map_or(Ok(false), |base| Ok(landed::on_branch(repository, record, work, base)?.is_some()))
 }

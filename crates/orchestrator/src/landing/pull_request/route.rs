@@ -1,10 +1,10 @@
 //! Where a session's pull request comes from and where it goes, and whether a push would get there.
 
-use strawpot_git::{Oid, Prompting, RemoteBranch, Repository, remote};
+use strawpot_git::{Oid, Prompting, RemoteBranch, Repository, is_valid_branch_name, remote};
 
-use crate::model::{Error, MergeStrategy, Notice, Reporter, Result, Step};
-use crate::store::Record;
+use crate::model::{Error, MergeStrategy, Notice, PullRequest, Reporter, Result, Step};
 use crate::store::format::Route;
+use crate::store::{LockedSession, Record};
 
 /// Where the work has been pushed or, before that, where git's config says it would go.
 pub(crate) fn of(repository: &Repository, record: &Record) -> Result<Route> {
@@ -19,6 +19,35 @@ pub(crate) fn of(repository: &Repository, record: &Record) -> Result<Route> {
         base_remote: remote::for_pull_requests(repository, &base).ok_or(Error::NoRemote)?,
         base,
     })
+}
+
+/// The route, with the tip of its freshly fetched base. The session follows a pull request that has got another
+/// base. Where no forge has `told` of it, one whose base is gone is taken to be for the remote's default branch.
+pub(super) fn follow_base(
+    repository: &Repository,
+    session: &mut LockedSession,
+    told: Option<&PullRequest>,
+    prompting: Prompting,
+) -> Result<(Route, Option<Oid>)> {
+    let mut route = of(repository, &session.record)?;
+    let before = route.base.clone();
+    if let Some(told) = told.filter(|told| is_valid_branch_name(&told.base_branch)) {
+        route.base.clone_from(&told.base_branch);
+    }
+    let mut tip = route.fetch_base(repository, prompting)?;
+    if tip.is_none()
+        && session.record.landings.published.is_some()
+        && let Some(default) = route.base_branch(repository, prompting).default_name()?
+    {
+        route.base = default;
+        tip = route.fetch_base(repository, prompting)?;
+    }
+    if route.base != before {
+        session.reporter.notice(Notice::NewBase(route.base_name()));
+        session.record.target = Some(route.base.clone());
+        session.record.landings.publication_mut().route = Some(route.clone());
+    }
+    Ok((route, tip))
 }
 
 /// What `strategy` would land the work on, with its tip. For `pr` that is the remote's branch, as last fetched.
@@ -124,6 +153,7 @@ pub(crate) fn require_pushable(
     let (head, base) = (route.head(repository, Prompting::Never), record.base()?);
     head.try_push(base).map_err(|error| Error::CannotPush(error.to_string()))?;
     if !has_base
+        && record.landings.published.is_none()
         && !repository.is_published(base)?
         && route.base_branch(repository, Prompting::Never).has_any()?
     {

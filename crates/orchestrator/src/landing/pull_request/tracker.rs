@@ -12,7 +12,9 @@ use crate::history::fork::Fork;
 use crate::history::{borrowed, refs};
 use crate::landing::catch_up::CatchUp;
 use crate::landing::incoming::{Incoming, OnConflict};
-use crate::model::{Blocker, LandingResult, MergeStrategy, Notice, PullRequestState, Reason, Result, Step};
+use crate::model::{
+    Blocker, LandingResult, MergeStrategy, Notice, PullRequestState, Reason, Result, Step, counted, some_of,
+};
 use crate::project::Project;
 use crate::store::format::{Publication, Route};
 use crate::store::{LockedSession, Record};
@@ -21,7 +23,7 @@ use crate::store::{LockedSession, Record};
 pub(crate) struct Seen {
     pub(super) route: Route,
     pub(super) head: Option<Oid>,
-    base: Option<Oid>,
+    pub(super) base: Option<Oid>,
     prompting: Prompting,
 }
 
@@ -43,12 +45,11 @@ impl Tracker<'_> {
     ) -> LandingResult<Seen> {
         let repository = self.project.git()?;
         let working = session.reporter.working(Step::Fetching);
-        let route = route::of(repository, &session.record)?;
-        let base = route.fetch_base(repository, prompting)?;
-        let head = route.head(repository, prompting).fetch(&session.record.ref_name("remote"))?;
         let told = self.asker.ask(&session.record).and_then(|answer| {
             answer.map_err(|error| session.reporter.notice(Notice::WithoutForge(error))).ok()
         });
+        let (route, base) = route::follow_base(repository, session, told.as_ref(), prompting)?;
+        let head = route.head(repository, prompting).fetch(&session.record.ref_name("remote"))?;
         drop(working);
 
         let mut seen = Seen { route, head, base, prompting };
@@ -99,6 +100,17 @@ impl Tracker<'_> {
     fn claim_branch(&self, session: &mut LockedSession, seen: &mut Seen) -> Result<()> {
         let (repository, record) = (self.project.git()?, &mut session.record);
         record.landings.pull_request = None;
+        if let Some(branch) = record.captured.agents_branch.clone()
+            && seen.head.is_none()
+            && !record.landings.are_any()
+        {
+            let route = Route { branch, ..seen.route.clone() };
+            if let Some(tip) = route.head(repository, seen.prompting).fetch(&record.ref_name("remote"))?
+                && head::pushed_by_agent(repository, record, tip, seen.base)?.is_some()
+            {
+                (seen.route, seen.head) = (route, Some(tip));
+            }
+        }
         let branch = seen.route.head(repository, seen.prompting);
         let taken = match seen.head {
             None => branch.in_the_way()?,
@@ -201,17 +213,45 @@ impl Tracker<'_> {
             // An empty remote has nothing to build on.
             (None, None) => return self.catch_up.leave_withdrawn_behind(session, on_conflict),
         };
-        let notice = match record.target_tip(repository)? {
-            Some(tip) if !borrowed::withdrawn(repository, record, tip, record.work()?)?.is_empty() => {
-                Notice::BaseWithdrawn { commits: unpushed.len() }
-            }
-            _ => Notice::UnpushedLeftOut { commits: unpushed.len(), base: seen.route.base_name() },
+        let has_withdrawn = match record.target_tip(repository)? {
+            Some(tip) => !borrowed::withdrawn(repository, record, tip, record.work()?)?.is_empty(),
+            None => false,
         };
+        let (commits, base) = (unpushed.len(), seen.route.base_name());
         let incoming = Incoming::new(record, name, onto, Fork::without(repository, record, pushed)?)?;
-        // Said first, since it also explains a conflict.
-        session.reporter.notice(notice);
+        if has_withdrawn {
+            // Said first, since it also explains a conflict.
+            session.reporter.notice(Notice::BaseWithdrawn { commits });
+        } else {
+            require_independent(repository, record, &incoming, commits)?;
+            session.reporter.notice(Notice::UnpushedLeftOut { commits, base });
+        }
         self.catch_up.take_in(session, &incoming, on_conflict).map(drop)
     }
+}
+
+/// Blocks work that conflicts where the user's unpushed commits have changed it. An agent that resolved
+/// that would push their lines as its own.
+fn require_independent(
+    repository: &Repository,
+    record: &Record,
+    remote: &Incoming,
+    unpushed: usize,
+) -> LandingResult<()> {
+    let Some(shared) = repository.merge_base(remote.tip, remote.fork.commit)? else { return Ok(()) };
+    let users = repository.changed_paths(repository.tree_of(shared)?, remote.fork.tree)?;
+    let mut paths = remote.merge(repository, record.work()?)?.paths;
+    paths.retain(|path| users.contains(path));
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let detail = format!(
+        "It conflicts with {} in {}, where it builds on {} of yours. Push first",
+        remote.name,
+        some_of(&paths),
+        counted(unpushed, "unpushed commit")
+    );
+    Err(Blocker::new(Reason::LandFailed, detail).into())
 }
 
 /// The latest commits in the work that are the user's. A base that is pushed, or is another session's work, is not.

@@ -41,6 +41,9 @@ pub(crate) struct Delivery<'a> {
 impl Delivery<'_> {
     /// For the work of an agent that has just succeeded, and that nobody has looked at.
     pub(crate) fn after_run(&self, session: &mut LockedSession, strategy: MergeStrategy) -> Result<()> {
+        if let Some(publication) = &mut session.record.landings.publication {
+            publication.feedback_at = publication.offered_at;
+        }
         let (repository, record) = (self.project.git()?, &session.record);
         if let Some(blocker) = readiness::conflict_without_markers(repository, record, strategy)? {
             return self.park(session, blocker);

@@ -9,6 +9,7 @@ use strawpot_git::{branch_ref, checkout_update, ref_storage};
 use super::finish::Finisher;
 use super::notify::Notifier;
 use crate::agent::follower;
+use crate::landing::catch_up::CatchUp;
 use crate::landing::{target, warnings};
 use crate::model::{Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, RunStep, Transition};
 use crate::project::Project;
@@ -48,6 +49,7 @@ pub(crate) struct Recovery<'a> {
     isolation: &'a Isolation<'a>,
     provider: &'a Provider<'a>,
     capturer: &'a Capturer<'a>,
+    catch_up: &'a CatchUp<'a>,
     finisher: &'a Finisher<'a>,
     notifier: &'a Notifier<'a>,
 }
@@ -97,9 +99,10 @@ impl Recovery<'_> {
         self.settle_landing(session)
     }
 
-    /// Deals with a `verify` and a landing that were cut short.
+    /// Deals with a `verify`, a merge into the session and a landing that were cut short.
     pub(crate) fn settle_landing(&self, session: &mut LockedSession) -> Result<()> {
         self.provider.remove_verify_environment(session)?;
+        self.catch_up.finish_arrival(session)?;
         if session.record.landings.pending.is_some() {
             recover_checkouts(self.project, true)?;
             target::settle_pending(self.project.git()?, session)?;

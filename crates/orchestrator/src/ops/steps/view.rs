@@ -134,6 +134,9 @@ impl Viewer<'_> {
         let mut sessions = in_parallel(records, |record| self.view(record));
         for (session, outlook) in sessions.iter_mut().zip(forecaster.forecast(records, measure)) {
             session.forecast = outlook.forecast;
+            if outlook.is_verdict_stale {
+                (session.verified, session.verify_failure) = (None, None);
+            }
             if let Some(files_changed) = outlook.files_changed {
                 session.files_changed = files_changed;
             }
