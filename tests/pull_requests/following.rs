@@ -15,6 +15,11 @@ fn changed_on(world: &World, branch: &str) -> String {
     world.sh(&format!("git -C ../remote diff --name-only main...{branch} | xargs"))
 }
 
+/// For an agent, from whose folder the remote's relative address leads nowhere.
+fn push(world: &World) -> String {
+    format!("git push -q {} HEAD", world.project.with_file_name("remote").display())
+}
+
 fn opened(world: &World) -> String {
     world.sh(r"grep -o '\[--head\]\[[^]]*' ~/gh-calls | cut -c 10- | xargs")
 }
@@ -277,8 +282,7 @@ fn a_pull_request_that_the_agent_opened_is_adopted() {
     ] {
         let world = with_remote();
         world.install("gh", r#"echo 'a pull request for branch "b" already exists:' >&2; echo https://forge.example/pull/7 >&2; exit 1"#);
-        let remote = world.project.with_file_name("remote");
-        let agent = format!("change x; git push -q {} HEAD; {afterwards}", remote.display());
+        let agent = format!("change x; {}; {afterwards}", push(&world));
         assert_eq!(
             world.start("--name s --merge-strategy pr", &agent).exits(0).stdout,
             "https://forge.example/pull/7\n"
@@ -391,7 +395,9 @@ fn a_pull_request_whose_base_is_gone_follows_the_default_branch() {
 #[test]
 fn what_the_agent_has_pushed_itself_must_pass_the_gate_too() {
     let world = with_remote();
-    world.start("--name s --merge-strategy pr --verify false", "change x; git push -q origin HEAD").exits(3);
+    world
+        .start("--name s --merge-strategy pr --verify false", &format!("change x; {}", push(&world)))
+        .exits(3);
     assert_eq!(
         (world.state("s").as_str(), world.home.join("gh-calls").exists()),
         ("kept/verify_failed", false)
@@ -403,7 +409,7 @@ fn a_branch_that_the_agent_made_and_pushed_is_adopted_but_not_one_of_the_teams()
     for (switch, pushed) in [("-c feature", "feature"), ("develop", "strawpot/s")] {
         let world = with_remote();
         world.sh("reviewer remote main 'git switch -qc develop; change theirs'; git fetch -q");
-        let agent = format!("git switch -q {switch}; change x; git push -q origin HEAD; touch y");
+        let agent = format!("git switch -q {switch}; change x; {}; touch y", push(&world));
         world.start("--name s --merge-strategy pr", &agent).exits(0);
         assert_eq!(opened(&world), pushed);
         world.sh(&format!("strawpot resume s -- touch z; git -C ../remote cat-file -e {pushed}:z"));

@@ -20,10 +20,17 @@ pub(crate) fn commit_files(
     head: Oid,
     tree: Oid,
 ) -> Result<Oid> {
-    if let Some(known) = existing_commit(repository, record, head, tree)? {
+    let messages = Messages::new(record, None);
+    let existing = |parent| match existing_commit(repository, record, parent, tree)? {
+        // An agent may mend nothing but the message.
+        Some(known) if messages.has_better_than(repository, known)? => {
+            Ok((!is_replaceable(repository, store, record, known, tree)?).then_some(known))
+        }
+        known => Result::Ok(known),
+    };
+    if let Some(known) = existing(head)? {
         return Ok(known);
     }
-    let messages = Messages::new(record, None);
     let mut message = messages.for_draft();
     let mut parent = head;
     while is_replaceable(repository, store, record, parent, tree)? {
@@ -31,7 +38,7 @@ pub(crate) fn commit_files(
         parent = draft.parents[0];
         message = messages.replacing(&String::from_utf8_lossy(&draft.message), message);
     }
-    if let Some(known) = existing_commit(repository, record, parent, tree)? {
+    if let Some(known) = existing(parent)? {
         return Ok(known);
     }
     let draft = commit::create(repository, tree, &[parent], &message, Authorship::Safekeeping)?;

@@ -65,6 +65,12 @@ impl Messages {
         chosen.or_else(|| task.map(from_task)).unwrap_or_else(|| self.fallback())
     }
 
+    /// Whether the agent has proposed another message than `draft` has, and the user has given none.
+    pub(super) fn has_better_than(&self, repository: &Repository, draft: Oid) -> Result<bool> {
+        let proposed = self.proposed_since_push.as_ref().filter(|_| self.for_session.is_none());
+        proposed.map_or(Ok(false), |proposed| Ok(commit::message(repository, draft)? != proposed.trim()))
+    }
+
     /// For a draft that replaces one with the message `earlier`, and so holds the work of both runs.
     pub(super) fn replacing(&self, earlier: &str, latest: String) -> String {
         let earlier = earlier.trim_end();

@@ -14,6 +14,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::thread::{
     CapabilitySet, CapabilitySets, move_into_link_name_space, set_capabilities, set_no_new_privs,
@@ -87,12 +88,10 @@ impl Sandbox {
         let arguments = to_arguments(policy);
         let deadline = Instant::now() + RETRY_FOR;
         loop {
-            let mounts_before = fs::read("/proc/self/mountinfo").ok();
+            let mounts = File::open("/proc/self/mountinfo");
             match Self::build(&arguments, private_mount) {
                 // It fails if a mount goes away between its listing them and making each read-only.
-                Err(_)
-                    if Instant::now() < deadline
-                        && fs::read("/proc/self/mountinfo").ok() != mounts_before => {}
+                Err(_) if Instant::now() < deadline && mounts.as_ref().is_ok_and(has_changed) => {}
                 result => return result,
             }
         }
@@ -144,6 +143,12 @@ impl Sandbox {
         }
         Ok(())
     }
+}
+
+/// Whether a mount has come or gone since the list of `mounts` was opened, even one that has done both.
+fn has_changed(mounts: &File) -> bool {
+    poll(&mut [PollFd::new(mounts.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO)
+        .is_ok_and(|ready| ready > 0)
 }
 
 /// The user namespace of a process, unless it is ours, and its mount namespace.
