@@ -114,7 +114,7 @@ fn hint(error: &Error) -> Option<String> {
         Error::WrongState { id, state: State::Landed, .. } => format!("First take it back with `strawpot undo {id}`."),
         Error::WrongState { id, .. } => format!("`strawpot show {id}` tells where it stands."),
         Error::NotIsolated(_) => "Its changes are already in your folder.".into(),
-        Error::NoEnvironment(id) => format!("`strawpot diff {id}` shows its work, and `strawpot resume {id} --keep --merge-strategy ask -- sh` gives it one."),
+        Error::NoEnvironment(id) => format!("`strawpot diff {id}` shows its work, and `strawpot show {id}` what can be done with it."),
         Error::NoTarget(id) => format!("Name one: strawpot merge {id} --into BRANCH"),
         Error::ReadOnly(id) => format!("`strawpot diff {id}` shows what it changed."),
         Error::CannotNest(id) => format!("Run another agent in it with `strawpot exec {id}`."),

@@ -47,7 +47,7 @@ fn its_commit_message_lands(agent: &str) {
     model.assert_received(r"latest subjects:\n> notes\n> first");
     let message = stage.world.sh("git log -1 --format=%B");
     assert!(message.starts_with("feat: add x\n\nCloses #12"), "{message}");
-    assert_eq!(stage.world.show("s")["answer"], "Done.");
+    assert_eq!(stage.world.show("s")["last_message"], "Done.");
 }
 
 fn a_conflict_is_repaired(agent: &str) {

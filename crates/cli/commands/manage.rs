@@ -64,7 +64,14 @@ pub(super) async fn undo(strawpot: &Orchestrator, ui: &Ui, name: Option<&str>) -
 }
 
 pub(super) async fn discard(strawpot: &Orchestrator, ui: &Ui, names: &[String], force: bool) -> Outcome {
-    each(strawpot, ui, names, async |name| strawpot.discard(name, force).await, tell).await
+    let tell_of_discard = async |strawpot: &Orchestrator, ui: &Ui, before: &Session, session: &Session| {
+        let code = tell(strawpot, ui, before, session).await;
+        if session.state == State::Published {
+            ui.status("  Its pull request stays open, and is no longer listed");
+        }
+        code
+    };
+    each(strawpot, ui, names, async |name| strawpot.discard(name, force).await, tell_of_discard).await
 }
 
 /// Stops the sessions all at once, since each may take a while to end politely.

@@ -201,6 +201,9 @@ fn headline(session: &Session) -> String {
         (State::Unchanged, ..) => (BOLD, "Unchanged:", format!("{id} has nothing to land")),
         (State::Skipped, ..) => (YELLOW, "Skipped", id),
         (State::Discarded, ..) => (BOLD, "Discarded", id),
+        (State::Kept, ..) if session.reason == Some(Reason::Undone) && session.detail.is_some() => {
+            (YELLOW, "Undid", id)
+        }
         (State::Kept, ..) if session.reason == Some(Reason::Undone) => {
             (YELLOW, "Undid", format!("{id}: these changes are reverted, and the session still has them"))
         }

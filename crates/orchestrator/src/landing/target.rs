@@ -260,7 +260,8 @@ pub(super) fn mark_undone(
     let mut blocker = Blocker::from(Reason::Undone);
     if was_interim {
         refs::recount(repository, record)?;
-        blocker.detail = Some("Only those of its last landing were there to revert".to_owned());
+        blocker.detail =
+            Some("Its last landing is reverted. These are the changes that it has now".to_owned());
     }
     session.change(Transition::Park(blocker))
 }
