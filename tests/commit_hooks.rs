@@ -186,3 +186,13 @@ fn hooks_that_pass_are_no_verdict_on_a_gate_that_has_not_run() {
     world.start("--name s --merge-strategy branch --verify false", "touch x").exits(0);
     assert!(world.show("s")["verified"].is_null());
 }
+
+#[test]
+fn what_a_hook_for_a_push_commits_is_not_pushed() {
+    let world = World::new();
+    add_remote(&world);
+    hook(&world, ".git/hooks/pre-push", "change from-hook; false");
+    world.start("--name s --merge-strategy pr", "touch x").exits(3);
+    world.sh("strawpot merge s --skip-hooks");
+    assert_eq!(world.sh("git -C ../remote log --format= --name-only main..strawpot/s"), "x");
+}

@@ -240,3 +240,15 @@ fn merge_all_leaves_a_failed_run_whatever_has_been_done_with_it() {
     world.start("--name s", "touch x y; false").exits(4);
     world.run("strawpot merge s --only x; strawpot merge --all; test ! -e y").exits(0).says("did not finish");
 }
+
+#[test]
+fn a_sync_that_cannot_write_its_files_leaves_a_session_that_can_land() {
+    let world = World::new();
+    world.keep("s", "touch x");
+    world.sh(
+        "git config filter.f.clean cat; git config filter.f.smudge false; git config filter.f.required true
+        echo 'big filter=f' > .git/info/attributes; echo big > big; git add big; git commit -qm big",
+    );
+    world.run("strawpot sync s").exits(1);
+    world.sh("strawpot merge s; cat x big");
+}

@@ -213,14 +213,17 @@ fn a_verdict_is_about_the_whole_work_as_it_is_and_its_own_gate() {
 }
 
 #[test]
-fn after_an_uncommitted_part_only_the_rest_is_committed() {
-    for strategy in ["merge", "squash", "rebase"] {
+fn an_uncommitted_part_is_neither_committed_with_the_rest_nor_lost() {
+    for (finish, status) in [
+        ("strawpot merge s", "?? x ?? y"),
+        ("git add x; git commit -qm x; strawpot merge s --merge-strategy squash", ""),
+    ] {
         let world = World::new();
-        world.keep("s", "touch x y; git add x y; git commit -qm own");
-        world.sh(&format!(
-            "strawpot merge s --only x --merge-strategy local; strawpot merge s --merge-strategy {strategy}"
-        ));
-        assert_eq!(world.sh("git log --format= --name-only -- x y; git status --short"), "y\n?? x");
+        world.keep("s", "echo x > x; echo y > y; git add x y; git commit -qm own");
+        world.sh("strawpot merge s --only x --merge-strategy local; git commit -q --allow-empty -m later; strawpot sync s");
+        assert_eq!(names(&world, "s"), "y");
+        world.run("strawpot merge s --merge-strategy merge").exits(3).says("landed uncommitted");
+        assert_eq!(world.sh(&format!("{finish}; test -e x -a -e y; git status --short | xargs")), status);
     }
 }
 

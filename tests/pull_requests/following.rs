@@ -398,6 +398,7 @@ fn what_the_agent_has_pushed_itself_must_pass_the_gate_too() {
     world
         .start("--name s --merge-strategy pr --verify false", &format!("change x; {}", push(&world)))
         .exits(3);
+    world.run("strawpot verify s --verify true; strawpot merge s --verify false").exits(3);
     assert_eq!(
         (world.state("s").as_str(), world.home.join("gh-calls").exists()),
         ("kept/verify_failed", false)
@@ -449,4 +450,24 @@ fn files_that_are_written_while_the_remote_is_asked_are_kept() {
         world.run("strawpot sync s").exits(code);
         assert_eq!(world.sh(&format!("cd {folder}; cat later x | grep -v Reviewer | xargs")), content);
     }
+}
+
+#[test]
+fn a_shared_branch_that_the_agent_has_only_pulled_is_not_adopted() {
+    let world = with_remote();
+    world.sh("git remote set-url origin $PWD/../remote; git push -q origin main:develop");
+    world.keep("s", "git switch -q develop; touch x");
+    world.sh("reviewer remote develop 'change theirs'
+        strawpot resume s --merge-strategy pr -- git pull -q --no-rebase --no-edit origin develop");
+    assert_eq!([opened(&world), changed_on(&world, "develop")], ["strawpot/s", "theirs"]);
+}
+
+#[test]
+fn a_commit_that_the_agent_pulled_before_our_first_push_is_still_someone_elses() {
+    let world = with_remote();
+    world.sh("git remote set-url origin $PWD/../remote");
+    let agent = "change x; git push -q origin HEAD; reviewer remote strawpot/s 'change theirs'; git pull -q origin strawpot/s";
+    world.start("--name s --merge-strategy pr", agent).exits(0);
+    world.sh("strawpot resume s -- sh -c 'git reset -q --hard HEAD~; touch y'");
+    assert_eq!(changed_on(&world, "strawpot/s"), "theirs x y");
 }

@@ -31,7 +31,7 @@ pub(super) async fn ready_to_land(strawpot: &Orchestrator, ui: &Ui) -> Result<Ve
         } else if session.reason == Some(Reason::Undone) {
             "was undone"
         } else if session.exit_code.is_some_and(|code| code != 0) || session.signal.is_some() {
-            "its agent did not finish"
+            "has a run that did not finish"
         } else {
             taken.push(session.handle().to_owned());
             continue;

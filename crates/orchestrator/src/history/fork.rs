@@ -35,7 +35,7 @@ pub(crate) enum ForkKind {
     Recorded,
 }
 
-/// What the changes are counted for. The two differ after a `local` landing of all the work, which commits nothing.
+/// What the changes are counted for. The two differ after a `local` landing, which commits nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// What that landing put in the checkout is there already.
@@ -89,7 +89,7 @@ pub(crate) fn find_for(
 
     // The first case that applies decides. A `local` landing has put some of the work in the checkout.
     let uncommitted_landing = record.landings.last().filter(|last| last.commit.is_none());
-    if let Some(landing) = uncommitted_landing.filter(|it| it.is_interim || purpose == Purpose::ChangeFiles) {
+    if let (Some(landing), Purpose::ChangeFiles) = (uncommitted_landing, purpose) {
         return at_with_merged_in(landing.work, ForkKind::Recorded);
     }
     // Some of the work has landed, or been undone, in a way that history does not show.

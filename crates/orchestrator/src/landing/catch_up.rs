@@ -192,8 +192,10 @@ impl CatchUp<'_> {
             && session.record.work()? == arrival.from
             && (writer.head == arrival.commit || repository.contains(arrival.from, writer.head)?)
         {
-            writer.write(repository, self.isolation, &session.record, &arrival)?;
-            return self.note_arrival(session, arrival);
+            let written = writer.write(repository, self.isolation, &session.record, &arrival);
+            if session.reporter.tolerate("finish merging into its files", written).is_some() {
+                return self.note_arrival(session, arrival);
+            }
         }
         session.save()
     }

@@ -18,7 +18,7 @@ pub(crate) fn own(record: &Record) -> MergeStrategy {
 pub(crate) fn usual(record: &Record) -> MergeStrategy {
     if record.landings.go_by_pull_request() {
         MergeStrategy::Pr
-    } else if record.has_dirty_base() {
+    } else if record.has_dirty_base() || record.landings.uncommitted_part().is_some() {
         MergeStrategy::Local
     } else {
         MergeStrategy::Merge
@@ -29,6 +29,7 @@ pub(crate) fn usual(record: &Record) -> MergeStrategy {
 pub(crate) fn for_merge(record: &Record) -> MergeStrategy {
     match own(record) {
         MergeStrategy::Ask | MergeStrategy::Branch | MergeStrategy::Discard => usual(record),
+        _ if record.landings.uncommitted_part().is_some() => usual(record),
         own => own,
     }
 }

@@ -35,11 +35,11 @@ const RUN_COMMIT_MSG: &str = r#"stage "$1"; git cat-file commit "$1" | sed '1,/^
         echo 'The agent can propose another, and so can `strawpot merge --message`.'; exit 1; }"#;
 const READ_MESSAGE: &str = r#"cat "$file""#;
 
-/// A hook may ask which branch it is on, so HEAD names that for as long as the environment lasts.
-/// `git hook run` takes input since 2.40. Git LFS uploads with the real push, from the project's store.
+/// A private repository lacks the branch. `git hook run` takes input since 2.40. Git LFS uploads with the real
+/// push, from the project's store.
 const RUN_PRE_PUSH: &str = r#"printf '%s\n' "$3" > "$file"; export GIT_LFS_SKIP_PUSH=1
-    branch=${3%% *}; git update-ref "$branch" HEAD '' 2> /dev/null || true
-    [ "$(git rev-parse -q --verify "$branch")" != "$(git rev-parse HEAD)" ] || git symbolic-ref HEAD "$branch"
+    [ -z "$4" ] || git update-ref "$4" HEAD '' 2> /dev/null || true
+    [ "$(git rev-parse -q --verify "$4")" != "$(git rev-parse HEAD)" ] || git symbolic-ref HEAD "$4"
     case $(git hook run -h 2>&1) in *to-stdin*) exec git hook run --to-stdin="$file" pre-push -- "$1" "$2"; esac
     exec "$(git rev-parse --git-path hooks)/pre-push" "$1" "$2" < "$file""#;
 
@@ -52,7 +52,7 @@ pub(super) struct Hooks {
 
 enum Input {
     Commit(Oid),
-    Push([String; 3]),
+    Push([String; 4]),
 }
 
 /// The messages that `commit-msg` has changed, by their commits.
@@ -76,16 +76,11 @@ impl Hooks {
         Ok(Self { runs })
     }
 
-    /// The one for a push. It gets the remote's name and address, and a `line` that says what moves.
-    pub(super) fn for_push(
-        project: &Project,
-        record: &Record,
-        remote: [String; 2],
-        line: String,
-    ) -> Result<Self> {
-        let [name, address] = remote;
+    /// The one for a push. Its `input` is the remote's name and address, a line that says what moves, and the
+    /// branch to run on, which may be empty.
+    pub(super) fn for_push(project: &Project, record: &Record, input: [String; 4]) -> Result<Self> {
         let run = installed(project, record, &[PRE_PUSH])?.pop();
-        Ok(Self { runs: Vec::from_iter(run.map(|hook| (hook, Input::Push([name, address, line])))) })
+        Ok(Self { runs: Vec::from_iter(run.map(|hook| (hook, Input::Push(input)))) })
     }
 
     pub(super) fn is_empty(&self) -> bool {

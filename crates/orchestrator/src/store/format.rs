@@ -274,7 +274,7 @@ pub(crate) struct Captured {
     /// For a private repository, which capture does not write to: the HEAD that `work` stands for.
     #[serde(rename = "seen")]
     pub(crate) private_head: Option<Oid>,
-    /// Another branch that the agent has moved to, if all of the commits that it has there are its own.
+    /// Another branch that the agent has moved to, if that has commits of its own and of nobody else.
     #[serde(default)]
     pub(crate) agents_branch: Option<String>,
     /// The tree that the session's own changes count from.

@@ -278,6 +278,11 @@ impl Landings {
         self.done.last()
     }
 
+    /// The last landing, if it has put only some of the work in the checkout, uncommitted.
+    pub(crate) fn uncommitted_part(&self) -> Option<&Landing> {
+        self.last().filter(|last| last.is_interim && last.commit.is_none())
+    }
+
     /// Whether one of the landings made `commit` its branch's tip.
     pub(crate) fn made(&self, commit: Oid) -> bool {
         self.done.iter().any(|landing| landing.commit == Some(commit))

@@ -165,9 +165,7 @@ impl Capturer<'_> {
         {
             session.reporter.notice(Notice::WorkedOnTarget(target));
         }
-        if let Some(branch) = agents_branch(repository, record, observed)? {
-            record.captured.agents_branch = Some(branch);
-        }
+        record.captured.agents_branch = agents_branch(repository, record, observed)?;
         let strays = stray_commits(repository, record, observed, work, tip)?;
         self.work_refs.set_captured(session, work, branch_to, &strays)?;
         session.record.captured.private_head =
@@ -199,7 +197,7 @@ fn agents_branch(repository: &Repository, record: &Record, observed: &Observed) 
     let commits =
         repository.commits_since(observed.real_head, &rewrite::others_commits(repository, record)?)?;
     let is_own = |id: &Oid| observed.state.made_here.contains(id) || record.captured.drafts.contains(id);
-    Ok(branch.clone().filter(|_| commits.iter().all(is_own)))
+    Ok(branch.clone().filter(|_| !commits.is_empty() && commits.iter().all(is_own)))
 }
 
 /// The commits that the agent made and left, and that neither `work` nor any branch would keep.

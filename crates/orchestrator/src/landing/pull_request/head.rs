@@ -140,3 +140,14 @@ pub(super) fn pushed_by_agent(
     }
     Ok(None)
 }
+
+/// The commits of a branch that has just been claimed which the session is not known to have made.
+/// Its agent may have pulled them.
+pub(super) fn not_made_here(repository: &Repository, record: &Record, base: Option<Oid>) -> Result<Vec<Oid>> {
+    let Some(published) = record.landings.published else { return Ok(Vec::new()) };
+    let made_here = reflog::made_on(repository, record.branch()?)?;
+    let mut commits =
+        repository.commits_since(published, &Vec::from_iter(base.into_iter().chain(record.start.base)))?;
+    commits.retain(|id| !made_here.contains(id));
+    Ok(commits)
+}

@@ -103,7 +103,8 @@ fn fill(command: &[String], values: &[(&str, &str)]) -> Vec<String> {
     let inert: Vec<_> = inert.iter().map(|(name, value)| (*name, value.as_str())).collect();
     let fill_word = |(at, word): (usize, &String)| {
         let flag = command[..at].last().and_then(|before| before.strip_prefix('-'));
-        let is_script = flag.is_some_and(|flag| !flag.starts_with('-') && flag.contains('c'));
+        let is_script =
+            flag.is_some_and(|flag| flag.contains('c') && flag.chars().all(|it| "ceilux".contains(it)));
         fill_placeholders(word, if is_script { &inert } else { values })
     };
     command.iter().enumerate().map(fill_word).collect()
@@ -115,7 +116,7 @@ mod tests {
 
     #[test]
     fn text_is_whole_as_an_argument_and_inert_in_a_script() {
-        let command = ["sh", "-ec", "echo '{title}'", "--", "{title}"].map(str::to_owned);
+        let command = ["sh", "-ec", "echo '{title}'", "-desc", "{title}"].map(str::to_owned);
         let filled = fill(&command, &[("title", "fix: `a` '$(b)\n")]);
         assert_eq!([&filled[2], &filled[4]], ["echo 'fix:  a     b  '", "fix: `a` '$(b)\n"]);
     }

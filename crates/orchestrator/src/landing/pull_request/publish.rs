@@ -64,20 +64,15 @@ impl Publisher<'_> {
         let checks = verify::commands_for(&session.record, options);
         if let Some(work) = seen.head.filter(|head| session.record.work().ok() == Some(*head)) {
             // The agent may have pushed it, past the gate.
-            if session.record.verdict(repository) != Some(true) {
+            if session.record.verdict(repository) != Some(true) || !options.verify.is_empty() {
                 self.verifier.check(session, work, &checks, &Hooks::default())?;
             }
             return Ok(true);
         }
         drafts::finish(repository, self.work_refs, session, options.message.as_deref())?;
         let commit = self.verifier.check_branch(session, &checks, options)?;
-        let branch = seen.route.head(repository, Prompting::Allowed);
         if !options.skip_hooks {
-            let (local, remote) = (branch_ref(session.record.branch()?), branch_ref(&seen.route.branch));
-            let old = seen.head.map_or_else(|| "0".repeat(commit.to_string().len()), |head| head.to_string());
-            let line = format!("{local} {commit} {remote} {old}");
-            let hooks = Hooks::for_push(self.project, &session.record, branch.hook_arguments(), line)?;
-            self.verifier.check(session, commit, &[], &hooks)?;
+            self.run_pre_push(session, seen, commit)?;
         }
         require_go_ahead(self.waiter, session)?;
 
@@ -87,7 +82,7 @@ impl Publisher<'_> {
         session.record.landings.publication_mut().drafts.extend(ours);
         let drafts = std::mem::take(&mut session.record.captured.drafts);
         self.set_work(session, commit)?;
-        let pushed = branch.push(commit, seen.head);
+        let pushed = seen.route.head(repository, Prompting::Allowed).push(commit, seen.head);
         if matches!(pushed, Ok(Pushed::Done)) {
             ForgeCache::clear(&session.record)?;
             return Ok(true);
@@ -103,6 +98,22 @@ impl Publisher<'_> {
             self.set_work(session, tied)?;
         }
         Ok(false)
+    }
+
+    fn run_pre_push(&self, session: &mut LockedSession, seen: &Seen, commit: Oid) -> LandingResult<()> {
+        let (local, remote) = (branch_ref(session.record.branch()?), branch_ref(&seen.route.branch));
+        let old = seen.head.map_or_else(|| "0".repeat(commit.to_string().len()), |head| head.to_string());
+        let line = format!("{local} {commit} {remote} {old}");
+        let [name, address] = seen.route.head(self.project.git()?, Prompting::Never).hook_arguments();
+        // A hook may ask which branch it is on. An agent that is still there keeps its branch to itself.
+        let branch = if session.is_visit() { String::new() } else { local };
+        let hooks = Hooks::for_push(self.project, &session.record, [name, address, line, branch])?;
+        let checked = self.verifier.check(session, commit, &[], &hooks);
+        if !hooks.is_empty() && !session.is_visit() {
+            // Whatever the hook has committed there must not become a part of the work.
+            self.work_refs.set_work(session, session.record.work()?)?;
+        }
+        checked.map(drop)
     }
 
     fn set_work(&self, session: &mut LockedSession, work: Oid) -> LandingResult<()> {

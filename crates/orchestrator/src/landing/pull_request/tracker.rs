@@ -106,7 +106,7 @@ impl Tracker<'_> {
         {
             let route = Route { branch, ..seen.route.clone() };
             if let Some(tip) = route.head(repository, seen.prompting).fetch(&record.ref_name("remote"))?
-                && head::pushed_by_agent(repository, record, tip, seen.base)?.is_some()
+                && head::pushed_by_agent(repository, record, tip, seen.base)? == Some(tip)
             {
                 (seen.route, seen.head) = (route, Some(tip));
             }
@@ -116,6 +116,8 @@ impl Tracker<'_> {
             None => branch.in_the_way()?,
             Some(tip) => {
                 record.landings.published = head::pushed_by_agent(repository, record, tip, seen.base)?;
+                record.landings.publication_mut().others =
+                    head::not_made_here(repository, record, seen.base)?;
                 let is_ours =
                     record.landings.published.is_some() || repository.contains(record.work()?, tip)?;
                 (!is_ours).then(|| seen.route.branch.clone())

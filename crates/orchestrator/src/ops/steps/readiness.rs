@@ -36,6 +36,11 @@ pub(crate) fn judge(
             return Ok(Readiness::Blocked(blocker));
         }
     }
+    if strategy.commits()
+        && let Some(blocker) = uncommitted_part(repository, &session.record)?
+    {
+        return Ok(Readiness::Blocked(blocker));
+    }
     if may_land && strategy != MergeStrategy::Pr {
         landed::note_if_squashed(repository, &mut session.record)?;
     }
@@ -57,6 +62,18 @@ pub(crate) fn judge(
         }
         None => Readiness::Ready,
     })
+}
+
+/// A commit would also have what has landed uncommitted, which `diff` no longer shows.
+fn uncommitted_part(repository: &Repository, record: &Record) -> Result<Option<Blocker>> {
+    let (Some(part), Some(tip)) = (record.landings.uncommitted_part(), record.target_tip(repository)?) else {
+        return Ok(None);
+    };
+    let changes =
+        landed::Work::new(repository, repository.tree_of(part.fork)?, repository.tree_of(part.work)?)?;
+    let detail =
+        "A part of it has landed uncommitted. Commit or undo that first, or land the rest by `local` too";
+    Ok(changes.is_absent_from(repository.tree_of(tip)?)?.then(|| Blocker::new(Reason::LandFailed, detail)))
 }
 
 /// Blocks freshly captured work that nothing can be merged into, because it is in the middle of a merge.
