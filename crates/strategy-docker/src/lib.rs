@@ -8,6 +8,7 @@
 mod collect;
 mod container;
 mod copy;
+mod digest;
 mod engine;
 mod error;
 mod image;

@@ -29,17 +29,22 @@ pub(super) fn apply(arrivals: Arrivals, folder: &Folder, ledger: &mut Ledger) ->
             content => {
                 let here = stamp(&path)?;
                 let is_changed_here = here != ledger.here(&path);
-                let is_changed_there = ledger.entries.get(&path).map(|agreed| agreed.there) != Some(outline);
+                let staged = if let Content::Staged(file) = &content { Some(file.as_path()) } else { None };
+                let is_changed_there =
+                    || ledger.entries.get(&path).is_none_or(|agreed| !agreed.is_still_there(outline, staged));
                 match content {
                     Content::Folder if here == Some(Stamp::Folder) => here,
-                    _ if is_changed_here && (ledger.sending || !is_changed_there) => continue,
+                    _ if is_changed_here && (ledger.sending || !is_changed_there()) => continue,
                     _ if is_changed_here && here.is_some() && !gives_way(top, &path)? => None,
                     content => place(top, &path, &content)?,
                 }
             }
         };
         match agreed {
-            Some(here) => drop(ledger.entries.insert(path, Agreed { here, there: outline })),
+            Some(here) => {
+                let agreed = Agreed::new(&top.join(&path), here, outline, ledger.loaded_at);
+                ledger.entries.insert(path, agreed);
+            }
             None => conflicts.push(path),
         }
     }

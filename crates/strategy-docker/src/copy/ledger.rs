@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use strawpot_fs::{walk, write_synced};
 use strawpot_orchestrator::StrategyResult;
 
+use crate::digest::add_content;
 use crate::store::{read_json, to_json};
 
 /// Tells a file on this host from any later version of it.
@@ -53,11 +56,36 @@ impl Outline {
 pub(super) struct Agreed {
     pub(super) here: Stamp,
     pub(super) there: Outline,
+    /// Of a file that was so new that a later write of the same size could have left its outline as it was.
+    #[serde(default)]
+    digest: Option<u64>,
+}
+
+impl Agreed {
+    /// `file` has the content that both sides had at the time `as_of`, in seconds since the epoch.
+    pub(super) fn new(file: &Path, here: Stamp, there: Outline, as_of: u64) -> Self {
+        let is_new = matches!(there, Outline::File(1.., written) if written.saturating_add(1) >= as_of);
+        Self { here, there, digest: is_new.then(|| digest_of(file)).flatten() }
+    }
+
+    /// Whether the volume still has that version, now that it has `outline` and what was `staged` from it.
+    pub(super) fn is_still_there(&self, outline: Outline, staged: Option<&Path>) -> bool {
+        self.there == outline
+            && self.digest.zip(staged).is_none_or(|(digest, file)| digest_of(file) == Some(digest))
+    }
+}
+
+fn digest_of(file: &Path) -> Option<u64> {
+    let mut digest = Sha256::new();
+    add_content(&mut digest, file).ok()?;
+    digest.finalize().first_chunk().copied().map(u64::from_le_bytes)
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
     file: PathBuf,
+    /// In seconds since the epoch. Whatever is sent or fetched with this ledger is read later.
+    pub(super) loaded_at: u64,
     pub(super) entries: BTreeMap<PathBuf, Agreed>,
     /// An upload has begun and not ended, so the volume may hold parts of the files changed here.
     pub(super) sending: bool,
@@ -77,7 +105,8 @@ struct Stored {
 impl Ledger {
     pub(super) fn load(file: PathBuf) -> StrategyResult<Self> {
         let Stored { paths, agreed, sending, fetched_after } = read_json(&file)?.unwrap_or_default();
-        Ok(Self { file, entries: paths.into_iter().zip(agreed).collect(), sending, fetched_after })
+        let loaded_at = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        Ok(Self { file, loaded_at, entries: paths.into_iter().zip(agreed).collect(), sending, fetched_after })
     }
 
     pub(super) fn save(&self) -> StrategyResult<()> {

@@ -118,7 +118,7 @@ pub(crate) async fn send(container: &mut Container, project: &Project) -> Strate
     }
     let (top, owner) =
         (container.blueprint.workspace.clone(), container.blueprint.ids.unwrap_or_else(Ids::ours));
-    let sealed = container.blueprint.sealed.clone();
+    let (sealed, as_of) = (container.blueprint.sealed.clone(), ledger.loaded_at);
     let sending = upload(container, WORKSPACE, move |archive| {
         let mut sent = Vec::new();
         for (path, _) in present {
@@ -127,7 +127,8 @@ pub(crate) async fn send(container: &mut Container, project: &Project) -> Strate
             if !sealed.contains(&path) {
                 archive.add(&top.join(&path), &metadata, &path, metadata.mode(), owner)?;
             }
-            sent.push((path, Agreed { here: Stamp::of(&metadata), there: Outline::of(&metadata) }));
+            let agreed = Agreed::new(&top.join(&path), Stamp::of(&metadata), Outline::of(&metadata), as_of);
+            sent.push((path, agreed));
         }
         Ok(sent)
     });

@@ -106,3 +106,16 @@ fn a_late_difference_in_a_large_file_is_found() {
         assert!(fs::read_to_string(bench.root.path().join("top/big")).unwrap() == content);
     }
 }
+
+#[test]
+fn a_second_write_within_one_second_is_not_taken_for_the_first() {
+    for (there, conflicts) in [("old", 0), ("new", 1)] {
+        let mut bench = Bench::new();
+        bench.fetch(&archive(&[(EntryType::Regular, "workspace/a", "old")])).unwrap();
+        fs::write(bench.root.path().join("top/a"), "mine").unwrap();
+        assert_eq!(
+            bench.fetch(&archive(&[(EntryType::Regular, "workspace/a", there)])).unwrap().len(),
+            conflicts
+        );
+    }
+}

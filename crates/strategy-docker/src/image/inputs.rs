@@ -3,7 +3,6 @@
 //! In doubt a file counts, since a needless build costs only time.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -15,6 +14,7 @@ use strawpot_fs::{Context as _, open_regular, walk};
 use strawpot_orchestrator::{ConfigProblem, Source, StrategyResult};
 
 use super::recipe::Build;
+use crate::digest::add_content;
 
 const LARGEST_FILE: usize = 4 << 20;
 /// Docker refuses a longer one too.
@@ -63,16 +63,6 @@ pub(super) fn digest(build: &Build, triggers: &[String]) -> StrategyResult<Strin
         }
     }
     Ok(hex::encode(&digest.finalize()[..8]))
-}
-
-fn add_content(digest: &mut Sha256, file: &Path) -> std::io::Result<()> {
-    let (mut file, mut buffer) = (File::open(file)?, vec![0; 1 << 16]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(()),
-            count => digest.update(&buffer[..count]),
-        }
-    }
 }
 
 /// A Dockerfile or a `.dockerignore`; empty if there is no such file.
