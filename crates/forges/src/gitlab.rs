@@ -11,6 +11,7 @@ use strawpot_orchestrator::{
 use crate::page::Page;
 use crate::program;
 use crate::reply::{self, field};
+use crate::words::{creates, has_flag};
 
 const PROGRAM: &str = "glab";
 const MARKER: &str = "/-/merge_requests/";
@@ -31,13 +32,8 @@ impl Forge for GitLab {
     }
 
     fn prepare(&self, Proposal { command, text, .. }: &mut Proposal) {
-        let has = |names: [&str; 2]| {
-            command.iter().any(|word| names.contains(&word.split('=').next().unwrap_or(word)))
-        };
-        let creates = command.windows(2).any(|words| words == ["mr", "create"] || words == ["mr", "new"]);
-        if let Some((title, body)) =
-            text.as_ref().filter(|_| creates && !has(["--title", "-t"]) && !has(["--description", "-d"]))
-        {
+        let has_text = has_flag(command, &["--title", "-t", "--description", "-d"]);
+        if let Some((title, body)) = text.as_ref().filter(|_| creates(command, "mr") && !has_text) {
             // `--fill` would push the branch again, from the user's checkout. A body of "-" would open an editor.
             command.retain(|word| word != "--fill" && word != "-f");
             command.extend(["--title", title, "--description", &format!("{body}\n")].map(str::to_owned));

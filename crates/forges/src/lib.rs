@@ -9,6 +9,7 @@ mod gitlab;
 mod page;
 mod program;
 mod reply;
+mod words;
 
 use std::sync::Arc;
 

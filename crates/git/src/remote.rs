@@ -108,19 +108,27 @@ pub fn default_branch(repository: &Repository, remote: &str) -> Result<Option<St
 /// Updates the remote-tracking branches, and returns the remote's default branch if the remote names
 /// one. Each step is given up after `limit`.
 pub fn fetch(repository: &Repository, remote: &str, limit: Duration) -> Result<Option<String>> {
-    let heads = repository.git("ls-remote --symref --").arg(remote).arg("HEAD").run_fetch_step(limit)?;
-    let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
-    let branch = values.next().and_then(|value| value.strip_prefix(b"ref: refs/heads/")?.to_str().ok());
+    let head = head_of(repository, remote, |git| git.run_fetch_step(limit))?;
     let fetched = fetch_refs(repository, remote, None, limit);
-    let Some((branch, tip)) = branch.zip(values.next().map(Oid::parse).transpose()?) else {
-        return fetched.map(|()| None);
-    };
+    let Some((branch, tip)) = head else { return fetched.map(|()| None) };
     // A single-branch clone fetches no other branch by itself, and fails once its own is gone.
     let tracking = format!("refs/remotes/{remote}/{branch}");
     if repository.read_ref(&tracking)? != Some(tip) {
-        fetch_refs(repository, remote, Some(&format!("+{}:{tracking}", branch_ref(branch))), limit)?;
+        fetch_refs(repository, remote, Some(&format!("+{}:{tracking}", branch_ref(&branch))), limit)?;
     }
-    Ok(Some(branch.to_owned()))
+    Ok(Some(branch))
+}
+
+/// The branch that `remote`'s HEAD names now, with its tip. `run` runs the command.
+pub(crate) fn head_of(
+    repository: &Repository,
+    remote: &str,
+    run: impl Fn(Git) -> Result<Vec<u8>>,
+) -> Result<Option<(String, Oid)>> {
+    let heads = run(repository.git("ls-remote --symref --").arg(remote).arg("HEAD"))?;
+    let mut values = heads.lines().filter_map(|line| line.strip_suffix(b"\tHEAD"));
+    let branch = values.next().and_then(|value| value.strip_prefix(b"ref: refs/heads/")?.to_str().ok());
+    Ok(branch.map(str::to_owned).zip(values.next().map(Oid::parse).transpose()?))
 }
 
 fn fetch_refs(repository: &Repository, remote: &str, refspec: Option<&str>, limit: Duration) -> Result<()> {

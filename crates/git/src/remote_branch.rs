@@ -61,10 +61,16 @@ impl<'a> RemoteBranch<'a> {
         }
     }
 
-    /// The remote's name and address, as a `pre-push` hook gets them, but without credentials.
-    pub fn hook_arguments(&self) -> [String; 2] {
-        [self.remote.clone(), remote::push_address(self.repository, &self.remote)]
-            .map(|text| without_credentials(&text))
+    /// What a `pre-push` hook gets when the ref `local`, at `commit`, replaces `seen`: the remote's name and
+    /// address, without credentials, and the line that says what moves.
+    pub fn hook_input(&self, local: &str, commit: Oid, seen: Option<Oid>) -> [String; 3] {
+        let old =
+            seen.map_or_else(|| self.repository.hash_kind().null().to_string(), |seen| seen.to_string());
+        [
+            without_credentials(&self.remote),
+            without_credentials(&remote::push_address(self.repository, &self.remote)),
+            format!("{local} {commit} {} {old}", branch_ref(&self.name)),
+        ]
     }
 
     /// Where the branch is now. Its commits are then here, and the ref `pin` keeps those that had to be fetched.
@@ -87,11 +93,8 @@ impl<'a> RemoteBranch<'a> {
 
     /// The name of the remote's default branch, if it has one.
     pub fn default_name(&self) -> Result<Option<String>> {
-        let git = self.repository.git("ls-remote --symref --").arg(&self.source).arg("HEAD");
-        let listing = self.run(git, ANSWER_LIMIT)?;
-        let name =
-            listing.lines().find_map(|it| it.strip_prefix(b"ref: refs/heads/")?.strip_suffix(b"\tHEAD"));
-        Ok(name.map(|name| name.to_str_lossy().into_owned()))
+        let head = remote::head_of(self.repository, &self.source, |git| self.run(git, ANSWER_LIMIT))?;
+        Ok(head.map(|(branch, _)| branch))
     }
 
     /// Whether the remote has any branch at all.

@@ -2,6 +2,8 @@
 
 use strawpot_orchestrator::Proposal;
 
+use crate::words::{creates, has_flag};
+
 const TITLE: [&str; 2] = ["--title", "-t"];
 const BODY: [&str; 6] = ["--body", "-b", "--body-file", "-F", "--template", "-T"];
 const FILL: [&str; 2] = ["--fill", "-f"];
@@ -9,7 +11,7 @@ const FILL: [&str; 2] = ["--fill", "-f"];
 const OWN_FILL: [&str; 2] = ["--fill-first", "--fill-verbose"];
 
 pub(super) fn prepare(Proposal { command, branch, head, text, .. }: &mut Proposal) {
-    if !command.windows(2).any(|words| words == ["pr", "create"] || words == ["pr", "new"]) {
+    if !creates(command, "pr") {
         return;
     }
     // `gh` looks for a plain branch in the base's project, and not in the fork.
@@ -20,8 +22,7 @@ pub(super) fn prepare(Proposal { command, branch, head, text, .. }: &mut Proposa
             command[at] = format!("--head={head}");
         }
     }
-    let has =
-        |names: &[&str]| command.iter().any(|word| names.contains(&word.split('=').next().unwrap_or(word)));
+    let has = |names: &[&str]| has_flag(command, names);
     let Some((title, body)) = text.as_ref().filter(|_| !has(&OWN_FILL)) else { return };
     let added = [(has(&TITLE), ["--title", title]), (has(&BODY), ["--body", body])];
     // With both given there is nothing to fill in, and `--fill` fails where it finds no local branch.

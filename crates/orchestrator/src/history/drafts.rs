@@ -41,7 +41,18 @@ pub(crate) fn commit_files(
     if let Some(known) = existing(parent)? {
         return Ok(known);
     }
-    let draft = commit::create(repository, tree, &[parent], &message, Authorship::Safekeeping)?;
+    create(repository, record, tree, &[parent], &message)
+}
+
+/// Makes a commit, and notes it among the record's drafts.
+pub(crate) fn create(
+    repository: &Repository,
+    record: &mut Record,
+    tree: Oid,
+    parents: &[Oid],
+    message: &str,
+) -> Result<Oid> {
+    let draft = commit::create(repository, tree, parents, message, Authorship::Safekeeping)?;
     record.captured.drafts.push(draft);
     Ok(draft)
 }

@@ -52,7 +52,7 @@ impl Purpose {
 
 /// Where `work` begins, against the target as it is now. This is what `diff` shows.
 pub(crate) fn find(repository: &Repository, record: &Record, work: Oid) -> Result<Fork> {
-    let tip = record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?;
+    let tip = record.target_tip_or_base(repository)?;
     find_for(repository, record, tip, work, Purpose::ChangeFiles)
 }
 
@@ -178,7 +178,7 @@ impl Fork {
     /// For moving the session's own commits elsewhere, without `others` and whatever it has got from its target.
     pub(crate) fn without(repository: &Repository, record: &Record, others: Option<Oid>) -> Result<Self> {
         let work = record.work()?;
-        let tip = record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?;
+        let tip = record.target_tip_or_base(repository)?;
         let start = find_for(repository, record, tip, work, Purpose::Commit)?.commit;
         let mut later = repository.merge_base(tip, work)?.into_iter().chain(others);
         let commit = later.try_fold(start, |all, next| joined(repository, all, next))?;

@@ -29,7 +29,7 @@ impl Part {
             return Ok(None);
         }
         let (repository, work) = (project.git()?, record.work()?);
-        let tip = record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?;
+        let tip = record.target_tip_or_base(repository)?;
         let fork =
             Fork { kind: ForkKind::Recorded, ..fork::find_for(repository, record, tip, work, purpose)? };
         let whole = repository.tree_of(work)?;

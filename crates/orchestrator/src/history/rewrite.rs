@@ -65,8 +65,7 @@ pub(crate) fn without_never_land(
     if record.files.never_land.is_empty() {
         return Ok(head);
     }
-    let target_tree =
-        repository.tree_of(record.target_tip(repository)?.map_or_else(|| record.base(), Ok)?)?;
+    let target_tree = repository.tree_of(record.target_tip_or_base(repository)?)?;
     each_commit(repository, head, known, |id, commit, parents| {
         let mut unwanted = Vec::new();
         for path in &record.files.never_land {

@@ -1,8 +1,9 @@
 //! Commits that are to come into a session, and the commit that has both them and the work.
 
-use strawpot_git::{Authorship, Commit, Marked, Merged, Oid, Repository, commit, markers, merge};
+use strawpot_git::{Commit, Marked, Merged, Oid, Repository, commit, markers, merge};
 
 use super::candidate::Request;
+use crate::history::drafts;
 use crate::history::fork::{Fork, ForkKind};
 use crate::history::message::Messages;
 use crate::model::{LandingResult, MergeStrategy, Result};
@@ -77,7 +78,7 @@ impl Incoming {
                 return Ok(below);
             }
             let message = String::from_utf8_lossy(&draft.message);
-            return Ok(new_draft(repository, record, merged.tree, &[below], &message)?);
+            return Ok(drafts::create(repository, record, merged.tree, &[below], &message)?);
         }
         // With the work as a parent, withdrawn commits would stay in its history.
         let (parents, message) = if self.fork.has_withdrawn {
@@ -86,7 +87,7 @@ impl Incoming {
             (vec![self.tip, work], self.message.clone())
         };
         let tree = markers::resolved_as(repository, merged, repository.tree_of(work)?)?;
-        Ok(new_draft(repository, record, tree, &parents, &message)?)
+        Ok(drafts::create(repository, record, tree, &parents, &message)?)
     }
 
     /// A commit that has both these commits and the session's `own`; `None` unless git merges them cleanly.
@@ -97,7 +98,7 @@ impl Incoming {
             return Ok(None);
         }
         let Merged::Clean(tree) = merge::commits(repository, own, self.tip)? else { return Ok(None) };
-        new_draft(repository, record, tree, &[self.tip, own], &self.message).map(Some)
+        drafts::create(repository, record, tree, &[self.tip, own], &self.message).map(Some)
     }
 
     /// Notes that one commit takes the place of the session's own, and returns its message.
@@ -107,16 +108,4 @@ impl Incoming {
         record.captured.folded = messages.agents_commits(repository, &commits)?;
         messages.for_squash(repository, &commits)
     }
-}
-
-fn new_draft(
-    repository: &Repository,
-    record: &mut Record,
-    tree: Oid,
-    parents: &[Oid],
-    message: &str,
-) -> Result<Oid> {
-    let draft = commit::create(repository, tree, parents, message, Authorship::Safekeeping)?;
-    record.captured.drafts.push(draft);
-    Ok(draft)
 }

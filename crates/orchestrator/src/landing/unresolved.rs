@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use strawpot_git::{Authorship, Repository, commit, markers};
+use strawpot_git::{Repository, commit, markers};
 
+use crate::history::drafts;
 use crate::history::refs::WorkRefs;
 use crate::model::{Gap, Result};
 use crate::store::format::Repair;
@@ -36,8 +37,7 @@ pub(crate) fn files_with_markers(
     {
         let message = commit::message(repository, merge)?;
         let whole =
-            commit::create(repository, repository.tree_of(work)?, &sides, &message, Authorship::Safekeeping)?;
-        session.record.captured.drafts.push(whole);
+            drafts::create(repository, &mut session.record, repository.tree_of(work)?, &sides, &message)?;
         work_refs.set_work(session, whole)?;
     }
     let repair = &mut session.record.repair;

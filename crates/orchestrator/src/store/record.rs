@@ -152,6 +152,11 @@ impl Record {
         Ok(self.target.as_ref().map(|target| repository.branch_tip(target)).transpose()?.flatten())
     }
 
+    /// What the work is compared with: its base stands in for a target that is gone.
+    pub(crate) fn target_tip_or_base(&self, repository: &Repository) -> Result<Oid> {
+        self.target_tip(repository)?.map_or_else(|| self.base(), Ok)
+    }
+
     /// The target's name and tip, if it exists.
     pub(crate) fn target_and_tip(&self, repository: &Repository) -> Result<Option<(String, Oid)>> {
         Ok(self.target.clone().zip(self.target_tip(repository)?))

@@ -21,9 +21,12 @@ pub(crate) fn up_to(
     };
     let base = repository.read_ref(&route::of(repository, record)?.tracking_ref())?;
     // The branch may have been merged just before our last push, or after a force-push that dropped that.
-    let last_in = |tip: Oid| match repository.contains(published, tip)? {
-        true => Ok(Some(tip)),
-        false => Ok(Some(Head { repository, record, published, tip, base }.without_dropped()?.0)),
+    let last_in = |tip: Oid| -> Result<Option<Oid>> {
+        if repository.contains(published, tip)? {
+            return Ok(Some(tip));
+        }
+        let (kept, _) = Head { repository, record, published, tip, base }.without_dropped()?;
+        Ok(Some(kept))
     };
     match told {
         Some(PullRequest { state: PullRequestState::Merged, head_commit, .. }) => {
@@ -50,9 +53,7 @@ pub(crate) fn fetch_head(repository: &Repository, record: &Record, told: &PullRe
     if told.state == PullRequestState::Merged
         && told.head_commit.is_some_and(|tip| !repository.has_object(tip))
     {
-        route::of(repository, record)?
-            .head(repository, Prompting::Never)
-            .fetch(&record.ref_name("remote"))?;
+        route::of(repository, record)?.fetch_head(repository, record, Prompting::Never)?;
     }
     Ok(())
 }

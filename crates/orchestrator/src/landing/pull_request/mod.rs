@@ -8,3 +8,4 @@ mod open;
 pub(crate) mod publish;
 pub(crate) mod route;
 pub(crate) mod tracker;
+mod unpushed;

@@ -85,14 +85,16 @@ fn propose(
     let (title, body) = message.trim().split_once('\n').unwrap_or((message.trim(), ""));
     let (title, body) = (abridged(title, TITLE_BYTES), abridged(body.trim(), BODY_BYTES));
     let head = route.qualified_head(repository);
-    let names = [
+    let values = [
         ("base_branch", route.base.as_str()),
         ("session_branch", &route.branch),
         ("head", &head),
         ("session_id", &record.id),
+        ("message", &message),
+        ("title", &title),
+        ("body", &body),
     ];
-    let texts = [("message", message.as_str()), ("title", &title), ("body", &body)];
-    let command = fill(&record.config.session.pr_command, &[&names[..], &texts].concat());
+    let command = fill(&record.config.session.pr_command, &values);
     Ok(Proposal { command, branch: route.branch.clone(), head, text: is_known.then_some((title, body)) })
 }
 

@@ -2,7 +2,7 @@
 
 use derive_new::new;
 use jiff::Timestamp;
-use strawpot_git::{Authorship, Oid, Prompting, Pushed, Repository, branch_ref, commit};
+use strawpot_git::{Oid, Prompting, Pushed, Repository, branch_ref};
 
 use super::open;
 use super::tracker::{Seen, Tracker};
@@ -93,18 +93,16 @@ impl Publisher<'_> {
             // The agent has rewritten what was pushed. With the old commits as a parent, nothing is forced.
             let message = format!("Merge {} into {}", seen.route.head_name(), session.record.branch()?);
             let tree = repository.tree_of(work)?;
-            let tied = commit::create(repository, tree, &[head, work], &message, Authorship::Safekeeping)?;
-            session.record.captured.drafts.push(tied);
+            let tied = drafts::create(repository, &mut session.record, tree, &[head, work], &message)?;
             self.set_work(session, tied)?;
         }
         Ok(false)
     }
 
     fn run_pre_push(&self, session: &mut LockedSession, seen: &Seen, commit: Oid) -> LandingResult<()> {
-        let (local, remote) = (branch_ref(session.record.branch()?), branch_ref(&seen.route.branch));
-        let old = seen.head.map_or_else(|| "0".repeat(commit.to_string().len()), |head| head.to_string());
-        let line = format!("{local} {commit} {remote} {old}");
-        let [name, address] = seen.route.head(self.project.git()?, Prompting::Never).hook_arguments();
+        let local = branch_ref(session.record.branch()?);
+        let head = seen.route.head(self.project.git()?, Prompting::Never);
+        let [name, address, line] = head.hook_input(&local, commit, seen.head);
         // A hook may ask which branch it is on. An agent that is still there keeps its branch to itself.
         let branch = if session.is_visit() { String::new() } else { local };
         let hooks = Hooks::for_push(self.project, &session.record, [name, address, line, branch])?;
@@ -154,8 +152,9 @@ fn has_landed(repository: &Repository, record: &Record, seen: &Seen) -> Result<b
     }
     let work = record.work()?;
     let fork = fork::find(repository, record, work)?;
-    let is_spent = record.landings.since.is_some() && fork.tree == repository.tree_of(work)?;
-    if fork.commit == work || is_spent {
+    // A `sync` after such a squash leaves commits that change nothing.
+    let has_no_changes_left = record.landings.since.is_some() && fork.tree == repository.tree_of(work)?;
+    if fork.commit == work || has_no_changes_left {
         return Ok(true);
     }
     seen.base.map_or(Ok(false), |base| Ok(landed::on_branch(repository, record, work, base)?.is_some()))

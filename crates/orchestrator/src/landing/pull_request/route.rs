@@ -93,6 +93,16 @@ impl Route {
         Ok(self.base_branch(repository, prompting).fetch(&self.tracking_ref())?)
     }
 
+    /// The tip of the pull request's own branch, if the remote has that. A ref of the session keeps its commits.
+    pub(super) fn fetch_head(
+        &self,
+        repository: &Repository,
+        record: &Record,
+        prompting: Prompting,
+    ) -> Result<Option<Oid>> {
+        Ok(self.head(repository, prompting).fetch(&record.ref_name("remote"))?)
+    }
+
     pub(crate) fn head<'a>(&self, repository: &'a Repository, prompting: Prompting) -> RemoteBranch<'a> {
         RemoteBranch::pushed_to(repository, &self.push_remote(repository), &self.branch, prompting)
     }

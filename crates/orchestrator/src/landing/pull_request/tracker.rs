@@ -1,20 +1,17 @@
 //! Looking at the remote, and bringing a session's work in line with what has happened there.
 
-use std::collections::BTreeSet;
-
 use derive_new::new;
 use strawpot_git::{Oid, Prompting, Repository};
 
 use super::ask::Asker;
 use super::head::{self, Head};
+use super::unpushed::{self, Unpushed};
 use super::{merged, route};
 use crate::history::fork::Fork;
-use crate::history::{borrowed, refs};
+use crate::history::refs;
 use crate::landing::catch_up::CatchUp;
 use crate::landing::incoming::{Incoming, OnConflict};
-use crate::model::{
-    Blocker, LandingResult, MergeStrategy, Notice, PullRequestState, Reason, Result, Step, counted, some_of,
-};
+use crate::model::{Blocker, LandingResult, MergeStrategy, Notice, PullRequestState, Reason, Result, Step};
 use crate::project::Project;
 use crate::store::format::{Publication, Route};
 use crate::store::{LockedSession, Record};
@@ -49,7 +46,7 @@ impl Tracker<'_> {
             answer.map_err(|error| session.reporter.notice(Notice::WithoutForge(error))).ok()
         });
         let (route, base) = route::follow_base(repository, session, told.as_ref(), prompting)?;
-        let head = route.head(repository, prompting).fetch(&session.record.ref_name("remote"))?;
+        let head = route.fetch_head(repository, &session.record, prompting)?;
         drop(working);
 
         let mut seen = Seen { route, head, base, prompting };
@@ -100,16 +97,8 @@ impl Tracker<'_> {
     fn claim_branch(&self, session: &mut LockedSession, seen: &mut Seen) -> Result<()> {
         let (repository, record) = (self.project.git()?, &mut session.record);
         record.landings.pull_request = None;
-        if let Some(branch) = record.captured.agents_branch.clone()
-            && seen.head.is_none()
-            && !record.landings.are_any()
-        {
-            let route = Route { branch, ..seen.route.clone() };
-            if let Some(tip) = route.head(repository, seen.prompting).fetch(&record.ref_name("remote"))?
-                && head::pushed_by_agent(repository, record, tip, seen.base)? == Some(tip)
-            {
-                (seen.route, seen.head) = (route, Some(tip));
-            }
+        if seen.head.is_none() && !record.landings.are_any() {
+            adopt_agents_branch(repository, record, seen)?;
         }
         let branch = seen.route.head(repository, seen.prompting);
         let taken = match seen.head {
@@ -160,7 +149,7 @@ impl Tracker<'_> {
         record.captured.folded.clear();
         // The pull request may have been someone else's, from their own fork.
         seen.route = route::of(repository, record)?;
-        seen.head = seen.route.head(repository, seen.prompting).fetch(&record.ref_name("remote"))?;
+        seen.head = seen.route.fetch_head(repository, record, seen.prompting)?;
         Ok(self.claim_branch(session, seen)?)
     }
 
@@ -196,14 +185,8 @@ impl Tracker<'_> {
     ) -> LandingResult<()> {
         let (repository, record) = (self.project.git()?, &session.record);
         let pushed = record.landings.published;
-        let on_remote = Vec::from_iter(seen.base.into_iter().chain(pushed));
-        let mut unpushed = BTreeSet::new();
-        for commit in not_its_own(repository, record)? {
-            if seen.base.is_some() || !repository.is_published(commit)? {
-                unpushed.extend(repository.commits_since(commit, &on_remote)?);
-            }
-        }
-        if unpushed.is_empty() {
+        let Unpushed { commits, has_withdrawn } = unpushed::find(repository, record, seen.base)?;
+        if commits == 0 {
             return Ok(());
         }
         let (name, onto) = match (pushed, seen.base) {
@@ -215,61 +198,28 @@ impl Tracker<'_> {
             // An empty remote has nothing to build on.
             (None, None) => return self.catch_up.leave_withdrawn_behind(session, on_conflict),
         };
-        let has_withdrawn = match record.target_tip(repository)? {
-            Some(tip) => !borrowed::withdrawn(repository, record, tip, record.work()?)?.is_empty(),
-            None => false,
-        };
-        let (commits, base) = (unpushed.len(), seen.route.base_name());
         let incoming = Incoming::new(record, name, onto, Fork::without(repository, record, pushed)?)?;
         if has_withdrawn {
             // Said first, since it also explains a conflict.
             session.reporter.notice(Notice::BaseWithdrawn { commits });
         } else {
-            require_independent(repository, record, &incoming, commits)?;
-            session.reporter.notice(Notice::UnpushedLeftOut { commits, base });
+            unpushed::require_independent(repository, record, &incoming, commits)?;
+            session.reporter.notice(Notice::UnpushedLeftOut { commits, base: seen.route.base_name() });
         }
         self.catch_up.take_in(session, &incoming, on_conflict).map(drop)
     }
 }
 
-/// Blocks work that conflicts where the user's unpushed commits have changed it. An agent that resolved
-/// that would push their lines as its own.
-fn require_independent(
-    repository: &Repository,
-    record: &Record,
-    remote: &Incoming,
-    unpushed: usize,
-) -> LandingResult<()> {
-    let Some(shared) = repository.merge_base(remote.tip, remote.fork.commit)? else { return Ok(()) };
-    let users = repository.changed_paths(repository.tree_of(shared)?, remote.fork.tree)?;
-    let mut paths = remote.merge(repository, record.work()?)?.paths;
-    paths.retain(|path| users.contains(path));
-    if paths.is_empty() {
-        return Ok(());
+/// Makes a branch that the agent has made and pushed by itself the pull request's.
+fn adopt_agents_branch(repository: &Repository, record: &Record, seen: &mut Seen) -> Result<()> {
+    let Some(branch) = record.captured.agents_branch.clone() else { return Ok(()) };
+    let route = Route { branch, ..seen.route.clone() };
+    if let Some(tip) = route.fetch_head(repository, record, seen.prompting)?
+        && head::pushed_by_agent(repository, record, tip, seen.base)? == Some(tip)
+    {
+        (seen.route, seen.head) = (route, Some(tip));
     }
-    let detail = format!(
-        "It conflicts with {} in {}, where it builds on {} of yours. Push first",
-        remote.name,
-        some_of(&paths),
-        counted(unpushed, "unpushed commit")
-    );
-    Err(Blocker::new(Reason::LandFailed, detail).into())
-}
-
-/// The latest commits in the work that are the user's. A base that is pushed, or is another session's work, is not.
-fn not_its_own(repository: &Repository, record: &Record) -> Result<Vec<Oid>> {
-    let (base, work) = (record.base()?, record.work()?);
-    let mut commits = Vec::new();
-    if let Some(tip) = record.target_tip(repository)? {
-        commits.extend(borrowed::withdrawn(repository, record, tip, work)?);
-        commits.extend(repository.merge_base(tip, work)?);
-    }
-    let is_sessions = !record.after.is_empty()
-        || record.start.borrowed.iter().any(|lent| lent.commit == base && !lent.outlives_branch);
-    if !is_sessions && !repository.is_published(base)? {
-        commits.extend(repository.merge_base(base, work)?);
-    }
-    Ok(commits)
+    Ok(())
 }
 
 /// Notes how much of the remote's `base` the work has, so that none of that counts as the session's own.

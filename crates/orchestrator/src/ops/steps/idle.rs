@@ -35,7 +35,7 @@ impl IdleSessions<'_> {
             && let Some(mut visit) = self.locks.visit(&found, is_idle)?
         {
             // Its supervisor would only see to an earlier visit's crash once the agent has ended.
-            self.recovery.settle_landing(&mut visit)?;
+            self.recovery.settle_cut_short(&mut visit)?;
             return Ok(visit);
         }
         self.lock(found.lookup_name())

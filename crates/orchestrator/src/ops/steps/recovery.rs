@@ -96,11 +96,11 @@ impl Recovery<'_> {
             self.capturer.stop_processes(session)?;
             ref_storage::clear_ref_locks(repository, &branch_ref(session.record.branch()?))?;
         }
-        self.settle_landing(session)
+        self.settle_cut_short(session)
     }
 
     /// Deals with a `verify`, a merge into the session and a landing that were cut short.
-    pub(crate) fn settle_landing(&self, session: &mut LockedSession) -> Result<()> {
+    pub(crate) fn settle_cut_short(&self, session: &mut LockedSession) -> Result<()> {
         self.provider.remove_verify_environment(session)?;
         self.catch_up.finish_arrival(session)?;
         if session.record.landings.pending.is_some() {

@@ -121,7 +121,7 @@ impl AgentSteps<'_> {
             return Ok(Flow::Ended);
         }
         // Someone may have died while they landed its work so far.
-        self.recovery.settle_landing(session)?;
+        self.recovery.settle_cut_short(session)?;
         self.capturer.capture_after(session, stopped)?;
         match blocker.or_else(|| session.owes_a_turn().then(Blocker::unread_message)) {
             Some(blocker) => session.park(blocker).map(|()| Flow::Ended),
