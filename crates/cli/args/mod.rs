@@ -211,6 +211,9 @@ pub(crate) enum Command {
         /// Run this instead of the session's verify commands; can be repeated
         #[arg(long, value_name = "CMD", value_parser = shell_command)]
         verify: Vec<String>,
+        /// Run them even if these files have passed before, and without the caches of earlier runs
+        #[arg(long)]
+        fresh: bool,
     },
     /// Bring the latest of their targets into sessions
     Sync {

@@ -12,6 +12,9 @@ use crate::outcome::Code;
 use crate::text::short_path;
 use crate::ui::{self, CYAN, DIM, GREEN, Ui};
 
+/// The file is shared by a team, so this does not depend on the machine.
+const VERIFY_JOBS: usize = 4;
+
 #[derive(Default)]
 struct Fit {
     tools: Vec<&'static str>,
@@ -89,6 +92,9 @@ impl Fit {
 {setup}
 # Must pass on the merged result before anything lands
 {verify}
+# How many waiting sessions are verified at once. Each run has its own ports, from
+# $STRAWPOT_PORT. Use 1 if your tests share a database or a fixed port.
+verify_jobs = {VERIFY_JOBS}
 # Run pre-commit and commit-msg on the commits that strawpot makes
 {hooks}commit_hooks = true
 # How often a conflict or a failed verify goes back to the agent
@@ -176,7 +182,7 @@ pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
         let Fit { tools, setup, verify, include, has_hooks } = fit;
         let path = file.to_string_lossy();
         ui::print_json(
-            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "include": include, "commit_hooks": has_hooks, "trusted": trusted }),
+            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "verify_jobs": VERIFY_JOBS, "include": include, "commit_hooks": has_hooks, "trusted": trusted }),
         );
         return Ok(Code::Done);
     }

@@ -1,10 +1,13 @@
 //! Commands that land, end or clear up sessions: `merge`, `sync`, `undo`, `discard`, `stop` and `gc`.
 
+use std::sync::Arc;
+
 use indicatif::HumanBytes;
 use serde_json::Value;
 use strawpot_orchestrator::{Attention, MergeOptions, Orchestrator, Reason, Session, State};
 
 use super::lookup::look_up;
+use super::merges::Merges;
 use super::report::{report, summarize};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
@@ -13,11 +16,13 @@ use crate::ui::{self, DIM, GREEN, Ui, summary};
 
 pub(super) async fn merge(
     strawpot: &Orchestrator,
-    ui: &Ui,
+    ui: &Arc<Ui>,
     names: &[String],
     options: MergeOptions,
 ) -> Outcome {
-    each(strawpot, ui, names, async |name| strawpot.merge(name, options.clone()).await, tell).await
+    let sessions = look_up(strawpot, names).await?;
+    let mut merges = Merges::new(strawpot, ui, &sessions, options);
+    tell_of_each(strawpot, ui, &sessions, async |_| merges.next().await, tell).await
 }
 
 /// The sessions that `merge --all` takes. It names those that it leaves for the user to decide on.
@@ -118,9 +123,25 @@ async fn each(
     tell: impl AsyncFn(&Orchestrator, &Ui, &Session, &Session) -> Code,
 ) -> Outcome {
     let sessions = look_up(strawpot, names).await?;
+    let next = async |before: &Session| match ui.is_interrupted() {
+        true => None,
+        false => Some(act(before.handle()).await.map_err(Failure::from)),
+    };
+    tell_of_each(strawpot, ui, &sessions, next, tell).await
+}
+
+/// Has `tell` speak of each session's result, until `next` has no more.
+async fn tell_of_each(
+    strawpot: &Orchestrator,
+    ui: &Ui,
+    sessions: &[Session],
+    mut next: impl AsyncFnMut(&Session) -> Option<Result<Session, Failure>>,
+    tell: impl AsyncFn(&Orchestrator, &Ui, &Session, &Session) -> Code,
+) -> Outcome {
     let (mut worst, mut reports) = (Code::Done, Vec::new());
-    for before in sessions.iter().take_while(|_| !ui.is_interrupted()) {
-        match act(before.handle()).await.map_err(Failure::from) {
+    for before in sessions {
+        let Some(result) = next(before).await else { break };
+        match result {
             Ok(session) => {
                 worst = worst.max(tell(strawpot, ui, before, &session).await);
                 reports.push(serde_json::json!(session));

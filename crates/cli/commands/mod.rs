@@ -11,6 +11,7 @@ mod inspect;
 mod lookup;
 mod manage;
 mod manual;
+mod merges;
 mod pull_requests;
 mod report;
 mod review;
@@ -21,6 +22,7 @@ mod wait;
 mod watch;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use strawpot_orchestrator::{AgentOptions, Builder, Orchestrator};
 
@@ -30,7 +32,7 @@ use crate::failure::Outcome;
 use crate::outcome::Code;
 use crate::ui::{self, Ui};
 
-pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
+pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Arc<Ui>) -> Outcome {
     let directory = cli.directory.unwrap_or_else(|| PathBuf::from("."));
     // These commands need no project, or must work where none can be opened.
     match cli.command {
@@ -55,7 +57,7 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Ui) -> Outcome {
 }
 
 /// Runs a command that needs an open project.
-async fn dispatch(strawpot: &Orchestrator, ui: &Ui, command: Command, directory: &Path) -> Outcome {
+async fn dispatch(strawpot: &Orchestrator, ui: &Arc<Ui>, command: Command, directory: &Path) -> Outcome {
     match command {
         Command::Start { session, agent, detach, attempts, program } => {
             let options = session.options(agent.options(program, directory));
@@ -102,7 +104,7 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Ui, command: Command, directory:
             manage::merge(strawpot, ui, &ids, options).await
         }
         Command::Sync { ids } => manage::sync(strawpot, ui, &ids).await,
-        Command::Verify { id, verify } => review::verify(strawpot, ui, &id, verify).await,
+        Command::Verify { id, verify, fresh } => review::verify(strawpot, ui, &id, verify, fresh).await,
         Command::Shell { id } => review::shell(strawpot, ui, &id).await,
         Command::Open { id } => review::open(strawpot, ui, &id).await,
         Command::AskForge { seconds } => pull_requests::ask(strawpot, seconds).await,

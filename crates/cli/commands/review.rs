@@ -16,8 +16,17 @@ use crate::ui::{self, DIM, Ui, summary};
 /// Only the environment knows which shell it has. A container may lack the user's.
 const SHELL: [&str; 3] = ["sh", "-c", r#"command -v "$SHELL" > /dev/null && exec "$SHELL"; exec sh"#];
 
-pub(super) async fn verify(strawpot: &Orchestrator, ui: &Ui, name: &str, commands: Vec<String>) -> Outcome {
-    let session = strawpot.verify(name, commands).await?;
+pub(super) async fn verify(
+    strawpot: &Orchestrator,
+    ui: &Ui,
+    name: &str,
+    commands: Vec<String>,
+    fresh: bool,
+) -> Outcome {
+    let session = match fresh {
+        true => strawpot.verify_afresh(name, commands).await?,
+        false => strawpot.verify(name, commands).await?,
+    };
     summary::verified(&session).inspect(|text| ui.status(text));
     if ui.json {
         ui::print_json(&session);

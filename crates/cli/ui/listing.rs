@@ -5,9 +5,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use strawpot_orchestrator::{Attention, Reason, Session, State};
 
-use super::pull_requests;
 use super::standing::Standing;
 use super::style::{BOLD, DIM, GREEN, RED, YELLOW};
+use super::{pull_requests, queue};
 use crate::text::{clipped, counted, display_width, lines, one_line, paths, short_path, table};
 
 /// How much of each attempt's answer a comparison quotes.
@@ -64,6 +64,9 @@ pub(crate) fn opponents(session: &Session) -> Vec<String> {
 }
 
 fn forecast(session: &Session) -> String {
+    if let Some(footing) = queue::footing(session) {
+        return footing;
+    }
     match &opponents(session)[..] {
         _ if session.state.is_finished() || session.read_only || session.files_changed.is_empty() => {
             String::new()
@@ -96,6 +99,9 @@ pub(crate) fn task(session: &Session) -> String {
 
 /// The line that tells most about a session now: why it is held, or what its agent last said, or its task.
 pub(crate) fn gist(session: &Session) -> String {
+    if let Some(footing) = queue::footing(session) {
+        return footing;
+    }
     let why_held = session.detail.as_deref().filter(|_| session.attention == Some(Attention::Held));
     // An exit code tells less than the agent's own last words.
     let why_held =

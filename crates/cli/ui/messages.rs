@@ -24,6 +24,7 @@ fn note(notice: &Notice) -> String {
         Notice::UndoesUserEdits(_) => " `strawpot undo` restores them.",
         Notice::PythonDeactivated(_) => " Make one of the session's own in `setup`.",
         Notice::Crashed(_) => " `strawpot sessions` lists it.",
+        Notice::AlreadyVerified => " `strawpot verify --fresh` runs it anyway.",
         _ => "",
     };
     let text = lines(&notice.to_string()).replace('\n', "\n  ");

@@ -3,6 +3,7 @@
 pub(crate) mod alert;
 pub(crate) mod diff;
 mod frontend;
+pub(crate) mod in_line;
 pub(crate) mod listing;
 mod messages;
 mod mutex;
@@ -11,6 +12,7 @@ mod print;
 mod progress;
 mod prompt;
 pub(crate) mod pull_requests;
+pub(crate) mod queue;
 pub(crate) mod relay;
 pub(crate) mod standing;
 pub(crate) mod stream;

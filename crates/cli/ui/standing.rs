@@ -1,8 +1,9 @@
 //! Where a session stands, in the word or two that tables have room for.
 
 use anstyle::Style;
-use strawpot_orchestrator::{Activity, Attention, Reason, Session, State};
+use strawpot_orchestrator::{Activity, Attention, QueueStage, Reason, Session, State};
 
+use super::queue;
 use super::style::{CYAN, DIM, GREEN, RED, YELLOW};
 
 pub(crate) struct Standing {
@@ -12,6 +13,10 @@ pub(crate) struct Standing {
 
 impl Standing {
     pub(crate) fn of(session: &Session) -> Self {
+        if let Some(words) = queue::place(session) {
+            let is_suspended = session.forecast.queue_stage == Some(QueueStage::Suspended);
+            return Self { words, style: if is_suspended { YELLOW } else { GREEN } };
+        }
         let (words, style) = match (session.state, session.reason, session.activity) {
             (_, _, Some(activity)) if session.attention == Some(Attention::Waiting) => {
                 (activity.to_string(), YELLOW.bold())

@@ -3,6 +3,7 @@
 use std::fs::{self, Metadata};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
@@ -47,8 +48,17 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     })
 }
 
-fn copy_times(source: &Metadata, to: &Path) -> Result<()> {
-    let time = Timespec { tv_sec: source.mtime(), tv_nsec: source.mtime_nsec() as _ };
+pub(crate) fn copy_times(source: &Metadata, to: &Path) -> Result<()> {
+    set_times(to, Timespec { tv_sec: source.mtime(), tv_nsec: source.mtime_nsec() as _ })
+}
+
+/// Sets the time of a file, or of a symbolic link itself.
+pub fn set_modified(path: &Path, time: SystemTime) -> Result<()> {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    set_times(path, Timespec { tv_sec: since_1970.as_secs() as _, tv_nsec: since_1970.subsec_nanos() as _ })
+}
+
+fn set_times(path: &Path, time: Timespec) -> Result<()> {
     let times = Timestamps { last_access: time, last_modification: time };
-    utimensat(CWD, to, &times, AtFlags::SYMLINK_NOFOLLOW).doing("set the time of", to)
+    utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).doing("set the time of", path)
 }

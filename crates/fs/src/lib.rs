@@ -11,6 +11,7 @@ mod durable;
 mod error;
 mod kill_point;
 mod lock;
+mod mirror;
 mod mount;
 mod parallel;
 pub mod raw;
@@ -20,7 +21,7 @@ mod system;
 mod walk;
 mod writers;
 
-pub use copy::{copy_file, copy_tree};
+pub use copy::{copy_file, copy_tree, set_modified};
 pub use damage::{ends_at_a_page, has_hole, looks_cut_short};
 pub use durable::{
     create_private_dir, read_if_exists, rename, sync, sync_all, sync_in_bulk, sync_trees, write_synced,
@@ -28,6 +29,7 @@ pub use durable::{
 pub use error::{Context, Error, Result};
 pub use kill_point::kill_point;
 pub use lock::FileLock;
+pub use mirror::mirror;
 pub use mount::same_mount;
 pub use parallel::{cores, in_parallel};
 pub use regular::open_regular;

@@ -10,7 +10,7 @@ use strawpot_fs::{Context, lstat_within, remove_within, rename};
 use crate::command::Git;
 use crate::cone::{FULL_CHECKOUT, SPARSE_CHECKOUT, cone_patterns};
 use crate::index::{FolderMarks, Index, ScratchIndex};
-use crate::{Checkout, Oid, Repository, Result, reuse, tool_data};
+use crate::{Checkout, FileTimes, Oid, Repository, Result, reuse, tool_data};
 
 /// A folder of files, and a folder of ours with the `index` that describes them.
 #[derive(Clone, Copy, Debug)]
@@ -79,9 +79,9 @@ impl Repository {
         })
     }
 
-    /// Gives every file the present time, as a fresh checkout has it. They must be as their index says.
-    pub fn touch_files(&self, files: Files<'_>) -> Result<()> {
-        self.with_files(files, ScratchIndex::touch_files)
+    /// Gives each file its time. They must be as their index says.
+    pub fn date_files(&self, files: Files<'_>, times: &FileTimes) -> Result<()> {
+        self.with_files(files, |index| index.date_files(times, !files.cone.is_empty()))
     }
 
     /// A fingerprint of everything but the commit that decides a file's bytes and mode at checkout.

@@ -25,6 +25,7 @@ pub mod commit;
 mod cone;
 mod config;
 mod error;
+mod file_times;
 mod files;
 mod history;
 #[doc(hidden)]
@@ -76,6 +77,7 @@ pub use checkout::{Checkout, Operation};
 pub use command::{REPOSITORY_VARIABLES, version};
 pub use cone::in_cone;
 pub use error::{Error, Result};
+pub use file_times::FileTimes;
 pub use files::{Files, Wear};
 pub use history::FileStat;
 pub use linked::LinkedWorktree;

@@ -107,7 +107,8 @@ impl Repository {
     }
 
     /// `id` if it is a tree, else the tree of that commit.
-    pub(crate) fn as_tree(&self, id: Oid) -> Result<Oid> {
+    #[doc(hidden)]
+    pub fn as_tree(&self, id: Oid) -> Result<Oid> {
         let is_tree = self.gix().find_header(id.0).is_ok_and(|header| header.kind().is_tree());
         if is_tree { Ok(id) } else { self.tree_of(id) }
     }

@@ -45,9 +45,9 @@ pub use model::{
     Activity, AgentOptions, AgentRun, Attention, Check, Choice, Collected, Comment, ConfigProblem,
     ConfigValue, DiffOptions, Error, ErrorKind, Event, EventKind, Exit, Forecast, ForgeError, Freed,
     Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, Notice, Protection, PullRequest, PullRequestState,
-    PullRequestStatus, Reason, Report, Result, Review, RunOptions, Screen, Session, SessionEvent, Source,
-    Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream, Task, Terminal,
-    Thread, Usage, Verdict,
+    PullRequestStatus, QueueStage, Reason, Report, Result, Review, RunOptions, Screen, Session, SessionEvent,
+    Source, Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream, Task,
+    Terminal, Thread, Usage, Verdict,
 };
 pub use ops::diagnose::Diagnosis;
 pub use ops::exec::Executed;

@@ -23,6 +23,9 @@ pub(crate) async fn check_out(
         private.create(environment.branch.as_deref(), commit, !environment.sparse.is_empty(), sharing)?;
         let files = Files { work_tree: &environment.path, index_dir: &git_dir, cone: &environment.sparse };
         repository.check_out(files, None, commit)?;
+        if let Some(times) = &environment.provisions.times {
+            repository.date_files(files, times)?;
+        }
         Ok(git_dir)
     })
     .await

@@ -191,6 +191,9 @@ fn create(repository: &Repository, environment: &Environment, driver: Driver) ->
     if has_own_files {
         let files = Files { work_tree: &view.upper(), index_dir: &view.git_dir(), cone: &environment.sparse };
         repository.check_out(files, None, tree)?;
+        if let Some(times) = &environment.provisions.times {
+            repository.date_files(files, times)?;
+        }
     }
     view.mount()?.ok_or_else(|| view.lost())?;
     let mut created = Created::with_git_dir(view.git_dir());

@@ -11,7 +11,7 @@ mod spares;
 use std::ffi::OsString;
 
 use async_trait::async_trait;
-use strawpot_git::{LinkedWorktree, Repository};
+use strawpot_git::{Files, LinkedWorktree, Repository};
 use strawpot_orchestrator::{
     Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Project, Protection,
     Sensitivity, Setting, SettingKind, StrategyResult, Sweep, blocking, host,
@@ -63,6 +63,11 @@ impl IsolationStrategy for Worktree {
             } else {
                 worktree.register(branch, commit)?;
                 worktree.populate(&environment.sparse)?;
+                if let Some(times) = &environment.provisions.times {
+                    let cone = &environment.sparse;
+                    let files = Files { work_tree: &environment.path, index_dir: worktree.git_dir(), cone };
+                    repository.date_files(files, times)?;
+                }
             }
             Ok(Created::with_git_dir(worktree.git_dir().to_owned()))
         })

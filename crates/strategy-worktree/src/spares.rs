@@ -60,8 +60,8 @@ impl<'a> Spares<'a> {
             fs::create_dir(path).doing("create", path)?;
             self.repository.check_out(self.files(path), None, commit)?;
         }
-        if reused && self.environment.provisions.fresh_times {
-            self.repository.touch_files(self.files(path))?;
+        if let Some(times) = &self.environment.provisions.times {
+            self.repository.date_files(self.files(path), times)?;
         }
         self.repository.mark_folders(self.files(path))?;
         let origin = self.own.join(ORIGIN);

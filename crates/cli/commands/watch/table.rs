@@ -71,10 +71,5 @@ fn state(session: &Session) -> Span<'static> {
         Some(anstyle::Color::Ansi(AnsiColor::Cyan)) => Color::Cyan,
         _ => Color::Reset,
     };
-    match session.forecast.queue_position {
-        Some(0) => "landing".green(),
-        Some(_) => "in line".green(),
-        None if style.get_effects().contains(Effects::DIMMED) => words.dim(),
-        None => words.fg(colour),
-    }
+    if style.get_effects().contains(Effects::DIMMED) { words.dim() } else { words.fg(colour) }
 }

@@ -2,14 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use derive_new::new;
 use strawpot_git::hooks;
 
 use super::launch::Launch;
 use super::output::Show;
-use super::runner::{Ending, Runner, Streams};
+use super::runner::{Ending, Limit, Runner, Streams};
 use crate::environment::Environment;
 use crate::model::{Notice, Result, Step};
 use crate::project::Project;
@@ -46,11 +46,11 @@ impl Commands<'_> {
         &self,
         session: &LockedSession,
         environment: &Environment,
-        deadline: Option<Instant>,
+        limit: Limit<'_>,
         show: Show,
     ) -> Result<Option<FailedCommand>> {
         if let Some(hook) = self.checkout_hook(&session.record, environment)? {
-            let (ending, output) = self.run(&session.record, environment, &hook, deadline, show)?;
+            let (ending, output) = self.run(&session.record, environment, &hook, limit, show)?;
             match ending {
                 _ if ending.is_success() => {}
                 Ending::Exited(_) => session.reporter.notice(Notice::CommandFailed {
@@ -65,7 +65,7 @@ impl Commands<'_> {
             environment,
             &session.record.config.session.setup,
             |command| Step::Setup(command),
-            deadline,
+            limit,
             show,
         )
     }
@@ -76,14 +76,14 @@ impl Commands<'_> {
         session: &LockedSession,
         environment: &Environment,
         commands: &[String],
-        deadline: Option<Instant>,
+        limit: Limit<'_>,
     ) -> Result<Option<FailedCommand>> {
         self.run_until_failure(
             session,
             environment,
             commands,
             |command| Step::Verifying(command),
-            deadline,
+            limit,
             Show::Nothing,
         )
     }
@@ -92,9 +92,8 @@ impl Commands<'_> {
     pub(crate) fn run_teardown(&self, session: &LockedSession, environment: &Environment) {
         for command in &session.record.config.session.teardown {
             let _working = session.reporter.working(Step::Teardown(command));
-            let deadline = deadline_in(Some(TEARDOWN_LIMIT));
-            let ran =
-                self.run(&session.record, environment, &["sh", "-c", command], deadline, Show::AsStatus);
+            let limit = deadline_in(Some(TEARDOWN_LIMIT)).into();
+            let ran = self.run(&session.record, environment, &["sh", "-c", command], limit, Show::AsStatus);
             if let Some((ending, _)) = session.reporter.tolerate("run teardown", ran)
                 && !ending.is_success()
             {
@@ -110,13 +109,13 @@ impl Commands<'_> {
         environment: &Environment,
         commands: &[String],
         step: fn(&str) -> Step<'_>,
-        deadline: Option<Instant>,
+        limit: Limit<'_>,
         show: Show,
     ) -> Result<Option<FailedCommand>> {
         for command in commands {
             let _working = session.reporter.working(step(command));
             let (ending, output) =
-                self.run(&session.record, environment, &["sh", "-c", command], deadline, show)?;
+                self.run(&session.record, environment, &["sh", "-c", command], limit, show)?;
             if !ending.is_success() {
                 return Ok(Some(FailedCommand { command: command.clone(), ending, output }));
             }
@@ -130,13 +129,13 @@ impl Commands<'_> {
         record: &Record,
         environment: &Environment,
         command: &[impl AsRef<OsStr>],
-        deadline: Option<Instant>,
+        limit: Limit<'_>,
         show: Show,
     ) -> Result<(Ending, String)> {
         let launch = Launch { command: command.iter().map(OsString::from).collect(), ..Launch::default() };
         let streams = Streams::Pipes { show, inherit_stdin: false };
         let mut running = self.runner.spawn(record, environment, &launch, Path::new(""), streams, None)?;
-        let ending = self.runner.wait_for_end(record, &mut running, deadline, || ());
+        let ending = self.runner.wait_for_end(record, &mut running, limit, || ());
         let ended = self.runner.end(record, running);
         ended.exit?;
         Ok((ending?, ended.output))

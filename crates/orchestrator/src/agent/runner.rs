@@ -57,6 +57,20 @@ impl std::fmt::Display for Ending {
     }
 }
 
+/// When to stop waiting for a process that does not end by itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit<'a> {
+    pub(crate) deadline: Option<Instant>,
+    /// Asked whenever the session's supervisor is woken. A yes counts as an interruption.
+    pub(crate) is_called_off: &'a dyn Fn() -> bool,
+}
+
+impl From<Option<Instant>> for Limit<'_> {
+    fn from(deadline: Option<Instant>) -> Self {
+        Self { deadline, is_called_off: &|| false }
+    }
+}
+
 /// Where a process's input and output go.
 #[derive(Clone, Copy)]
 pub(crate) enum Streams {
@@ -204,13 +218,13 @@ impl Runner<'_> {
         &self,
         record: &Record,
         running: &mut Running,
-        deadline: Option<Instant>,
+        limit: Limit<'_>,
         on_awaiting_user: impl Fn(),
     ) -> Result<Ending> {
         let mut listener = self.waiter.listen(&Bell::supervisor(self.home, &record.key));
         let mut next_look = Instant::now() + LOOK_EVERY;
         loop {
-            let waited = self.waiter.wait_for(deadline, async {
+            let waited = self.waiter.wait_for(limit.deadline, async {
                 tokio::select! {
                     biased;
                     exit = running.process.wait() => Some(exit),
@@ -225,6 +239,7 @@ impl Runner<'_> {
             match waited {
                 Waited::Done(Some(exit)) => return Ok(Ending::Exited(exit?)),
                 Waited::TimedOut => return Ok(Ending::TimedOut),
+                _ if (limit.is_called_off)() => return Ok(Ending::Interrupted),
                 Waited::Done(None) | Waited::Interrupted => {}
             }
             if let Some(follower) = running.follower.as_mut().filter(|_| Instant::now() >= next_look) {
@@ -281,13 +296,14 @@ pub(crate) fn session_variables(
     record: &Record,
     environment: &Environment,
 ) -> Vec<(OsString, OsString)> {
+    let port = if environment.name == record.environment.name { record.port } else { record.verify_port };
     let variables = [
         ("STRAWPOT_SESSION_ID", Some(record.review_of.as_ref().unwrap_or(&record.id).into())),
         ("STRAWPOT_WORKDIR", Some(environment.path.clone().into())),
         ("STRAWPOT_PROJECT_DIR", Some(project.root().into())),
         ("STRAWPOT_BRANCH", record.environment.branch.clone().map(OsString::from)),
         ("STRAWPOT_BASE", record.start.base.map(|base| base.to_string().into())),
-        ("STRAWPOT_PORT", record.port.map(|port| port.to_string().into())),
+        ("STRAWPOT_PORT", port.map(|port| port.to_string().into())),
     ];
     variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }

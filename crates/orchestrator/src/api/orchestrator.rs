@@ -289,7 +289,13 @@ impl Orchestrator {
     /// [`Session::verified`], and the session's state stays as it is unless only an earlier failure held it.
     pub async fn verify(&self, name: &str, commands: Vec<String>) -> Result<Session> {
         let name = name.to_owned();
-        self.run("verify", move |services| services.checker.verify(&name, commands)).await
+        self.run("verify", move |services| services.checker.verify(&name, commands, false)).await
+    }
+
+    /// As [`Self::verify`], but even if the same files have passed before, and without the caches of earlier runs.
+    pub async fn verify_afresh(&self, name: &str, commands: Vec<String>) -> Result<Session> {
+        let name = name.to_owned();
+        self.run("verify", move |services| services.checker.verify(&name, commands, true)).await
     }
 
     /// Merges the target into the session. For a pull request that is the remote's, with what others have

@@ -52,6 +52,7 @@ use crate::store::{Locks, Queues, Store, Waiter};
 use crate::strategy::Strategies;
 use crate::workspace::capture::Capturer;
 use crate::workspace::changes::LiveChanges;
+use crate::workspace::gate_provider::GateProvider;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::provider::Provider;
 
@@ -117,6 +118,7 @@ pub(super) fn with_services<T>(
     // workspace
     let isolation = &Isolation::new(strategies, project, config_sources, waiter);
     let provider = &Provider::new(project, home, isolation);
+    let gate_provider = &GateProvider::new(project, home, store, locks, isolation, provider);
     let capturer = &Capturer::new(project, isolation, store, queues, work_refs);
     let changes = &LiveChanges::new(project, isolation, store, locks);
 
@@ -126,10 +128,10 @@ pub(super) fn with_services<T>(
     let commands = &Commands::new(project, isolation, runner);
 
     // landing
-    let verifier = &Verifier::new(project, isolation, provider, runner, commands);
+    let verifier = &Verifier::new(project, home, config_sources, isolation, gate_provider, runner, commands);
     let targets = &Targets::new(project, home, store);
     let catch_up = &CatchUp::new(project, home, store, isolation, capturer, work_refs);
-    let lander = &Lander::new(project, work_refs, queues, verifier, targets, waiter);
+    let lander = &Lander::new(project, work_refs, queues, gate_provider, verifier, targets, waiter);
     let asker = &Asker::new(project, forges);
     let tracker = &Tracker::new(project, catch_up, asker);
     let publisher = &Publisher::new(project, forges, work_refs, tracker, verifier, waiter);
@@ -139,7 +141,8 @@ pub(super) fn with_services<T>(
     let viewer = &Viewer::new(project, isolation);
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
-    let recovery = &Recovery::new(project, isolation, provider, capturer, catch_up, finisher, notifier);
+    let recovery =
+        &Recovery::new(project, isolation, provider, gate_provider, capturer, catch_up, finisher, notifier);
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);

@@ -6,15 +6,16 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::assignment::{Assignment, key_path};
 use super::catalog::Catalog;
 use super::files;
 use super::layers::Layers;
-use super::resolved::{Argument, Config};
+use super::resolved::{Argument, Config, Pace};
 use super::schema::Schema;
 use super::secrets::{self, HIDDEN, visit_variables};
 use super::sources::ConfigSources;
 use super::trust::Trust;
-use crate::model::{Error, Notice, Result, Subject};
+use crate::model::{Error, Notice, Result, Source, Subject};
 
 /// A session's frozen config, and what is needed to find its secrets again.
 pub(crate) struct Frozen<'a> {
@@ -43,7 +44,7 @@ pub(crate) fn notify_command(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> 
     let mut command = frozen.config.session.notify_command.clone();
     if command.len() > 1 {
         let current = trusted_values(sources, &frozen)?;
-        let now = current.get(&["session", "notify_command"].map(str::to_owned)[..]);
+        let now = current.get(&key_path("session.notify_command"));
         let now = now.and_then(|value| Vec::deserialize(value).ok());
         command = now.unwrap_or_else(|| {
             sources.project.reporter.about(frozen.session).notice(Notice::NotifyCommandLost);
@@ -51,6 +52,20 @@ pub(crate) fn notify_command(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> 
         });
     }
     Ok(command.iter().flat_map(Argument::words).cloned().collect())
+}
+
+/// The pace as it is configured now, so that a change also speeds up the sessions that already wait.
+/// What nobody sets, or what cannot be read, stays as it was frozen.
+pub(crate) fn pace(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Pace {
+    let current = trusted_values(sources, &frozen).unwrap_or_default();
+    let now = |key: &str| current.get(&key_path(key));
+    let then = frozen.config.session.pace;
+    Pace {
+        verify_jobs: now("session.verify_jobs")
+            .and_then(|it| usize::deserialize(it).ok())
+            .unwrap_or(then.verify_jobs),
+        verify_cache: now("session.verify_cache").and_then(Value::as_bool).unwrap_or(then.verify_cache),
+    }
 }
 
 /// The frozen config, with the hidden values read anew from the files that it came from.
@@ -85,7 +100,7 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
     edit_as_json(frozen.config, |value| visit_variables(&schema, &[], value, &mut restore))
 }
 
-/// Each setting's value as it is now, by its key. The repository's are left out unless they are trusted.
+/// The value of each setting that someone sets now, by its key. The repository's are left out unless they are trusted.
 fn trusted_values(sources: ConfigSources<'_>, frozen: &Frozen<'_>) -> Result<BTreeMap<Vec<String>, Value>> {
     let checkout = frozen.checkout.unwrap_or(sources.project.root());
     let current = files::read_at(sources, checkout, frozen.subfolder)?;
@@ -94,8 +109,8 @@ fn trusted_values(sources: ConfigSources<'_>, frozen: &Frozen<'_>) -> Result<BTr
     let reporter = sources.project.reporter.about(frozen.session.clone());
     // A role's copies of its settings no longer say that they came from the repository.
     let current = current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?;
-    let trusted =
-        current.in_force().into_iter().filter(|(_, assignment)| is_trusted || !assignment.from_repository);
+    let counts = |it: &Assignment| it.source != Source::Default && (is_trusted || !it.from_repository);
+    let trusted = current.in_force().into_iter().filter(|(_, assignment)| counts(assignment));
     Ok(trusted.map(|(key, assignment)| (key.to_vec(), assignment.value.clone())).collect())
 }
 

@@ -20,6 +20,7 @@ fn describe(kind: &SettingKind) -> Value {
     match kind {
         SettingKind::Flag => json!({ "type": "boolean" }),
         SettingKind::Count => json!({ "type": "integer", "minimum": 0 }),
+        SettingKind::PositiveCount => json!({ "type": "integer", "minimum": 1 }),
         SettingKind::Text | SettingKind::Template(_) => text,
         SettingKind::Choice(choices) => json!({ "enum": choices }),
         SettingKind::Duration | SettingKind::Word => word,

@@ -33,7 +33,7 @@ mod values;
 pub(crate) use catalog::{AUTO, Catalog, StrategyFacts};
 pub use document::read_json_settings;
 pub(crate) use layers::Layers;
-pub(crate) use resolved::{AgentConfig, Argument, Config};
+pub(crate) use resolved::{AgentConfig, Argument, Config, Pace};
 pub use setting::{Sensitivity, Setting, SettingKind};
 pub(crate) use sources::{ConfigInputs, ConfigSources};
 pub use team_task::TeamTask;

@@ -28,6 +28,11 @@ pub(super) fn normalize(kind: &SettingKind, value: Value) -> Result<Value, Wrong
             .parse::<u32>()
             .map(Value::from)
             .map_err(|_| must_be("a whole number from 0 to 4294967295")),
+        SettingKind::PositiveCount => word
+            .trim_end_matches(".0")
+            .parse::<std::num::NonZeroU32>()
+            .map(|count| count.get().into())
+            .map_err(|_| must_be("a whole number from 1 to 4294967295")),
         SettingKind::Text => text().map(|text| text.trim().into()),
         SettingKind::Choice(choices) if choices.contains(&word.as_str()) => Ok(word.into()),
         SettingKind::Choice(choices) => Err(Wrong {
@@ -178,6 +183,7 @@ mod tests {
         for (kind, written, expected, suggestion) in [
             (Flag, json!("maybe"), "must be true or false", None),
             (Count, json!(-1), "must be a whole number", None),
+            (PositiveCount, json!(0), "must be a whole number from 1", None),
             (Text, json!("a\0b"), "must be text", None),
             (Choice(vec!["merge", "squash"]), json!("sqash"), "must be one of merge, squash", Some("squash")),
             (Duration, json!(0), "must be a length of time", None),

@@ -37,6 +37,8 @@ pub(crate) struct SessionConfig {
     pub(crate) setup: Vec<String>,
     pub(crate) verify: Vec<String>,
     verify_timeout: String,
+    #[serde(flatten)]
+    pub(crate) pace: Pace,
     #[serde(default)]
     pub(crate) commit_hooks: bool,
     pub(crate) teardown: Vec<String>,
@@ -45,6 +47,20 @@ pub(crate) struct SessionConfig {
     pub(crate) fix_attempts: u32,
     pub(crate) max_parallel: usize,
     pub(crate) cleanup_period_days: u64,
+}
+
+/// How quickly `verify` may go about its work. Unlike the rest, these say nothing about what may land.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pace {
+    pub(crate) verify_jobs: usize,
+    pub(crate) verify_cache: bool,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { verify_jobs: 1, verify_cache: true }
+    }
 }
 
 impl SessionConfig {

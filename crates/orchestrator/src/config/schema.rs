@@ -6,7 +6,8 @@ use super::catalog::{AUTO, Catalog};
 use super::setting::Sensitivity::{Always, IfCommands, IfLessIsolated, IfLowered, IfOff, Never, OneOf};
 use super::setting::Setting;
 use super::setting::SettingKind::{
-    Arguments, Choice, Command, Count, Duration, Flag, Folders, Tasks, Template, Text, Texts, Variables,
+    Arguments, Choice, Command, Count, Duration, Flag, Folders, PositiveCount, Tasks, Template, Text, Texts,
+    Variables,
 };
 use crate::model::MergeStrategy;
 
@@ -86,6 +87,12 @@ fn session_keys() -> Vec<Setting> {
         Setting::new("session.verify_timeout", Duration, Never)
             .about("How long setup and verify together may take on the merged result.")
             .with_default("30m"),
+        Setting::new("session.verify_jobs", PositiveCount, Never)
+            .about("How many sessions in a landing queue are verified at once, each on top of those ahead.")
+            .with_default(1),
+        Setting::new("session.verify_cache", Flag, Never)
+            .about("Carry the cache folders that verify has built, such as target, over to its next run.")
+            .with_default(true),
         Setting::new("session.commit_hooks", Flag, IfLowered)
             .about("Run pre-commit and commit-msg on the commits that strawpot makes, where verify runs.")
             .with_default(false),

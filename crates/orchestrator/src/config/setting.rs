@@ -48,6 +48,8 @@ pub enum SettingKind {
     Variables,
     /// A team's tasks.
     Tasks,
+    /// A whole number, one or more.
+    PositiveCount,
 }
 
 /// When a value that comes from the repository needs the user's trust.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{create_private_dir, remove_if_small, remove_within, rename};
-use strawpot_git::{EntryKind, Oid, Repository};
+use strawpot_git::{EntryKind, FileTimes, Oid, Repository};
 
 use crate::model::{StrategyError, StrategyResult, name};
 use crate::project::Home;
@@ -62,6 +62,9 @@ pub struct Provisions {
     /// For `create`: every tracked file must have the present time, as in a fresh checkout. A build
     /// cache that trusts times would take an older one for already built.
     pub fresh_times: bool,
+    /// For `create`, with [`Self::fresh_times`]: the time that each file is to have instead, so that a warm
+    /// gate builds only what has changed. Leaving the present time is slower, but safe.
+    pub times: Option<FileTimes>,
 }
 
 impl Environment {

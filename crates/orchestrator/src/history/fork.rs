@@ -13,7 +13,7 @@ use crate::store::format::Since;
 const FORK_MESSAGE: &str = "Where the session's changes begin";
 
 /// The point at which a session's own changes begin.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Fork {
     /// The session's own commits are those after this one.
     pub(crate) commit: Oid,

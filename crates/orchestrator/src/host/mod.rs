@@ -14,6 +14,7 @@ mod terminal;
 pub use background::set_apart;
 pub(crate) use background::spawn_detached;
 pub use process::{is_alive, require_program, spawn, spawn_with_git};
+pub(crate) use process::{is_suspended, own_id};
 pub use sandbox::require_confinement;
 pub(crate) use sandbox::{is_confined_in, probe_confinement};
 pub(crate) use stopping::GRACE;

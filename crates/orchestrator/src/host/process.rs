@@ -87,9 +87,24 @@ pub async fn spawn_with_git(
             .and_then(|pid| i32::try_from(pid).ok())
             .ok_or_else(|| StrategyError::other("a new process has no id"))?,
     );
-    let id = ProcessId(format!("{pid} {}", table::birth(pid).unwrap_or_default()));
+    let id = id_of(pid);
     record_group(&mark, pid).await;
     Ok(Box::new(HostProcess { child, pid, id, foreground, unrecorded: Some(mark) }))
+}
+
+fn id_of(pid: Pid) -> ProcessId {
+    ProcessId(format!("{pid} {}", table::birth(pid).unwrap_or_default()))
+}
+
+/// What others know this process by. This blocks.
+pub(crate) fn own_id() -> ProcessId {
+    id_of(Pid::this())
+}
+
+/// Whether the process is suspended, as by Ctrl-Z. This blocks.
+pub(crate) fn is_suspended(process: &ProcessId) -> bool {
+    roster::parse(&process.0)
+        .is_some_and(|(pid, birth)| table::is_stopped(pid) && table::birth(pid) == Some(birth))
 }
 
 async fn record_group(mark: &Mark, group: Pid) {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::time::Instant;
 
 use strawpot_git::{Oid, Repository, commit, hooks};
 
 use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::output::Show;
+use crate::agent::runner::Limit;
 use crate::environment::Environment;
 use crate::model::{MergeOptions, Result, Step, Warning};
 use crate::project::Project;
@@ -67,7 +67,7 @@ impl Hooks {
         options: &MergeOptions,
     ) -> Result<Self> {
         let mut runs = Vec::new();
-        if record.config.session.commit_hooks && !options.skip_hooks && !commits.is_empty() {
+        if are_wanted(record, options) && !commits.is_empty() {
             let names = installed(project, record, &[PRE_COMMIT, COMMIT_MSG])?;
             for commit in commits {
                 runs.extend(names.iter().map(|name| (*name, Input::Commit(*commit))));
@@ -121,7 +121,7 @@ pub(super) struct Shell<'a> {
     pub(super) session: &'a LockedSession,
     pub(super) environment: &'a Environment,
     pub(super) is_on_host: bool,
-    pub(super) deadline: Option<Instant>,
+    pub(super) limit: Limit<'a>,
 }
 
 impl Shell<'_> {
@@ -139,13 +139,18 @@ impl Shell<'_> {
         command.push(folder.unwrap_or_default().into());
         command.extend(arguments.iter().map(OsString::from));
         let (ending, output) =
-            self.commands.run(&self.session.record, self.environment, &command, self.deadline, show)?;
+            self.commands.run(&self.session.record, self.environment, &command, self.limit, show)?;
         Ok(if ending.is_success() {
             Ok(output)
         } else {
             Err(FailedCommand { command: name.to_owned(), ending, output })
         })
     }
+}
+
+/// Whether the commit hooks are to run, if there are any.
+pub(super) fn are_wanted(record: &Record, options: &MergeOptions) -> bool {
+    record.config.session.commit_hooks && !options.skip_hooks
 }
 
 fn installed(project: &Project, record: &Record, names: &[&'static str]) -> Result<Vec<&'static str>> {

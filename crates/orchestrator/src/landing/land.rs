@@ -1,28 +1,28 @@
 //! Landing on a branch of this repository: by `merge`, `squash` or `rebase`, or uncommitted by `local`.
 
 use derive_new::new;
-use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge, status};
+use strawpot_git::Authorship;
 
+use super::attempt::Order;
 use super::candidate::{Candidate, Request};
 use super::destination::{DETACHED, Destination, Locking};
 use super::go_ahead::require_go_ahead;
 use super::hooks::{self, Hooks};
+use super::line::{Line, Position};
+use super::passage::Passage;
 use super::pull_request::route;
 use super::target::{TRIES, Targets, Update, UpdateKind, Updated, kept_moving};
 use super::verify::{self, Verifier};
 use super::{choice, warnings};
 use crate::history::fork::{self, Fork, Purpose};
-use crate::history::message::Messages;
 use crate::history::part::Part;
 use crate::history::refs::{self, WorkRefs};
-use crate::history::{drafts, rewrite, uncommitted};
-use crate::model::{Blocker, Error, LandingResult, MergeOptions, MergeStrategy, Notice, Result, Step};
+use crate::history::{drafts, uncommitted};
+use crate::model::{Error, Event, LandingResult, MergeOptions, MergeStrategy, Notice, Result, Step};
 use crate::project::Project;
 use crate::store::format::Since;
-use crate::store::{LockedSession, Queues, Record, Waiter};
-
-/// How often a landing with `verify` starts over because someone else moved the target. Each run is costly.
-const TRIES_WITH_VERIFY: u32 = 3;
+use crate::store::{LockedSession, Queues, Record, Waiter, interruption_blocks};
+use crate::workspace::gate_provider::GateProvider;
 
 /// Takes a session's work through the queue and `verify` to its target.
 #[derive(new)]
@@ -30,6 +30,7 @@ pub(crate) struct Lander<'a> {
     project: &'a Project,
     work_refs: &'a WorkRefs<'a>,
     queues: &'a Queues<'a>,
+    gate_provider: &'a GateProvider<'a>,
     verifier: &'a Verifier<'a>,
     targets: &'a Targets<'a>,
     waiter: &'a Waiter,
@@ -52,48 +53,69 @@ impl Lander<'_> {
             // Before the turn, since signing can prompt.
             drafts::finish(repository, self.work_refs, session, message)?;
         }
-        let _turn = self.queues.turn_to_land(&session.record, &branch)?;
-
         let checks = verify::commands_for(&session.record, options);
-        let mut is_gated = !checks.is_empty();
-        let mut last_verified = None;
-        for round in 0..TRIES {
-            if is_gated && round == TRIES_WITH_VERIFY {
-                break;
+        let is_gated =
+            !checks.is_empty() || (strategy.commits() && hooks::are_wanted(&session.record, options));
+        let gate = is_gated.then(|| self.verifier.gate(session, checks, options)).transpose()?;
+        let order = Order { repository, branch: &branch, strategy, message, part, is_gated };
+
+        let jobs = gate.as_ref().map_or(1, |gate| gate.pace.verify_jobs);
+        let place = self.queues.line_up_to_land(&session.record, &branch, jobs)?;
+        session.reporter.event(&Event::InLine { target: &branch, jobs });
+        let passage = Passage {
+            project: self.project,
+            verifier: self.verifier,
+            waiter: self.waiter,
+            order: &order,
+            options,
+            gate,
+            line: Line::new(repository, self.gate_provider, place, order.is_uncommitted(), is_gated),
+            verdicts: Default::default(),
+            setbacks: Default::default(),
+        };
+        self.go_through_queue(session, passage)
+    }
+
+    fn go_through_queue(&self, session: &mut LockedSession, mut passage: Passage<'_>) -> LandingResult<()> {
+        let order @ Order { repository, branch, strategy, part, .. } = passage.order;
+        let (mut earlier, mut races) = (None, 0);
+        while races < TRIES {
+            if let Position::Behind(base) =
+                passage.line.next_position(session).map_err(interruption_blocks)?
+            {
+                earlier = passage.speculate(session, base)?;
+                continue;
             }
             let working = session.reporter.working(Step::Landing);
             // The user's checkout is never locked during verify, which can take long.
-            let locking = if round > 0 && !is_gated { Locking::Early } else { Locking::Late };
-            let destination = self.targets.destination(&session.record, &branch, strategy, locking)?;
-            let mut candidate = build_candidate(repository, session, &destination, strategy, message, part)?;
+            let locking = if races > 0 && passage.is_idle() { Locking::Early } else { Locking::Late };
+            let mut destination = self.targets.destination(&session.record, branch, *strategy, locking)?;
+            let attempt = order.on_destination(session, &destination, earlier.take())?;
+            let (tip, candidate) = (destination.tip, &attempt.candidate);
             if candidate.from == candidate.to {
-                let since = part.map(|part| Since { commit: part.commit, until: destination.tip });
+                let since = part.map(|part| Since { commit: part.commit, until: tip });
                 session.record.landings.since = since.or(session.record.landings.since);
                 return Ok(());
             }
             drop(working);
 
-            let hooks = Hooks::for_commits(self.project, &session.record, &candidate.ours, options)?;
-            is_gated |= !hooks.is_empty();
-            if is_gated {
-                let commit = match strategy {
-                    MergeStrategy::Local => {
-                        preview_of_checkout(repository, session, &destination, &candidate)?
+            if let Some(to) = passage.clear(session, &attempt, &mut destination)? {
+                require_go_ahead(self.waiter, session)?;
+                let cleared = Candidate { to, ours: Vec::new(), ..*candidate };
+                if passage.line.hold_firm()?
+                    && self.apply(session, destination, &cleared, *strategy)? == Updated::Done
+                {
+                    self.verifier.note_delivery(attempt.tree);
+                    if strategy.commits() {
+                        warnings::announce_missing_identity(repository, session, tip, to)?;
                     }
-                    _ => candidate.to,
-                };
-                let tree = repository.tree_of(commit)?;
-                let checks = if last_verified.replace(tree) == Some(tree) { &[] } else { &checks[..] };
-                let messages = self.verifier.check(session, commit, checks, &hooks)?;
-                candidate.to =
-                    rewrite::with_messages(repository, candidate.to, &[candidate.from], &messages)?;
+                    return Ok(hooks::warn_if_skipped(self.project, &mut session.record, &candidate.ours)?);
+                }
+                races += 1;
             }
-            require_go_ahead(self.waiter, session)?;
-            if self.apply(session, destination, &candidate, strategy)? == Updated::Done {
-                return Ok(hooks::warn_if_skipped(self.project, &mut session.record, &candidate.ours)?);
-            }
+            earlier = Some(attempt);
         }
-        Err(kept_moving(&branch).into())
+        Err(kept_moving(branch).into())
     }
 
     /// Goes through a landing as far as its gate, without a turn and without changing the target.
@@ -127,7 +149,7 @@ impl Lander<'_> {
         }
         let checks = verify::commands_for(record, options);
         let hooks = Hooks::for_commits(self.project, record, &ours, options)?;
-        self.verifier.check(session, commit, &checks, &hooks)?;
+        self.verifier.check(session, commit, &checks, &hooks, options)?;
         Ok(!checks.is_empty() || !hooks.is_empty())
     }
 
@@ -188,60 +210,4 @@ fn branch_to_change(record: &Record, strategy: MergeStrategy) -> Result<String> 
         return Ok(record.origin.branch.as_deref().unwrap_or(DETACHED).to_owned());
     }
     record.target.clone().ok_or_else(|| Error::NoTarget(record.id.clone()))
-}
-
-fn build_candidate(
-    repository: &Repository,
-    session: &LockedSession,
-    destination: &Destination,
-    strategy: MergeStrategy,
-    message: Option<&str>,
-    part: Option<&Part>,
-) -> LandingResult<Candidate> {
-    let record = &session.record;
-    let tip = destination.tip;
-    let (fork, work) = match part {
-        Some(part) => (part.fork, part.commit),
-        None => {
-            (fork::find_for(repository, record, tip, record.work()?, Purpose::of(strategy))?, record.work()?)
-        }
-    };
-    if strategy == MergeStrategy::Local {
-        // Nothing is merged here: updating the checkout applies the session's changes to its files.
-        return Ok(Candidate { from: fork.to_commit(repository)?, to: work, fork, work, ours: Vec::new() });
-    }
-    let mut message = message.map(str::to_owned);
-    if let Some(part) = part {
-        let commits = repository.commits_since(record.work()?, &[fork.commit, tip])?;
-        message =
-            Some(Messages::new(record, message.as_deref()).for_part(repository, &commits, &part.paths)?);
-    }
-    let request =
-        Request::new(repository, record, &destination.branch, strategy, (fork, work), message.as_deref())?;
-    let candidate = request.candidate_on(repository, tip)?;
-    warnings::announce_missing_identity(repository, session, tip, candidate.to)?;
-    Ok(candidate)
-}
-
-/// The checkout's files as a `local` landing would leave them, as a commit to verify.
-fn preview_of_checkout(
-    repository: &Repository,
-    session: &LockedSession,
-    destination: &Destination,
-    candidate: &Candidate,
-) -> LandingResult<Oid> {
-    let committed = repository.tree_of(destination.tip)?;
-    let files = match &destination.checkout {
-        Some(checkout) => {
-            status::working_tree(repository, checkout, committed, &|_| true, &session.scratch()?)?.0
-        }
-        None => committed,
-    };
-    match merge::around_edits(repository, candidate.fork.tree, files, repository.tree_of(candidate.to)?)? {
-        Merged::Conflict(paths) => Err(Blocker::conflict_with_checkout(paths).into()),
-        Merged::Clean(tree) => {
-            let message = "The checkout with the session's changes";
-            Ok(commit::create(repository, tree, &[destination.tip], message, Authorship::Safekeeping)?)
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Bringing captured work to its target: queue, build a candidate, verify it, update the target.
 
+mod attempt;
 pub(crate) mod candidate;
 pub(crate) mod catch_up;
 pub(crate) mod choice;
@@ -9,9 +10,14 @@ mod go_ahead;
 mod hooks;
 pub(crate) mod incoming;
 pub(crate) mod land;
+mod line;
+mod passage;
 pub(crate) mod pull_request;
+mod setbacks;
+mod speculation;
 pub(crate) mod target;
 pub(crate) mod undo;
 pub(crate) mod unresolved;
+mod verdicts;
 pub(crate) mod verify;
 pub(crate) mod warnings;

@@ -157,8 +157,8 @@ impl EventKind {
                 Self::WaitingToLand { target: target.to_owned(), behind: holder.to_owned(), ahead }
             }
             Event::Notice(notice) => Self::Notice { message: notice.to_string() },
-            // Being queued is logged as a change of state, and the others only move a spinner.
-            Event::Queued(_) | Event::Progress(_) | Event::Idle => return None,
+            // Being queued is logged as a change of state, a wait in line when it begins, and the others only move a spinner.
+            Event::Queued(_) | Event::InLine { .. } | Event::Progress(_) | Event::Idle => return None,
         })
     }
 

@@ -120,6 +120,14 @@ pub enum Event<'a> {
     },
     /// Something to show the user, which needs no answer.
     Notice(&'a Notice),
+    /// The session has taken its place in the queue to land. Whoever comes later lands later.
+    #[non_exhaustive]
+    InLine {
+        /// The branch that it is to land on.
+        target: &'a str,
+        /// How many sessions there may be verified at once.
+        jobs: usize,
+    },
 }
 
 /// A part of an operation that may take long enough to deserve a progress display.

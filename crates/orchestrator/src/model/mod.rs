@@ -15,6 +15,7 @@ mod notice;
 mod options;
 mod protection;
 mod pull_request;
+mod queue;
 mod recovery;
 mod report;
 mod reporter;
@@ -47,6 +48,7 @@ pub use protection::Protection;
 pub use pull_request::{
     Check, Comment, ForgeError, PullRequest, PullRequestState, PullRequestStatus, Thread, Verdict,
 };
+pub use queue::QueueStage;
 pub(crate) use recovery::RecoveryStep;
 pub use report::{Activity, Report, Usage};
 pub(crate) use reporter::{EventSink, Reporter, Subject};

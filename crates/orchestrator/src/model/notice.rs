@@ -304,6 +304,45 @@ pub enum Notice {
     /// `verify` was asked for, and the session has no such commands.
     #[error("There is nothing to verify: the session has no `session.verify`")]
     NothingToVerify,
+    /// The gate is not run, since the very same files have passed it.
+    #[error("These very files have passed verify before, so it is not run again")]
+    AlreadyVerified,
+    /// The wait to land is long, and verifying more sessions at once would shorten it.
+    #[error(
+        "It waits for others to be verified, since `session.verify_jobs` is {0}. If runs of your gate can \
+         share a machine, a higher value verifies waiting sessions at the same time"
+    )]
+    FewVerifyJobs(usize),
+    /// The gate has failed while other runs of it were under way, so that failure does not count yet.
+    #[error("The gate failed while others ran beside it, so it is run again alone")]
+    RetryingAlone,
+    /// The same files have failed beside other runs, and then passed alone.
+    #[error(
+        "The gate passed alone, so it is flaky or its runs clash. Let it use the ports from $STRAWPOT_PORT \
+         and no shared files, or lower `session.verify_jobs`"
+    )]
+    PassedAlone,
+    /// Someone else has changed this branch since the gate began.
+    #[error(
+        "{0} has changed meanwhile, so the work is verified again. It can land once {0} stays as it is for one run"
+    )]
+    TargetMoved(String),
+    /// This session's process is suspended, and it has lost its place in the queue.
+    #[error("Passing over {0}, whose strawpot is suspended")]
+    PassingOver(String),
+    /// This process was suspended, and others have gone ahead.
+    #[error("Others went ahead while it was suspended, so it joins the queue again")]
+    PassedOver,
+    /// A session's process was suspended at a point where nobody can go ahead of it.
+    #[error(
+        "{session} is suspended (pid {pid}) at a point where it cannot be passed over. Continue it with `fg` or `kill -CONT {pid}`, or end it"
+    )]
+    BehindSuspended {
+        /// The session that holds the queue up.
+        session: String,
+        /// The id of its process.
+        pid: String,
+    },
 }
 
 fn left_behind(uncommitted: usize, unpushed: usize) -> String {

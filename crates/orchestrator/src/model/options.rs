@@ -110,6 +110,8 @@ pub struct MergeOptions {
     pub only: Vec<PathBuf>,
     /// Run none of the project's git hooks.
     pub skip_hooks: bool,
+    /// For a gate outside the queue: run it even if the tree has passed, and without the caches of earlier runs.
+    pub(crate) is_fresh: bool,
 }
 
 /// Which changes to show.

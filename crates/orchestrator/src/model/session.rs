@@ -9,6 +9,7 @@ use strawpot_git::Oid;
 
 use super::merge_strategy::MergeStrategy;
 use super::pull_request::PullRequestStatus;
+use super::queue::QueueStage;
 use super::report::{Activity, Usage};
 use super::state::{Attention, Gap, Reason, State};
 
@@ -190,6 +191,10 @@ pub struct Forecast {
     pub already_landed: bool,
     /// How many are ahead of it in the landing queue, if it is there.
     pub queue_position: Option<usize>,
+    /// What it is doing there.
+    pub queue_stage: Option<QueueStage>,
+    /// The sessions ahead of it whose work it is being verified on top of, in their order.
+    pub on_top_of: Vec<String>,
 }
 
 /// One run of an agent.

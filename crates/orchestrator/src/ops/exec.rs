@@ -153,9 +153,10 @@ impl Executor<'_> {
     }
 
     fn run_to_end(&self, record: &Record, mut running: Running, agent: &AgentOptions) -> Result<Executed> {
-        let ending = self
-            .runner
-            .wait_for_end(record, &mut running, deadline_in(agent.timeout), || self.notifier.notify(record));
+        let ending =
+            self.runner.wait_for_end(record, &mut running, deadline_in(agent.timeout).into(), || {
+                self.notifier.notify(record)
+            });
         let ended = self.runner.end(record, running);
         let exit = match ended.exit? {
             Exit::Code(0) if ended.report.error.is_some() => Exit::Code(1),

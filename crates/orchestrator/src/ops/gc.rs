@@ -12,6 +12,7 @@ use crate::model::{Collected, Freed, Result, Spared};
 use crate::project::{Home, Project};
 use crate::store::{Store, Waiter, names_in, ports};
 use crate::strategy::{IsolationStrategy, Strategies, Sweep};
+use crate::workspace::bay;
 
 #[derive(new)]
 pub(crate) struct Gc<'a> {
@@ -37,6 +38,7 @@ impl Gc<'_> {
         for strategy in self.strategies.iter() {
             self.sweep(strategy, &mut report);
         }
+        report.freed.extend(bay::free_all(self.home, dry_run)?);
         let trash = self.home.trash();
         if !children(&trash)?.is_empty() {
             report.freed.push(Freed::new(
@@ -55,7 +57,7 @@ impl Gc<'_> {
     /// A working directory that no record accounts for is never deleted.
     fn report_unknown_folders(&self, keys: &[String], report: &mut Collected) -> Result<()> {
         for name in names_in(&self.home.worktrees())? {
-            let key = name.trim_end_matches(".verify").to_owned();
+            let key = self.home.owner_of(&name);
             // A session may have started since the keys were listed.
             if keys.binary_search(&key).is_err() && !self.home.sessions().join(&key).exists() {
                 let why = format!(

@@ -27,7 +27,7 @@ pub(crate) struct Checker<'a> {
 
 impl Checker<'_> {
     /// A failure is in the session's `verified`. What keeps the gate from running at all is an error.
-    pub(crate) fn verify(&self, name: &str, commands: Vec<String>) -> Result<Session> {
+    pub(crate) fn verify(&self, name: &str, commands: Vec<String>, is_fresh: bool) -> Result<Session> {
         let mut session = self.idle_sessions.lock_or_visit(name)?;
         let _span = session.record.enter_span();
         session.record.require_isolated()?;
@@ -35,7 +35,8 @@ impl Checker<'_> {
             session.take_over()?;
         }
         self.capturer.capture_in_place(&mut session)?;
-        let options = MergeOptions { verify: commands, allow_out_of_scope: true, ..MergeOptions::default() };
+        let options =
+            MergeOptions { verify: commands, allow_out_of_scope: true, is_fresh, ..MergeOptions::default() };
         let before = session.record.landings.clone();
         let ran = self.run_gate(&mut session, &options);
         let is_own_gate = options.verify.is_empty();

@@ -4,6 +4,11 @@ use std::path::{Path, PathBuf};
 
 use crate::model::{Error, Result};
 
+/// How the name of a bay's working directory starts.
+const BAY: &str = "verify.";
+/// In a bay's folder: the key of the session that had it last.
+pub(crate) const BAY_OWNER: &str = "owner";
+
 /// The paths of one project's state in strawpot's home.
 #[derive(Clone, Debug)]
 pub(crate) struct Home {
@@ -87,6 +92,31 @@ impl Home {
     /// For a strategy's own data.
     pub(crate) fn store(&self, strategy: &str) -> PathBuf {
         self.project().join("store").join(strategy)
+    }
+
+    /// Holds a file for each tree that has passed a gate.
+    pub(crate) fn passes(&self) -> PathBuf {
+        self.project().join("passes")
+    }
+
+    /// Holds a folder for each bay of the gate, with its caches.
+    pub(crate) fn bays(&self) -> PathBuf {
+        self.project().join("bays")
+    }
+
+    /// The working directory of a bay. No session's key has a dot.
+    pub(crate) fn bay_path(&self, number: usize) -> PathBuf {
+        self.worktrees().join(format!("{BAY}{number}"))
+    }
+
+    /// The key of the session whose environment, or whose gate, has the working directory called `name`.
+    pub(crate) fn owner_of(&self, name: &str) -> String {
+        match name.strip_prefix(BAY).filter(|number| number.parse::<usize>().is_ok()) {
+            Some(number) => {
+                std::fs::read_to_string(self.bays().join(number).join(BAY_OWNER)).unwrap_or_default()
+            }
+            None => name.trim_end_matches(".verify").to_owned(),
+        }
     }
 
     /// What holds no work, and is only waiting to be deleted.

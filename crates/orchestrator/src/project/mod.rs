@@ -3,5 +3,5 @@
 mod home;
 mod repository;
 
-pub(crate) use home::Home;
+pub(crate) use home::{BAY_OWNER, Home};
 pub use repository::Project;

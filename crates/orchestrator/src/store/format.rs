@@ -62,6 +62,9 @@ pub(crate) struct Record {
     pub(crate) environment: Environment,
     /// Set while the second environment, in which `verify` runs, may exist.
     pub(crate) verify_environment: Option<Environment>,
+    /// The first of that environment's ten ports.
+    #[serde(default)]
+    pub(crate) verify_port: Option<u16>,
     /// Whether the environment stays, whatever becomes of the work.
     #[serde(rename = "keep")]
     pub(crate) keep_environment: bool,

@@ -10,9 +10,9 @@ use strawpot_fs::{FileLock, create_private_dir, remove_within};
 use super::bell::Bell;
 use super::format::{RECORD_FILE, Record};
 use super::mailbox::{Mailbox, Reception};
+use super::queues::Place;
 use super::records::write_record;
 use super::short_names;
-use super::tickets::Ticket;
 use crate::model::{Blocker, Error, EventKind, Reporter, Result, Status, Transition};
 use crate::project::Home;
 
@@ -22,7 +22,7 @@ pub(crate) struct LockedSession {
     /// Its events name this session.
     pub(crate) reporter: Reporter,
     /// The session's place among the `max_parallel` that may run.
-    pub(crate) slot: Option<Ticket>,
+    pub(crate) slot: Option<Place>,
     /// Whether its user has been told since its agent last ran.
     pub(crate) has_notified: bool,
     home: Home,
@@ -172,7 +172,7 @@ impl LockedSession {
             (record.start, record.captured, record.landings) = (saved.start, saved.captured, saved.landings);
             (record.target, record.origin.branch) = (saved.target, saved.origin.branch);
             (record.files, record.repair, record.warnings) = (saved.files, saved.repair, saved.warnings);
-            record.verify_environment = saved.verify_environment;
+            (record.verify_environment, record.verify_port) = (saved.verify_environment, saved.verify_port);
             if let Some(environment) = &mut record.verify_environment {
                 environment.place_in(&self.home, &record.config.isolation);
             }

@@ -1,4 +1,4 @@
-//! Ten ports for each live session, claimed across all projects by a link named after the first.
+//! Ten ports for each live environment, claimed across all projects by a link named after the first.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -36,20 +36,24 @@ pub(crate) fn pick(home: &Home) -> Option<u16> {
     })
 }
 
-/// Claims the block in the record, or else another. If all are taken, the session goes without.
+/// Claims the block that the record's `field` names, or else another. If all are taken, it goes without.
 ///
 /// The port is in the record before it is claimed, so that a crash leaks no claim.
-pub(crate) fn claim(home: &Home, session: &mut LockedSession) -> Result<()> {
+pub(crate) fn claim(
+    home: &Home,
+    session: &mut LockedSession,
+    field: fn(&mut Record) -> &mut Option<u16>,
+) -> Result<()> {
     home.ensure(&home.ports())?;
     loop {
-        if let Some(claim) = session.record.port.map(|port| claim_file(home, port)) {
+        if let Some(claim) = field(&mut session.record).map(|port| claim_file(home, port)) {
             match std::os::unix::fs::symlink(&session.record.folder, &claim) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 claimed => return Ok(claimed.doing("create", &claim)?),
             }
         }
-        session.record.port = pick(home);
-        if session.record.port.is_none() {
+        *field(&mut session.record) = pick(home);
+        if field(&mut session.record).is_none() {
             session.reporter.notice(Notice::NoPorts);
             return Ok(());
         }
@@ -57,8 +61,9 @@ pub(crate) fn claim(home: &Home, session: &mut LockedSession) -> Result<()> {
     }
 }
 
-pub(crate) fn release(home: &Home, record: &Record) -> Result<()> {
-    let Some(claim) = record.port.map(|port| claim_file(home, port)) else { return Ok(()) };
+/// Frees the block from `port`, if the session has it.
+pub(crate) fn release(home: &Home, record: &Record, port: Option<u16>) -> Result<()> {
+    let Some(claim) = port.map(|port| claim_file(home, port)) else { return Ok(()) };
     if claim.read_link().is_ok_and(|owner| owner == record.folder) {
         remove_within(&home.ports(), &claim)?;
     }

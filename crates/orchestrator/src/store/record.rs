@@ -57,6 +57,7 @@ impl Record {
             message: None,
             environment,
             verify_environment: None,
+            verify_port: None,
             keep_environment: false,
             is_walled_off: false,
             port: None,

@@ -35,9 +35,8 @@ impl Store {
     /// git cannot tell, and must not be run there, under config that an agent can write.
     pub(crate) fn origin_of_walled_off(home_root: &Path, directory: &Path) -> Option<PathBuf> {
         let mut names = directory.strip_prefix(home_root.join("worktrees")).ok()?.iter();
-        let project_hash = names.next()?;
-        let key = names.next()?.to_str()?.trim_end_matches(".verify");
-        let path = home_root.join("sessions").join(project_hash).join(key).join(RECORD_FILE);
+        let home = Home::new(home_root.to_owned(), names.next()?.to_str()?);
+        let path = home.sessions().join(home.owner_of(names.next()?.to_str()?)).join(RECORD_FILE);
         let record: Record = parse_versioned(&path, &std::fs::read(&path).ok()?, FORMAT).ok()?;
         record.is_walled_off.then_some(record.origin.checkout)
     }

@@ -1,157 +1,229 @@
-//! First come, first served, across processes and without a daemon: the landing queues, and `max_parallel`.
+//! First come, first served, across processes and without a daemon.
 //!
-//! Each waiter locks a numbered ticket file, and goes ahead once few enough earlier tickets are locked.
+//! Each waiter locks a numbered ticket file, and appends a [`Note`] to it whenever it has news for the others.
 //! The kernel frees a dead process's lock, so a crash never blocks a queue.
 
 use std::fs::File;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use derive_new::new;
+use serde::{Deserialize, Serialize};
 use strawpot_fs::{Context as _, FileLock, children, kill_point};
+use strawpot_git::Oid;
 
 use super::bell::Bell;
-use super::format::Record;
-use super::waiter::Waiter;
-use crate::model::name::{self, short_hash};
-use crate::model::{Blocker, Error, Event, LandingResult, Reporter, Result};
+use crate::environment::ProcessId;
+use crate::host;
+use crate::model::{Error, QueueStage, Result, name};
 use crate::project::Home;
 
-/// How often a session that waits to land says again what it waits for.
-const REMIND_AFTER: Duration = Duration::from_secs(30);
-/// The queue for `max_parallel`. Every other is named by the hash of a branch.
-const SLOTS: &str = "slots";
-
-/// One project's queues.
-#[derive(new)]
-pub(crate) struct Queues<'a> {
-    home: &'a Home,
-    waiter: &'a Waiter,
-    reporter: &'a Reporter,
+/// What the holder of a ticket tells the others. The last whole line of its file counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub(crate) process: Option<ProcessId>,
+    /// Whether it is unsafe to go ahead of the holder, even while that is suspended.
+    pub(crate) is_firm: bool,
+    pub(crate) stage: QueueStage,
+    /// Set by a holder who lets those behind build on its work.
+    pub(crate) build: Option<Build>,
 }
 
-impl Queues<'_> {
-    /// Takes a place in line to be one of the `max_parallel` sessions that run.
-    pub(crate) fn draw_slot(&self, record: &Record, max_parallel: usize) -> Result<Ticket> {
-        Ticket::draw(self.home, SLOTS, &record.key, max_parallel)
+/// What a session's work is put on, and what comes of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Build {
+    pub(crate) base: Oid,
+    pub(crate) result: Oid,
+    /// Whether they are no commits, but trees of the checkout's files, which is what `local` changes.
+    pub(crate) is_uncommitted: bool,
+}
+
+/// A live ticket, as others see it.
+#[derive(Clone, Debug)]
+pub(crate) struct Holder {
+    path: PathBuf,
+    pub(crate) note: Note,
+    pub(crate) is_suspended: bool,
+}
+
+impl Holder {
+    /// `None` for a dead ticket.
+    fn read(path: PathBuf) -> Option<Self> {
+        let mut file = File::open(&path).ok().filter(|file| file.try_lock_shared().is_err())?;
+        let mut text = String::new();
+        let _ = file.read_to_string(&mut text);
+        let note: Note =
+            text.lines().rev().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default();
+        let is_suspended = note.process.as_ref().is_some_and(host::is_suspended);
+        Some(Self { path, note, is_suspended })
     }
 
-    /// Waits for the turn of a ticket from [`Self::draw_slot`]. Fails if the session is stopped first.
-    pub(crate) fn wait_for_slot(&self, record: &Record, ticket: &Ticket) -> Result<()> {
-        ticket.wait_for_turn(self.waiter, || self.waiter.fail_if_stopped(record))
+    /// The key of its session.
+    pub(crate) fn key(&self) -> &str {
+        owner_of(&self.path)
     }
 
-    /// Waits for all who came earlier to be done with `branch`. The turn lasts as long as the ticket.
-    pub(crate) fn turn_to_land(&self, record: &Record, branch: &str) -> LandingResult<Ticket> {
-        match self.wait_for_branch(record, branch, self.waiter, || self.waiter.fail_if_stopped(record)) {
-            Err(Error::Interrupted) => Err(Blocker::interrupted().into()),
-            turn => Ok(turn?),
-        }
+    pub(crate) fn can_be_passed(&self) -> bool {
+        self.is_suspended && !self.note.is_firm
     }
 
-    /// The same, for a capture, which a request to stop must not cut short.
-    pub(crate) fn turn_to_capture(&self, record: &Record, branch: &str) -> Result<Ticket> {
-        self.wait_for_branch(record, branch, &self.waiter.uninterruptible(), || Ok(()))
+    /// Takes its place away. It finds that out once it is continued.
+    pub(super) fn remove(&self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+/// One queue of a project.
+#[derive(Clone)]
+pub(super) struct Queue {
+    home: Home,
+    name: String,
+}
+
+impl Queue {
+    /// `name` has no dash.
+    pub(super) fn new(home: &Home, name: String) -> Self {
+        Self { home: home.clone(), name }
     }
 
-    /// The keys of the sessions in line to land on `branch`. The first has the turn.
-    pub(crate) fn landing_order(&self, branch: &str) -> Result<Vec<String>> {
-        let tickets = tickets_in(self.home, &short_hash(branch.as_bytes()))?;
-        Ok(tickets
-            .iter()
-            .filter(|ticket| is_held(ticket))
-            .map(|ticket| owner_of(ticket).to_owned())
-            .collect())
+    fn folder(&self) -> PathBuf {
+        self.home.project().join("queue")
     }
 
-    fn wait_for_branch(
-        &self,
-        record: &Record,
-        branch: &str,
-        waiter: &Waiter,
-        check_stop: impl Fn() -> Result<()>,
-    ) -> Result<Ticket> {
-        let ticket = Ticket::draw(self.home, &short_hash(branch.as_bytes()), &record.key, 1)?;
-        let mut announced: Option<Instant> = None;
-        ticket.wait_for_turn(waiter, || {
-            if announced.is_none_or(|last| last.elapsed() > REMIND_AFTER) {
-                announced = Some(Instant::now());
-                let ahead = ticket.earlier()?;
-                if let Some(first) = ahead.first() {
-                    self.reporter.about(record).event(&Event::Waiting {
-                        target: branch,
-                        holder: owner_of(first),
-                        ahead: ahead.len(),
-                    });
-                }
-            }
-            check_stop()
-        })?;
+    /// In the order in which they were drawn.
+    fn tickets(&self) -> Result<Vec<PathBuf>> {
+        let mut tickets = children(&self.folder())?;
+        tickets.retain(|ticket| part_of_name(ticket, 0) == self.name);
+        Ok(tickets)
+    }
+
+    pub(super) fn holders(&self) -> Result<Vec<Holder>> {
+        Ok(self.tickets()?.into_iter().filter_map(Holder::read).collect())
+    }
+
+    /// `places` is how many of the queue may be at work at once.
+    pub(super) fn draw(&self, key: &str, places: usize) -> Result<Ticket> {
+        let folder = self.folder();
+        self.home.ensure(&folder)?;
+        let (note, uid) = (Note { process: Some(host::own_id()), ..Note::default() }, name::new_uid());
+        let _drawing = FileLock::acquire(&folder.join("dispenser"))?;
+        let last_number = self.tickets()?.last().and_then(|last| part_of_name(last, 1).parse::<u64>().ok());
+        let path = folder.join(format!("{}-{:012}-{uid}-{key}", self.name, last_number.unwrap_or(0) + 1));
+        kill_point("ticket");
+        let file = File::create_new(&path).doing("create", &path)?;
+        file.lock().doing("lock", &path)?;
+        let ticket = Ticket { queue: self.clone(), path, file, places, note };
+        ticket.write_note()?;
         Ok(ticket)
     }
 }
 
 /// A place in a queue, and then the turn itself. Dropping it wakes those who come next.
 pub(crate) struct Ticket {
-    home: Home,
+    queue: Queue,
     /// Named `<queue>-<number>-<random>-<session's key>`, so that no name comes up twice at one place in line.
     path: PathBuf,
     file: File,
-    /// How many of the queue may have their turn at once.
-    places: usize,
+    pub(crate) places: usize,
+    note: Note,
 }
 
 impl Ticket {
-    fn draw(home: &Home, queue: &str, key: &str, places: usize) -> Result<Self> {
-        let folder = folder_of_tickets(home);
-        home.ensure(&folder)?;
-        let _drawing = FileLock::acquire(&folder.join("dispenser"))?;
-        let last_number =
-            tickets_in(home, queue)?.last().and_then(|last| part_of_name(last, 1).parse::<u64>().ok());
-        let path =
-            folder.join(format!("{queue}-{:012}-{}-{key}", last_number.unwrap_or(0) + 1, name::new_uid()));
-        kill_point("ticket");
-        let file = File::create_new(&path).doing("create", &path)?;
-        file.lock().doing("lock", &path)?;
-        Ok(Self { home: home.clone(), path, file, places })
+    /// It rings whenever someone ahead has news.
+    pub(super) fn bell(&self) -> Bell {
+        Bell::supervisor(&self.queue.home, owner_of(&self.path))
     }
 
-    pub(crate) fn has_turn(&self) -> Result<bool> {
-        Ok(self.nearest_ahead()?.len() < self.places)
+    pub(crate) fn note(&self) -> &Note {
+        &self.note
     }
 
-    /// `while_waiting` is called each time that the turn has not come, and can end the wait with an error.
-    fn wait_for_turn(&self, waiter: &Waiter, mut while_waiting: impl FnMut() -> Result<()>) -> Result<()> {
-        let mut ahead: Vec<PathBuf> = Vec::new();
-        let waited = waiter.until(&Bell::supervisor(&self.home, owner_of(&self.path)), None, || {
-            // While those that filled all places are still there, the queue need not be listed again.
-            if ahead.is_empty() || !ahead.iter().all(|ticket| is_held(ticket)) {
-                ahead = self.nearest_ahead()?;
+    /// Changes the note, and tells those who may build on it or wait for it.
+    pub(crate) fn post(&mut self, edit: impl FnOnce(&mut Note)) -> Result<()> {
+        let before = self.note.clone();
+        edit(&mut self.note);
+        if self.note != before {
+            self.write_note()?;
+            if self.places > 1 && !self.note.is_firm {
+                self.ring_others();
             }
-            if ahead.len() < self.places {
-                return Ok(Some(()));
-            }
-            while_waiting().map(|()| None)
-        })?;
-        waited.done().ok_or(Error::Interrupted)
+        }
+        Ok(())
     }
 
-    /// As many of the live tickets just before this one as there are places. Dead ones on the way are cleared.
-    fn nearest_ahead(&self) -> Result<Vec<PathBuf>> {
-        let is_live = |ticket: &PathBuf| {
-            let is_live = is_held(ticket);
-            if !is_live {
-                let _ = std::fs::remove_file(ticket);
-            }
-            is_live
-        };
-        Ok(self.earlier()?.into_iter().rev().filter(is_live).take(self.places).collect())
+    fn write_note(&self) -> Result<()> {
+        let line = serde_json::to_string(&self.note).map_err(|error| Error::Internal(error.to_string()))?;
+        Ok((&self.file).write_all(format!("{line}\n").as_bytes()).doing("write", &self.path)?)
     }
 
-    fn earlier(&self) -> Result<Vec<PathBuf>> {
-        let mut tickets = tickets_in(&self.home, queue_of(&self.path))?;
-        tickets.retain(|other| *other < self.path);
-        Ok(tickets)
+    /// Whether others have gone ahead while this process was suspended.
+    pub(crate) fn is_lost(&self) -> bool {
+        !self.path.exists()
+    }
+
+    /// Goes to the back of the queue.
+    pub(super) fn draw_again(&mut self) -> Result<()> {
+        *self = self.queue.draw(owner_of(&self.path), self.places)?;
+        Ok(())
+    }
+
+    /// Those just before this ticket, nearest first, until they fill all places. Dead tickets on the way are cleared.
+    pub(crate) fn ahead(&self) -> Result<Vec<Holder>> {
+        let (mut ahead, mut free) = (Vec::new(), self.places);
+        for path in self.queue.tickets()?.into_iter().rev().filter(|other| *other < self.path) {
+            match Holder::read(path.clone()) {
+                Some(holder) => {
+                    free -= usize::from(!holder.can_be_passed());
+                    ahead.push(holder);
+                }
+                None => drop(std::fs::remove_file(path)),
+            }
+            if free == 0 {
+                break;
+            }
+        }
+        Ok(ahead)
+    }
+
+    /// Those after this ticket. Nobody there is at work unless the queue has several places.
+    pub(crate) fn behind(&self) -> Result<Vec<Holder>> {
+        let tickets = if self.places > 1 { self.queue.tickets()? } else { Vec::new() };
+        Ok(tickets.into_iter().filter(|other| *other > self.path).filter_map(Holder::read).collect())
+    }
+
+    /// The holder of the first live ticket, and how many tickets are ahead, unless this one is first.
+    pub(super) fn first_ahead(&self) -> Result<Option<(Holder, usize)>> {
+        let mut earlier = self
+            .queue
+            .tickets()?
+            .into_iter()
+            .filter(|other| *other < self.path)
+            .collect::<Vec<_>>()
+            .into_iter();
+        Ok(earlier.find_map(Holder::read).map(|first| (first, earlier.len() + 1)))
+    }
+
+    /// Marks the start of a run of the gate. Of all runs in the queue, only the latest keeps its mark.
+    pub(crate) fn mark_run(&self) -> Result<()> {
+        let file = self.last_run_file();
+        Ok(std::fs::write(&file, part_of_name(&self.path, 2)).doing("write", &file)?)
+    }
+
+    pub(crate) fn has_latest_run(&self) -> bool {
+        std::fs::read_to_string(self.last_run_file()).is_ok_and(|mark| mark == part_of_name(&self.path, 2))
+    }
+
+    fn last_run_file(&self) -> PathBuf {
+        self.queue.folder().join(format!("run-{}", self.queue.name))
+    }
+
+    /// Wakes those behind who may be at work next, and the first, who may be waiting to be alone.
+    fn ring_others(&self) {
+        let tickets = self.queue.tickets().unwrap_or_default();
+        let first = tickets.first().filter(|first| self.places > 1 && **first < self.path);
+        let behind = tickets.iter().filter(|other| **other > self.path && is_held(other)).take(self.places);
+        for other in first.into_iter().chain(behind) {
+            Bell::supervisor(&self.queue.home, owner_of(other)).ring();
+        }
     }
 }
 
@@ -159,30 +231,12 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.path);
         let _ = self.file.unlock();
-        let tickets = tickets_in(&self.home, queue_of(&self.path)).unwrap_or_default();
-        for next in tickets.iter().filter(|other| **other > self.path && is_held(other)).take(self.places) {
-            Bell::supervisor(&self.home, owner_of(next)).ring();
-        }
+        self.ring_others();
     }
-}
-
-fn folder_of_tickets(home: &Home) -> PathBuf {
-    home.project().join("queue")
-}
-
-/// In the order in which they were drawn.
-fn tickets_in(home: &Home, queue: &str) -> Result<Vec<PathBuf>> {
-    let mut tickets = children(&folder_of_tickets(home))?;
-    tickets.retain(|ticket| queue_of(ticket) == queue);
-    Ok(tickets)
 }
 
 fn is_held(ticket: &Path) -> bool {
     File::open(ticket).is_ok_and(|file| file.try_lock_shared().is_err())
-}
-
-fn queue_of(ticket: &Path) -> &str {
-    part_of_name(ticket, 0)
 }
 
 fn owner_of(ticket: &Path) -> &str {

@@ -9,7 +9,6 @@ use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_with
 use strawpot_git::{Checkout, Repository, hooks, status};
 
 use super::saved_ignored::is_cache;
-use crate::environment::Environment;
 use crate::model::{Notice, Result};
 use crate::project::{Home, Project};
 use crate::store::{LockedSession, Record};
@@ -25,7 +24,7 @@ pub(super) fn find(
     project: &Project,
     home: &Home,
     session: &LockedSession,
-    environment: &Environment,
+    is_for_agent: bool,
     runs_on_host: bool,
 ) -> Result<Vec<PathBuf>> {
     let record = &session.record;
@@ -35,8 +34,6 @@ pub(super) fn find(
     let repository = project.git()?;
     let Some(source) = source_checkout(project, record)? else { return Ok(Vec::new()) };
     let settings = &record.config.worktree;
-    // The environment for `verify` is on no branch.
-    let is_for_agent = environment.branch.is_some();
 
     let mut found = Vec::new();
     if !settings.include.is_empty() {
@@ -164,6 +161,20 @@ fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&
         }
     }
     Ok(())
+}
+
+/// Changes whenever one of the user's files at or below `paths` does, except in a cache.
+pub(super) fn fingerprint(top: &Path, paths: &[PathBuf]) -> Result<String> {
+    let mut facts = String::new();
+    for path in paths {
+        walk(&top.join(path), |file, found| {
+            if let Some(content) = file.metadata().ok().filter(|content| content.is_file()) {
+                facts += &format!("{file:?} {} {:?}\n", content.len(), content.modified().ok());
+            }
+            Ok(found.is_dir() && !is_cache(file))
+        })?;
+    }
+    Ok(facts)
 }
 
 /// Dates the files among `copies` from before the checkout that `began` then. A build of the user's

@@ -61,9 +61,12 @@ impl Isolation<'_> {
 
     /// Makes the session's files readable on this machine. `None` if the environment is lost.
     pub(super) fn export(&self, record: &Record) -> Result<Option<Export>> {
-        Ok(self
-            .waiter
-            .block_on(self.strategy(record)?.export(&self.project_for(record), &record.environment))?)
+        self.export_from(record, &record.environment)
+    }
+
+    /// The same for either of its environments.
+    pub(super) fn export_from(&self, record: &Record, environment: &Environment) -> Result<Option<Export>> {
+        Ok(self.waiter.block_on(self.strategy(record)?.export(&self.project_for(record), environment))?)
     }
 
     pub(crate) fn spawn(

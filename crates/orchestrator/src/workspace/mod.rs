@@ -1,5 +1,6 @@
 //! Providing an environment, and capturing it. Only this folder reads or writes a session's files.
 
+pub(crate) mod bay;
 pub(crate) mod boot;
 pub(crate) mod capture;
 pub(crate) mod changes;
@@ -7,6 +8,7 @@ mod conversations;
 mod dependency_links;
 pub(crate) mod files;
 mod gaps;
+pub(crate) mod gate_provider;
 mod included;
 pub(crate) mod isolation;
 pub(crate) mod known_files;
@@ -20,4 +22,5 @@ mod saved_ignored;
 pub(crate) mod setup_output;
 pub(crate) mod shared_git;
 pub(crate) mod variables;
+mod warmth;
 pub(crate) mod write_merge;

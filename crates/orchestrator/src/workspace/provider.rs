@@ -1,11 +1,11 @@
 //! Making and destroying environments. The record is saved first, so that any process can finish a step.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use derive_new::new;
 use strawpot_fs::{lstat, sync_trees};
-use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, hooks, linked, submodule};
+use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
 
 use super::isolation::Isolation;
 use super::{conversations, included, known_files, provision, saved_ignored, shared_git};
@@ -16,7 +16,7 @@ use crate::project::{Home, Project};
 use crate::store::format::Setup;
 use crate::store::{LockedSession, ports};
 
-/// Makes a session's environment and the one for `verify`, and destroys them.
+/// Makes a session's environment, and destroys it.
 #[derive(new)]
 pub(crate) struct Provider<'a> {
     project: &'a Project,
@@ -33,8 +33,9 @@ impl Provider<'_> {
 
     /// Makes the environment of a session that was saved as creating one.
     pub(crate) fn create(&self, session: &mut LockedSession) -> Result<()> {
-        ports::claim(self.home, session)?;
-        let (environment, created) = self.check_out(session, &session.record.environment)?;
+        ports::claim(self.home, session, |record| &mut record.port)?;
+        let included = self.find_included(session, true)?;
+        let (environment, created) = self.check_out(session, &session.record.environment, included)?;
         if session.record.is_isolated() {
             self.fill(session, &environment, created)?;
         }
@@ -77,17 +78,22 @@ impl Provider<'_> {
         created
     }
 
+    /// The ignored files of the user's that the agent's environment is to get, or else the gate's.
+    pub(super) fn find_included(&self, session: &LockedSession, is_for_agent: bool) -> Result<Vec<PathBuf>> {
+        let on_host = self.isolation.runs_on_host(&session.record)?;
+        included::find(self.project, self.home, session, is_for_agent, on_host)
+    }
+
     /// Has the strategy create `environment`. Returns the handle that the strategy got, and its answer.
-    fn check_out(
+    pub(super) fn check_out(
         &self,
         session: &LockedSession,
         environment: &Environment,
+        included: Vec<PathBuf>,
     ) -> Result<(Environment, Created)> {
         let mut environment = self.isolation.with_secrets(&session.record, environment)?;
         let _working = session.reporter.working(Step::CheckingOut);
-        let on_host = self.isolation.runs_on_host(&session.record)?;
-        environment.provisions.included =
-            included::find(self.project, self.home, session, &environment, on_host)?;
+        environment.provisions.included = included;
         let created = self.isolation.create(&session.record, &environment)?;
         if let Some(commit) = environment.commit {
             Observer::new(self.project.git()?, &environment.name)
@@ -114,51 +120,6 @@ impl Provider<'_> {
         saved_ignored::take_inventory(&session.record, &environment.path, &[])
     }
 
-    /// Makes a second environment with the files of `commit`, for `verify`.
-    /// Call [`Self::remove_verify_environment`] afterwards, even if this fails.
-    pub(crate) fn create_for_verify(
-        &self,
-        session: &mut LockedSession,
-        commit: Oid,
-        needs_hooks: bool,
-    ) -> Result<Environment> {
-        let record = &session.record;
-        let mut environment = Environment {
-            name: format!("{}-verify", record.uid),
-            path: self.home.worktrees().join(format!("{}.verify", record.key)),
-            commit: Some(commit),
-            branch: None,
-            ..record.environment.clone()
-        };
-        if !record.out_of_scope().is_empty() {
-            // Changes outside the cone are checked too, if they are allowed to land.
-            environment.sparse.clear();
-        }
-        environment.provisions.fresh_times = true;
-        self.require_free_path(&environment.path)?;
-        session.record.verify_environment = Some(environment.clone());
-        session.save()?;
-
-        let began = SystemTime::now();
-        let (environment, created) = self.check_out(session, &environment)?;
-        let provided = provision::provision(self.project, session, &environment, created.provided)?;
-        if let Some(git_dir) = created.git_dir.filter(|_| needs_hooks) {
-            let source = session.record.source_folder(self.project);
-            let own_git_dir = (!self.isolation.runs_on_host(&session.record)?).then_some(git_dir.as_path());
-            hooks::copy_into(self.project.git()?, source, &environment.path, own_git_dir)?;
-        }
-        included::backdate(&environment.path, &provided.placed, began)?;
-        self.isolation.sync_to_environment(&session.record, &environment)?;
-        Ok(environment)
-    }
-
-    pub(crate) fn remove_verify_environment(&self, session: &mut LockedSession) -> Result<()> {
-        let Some(environment) = &session.record.verify_environment else { return Ok(()) };
-        self.destroy(session, environment)?;
-        session.record.verify_environment = None;
-        session.save()
-    }
-
     /// Removes an environment in which no agent has run, however far it has come.
     pub(crate) fn remove_unused(&self, session: &mut LockedSession) -> Result<()> {
         if session.record.status.environment_is_ready() {
@@ -177,7 +138,7 @@ impl Provider<'_> {
         }
         if !record.status.environment_is_gone() {
             self.destroy(session, &record.environment)?;
-            ports::release(self.home, record)?;
+            ports::release(self.home, record, record.port)?;
         }
         if record.status.is_finished() && record.is_isolated() {
             let branch = record.branch()?;
@@ -196,7 +157,7 @@ impl Provider<'_> {
         }
         let record = &session.record;
         self.destroy(&session, &record.environment)?;
-        ports::release(self.home, record)?;
+        ports::release(self.home, record, record.port)?;
         // Without our pin, the branch was never ours: both are made in one step.
         if let Some(base) = record.start.base
             && self.project.git()?.read_ref(&record.ref_name("base"))?.is_some()
@@ -215,7 +176,7 @@ impl Provider<'_> {
         error
     }
 
-    fn destroy(&self, session: &LockedSession, environment: &Environment) -> Result<()> {
+    pub(super) fn destroy(&self, session: &LockedSession, environment: &Environment) -> Result<()> {
         let _working = session.reporter.working(Step::Removing);
         self.isolation.stop(&session.record, environment)?;
         self.isolation.destroy(&session.record, environment)?;

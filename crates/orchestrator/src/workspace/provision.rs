@@ -135,11 +135,11 @@ impl Provided {
 }
 
 /// Whether a copy at `path` could be a build's cache, which would judge the sources by their times.
-fn may_be_build_output(repository: &Repository, path: &Path) -> bool {
+pub(super) fn may_be_build_output(repository: &Repository, path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     let is_hook = hooks::configured_path(repository).is_some_and(|hooks| path.starts_with(hooks));
     !is_hook
         && !name.starts_with(b".env")
         && !name.ends_with(b".md")
-        && !matches!(name, b"node_modules" | b".venv")
+        && !matches!(name, b"node_modules" | b".venv" | b"venv" | b"Pods")
 }

@@ -125,10 +125,11 @@ fn update_warnings(record: &mut Record, mut names: BTreeSet<String>, contents: &
     if names.is_empty() {
         return;
     }
-    // This also matches the folder that `verify` runs in, whose name only adds an ending.
-    let folder = record.environment.path.as_os_str().as_encoded_bytes();
+    let environments = std::iter::once(&record.environment).chain(&record.verify_environment);
+    let folders: Vec<_> = environments.map(|it| it.path.as_os_str().as_encoded_bytes()).collect();
     let leads_here = |name: &&String| {
-        contents.get(*name).is_some_and(|text| text.windows(folder.len()).any(|part| part == folder))
+        let has = |text: &[u8], folder: &[u8]| text.windows(folder.len()).any(|part| part == folder);
+        contents.get(*name).is_some_and(|text| folders.iter().any(|folder| has(text, folder)))
     };
     let mut leading_here: BTreeSet<_> = names.iter().filter(leads_here).cloned().collect();
     let mut earlier_names = Vec::new();

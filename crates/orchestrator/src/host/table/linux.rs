@@ -14,6 +14,12 @@ pub(in crate::host) fn birth(pid: Pid) -> Option<String> {
     entry(pid).map(|entry| entry.birth)
 }
 
+/// Whether a signal has stopped the process.
+pub(in crate::host) fn is_stopped(pid: Pid) -> bool {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    String::from_utf8_lossy(&stat).rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'))
+}
+
 /// Leaves the process's variables unread.
 fn entry(pid: Pid) -> Option<Entry> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;

@@ -25,6 +25,11 @@ pub(in crate::host) fn birth(pid: Pid) -> Option<String> {
     look_at(pid, birth_of)
 }
 
+/// Whether a signal has stopped the process.
+pub(in crate::host) fn is_stopped(pid: Pid) -> bool {
+    look_at(pid, |process| Some(process.status())) == Some(ProcessStatus::Stop)
+}
+
 /// Every live process. `assignment` is a variable to look for, as `NAME=value`.
 pub(in crate::host) fn list(assignment: &str) -> Vec<Entry> {
     let Ok(mut system) = System::new() else { return Vec::new() };

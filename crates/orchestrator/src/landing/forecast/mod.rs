@@ -11,12 +11,12 @@ use strawpot_fs::in_parallel;
 use strawpot_git::{Oid, Repository};
 
 use self::trial::{Contender, Work};
-use super::choice;
 use super::pull_request::route;
+use super::{choice, speculation};
 use crate::history::fork::{self, Fork, Purpose};
-use crate::model::{Forecast, Result, State};
+use crate::model::{Forecast, QueueStage, Result, State};
 use crate::project::Project;
-use crate::store::{Queues, Record};
+use crate::store::{Holder, Queues, Record};
 use crate::workspace::changes::{LiveChanges, Trees};
 
 /// Measures sessions, and tries their landings. It locks and writes no checkout.
@@ -68,7 +68,7 @@ impl Forecaster<'_> {
                 if record.target.as_deref() != Some(target) {
                     continue;
                 }
-                outlook.forecast.queue_position = queue.iter().position(|key| *key == record.key);
+                note_place(&queue, records, record, &mut outlook.forecast);
                 let may_land = !record.status.is_finished() && !record.read_only;
                 if let Some(work) = work.as_ref().filter(|work| may_land && !work.paths.is_empty()) {
                     contenders.push(Contender { record, work, forecast: &mut outlook.forecast });
@@ -102,6 +102,17 @@ impl Forecaster<'_> {
         let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
         Ok((outlook, Work { from: before, to: after, paths, merged_from }))
     }
+}
+
+/// Fills in where `record` is in the landing `queue`, if it is there.
+fn note_place(queue: &[Holder], records: &[Record], record: &Record, forecast: &mut Forecast) {
+    let Some(position) = queue.iter().position(|holder| holder.key() == record.key) else { return };
+    let holder = &queue[position];
+    let name_of =
+        |key: &str| records.iter().find(|it| it.key == key).map_or(key, Record::lookup_name).to_owned();
+    forecast.queue_position = Some(position);
+    forecast.queue_stage = Some(if holder.is_suspended { QueueStage::Suspended } else { holder.note.stage });
+    forecast.on_top_of = speculation::built_on(&queue[..=position]).into_iter().map(name_of).collect();
 }
 
 /// How many commits the session lacks of what it is to land on. Its own landings do not count.

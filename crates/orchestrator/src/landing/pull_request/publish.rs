@@ -65,7 +65,7 @@ impl Publisher<'_> {
         if let Some(work) = seen.head.filter(|head| session.record.work().ok() == Some(*head)) {
             // The agent may have pushed it, past the gate.
             if session.record.verdict(repository) != Some(true) || !options.verify.is_empty() {
-                self.verifier.check(session, work, &checks, &Hooks::default())?;
+                self.verifier.check(session, work, &checks, &Hooks::default(), options)?;
             }
             return Ok(true);
         }
@@ -84,6 +84,7 @@ impl Publisher<'_> {
         self.set_work(session, commit)?;
         let pushed = seen.route.head(repository, Prompting::Allowed).push(commit, seen.head);
         if matches!(pushed, Ok(Pushed::Done)) {
+            self.verifier.note_delivery(repository.tree_of(commit)?);
             ForgeCache::clear(&session.record)?;
             return Ok(true);
         }
@@ -106,7 +107,7 @@ impl Publisher<'_> {
         // A hook may ask which branch it is on. An agent that is still there keeps its branch to itself.
         let branch = if session.is_visit() { String::new() } else { local };
         let hooks = Hooks::for_push(self.project, &session.record, [name, address, line, branch])?;
-        let checked = self.verifier.check(session, commit, &[], &hooks);
+        let checked = self.verifier.check(session, commit, &[], &hooks, &MergeOptions::default());
         if !hooks.is_empty() && !session.is_visit() {
             // Whatever the hook has committed there must not become a part of the work.
             self.work_refs.set_work(session, session.record.work()?)?;

@@ -15,6 +15,7 @@ use crate::model::{Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result
 use crate::project::Project;
 use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
+use crate::workspace::gate_provider::GateProvider;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::provider::Provider;
 use crate::workspace::{reboot, setup_output};
@@ -44,10 +45,12 @@ pub(crate) fn recover_checkouts(project: &Project, wait: bool) -> Result<()> {
 
 /// Carries out the [`RecoveryStep`] for a session.
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Recovery<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
     provider: &'a Provider<'a>,
+    gate_provider: &'a GateProvider<'a>,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
     finisher: &'a Finisher<'a>,
@@ -101,7 +104,7 @@ impl Recovery<'_> {
 
     /// Deals with a `verify`, a merge into the session and a landing that were cut short.
     pub(crate) fn settle_cut_short(&self, session: &mut LockedSession) -> Result<()> {
-        self.provider.remove_verify_environment(session)?;
+        self.gate_provider.remove(session)?;
         self.catch_up.finish_arrival(session)?;
         if session.record.landings.pending.is_some() {
             recover_checkouts(self.project, true)?;

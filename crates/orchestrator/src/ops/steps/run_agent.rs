@@ -87,7 +87,8 @@ impl AgentSteps<'_> {
         deadline: Option<Instant>,
     ) -> Result<Option<FailedCommand>> {
         session.change_and_save(Transition::BeginSetup)?;
-        let ran = self.commands.run_setup(session, &session.record.environment, deadline, Show::AsStatus);
+        let ran =
+            self.commands.run_setup(session, &session.record.environment, deadline.into(), Show::AsStatus);
         session.change(Transition::EndSetup)?;
         let failure = ran?;
         let noted = setup_output::note(self.project.git()?, self.isolation, session);
@@ -142,7 +143,7 @@ impl AgentSteps<'_> {
         let streams = Streams::for_agent(launch, inherit_stdin);
         let mut running = self.runner.spawn_agent(record, launch, &record.origin.subfolder, streams)?;
         let ending =
-            self.runner.wait_for_end(record, &mut running, deadline, || self.notifier.notify(record));
+            self.runner.wait_for_end(record, &mut running, deadline.into(), || self.notifier.notify(record));
         let took = began.elapsed();
         session.record.runs.total_time += took;
         let stopped = self.capturer.stop_processes(session);

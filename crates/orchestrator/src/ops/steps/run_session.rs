@@ -30,14 +30,16 @@ impl SessionRunner<'_> {
         if limit == 0 || session.record.parent.is_some() || session.slot.is_some() {
             return Ok(());
         }
-        let ticket = self.queues.draw_slot(&session.record, limit)?;
-        if !ticket.has_turn()? {
-            let before = session.record.status.clone();
+        let mut place = self.queues.line_up_for_slot(&session.record, limit)?;
+        let before = (!place.has_turn()?).then(|| session.record.status.clone());
+        if before.is_some() {
             self.announce_wait(session, &format!("its turn: max_parallel is {}", counted(limit, "session")))?;
-            self.queues.wait_for_slot(&session.record, &ticket)?;
+        }
+        place.take_turn(&session.record)?;
+        if let Some(before) = before {
             session.change_and_save(Transition::ReturnTo(before))?;
         }
-        session.slot = Some(ticket);
+        session.slot = Some(place);
         Ok(())
     }
 

@@ -1,0 +1,61 @@
+//! The frontend of a merge that may share the terminal with others in its queue.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use strawpot_orchestrator::{Choice, ConfigValue, Event, Frontend, Review, Stream};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::messages::describe;
+use super::style::DIM;
+use super::terminal::Ui;
+use crate::text::one_line;
+
+/// As [`Ui`], but once others may be at work beside the session, its lines carry its name.
+pub(crate) struct InLine {
+    ui: Arc<Ui>,
+    /// `None` if it is the only session of the command.
+    name: Option<String>,
+    has_company: AtomicBool,
+    /// Gets the queue's number of jobs, when the session has taken its place.
+    on_place: UnboundedSender<Option<usize>>,
+}
+
+impl InLine {
+    pub(crate) fn new(ui: Arc<Ui>, name: Option<&str>, on_place: UnboundedSender<Option<usize>>) -> Self {
+        Self { ui, name: name.map(one_line), has_company: AtomicBool::new(false), on_place }
+    }
+}
+
+impl Frontend for InLine {
+    fn event(&self, event: &Event<'_>) {
+        if let Event::InLine { jobs, .. } = *event {
+            self.has_company.store(jobs > 1, Ordering::Relaxed);
+            let _ = self.on_place.send(Some(jobs));
+        }
+        match self.name.as_ref().filter(|_| self.has_company.load(Ordering::Relaxed)) {
+            None => self.ui.event(event),
+            // The user has named them all, and knows that they wait for each other.
+            Some(_) if matches!(event, Event::Waiting { ahead: 2.., .. }) => {}
+            Some(name) => {
+                describe(event).inspect(|text| self.ui.status(&format!("{DIM}{name} |{DIM:#} {text}")));
+            }
+        }
+    }
+
+    fn output(&self, stream: Stream, bytes: &[u8]) {
+        self.ui.output(stream, bytes);
+    }
+
+    fn is_attended(&self) -> bool {
+        self.ui.is_attended()
+    }
+
+    fn choose(&self, review: &Review<'_>) -> Choice {
+        self.ui.choose(review)
+    }
+
+    fn consent(&self, settings: &[ConfigValue]) -> bool {
+        self.ui.consent(settings)
+    }
+}
