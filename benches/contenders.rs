@@ -62,7 +62,7 @@ impl<'a> Strawpot<'a> {
         command
     }
 
-    fn start(&self, agent: &str) -> String {
+    pub(crate) fn start(&self, agent: &str) -> String {
         format!("strawpot start --merge-strategy merge {} -- sh -ec '{agent}'", self.flags)
     }
 
@@ -86,10 +86,11 @@ impl<'a> Strawpot<'a> {
     /// Each edits files of its own, so that all can land.
     pub(crate) fn at_once(&self, count: usize) -> Sample {
         let starts: String = (0..count)
-            .map(|_| format!("{} & all=\"$all $!\"\n", self.start(&self.project.edit_of(5))))
+            .map(|_| format!("{} & all=\"$all $!\"\n", self.start(&self.project.edit_of(2))))
             .collect();
         self.project.run("sync");
-        timed(self.shell(&format!("{starts} for each in $all; do wait $each; done")))
+        fs::write(self.project.scratch.join("starts"), starts).expect("the scratch folder is ours");
+        timed(self.shell(". ~/starts; for each in $all; do wait $each; done"))
     }
 
     /// The share of a core that `count` detached sessions use, while they wait behind one that sleeps.
@@ -115,6 +116,17 @@ impl<'a> Strawpot<'a> {
             )));
         }
         self.project.move_on();
+    }
+
+    /// All change one line of one file, and each begins at another commit.
+    pub(crate) fn open_overlapping_sessions(&self, count: usize) {
+        for number in 0..count {
+            self.project.run(&format!("echo {number} > moved; git add moved; git commit -qm user"));
+            let own = self.project.edit_of(2);
+            timed(
+                self.shell(&format!(r#"cd "$(strawpot create)"; {own}; echo {number} >> trigger/Makefile"#)),
+            );
+        }
     }
 
     /// Copies of one landed session's record, each with its own name and refs.

@@ -74,6 +74,15 @@ impl Project {
         project.ready(".")
     }
 
+    /// This project's own sources, as a real Rust workspace.
+    pub(crate) fn own_sources(folder: &Path) -> Self {
+        let _ = fs::remove_dir_all(folder.join("crate"));
+        let project = Self::at(folder, "crate");
+        let top = env!("CARGO_MANIFEST_DIR");
+        project.run(&format!("git -C '{top}' archive HEAD | tar -x; {COMMIT_ALL}"));
+        project.ready(".")
+    }
+
     /// A script in the project, with a HOME of its own and the strawpot that was just built.
     pub(crate) fn shell(&self, script: &str) -> Command {
         let built = Path::new(env!("CARGO_BIN_EXE_strawpot")).parent().expect("a program is in a folder");
@@ -81,6 +90,11 @@ impl Project {
         let mut command = Command::new("sh");
         command.args(["-ec", script]).current_dir(&self.root).stdin(Stdio::null());
         command.env_clear().env("HOME", &self.scratch).env("PATH", path);
+        // So that cargo finds its toolchain and its crates.
+        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            let in_home = || std::env::home_dir().unwrap_or_default().join(usual).into();
+            command.env(name, std::env::var_os(name).unwrap_or_else(in_home));
+        }
         command
     }
 

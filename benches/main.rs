@@ -1,8 +1,10 @@
 //! `cargo bench [-- WORD...]`: strawpot against plain git and, if it is on PATH, worktrunk.
-//! docs/performance.md has the method. Words choose suites: linux, small, docker, crowd, waiting, listing, records.
+//! docs/performance.md has the method. Words choose among the suites that `main` lists.
 
 mod contenders;
+mod gates;
 mod inputs;
+mod large;
 mod measure;
 mod report;
 
@@ -10,7 +12,7 @@ use std::path::PathBuf;
 
 use self::contenders::{Plain, Strawpot, Worktrunk};
 use self::inputs::Project;
-use self::measure::{Sample, timed};
+use self::measure::{Sample, alternate, rounds, timed};
 use self::report::Report;
 
 fn main() {
@@ -25,7 +27,12 @@ fn main() {
         ("crowd", crowd),
         ("waiting", waiting),
         ("listing", listing),
+        ("overlap", overlap),
         ("records", records),
+        ("queue", gates::queue),
+        ("warm", gates::warm),
+        ("rebase", large::rebase),
+        ("capture", large::capture),
         ("linux", linux),
     ];
     let mut report = Report::default();
@@ -35,22 +42,6 @@ fn main() {
         suite(&folder, &mut report);
     }
     report.print();
-}
-
-fn rounds(usual: usize) -> usize {
-    std::env::var("BENCH_ROUNDS").ok().and_then(|rounds| rounds.parse().ok()).unwrap_or(usual)
-}
-
-/// Runs each contender once a round, a different one first each time, after a round to warm up.
-fn alternate(rounds: usize, contenders: &[&dyn Fn() -> Sample]) -> Vec<Vec<Sample>> {
-    let mut samples = vec![Vec::new(); contenders.len()];
-    for round in 0..=rounds {
-        for index in (0..contenders.len()).map(|offset| (round + offset) % contenders.len()) {
-            let sample = contenders[index]();
-            samples[index].extend((round > 0).then_some(sample));
-        }
-    }
-    samples
 }
 
 fn linux(folder: &std::path::Path, report: &mut Report) {
@@ -74,7 +65,7 @@ fn linux(folder: &std::path::Path, report: &mut Report) {
     let samples = alternate(rounds(5), &runs.iter().map(Box::as_ref).collect::<Vec<_>>());
 
     let plain = &samples[0];
-    report.whole("Linux, worktree, after the first session", &samples[1], plain, Some(0.10));
+    report.whole("Linux, worktree, after the first session", &samples[1], plain, Some(0.06));
     report.start("Linux, first session, worktree: until the agent starts", &samples[2], plain, 0.9);
     report.whole("Linux, sparse (two folders), first session", &samples[3], plain, Some(0.06));
     for ((driver, overlay), samples) in overlays.iter().zip(&samples[4..]) {
@@ -82,7 +73,7 @@ fn linux(folder: &std::path::Path, report: &mut Report) {
             &format!("Linux, overlay ({driver}), after the first session"),
             samples,
             plain,
-            Some(0.06),
+            Some(0.035),
         );
         report.start(&format!("Linux, overlay ({driver}): until the agent starts"), samples, plain, 0.05);
         for (what, script) in [
@@ -112,7 +103,7 @@ fn small(folder: &std::path::Path, report: &mut Report) {
     let mut runs: Vec<&dyn Fn() -> Sample> = vec![&plain, &ours];
     runs.extend(theirs.iter().map(|theirs| theirs as &dyn Fn() -> Sample));
     let samples = alternate(rounds(21), &runs);
-    report.whole("700 files, worktree", &samples[1], &samples[0], Some(1.0));
+    report.whole("700 files, worktree", &samples[1], &samples[0], Some(0.9));
     samples
         .get(2)
         .into_iter()
@@ -143,8 +134,8 @@ fn docker(folder: &std::path::Path, report: &mut Report) {
 fn crowd(folder: &std::path::Path, report: &mut Report) {
     let project = Project::small(folder, "crowd");
     let strawpot = Strawpot::new(&project, "home", "", "");
-    let samples = alternate(rounds(5), &[&|| strawpot.at_once(100), &|| strawpot.at_once(10)]);
-    report.whole("700 files, 100 sessions at once against 10", &samples[0], &samples[1], Some(12.0));
+    let samples = alternate(rounds(3), &[&|| strawpot.at_once(256), &|| strawpot.at_once(32)]);
+    report.whole("700 files, 256 sessions at once against 32", &samples[0], &samples[1], Some(9.0));
 }
 
 fn waiting(folder: &std::path::Path, report: &mut Report) {
@@ -171,10 +162,44 @@ fn listing(folder: &std::path::Path, report: &mut Report) {
     report.whole("`sessions` with 30 open, against `wt list`", &samples[0], &samples[1], Some(1.0));
 }
 
+fn overlap(folder: &std::path::Path, report: &mut Report) {
+    let projects = ["overlap-200", "overlap-20"].map(|name| Project::small(folder, name));
+    let [many, few] = projects.each_ref().map(|project| Strawpot::new(project, "home", "", ""));
+    many.open_overlapping_sessions(200);
+    few.open_overlapping_sessions(20);
+    let list = |strawpot: &Strawpot<'_>| timed(strawpot.shell("strawpot sessions"));
+    let samples = alternate(rounds(5), &[&|| list(&many), &|| list(&few)]);
+    report.whole("`sessions` with 200 that overlap against 20", &samples[0], &samples[1], Some(15.0));
+}
+
 fn records(folder: &std::path::Path, report: &mut Report) {
     let (old, new) = (Project::small(folder, "records"), Project::small(folder, "no-records"));
     let (old, new) = (Strawpot::new(&old, "home", "", ""), Strawpot::new(&new, "home", "", ""));
     old.fill_with_records(10_000);
     let samples = alternate(rounds(21), &[&|| old.session(), &|| new.session()]);
     report.whole("`start` with 10,000 finished records against none", &samples[0], &samples[1], Some(1.2));
+    for (what, script) in [
+        ("`sessions`", "strawpot sessions"),
+        ("`show latest`", "strawpot show latest"),
+        ("Completing a session's name", "STRAWPOT_COMPLETE=fish strawpot -- strawpot show x"),
+    ] {
+        let samples = alternate(rounds(21), &[&|| timed(old.shell(script)), &|| timed(new.shell(script))]);
+        report.whole(
+            &format!("{what} with 10,000 finished records against a few"),
+            &samples[0],
+            &samples[1],
+            Some(1.5),
+        );
+    }
+    let after_a_change = |strawpot: &Strawpot<'_>| {
+        strawpot.session();
+        timed(strawpot.shell("strawpot sessions"))
+    };
+    let samples = alternate(rounds(11), &[&|| after_a_change(&old), &|| after_a_change(&new)]);
+    report.whole(
+        "The first `sessions` after a change, with 10,000 against a few",
+        &samples[0],
+        &samples[1],
+        None,
+    );
 }

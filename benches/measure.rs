@@ -104,3 +104,19 @@ fn nanoseconds_run_by_children() -> f64 {
     let statistics = children.split_whitespace().flat_map(|pid| read_for_threads(pid, "schedstat"));
     statistics.filter_map(|line| line.split(' ').next()?.parse::<f64>().ok()).sum()
 }
+
+pub(crate) fn rounds(usual: usize) -> usize {
+    std::env::var("BENCH_ROUNDS").ok().and_then(|rounds| rounds.parse().ok()).unwrap_or(usual)
+}
+
+/// Runs each contender once a round, a different one first each time, after a round to warm up.
+pub(crate) fn alternate(rounds: usize, contenders: &[&dyn Fn() -> Sample]) -> Vec<Vec<Sample>> {
+    let mut samples = vec![Vec::new(); contenders.len()];
+    for round in 0..=rounds {
+        for index in (0..contenders.len()).map(|offset| (round + offset) % contenders.len()) {
+            let sample = contenders[index]();
+            samples[index].extend((round > 0).then_some(sample));
+        }
+    }
+    samples
+}

@@ -33,6 +33,7 @@ mod own_work;
 mod power_cut;
 mod property;
 mod pull_requests;
+mod queue;
 mod real_agent;
 mod repositories;
 mod reviewing;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
-use strawpot_orchestrator::{Orchestrator, Result, Session};
+use strawpot_orchestrator::{Orchestrator, Result, SessionName};
 
 use crate::strategies;
 use crate::text::one_line;
@@ -56,22 +56,22 @@ fn plain(names: impl Iterator<Item = String>) -> Vec<CompletionCandidate> {
         .collect()
 }
 
-fn all_sessions() -> Vec<Session> {
-    ask(async |strawpot| strawpot.sessions(true).await)
+fn all_sessions() -> Vec<SessionName> {
+    ask(async |strawpot| strawpot.session_names().await)
 }
 
 /// A finished session is only offered when no other matches.
 pub(crate) fn sessions() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let candidate = |session: &Session, name: &str| {
+        let candidate = |session: &SessionName, name: &str| {
             CompletionCandidate::new(one_line(name))
                 .help(Some(session.state.to_string().into()))
                 .hide(session.state.is_finished())
         };
-        let names = |session: &Session| {
+        let names = |session: &SessionName| {
             session.name.iter().chain([&session.id]).map(|name| candidate(session, name)).collect::<Vec<_>>()
         };
-        all_sessions().iter().filter(|session| !session.archived).flat_map(names).collect()
+        all_sessions().iter().flat_map(names).collect()
     })
 }
 

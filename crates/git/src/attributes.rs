@@ -12,6 +12,20 @@ pub fn clean_filters(repository: &Repository) -> impl Iterator<Item = &str> {
     keys.filter_map(|key| key.strip_suffix(".clean").or(key.strip_suffix(".process")))
 }
 
+/// Those of `paths` that git does not simply merge by their lines.
+pub fn merged_specially<'a>(repository: &Repository, paths: &[&'a Path]) -> Result<Vec<&'a Path>> {
+    if paths.is_empty()
+        || repository.config("merge.default").is_some()
+        || repository.config_flag("merge.renormalize")
+    {
+        return Ok(paths.to_vec());
+    }
+    let answers = repository.git_with_attributes("check-attr -z --stdin merge").input_paths(paths).run()?;
+    let drivers = answers.split_str("\0").skip(2).step_by(3);
+    let is_special = |driver: &[u8]| !matches!(driver, b"unspecified" | b"set" | b"text");
+    Ok(paths.iter().zip(drivers).filter(|(_, driver)| is_special(driver)).map(|(path, _)| *path).collect())
+}
+
 /// For each of `paths`, whether it goes through one of `filters`.
 pub(crate) fn are_filtered(checkout: &Checkout, paths: &[&Path], filters: &[&str]) -> Result<Vec<bool>> {
     if paths.is_empty() || filters.is_empty() {

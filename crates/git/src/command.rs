@@ -121,6 +121,7 @@ pub(crate) struct Git {
     disables_hooks: bool,
     may_prompt: bool,
     needs_permit: bool,
+    syncs: bool,
 }
 
 impl Git {
@@ -142,6 +143,7 @@ impl Git {
             disables_hooks: true,
             may_prompt: false,
             needs_permit: true,
+            syncs: true,
         }
     }
 
@@ -203,6 +205,12 @@ impl Git {
         self
     }
 
+    /// For a command whose objects need not outlast a power cut.
+    pub(crate) fn without_syncing(mut self) -> Self {
+        self.syncs = false;
+        self
+    }
+
     /// The subcommand without its options, such as `status`.
     fn name(&self) -> &str {
         self.subcommand.first().map_or("", String::as_str)
@@ -226,7 +234,8 @@ impl Git {
                 command.arg("-c").arg(setting);
             }
         }
-        command.args(["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch"]);
+        let synced = if self.syncs { "core.fsync=loose-object,reference" } else { "core.fsync=none" };
+        command.args(["-c", synced, "-c", "core.fsyncMethod=batch"]);
         if !self.may_prompt {
             // A process group of its own, so that a Ctrl-C meant for us cannot cut a write short.
             command.process_group(0).env("GIT_TERMINAL_PROMPT", "0");

@@ -107,6 +107,48 @@ pub fn recreate(
     })
 }
 
+/// Recreates many commits at the cost of few gits. They can be built on at once, but not read before [`Self::finish`].
+pub struct Recreator<'a> {
+    repository: &'a Repository,
+    authorship: Authorship,
+    /// The header that git gave the first of them. It stays `None` if each must be signed.
+    committer: Option<Vec<u8>>,
+    unwritten: Vec<Vec<u8>>,
+}
+
+impl<'a> Recreator<'a> {
+    /// For commits on behalf of `authorship`.
+    pub fn new(repository: &'a Repository, authorship: Authorship) -> Self {
+        Self { repository, authorship, committer: None, unwritten: Vec::new() }
+    }
+
+    /// As [`recreate`], with one parent.
+    pub fn recreate(&mut self, original: &Commit, tree: Oid, parent: Oid) -> Result<Oid> {
+        let repository = self.repository;
+        let Some(committer) = &self.committer else {
+            let id = recreate(repository, original, tree, &[parent], self.authorship)?;
+            if self.authorship == Authorship::Safekeeping || !is_signing_on(repository) {
+                let text = repository.read_object(id, "commit")?;
+                self.committer =
+                    text.lines().find(|line| line.starts_with(b"committer ")).map(<[u8]>::to_vec);
+            }
+            return Ok(id);
+        };
+        let mut text = format!("tree {tree}\nparent {parent}\nauthor ").into_bytes();
+        text.extend([&original.author, &b"\n"[..], committer, b"\n"].concat());
+        text.extend(original.encoding.iter().flat_map(|name| [b"encoding ", &name[..], b"\n"].concat()));
+        text.extend([b"\n", &original.message[..]].concat());
+        let id = objects::hash(repository, gix::objs::Kind::Commit, &text)?;
+        self.unwritten.push(text);
+        Ok(id)
+    }
+
+    /// Writes the commits.
+    pub fn finish(self) -> Result<()> {
+        objects::store(self.repository, Header::Commit, &self.unwritten)
+    }
+}
+
 /// Runs `git commit-tree`, to which `describe` adds the message. Without an identity, a stand-in is used.
 fn commit_tree(
     repository: &Repository,

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use crate::Result;
 use crate::command::{Git, records, to_path};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Config {
     /// The last value of each key.
     pub(crate) values: BTreeMap<String, Vec<u8>>,

@@ -30,6 +30,7 @@ mod files;
 mod history;
 #[doc(hidden)]
 pub mod hooks;
+mod hunks;
 mod index;
 #[doc(hidden)]
 pub mod linked;
@@ -91,6 +92,7 @@ pub use tree::{Change, Entry, EntryKind};
 pub use self::{
     checkout_update::{CheckoutUpdate, LeftAlone, Obstacle, Recovered, Reservation, Switch, UpdateOutcome},
     commit::{Authorship, Commit},
+    hunks::Hunks,
     linked::WorkState,
     merge::{Marked, Merged},
     observer::Observer,

@@ -55,11 +55,8 @@ pub fn around_edits(repository: &Repository, base: Oid, edited: Oid, theirs: Oid
 }
 
 fn trees_with(repository: &Repository, git: Git, base: Oid, ours: Oid, theirs: Oid) -> Result<Merged> {
-    if ours == base || ours == theirs {
-        return Ok(Merged::Clean(theirs));
-    }
-    if theirs == base {
-        return Ok(Merged::Clean(ours));
+    if let Some(tree) = trivial([base, ours, theirs]) {
+        return Ok(Merged::Clean(tree));
     }
     let (ours, theirs) = commit::wrap_in_commits(repository, &[[base, ours, theirs]])?[0];
     run_merge(git, ours, theirs)
@@ -67,7 +64,13 @@ fn trees_with(repository: &Repository, git: Git, base: Oid, ours: Oid, theirs: O
 
 /// Many merges of trees, each given as base, ours and theirs, in one git process.
 pub fn many(repository: &Repository, merges: &[[Oid; 3]]) -> Result<Vec<Merged>> {
-    let pairs = commit::wrap_in_commits(repository, merges)?;
+    Ok(many_marked(repository, merges)?.into_iter().map(|(_, merged)| merged).collect())
+}
+
+/// As [`many`], each with its tree, in which any conflicts are marked.
+pub fn many_marked(repository: &Repository, merges: &[[Oid; 3]]) -> Result<Vec<(Oid, Merged)>> {
+    let open: Vec<_> = merges.iter().copied().filter(|merge| trivial(*merge).is_none()).collect();
+    let pairs = commit::wrap_in_commits(repository, &open)?;
     let input = pairs.iter().flat_map(|(ours, theirs)| format!("{ours} {theirs}\n").into_bytes()).collect();
     let git = || repository.git_with_attributes(MERGE_TREE);
     let output = if pairs.len() > 1 {
@@ -77,28 +80,39 @@ pub fn many(repository: &Repository, merges: &[[Oid; 3]]) -> Result<Vec<Merged>>
     };
     let mut fields = output.split(|byte| *byte == 0);
     // Each merge gives its status (1 if clean), its tree, its conflicting paths and an empty field.
-    let result = |&(ours, theirs): &(Oid, Oid)| match (fields.next(), fields.next().map(Oid::parse)) {
-        (Some(status), Some(Ok(tree))) => {
-            let paths: Vec<_> = fields.by_ref().take_while(|field| !field.is_empty()).map(to_path).collect();
-            Ok(if status == b"1" {
-                Merged::Clean(tree)
-            } else {
-                Merged::Conflict(real_paths(&paths, ours, theirs))
-            })
-        }
-        // `--stdin` needs git 2.39.
-        _ => run_merge(git(), ours, theirs),
+    let mut results = pairs.into_iter().map(|(ours, theirs)| {
+        let (marked, is_clean) = match (fields.next(), fields.next().map(Oid::parse)) {
+            (Some(status), Some(Ok(tree))) => {
+                let paths = fields.by_ref().take_while(|field| !field.is_empty()).map(to_path).collect();
+                (Marked { tree, paths }, status == b"1")
+            }
+            // `--stdin` needs git 2.39.
+            _ => run_merge_tree(git(), ours, theirs)?,
+        };
+        Ok((marked.tree, outcome(&marked, is_clean, ours, theirs)))
+    });
+    let result = |merge: &[Oid; 3]| {
+        trivial(*merge).map(|tree| Ok((tree, Merged::Clean(tree)))).or_else(|| results.next())
     };
-    pairs.iter().map(result).collect()
+    merges.iter().filter_map(result).collect()
+}
+
+/// The result, if one side has changed nothing or both are the same.
+fn trivial([base, ours, theirs]: [Oid; 3]) -> Option<Oid> {
+    if ours == base || ours == theirs { Some(theirs) } else { (theirs == base).then_some(ours) }
 }
 
 fn run_merge(git: Git, ours: Oid, theirs: Oid) -> Result<Merged> {
-    let (marked, clean) = run_merge_tree(git, ours, theirs)?;
-    Ok(if clean {
+    let (marked, is_clean) = run_merge_tree(git, ours, theirs)?;
+    Ok(outcome(&marked, is_clean, ours, theirs))
+}
+
+fn outcome(marked: &Marked, is_clean: bool, ours: Oid, theirs: Oid) -> Merged {
+    if is_clean {
         Merged::Clean(marked.tree)
     } else {
         Merged::Conflict(real_paths(&marked.paths, ours, theirs))
-    })
+    }
 }
 
 /// Returns the merge, and whether it was clean: a conflict need not lie in any one path.

@@ -1,15 +1,20 @@
 //! Where objects are kept, and writing those that were put together in memory.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use gix::objs::Kind;
 use gix::odb::pack::data::{Version, entry::Header, header};
-use strawpot_fs::read_if_exists;
+use strawpot_fs::{Context, read_if_exists};
 
-use crate::command::to_path;
+use crate::command::{Git, to_path};
+use crate::private::{alternates_line, is_partial};
 use crate::{Error, Oid, Repository, Result};
+
+/// As in git: fewer objects than this are stored loose.
+const UNPACK_LIMIT: usize = 100;
 
 /// See [`Repository::object_dirs`].
 pub(crate) fn dirs(repository: &Repository) -> Result<Vec<PathBuf>> {
@@ -54,5 +59,59 @@ pub(crate) fn store(repository: &Repository, kind: Header, objects: &[Vec<u8>]) 
         Ok::<_, std::io::Error>(pack)
     };
     let pack = pack().map_err(|error| Error::unreadable("the new objects", error))?;
-    repository.git("unpack-objects -q").input(pack).run().map(drop)
+    receiver(repository, objects.len()).input(pack).run().map(drop)
+}
+
+/// The command that stores a pack of `count` objects from its input.
+pub(crate) fn receiver(repository: &Repository, count: usize) -> Git {
+    repository.git(if count < UNPACK_LIMIT { "unpack-objects -q" } else { "index-pack --stdin" })
+}
+
+/// How many objects the pack in `file` has.
+pub(crate) fn count_in_pack(file: &Path) -> Result<usize> {
+    let mut header = [0; 12];
+    File::open(file).and_then(|mut opened| opened.read_exact(&mut header)).doing("read", file)?;
+    let [.., a, b, c, d] = header;
+    Ok(u32::from_be_bytes([a, b, c, d]) as usize)
+}
+
+/// A temporary folder of objects, which borrows those of a repository.
+pub(crate) struct ScratchObjects {
+    pub(crate) lender: Repository,
+    folder: tempfile::TempDir,
+}
+
+impl ScratchObjects {
+    pub(crate) fn new(lender: &Repository) -> Result<Self> {
+        let folder = tempfile::tempdir().doing("create a folder in", &std::env::temp_dir())?;
+        let top = folder.path();
+        fs::create_dir(top.join("pack"))
+            .and_then(|()| fs::create_dir(top.join("info")))
+            .and_then(|()| fs::write(top.join("info/alternates"), alternates_line(lender)))
+            .doing("write in", top)?;
+        Ok(Self { lender: lender.clone(), folder })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn open(&self) -> Result<gix::odb::Store> {
+        let (folder, hash) = (self.folder().to_owned(), self.lender.hash_kind());
+        let store = gix::odb::Store::at_opts(folder, hash, &mut std::iter::empty(), Default::default());
+        Ok(store.doing("open", self.folder())?)
+    }
+}
+
+impl Repository {
+    /// In a view with scratch objects: gives the repository itself those that `head` needs beyond `known`.
+    #[doc(hidden)]
+    pub fn keep_history(&self, head: Oid, known: Oid) -> Result<()> {
+        let pack = tempfile::NamedTempFile::new().doing("create a file in", &std::env::temp_dir())?;
+        let open = || pack.reopen().doing("open", pack.path());
+        let git = self.git("pack-objects --quiet --revs --local --delta-base-offset --stdout");
+        let git = git.args(is_partial(self).then_some("--missing=allow-any"));
+        git.input(format!("{head}\n^{known}\n").into_bytes()).run_into(open()?)?;
+        receiver(self.lasting(), count_in_pack(pack.path())?).run_on(open()?)
+    }
 }

@@ -9,6 +9,7 @@ use strawpot_fs::{Context, read_if_exists};
 
 use crate::command::{Git, line_to_path, require_recent_git, to_path};
 use crate::config::{Config, entries_of};
+use crate::objects::ScratchObjects;
 use crate::{Change, Checkout, Error, Oid, Operation, Result, checkout, objects};
 
 /// A repository, as seen from the folder it was found in. Cheap to clone.
@@ -26,6 +27,8 @@ struct Inner {
     recent_diffs: Mutex<BTreeMap<[Oid; 2], Vec<Change>>>,
     /// The file given to [`Repository::note_syncs_in`].
     sync_note: OnceLock<PathBuf>,
+    /// Set in a view from [`Repository::with_scratch_objects`].
+    scratch: Option<ScratchObjects>,
 }
 
 impl std::fmt::Debug for Repository {
@@ -74,7 +77,7 @@ impl Repository {
             _ => common_dir.parent().filter(|_| common_dir.ends_with(".git")).map(Path::to_owned),
         };
         let main = main_work_tree.map(|work_tree| Checkout { work_tree, git_dir: common_dir.clone() });
-        Self::from_parts(common_dir, main, here, config)
+        Self::from_parts(common_dir, main, here, config, None)
     }
 
     /// The same repository and checkouts with git's config read again, at the cost of one `git config`.
@@ -84,11 +87,26 @@ impl Repository {
     pub fn reopen(&self) -> Result<Self> {
         let Inner { common_dir, main, here, sync_note, .. } = &*self.0;
         let config = Config::read(common_dir, config_directory(common_dir, here.as_ref()))?;
-        let reopened = Self::from_parts(common_dir.clone(), main.clone(), here.clone(), config)?;
+        let reopened = Self::from_parts(common_dir.clone(), main.clone(), here.clone(), config, None)?;
         if let Some(file) = sync_note.get() {
             reopened.note_syncs_in(file.clone());
         }
         Ok(reopened)
+    }
+
+    /// A view that has all of the repository's objects, and puts new ones in a temporary folder, unsynced.
+    /// They go with the view, so no ref or record may name them.
+    #[doc(hidden)]
+    pub fn with_scratch_objects(&self) -> Result<Self> {
+        let Inner { common_dir, main, here, config, .. } = &*self.0;
+        let scratch = ScratchObjects::new(self.lasting())?;
+        Self::from_parts(common_dir.clone(), main.clone(), here.clone(), config.clone(), Some(scratch))
+    }
+
+    /// The repository itself, if this is a view with scratch objects.
+    #[doc(hidden)]
+    pub fn lasting(&self) -> &Self {
+        self.0.scratch.as_ref().map_or(self, |scratch| &scratch.lender)
     }
 
     fn from_parts(
@@ -96,10 +114,14 @@ impl Repository {
         main: Option<Checkout>,
         here: Option<Checkout>,
         config: Config,
+        scratch: Option<ScratchObjects>,
     ) -> Result<Self> {
         let options = gix::open::Options::isolated().open_path_as_is(true).with_trust(gix::sec::Trust::Full);
-        let gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
+        let mut gix = gix::ThreadSafeRepository::open_opts(&common_dir, options)
             .map_err(|error| Error::unreadable(common_dir.display(), error))?;
+        if let Some(scratch) = &scratch {
+            gix.objects = Arc::new(scratch.open()?);
+        }
         Ok(Self(Arc::new(Inner {
             common_dir,
             main,
@@ -109,6 +131,7 @@ impl Repository {
             merge_bases: Mutex::default(),
             recent_diffs: Mutex::default(),
             sync_note: OnceLock::new(),
+            scratch,
         })))
     }
 
@@ -243,13 +266,21 @@ impl Repository {
     }
 
     pub(crate) fn git(&self, subcommand: &str) -> Git {
-        Git::new(self.root(), subcommand).env("GIT_DIR", self.common_dir())
+        self.with_our_objects(Git::new(self.root(), subcommand).env("GIT_DIR", self.common_dir()))
+    }
+
+    /// For any command that may read or write the scratch objects of a view.
+    pub(crate) fn with_our_objects(&self, git: Git) -> Git {
+        match &self.0.scratch {
+            Some(scratch) => git.env("GIT_OBJECT_DIRECTORY", scratch.folder()).without_syncing(),
+            None => git,
+        }
     }
 
     /// For commands that read `.gitattributes`, which a bare repository only has in its worktrees.
     pub(crate) fn git_with_attributes(&self, subcommand: &str) -> Git {
         match (self.main_checkout(), self.current_checkout()) {
-            (None, Some(here)) if here.work_tree.is_dir() => here.git(subcommand),
+            (None, Some(here)) if here.work_tree.is_dir() => self.with_our_objects(here.git(subcommand)),
             _ => self.git(subcommand),
         }
     }

@@ -46,8 +46,8 @@ pub use model::{
     ConfigValue, DiffOptions, Error, ErrorKind, Event, EventKind, Exit, Forecast, ForgeError, Freed,
     Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, Notice, Protection, PullRequest, PullRequestState,
     PullRequestStatus, QueueStage, Reason, Report, Result, Review, RunOptions, Screen, Session, SessionEvent,
-    Source, Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream, Task,
-    Terminal, Thread, Usage, Verdict,
+    SessionName, Source, Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream,
+    Task, Terminal, Thread, Usage, Verdict,
 };
 pub use ops::diagnose::Diagnosis;
 pub use ops::exec::Executed;

@@ -213,7 +213,8 @@ impl ScratchIndex {
     fn git_in(&self, git_dir: &Path, file: &Path, subcommand: &str) -> Git {
         // Such a lock can only be left from one of our own git commands that a signal ended.
         let _ = fs::remove_file(file.with_extension("lock"));
-        let mut git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
+        let git = self.checkout.git(subcommand).env("GIT_DIR", git_dir).env("GIT_INDEX_FILE", file);
+        let mut git = self.repository.with_our_objects(git);
         let common_dir = self.repository.common_dir();
         let conditional = self.repository.conditional_config();
         let is_ours = !git_dir.starts_with(common_dir) || git_dir.starts_with(self.repository.strawpot_dir());

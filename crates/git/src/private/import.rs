@@ -16,11 +16,9 @@ use crate::command::line_to_path;
 use crate::quarantine::Quarantine;
 use crate::reflog::Reflog;
 use crate::tool_data::unknown_data;
-use crate::{Error, Oid, Repository, Result, WorkState};
+use crate::{Error, Oid, Repository, Result, WorkState, objects};
 
 const LARGEST_FILE: u64 = 256 << 20;
-/// As in git: fewer objects than this are stored loose.
-const UNPACK_LIMIT: u32 = 100;
 
 /// The content of a regular file below `git_dir`; empty for anything else. A link could lead to the
 /// host's files, and a pipe would hang us.
@@ -156,16 +154,10 @@ fn import_commits(
     let git = git.args(is_partial(repository).then_some("--missing=allow-any")).input(revisions);
     git.run_into(fs::File::create(&pack).doing("create", &pack)?)?;
 
-    let open = || fs::File::open(&pack).doing("read", &pack);
-    let mut header = [0; 12];
-    open()?.read_exact(&mut header).doing("read", &pack)?;
-    // A pack's header ends with its number of objects.
-    let [.., a, b, c, d] = header;
-    let receive = match u32::from_be_bytes([a, b, c, d]) {
-        // `--strict` would also ask for the files that a partial clone is right to lack.
-        _ if is_partial(repository) => "index-pack --stdin --fsck-objects",
-        ..UNPACK_LIMIT => "unpack-objects -q --strict",
-        _ => "index-pack --stdin --strict",
+    // `--strict` would also ask for the files that a partial clone is right to lack.
+    let receive = match is_partial(repository) {
+        true => repository.git("index-pack --stdin --fsck-objects"),
+        false => objects::receiver(repository, objects::count_in_pack(&pack)?).arg("--strict"),
     };
-    repository.git(receive).run_on(open()?).map(|()| commits)
+    receive.run_on(fs::File::open(&pack).doing("read", &pack)?).map(|()| commits)
 }

@@ -257,11 +257,11 @@ fn lines_of(ids: &[Oid]) -> Vec<u8> {
     ids.iter().flat_map(|id| format!("{id}\n").into_bytes()).collect()
 }
 
-fn alternates_line(repository: &Repository) -> Vec<u8> {
+pub(crate) fn alternates_line(repository: &Repository) -> Vec<u8> {
     [repository.common_dir().join("objects").as_os_str().as_bytes(), b"\n"].concat()
 }
 
 /// Whether this is a partial clone, which may lack objects.
-fn is_partial(repository: &Repository) -> bool {
+pub(crate) fn is_partial(repository: &Repository) -> bool {
     repository.config_keys().any(|key| key == "extensions.partialclone" || key.ends_with(".promisor"))
 }

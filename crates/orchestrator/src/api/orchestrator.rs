@@ -16,7 +16,7 @@ use crate::config::{TeamTask, Trust, files, json_schema};
 use crate::landing::forecast::Measure;
 use crate::model::{
     AgentOptions, Collected, ConfigValue, DiffOptions, Frontend, Interrupt, MergeOptions, Result, RunOptions,
-    Session, StartOptions, on_own_thread,
+    Session, SessionName, StartOptions, on_own_thread,
 };
 use crate::ops::diagnose::{self, Diagnosis};
 use crate::ops::exec::{self, Executed, Execution};
@@ -394,6 +394,17 @@ impl Orchestrator {
         self.run("forecast", move |services| {
             let records = services.store.list(all)?;
             Ok(services.viewer.view_with_forecast(services.forecaster, &records, Measure::Unfinished))
+        })
+        .await
+    }
+
+    /// The names of all sessions that still have their ids, oldest first. It is quick however many there are.
+    pub async fn session_names(&self) -> Result<Vec<SessionName>> {
+        self.run("session_names", |services| {
+            let summaries = services.store.summaries()?.into_iter().filter(|it| !it.key.contains('@'));
+            Ok(summaries
+                .map(|it| SessionName { id: it.key, name: it.name, group: it.group, state: it.state })
+                .collect())
         })
         .await
     }

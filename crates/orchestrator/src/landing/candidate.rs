@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 
-use strawpot_git::{Authorship, Merged, Oid, Repository, commit, markers, merge};
+use strawpot_git::{Authorship, Merged, Oid, Repository, commit, merge};
 
+use super::replay::Replay;
 use super::undo;
 use crate::history::drafts;
 use crate::history::fork::{Fork, ForkKind};
@@ -142,39 +143,15 @@ impl Request {
 
     /// Replays the session's commits on `tip`, so that they end in the tree `merged`.
     fn replay(&self, repository: &Repository, tip: Oid, merged: Oid) -> LandingResult<Oid> {
-        let mut head = tip;
-        for id in self.own_commits(repository, tip)? {
-            let commit = commit::read(repository, id)?;
-            let [parent] = commit.parents[..] else { continue };
-            if parent == head {
-                head = id;
-                continue;
-            }
-            let before = repository.tree_of(parent)?;
-            let onto = repository.tree_of(head)?;
-            let tree = if self.has_resolution {
-                // The agent has given its answer for these files, once, for all of its commits.
-                markers::resolved_as(
-                    repository,
-                    &markers::merge(repository, Some(before), onto, commit.tree)?,
-                    merged,
-                )?
-            } else {
-                let with = format!(
-                    "{}, when its commit {} is replayed (`merge` or `squash` would land it),",
-                    self.branch,
-                    id.short()
-                );
-                require_clean(merge::trees(repository, before, onto, commit.tree)?, &with)?
-            };
-            // As in git: a commit that the target already has goes, and one that was always empty stays.
-            if tree != onto || commit.tree == before {
-                head = commit::recreate(repository, &commit, tree, &[head], self.authorship)?;
-                if self.ours.borrow().contains(&id) {
-                    self.ours.borrow_mut().push(head);
-                }
-            }
-        }
+        let replay = Replay {
+            branch: &self.branch,
+            answers: self.has_resolution.then_some(merged),
+            authorship: self.authorship,
+        };
+        let (mut head, copies) = replay.onto(repository, tip, &self.own_commits(repository, tip)?)?;
+        let copies_of_ours =
+            Vec::from_iter(self.ours.borrow().iter().filter_map(|id| copies.get(id).copied()));
+        self.ours.borrow_mut().extend(copies_of_ours);
         // A merge commit can have changes of its own, and replaying drops it.
         if repository.tree_of(head)? != merged {
             head = self.commit(repository, merged, &[head], &self.messages.for_draft())?;

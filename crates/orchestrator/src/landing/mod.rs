@@ -13,6 +13,7 @@ pub(crate) mod land;
 mod line;
 mod passage;
 pub(crate) mod pull_request;
+mod replay;
 mod setbacks;
 mod speculation;
 pub(crate) mod target;

@@ -167,7 +167,7 @@ impl Passage<'_> {
             Err(Halt::Blocked(Blocker { reason: Reason::Interrupted, .. })) => return Ok(None),
             Ok(messages) => {
                 if !needs.hooks.is_empty() {
-                    self.verdicts.accept(order.repository, &needs.commits, messages)?;
+                    self.verdicts.accept(order.repository, &needs.commits, &messages)?;
                 }
                 session
                     .reporter

@@ -32,10 +32,10 @@ impl Verdicts {
         &mut self,
         repository: &Repository,
         commits: &[Oid],
-        mut messages: NewMessages,
+        messages: &NewMessages,
     ) -> Result<()> {
         for id in commits {
-            self.accepted.insert(likeness(repository, *id)?, messages.remove(id));
+            self.accepted.insert(likeness(repository, *id)?, messages.get(id).cloned());
         }
         Ok(())
     }

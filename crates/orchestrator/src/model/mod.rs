@@ -52,7 +52,7 @@ pub use queue::QueueStage;
 pub(crate) use recovery::RecoveryStep;
 pub use report::{Activity, Report, Usage};
 pub(crate) use reporter::{EventSink, Reporter, Subject};
-pub use session::{AgentRun, Forecast, Session};
+pub use session::{AgentRun, Forecast, Session, SessionName};
 pub use state::{Attention, Gap, Reason, State};
 pub(crate) use status::{Awaiting, EnvironmentState, Outcome, Phase, RunStep, Status};
 pub use strategy_error::{StrategyError, StrategyResult};

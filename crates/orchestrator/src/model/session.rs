@@ -197,6 +197,20 @@ pub struct Forecast {
     pub on_top_of: Vec<String>,
 }
 
+/// What a session is called, and little else.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SessionName {
+    /// As [`Session::id`].
+    pub id: String,
+    /// As [`Session::name`].
+    pub name: Option<String>,
+    /// As [`Session::group`].
+    pub group: Option<String>,
+    /// Where it stands.
+    pub state: State,
+}
+
 /// One run of an agent.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

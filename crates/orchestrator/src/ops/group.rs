@@ -78,13 +78,17 @@ fn plan_members(
 
 /// The members of the newest group called `name`, or of the one that the session `name` is in.
 pub(crate) fn members(store: &Store, name: &str) -> Result<Vec<Record>> {
-    let mut records = store.all()?;
-    let newest_first = || records.iter().rev().filter_map(|record| record.group.as_ref());
-    let named = newest_first().find(|group| group.name == name || name == "latest").cloned();
-    let group = named.or_else(|| store.find(name).ok()?.group).ok_or_else(|| Error::UnknownGroup {
-        name: name.to_owned(),
-        nearest: nearest(name, newest_first().map(|group| group.name.as_str())),
+    let summaries = store.summaries()?;
+    let newest_first = || summaries.iter().rev().filter_map(|it| Some((it.group.as_deref()?, &it.key)));
+    let named = newest_first().find(|(group, _)| *group == name || name == "latest");
+    let named = named.map(|(_, key)| store.load(key)).transpose()?.flatten();
+    let group = named.or_else(|| store.find(name).ok()).and_then(|member| member.group).ok_or_else(|| {
+        Error::UnknownGroup {
+            name: name.to_owned(),
+            nearest: nearest(name, newest_first().map(|(group, _)| group)),
+        }
     })?;
+    let mut records = store.select(|summary| summary.group.as_ref() == Some(&group.name))?;
     records.retain(|record| record.group.as_ref() == Some(&group));
     Ok(records)
 }

@@ -11,7 +11,7 @@ use crate::store::{ForgeCache, Record, Store, UNSEEN_FILE, names_in};
 
 /// The most pressing first, and of those the oldest.
 pub(crate) fn sessions(store: &Store, viewer: &Viewer<'_>) -> Result<Vec<Session>> {
-    let records = store.all()?.into_iter().filter(may_need_user);
+    let records = store.current()?.into_iter().filter(may_need_user);
     let mut sessions: Vec<_> = records.map(|record| viewer.view(&record)).collect();
     sessions.retain(|session| session.attention.is_some());
     sessions.sort_by_key(|session| session.attention);
@@ -20,7 +20,8 @@ pub(crate) fn sessions(store: &Store, viewer: &Viewer<'_>) -> Result<Vec<Session
 
 /// Those that have finished in the background. It reads no other record.
 pub(crate) fn finished(home: &Home, store: &Store, viewer: &Viewer<'_>) -> Result<Vec<Session>> {
-    let unseen = store.keys()?.into_iter().filter(|key| home.sessions().join(key).join(UNSEEN_FILE).exists());
+    let unseen =
+        store.current_keys()?.into_iter().filter(|key| home.sessions().join(key).join(UNSEEN_FILE).exists());
     let records =
         unseen.filter_map(|key| store.load(&key).ok()?).filter(|record| record.status.is_finished());
     Ok(records.map(|record| viewer.view(&record)).collect())
@@ -54,7 +55,7 @@ fn projects_with_work(home: &Home, store: &Store) -> Result<Vec<(PathBuf, Home)>
     for hash in names_in(&home.root().join("sessions"))? {
         let home = Home::new(home.root().to_owned(), &hash);
         let store = store.of_project(home.clone());
-        let keys = store.keys().unwrap_or_default();
+        let keys = store.current_keys().unwrap_or_default();
         let mut records = keys.iter().rev().filter_map(|key| store.load(key).ok()?);
         active.extend(records.find(may_need_user).map(|record| (record.origin.project_root, home)));
     }

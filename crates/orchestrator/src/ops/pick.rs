@@ -43,7 +43,9 @@ impl Picker<'_> {
     }
 
     fn others(&self, chosen: &Record) -> Result<Vec<Record>> {
-        let mut records = self.store.all()?;
+        let mut records = self
+            .store
+            .select(|other| other.group.as_ref() == chosen.group.as_ref().map(|group| &group.name))?;
         records.retain(|other| other.group == chosen.group && other.uid != chosen.uid);
         Ok(records)
     }

@@ -38,7 +38,7 @@ impl PullRequests<'_> {
     /// It reaches no network.
     pub(crate) fn list(&self, max_age: Duration) -> Result<OpenPullRequests> {
         let mut open = OpenPullRequests::default();
-        for record in self.store.all()?.iter().filter(|record| record.has_pull_request()) {
+        for record in self.store.current()?.iter().filter(|record| record.has_pull_request()) {
             let has_ended = self
                 .project
                 .reporter
@@ -54,7 +54,7 @@ impl PullRequests<'_> {
 
     /// Asks about those whose last answer is older than `max_age`.
     pub(crate) fn refresh(&self, max_age: Duration) -> Result<OpenPullRequests> {
-        let mut due = self.store.all()?;
+        let mut due = self.store.current()?;
         // One that was closed can be opened again, which only a user who insists hears of.
         due.retain(|it| {
             it.has_pull_request()

@@ -9,7 +9,7 @@ use crate::landing::target::Targets;
 use crate::landing::undo;
 use crate::model::{Blocker, Error, Halt, Reason, Result, Session, State};
 use crate::project::Project;
-use crate::store::{Queues, Record, Store};
+use crate::store::{Queues, Record, Store, Summary};
 
 #[derive(new)]
 pub(crate) struct Undoer<'a> {
@@ -52,8 +52,7 @@ impl Undoer<'_> {
     }
 
     fn uid_of_last_landed(&self) -> Result<String> {
-        let landed =
-            self.store.all()?.into_iter().filter_map(|record| Some((record.landings.last()?.at, record.uid)));
+        let landed = self.store.summaries()?.into_iter().filter_map(|it| Some((it.landed_at?, it.uid)));
         landed.max().map(|(_, uid)| uid).ok_or(Error::NothingToUndo)
     }
 
@@ -61,8 +60,9 @@ impl Undoer<'_> {
         if record.status.reason() == Some(Reason::Undone) {
             return Ok(Error::AlreadyUndone(record.id.clone()));
         }
-        let is_landed_namesake = |other: &Record| other.id == record.id && other.landings.last().is_some();
-        Ok(match self.store.all()?.into_iter().rfind(is_landed_namesake) {
+        let is_landed_namesake =
+            |other: &Summary| other.key.split('@').next() == Some(&record.id) && other.landed_at.is_some();
+        Ok(match self.store.select(is_landed_namesake)?.pop() {
             Some(earlier) => Error::NamesakeLanded { id: earlier.id, uid: earlier.uid },
             None if record.landings.published.is_some() => {
                 Error::WrongState { id: record.id.clone(), state: State::Published, action: "undone" }

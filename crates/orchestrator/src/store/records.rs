@@ -9,6 +9,7 @@ use strawpot_fs::{children, read_if_exists, write_synced};
 
 use super::bell::Bell;
 use super::format::{FORMAT, RECORD_FILE, Record};
+use super::index::{Head, Index, Summary};
 use super::short_names;
 use super::waiter::Waiter;
 use crate::model::{Error, Reporter, Result, name, nearest, parse_versioned, to_json};
@@ -84,17 +85,56 @@ impl Store {
 
     /// Every record that can be read, oldest first. The others are reported and passed over.
     pub(crate) fn all(&self) -> Result<Vec<Record>> {
-        let readable = |key: &String| {
-            self.reporter.tolerate(format_args!("read session {key}"), self.load(key)).flatten()
-        };
-        let mut records: Vec<_> = self.keys()?.iter().filter_map(readable).collect();
-        records.sort_by_key(|record| record.created_at);
-        Ok(records)
+        Ok(self.load_each(&self.keys()?))
+    }
+
+    /// As [`Self::all`], but it may leave out those that have ended, been seen and have no pull request.
+    pub(crate) fn current(&self) -> Result<Vec<Record>> {
+        Ok(self.load_each(&self.current_keys()?))
+    }
+
+    pub(crate) fn current_keys(&self) -> Result<Vec<String>> {
+        Ok(self.with_index(|index| index.head())?.current)
+    }
+
+    /// A few facts of every session, oldest first. It reads only the records that have changed.
+    pub(crate) fn summaries(&self) -> Result<Vec<Summary>> {
+        self.with_index(|index| index.summaries())
+    }
+
+    /// The records whose summaries are `wanted`, oldest first.
+    pub(crate) fn select(&self, wanted: impl Fn(&Summary) -> bool) -> Result<Vec<Record>> {
+        let keys = self.summaries()?.into_iter().filter(wanted).map(|summary| summary.key);
+        Ok(self.load_each(&Vec::from_iter(keys)))
     }
 
     /// The records of the unfinished sessions, and of the finished ones if they are asked for.
     pub(crate) fn list(&self, with_finished: bool) -> Result<Vec<Record>> {
-        Ok(self.all()?.into_iter().filter(|record| with_finished || !record.status.is_finished()).collect())
+        if with_finished {
+            return self.all();
+        }
+        Ok(self.current()?.into_iter().filter(|record| !record.status.is_finished()).collect())
+    }
+
+    fn load_each(&self, keys: &[String]) -> Vec<Record> {
+        let readable = |key: &String| {
+            self.reporter.tolerate(format_args!("read session {key}"), self.load(key)).flatten()
+        };
+        let mut records: Vec<_> = keys.iter().filter_map(readable).collect();
+        records.sort_by_key(|record| record.created_at);
+        records
+    }
+
+    fn with_index<T>(&self, ask: impl FnOnce(Index<'_>) -> T) -> T {
+        ask(Index { home: &self.home, load: &|key| self.load(key).ok()? })
+    }
+
+    /// The newest session, not counting the copies that reviewers work in.
+    fn latest(&self) -> Result<Option<Record>> {
+        let Head { current, latest, .. } = self.with_index(|index| index.head())?;
+        // One whose first record came after the index is among the current.
+        let records = latest.iter().chain(&current).filter_map(|key| self.load(key).ok()?);
+        Ok(records.filter(|record| record.review_of.is_none()).max_by_key(|record| record.created_at))
     }
 
     /// The session that an id, a short name, a unique prefix of an id, a uid or `latest` names.
@@ -106,6 +146,11 @@ impl Store {
                 }
             }
         }
+        if name == "latest" {
+            return self
+                .latest()?
+                .ok_or_else(|| Error::UnknownSession { name: name.to_owned(), nearest: None });
+        }
         let mut ids = self.keys()?;
         ids.retain(|key| !key.contains('@'));
         let unknown = || {
@@ -113,16 +158,13 @@ impl Store {
             let nearest = nearest(name, ids.iter().chain(&names).map(String::as_str));
             Error::UnknownSession { name: name.to_owned(), nearest }
         };
-        if name == "latest" {
-            return self.all()?.into_iter().rfind(|record| record.review_of.is_none()).ok_or_else(unknown);
-        }
         let mut matches: Vec<_> =
             ids.iter().filter(|id| !name.is_empty() && id.starts_with(name)).cloned().collect();
         if matches.is_empty() {
             matches.extend(ids.iter().filter(|id| name::is_short_for(name, id)).cloned());
         }
         match matches.as_slice() {
-            [] => self.all()?.into_iter().find(|record| record.uid == name).ok_or_else(unknown),
+            [] => self.select(|summary| summary.uid == name)?.pop().ok_or_else(unknown),
             [only] => self.load(only)?.ok_or_else(unknown),
             _ => Err(Error::AmbiguousSession { name: name.to_owned(), matches }),
         }

@@ -54,9 +54,13 @@ pub(crate) struct LiveChanges<'a> {
 impl LiveChanges<'_> {
     /// The changes as they are right now, uncommitted ones included.
     pub(crate) fn of(&self, record: &Record) -> Result<Trees> {
-        let repository = self.project.git()?;
+        self.written_to(self.project.git()?, record)
+    }
+
+    /// The same, with any new objects in `repository`, which may be a view of the project's.
+    pub(crate) fn written_to(&self, repository: &Repository, record: &Record) -> Result<Trees> {
         let work = record.work()?;
-        let observed = self.observe_unlocked(record);
+        let observed = self.observe_unlocked(repository, record);
         // A folder that was being removed looks as if the agent had deleted its files.
         let is_intact = |now: Record| now.uid == record.uid && now.status.environment_is_ready();
         if record.status.environment_is_ready() && !self.store.load(&record.key)?.is_some_and(is_intact) {
@@ -82,14 +86,14 @@ impl LiveChanges<'_> {
     }
 
     /// `None` also for an environment that a power cut may have damaged, and that cannot be mended now.
-    fn observe_unlocked(&self, record: &Record) -> Result<Option<Observed>> {
+    fn observe_unlocked(&self, repository: &Repository, record: &Record) -> Result<Option<Observed>> {
         if record.status.environment_is_ready() && known_files::are_from_another_boot(record) {
             reboot::mend_if_idle(self.project, self.isolation, self.store, self.locks, &record.key);
             let mended = self.store.load(&record.key)?.filter(|now| !known_files::are_from_another_boot(now));
-            return mended.map_or(Ok(None), |mended| self.observe_unlocked(&mended));
+            return mended.map_or(Ok(None), |mended| self.observe_unlocked(repository, &mended));
         }
         let scratch = tempfile::tempdir().map_err(|error| Error::Internal(error.to_string()))?;
-        let look = || observe::observe(self.project.git()?, self.isolation, record, scratch.path());
+        let look = || observe::observe(repository, self.isolation, record, scratch.path());
         for _ in 1..TRIES_TO_OBSERVE {
             match look() {
                 Err(Error::Git(_) | Error::File(_)) => {}

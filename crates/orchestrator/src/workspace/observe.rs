@@ -51,7 +51,7 @@ pub(super) fn observe(
     let Some(export) = isolation.export(record)? else { return Ok(None) };
     let mut state = match &export.git {
         GitDirectory::Linked(git_dir) => linked::work_state(repository, git_dir)?,
-        GitDirectory::Private(git_dir) => private::import(repository, git_dir, scratch)?,
+        GitDirectory::Private(git_dir) => private::import(repository.lasting(), git_dir, scratch)?,
         GitDirectory::None => WorkState::default(),
     };
     state.worktrees.retain(|path| !runs_on_host || path.exists());

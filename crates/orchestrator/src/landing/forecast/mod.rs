@@ -1,6 +1,7 @@
 //! What sessions have changed so far, and what would happen if they landed now.
 
 mod overlap;
+mod pairs;
 mod trial;
 
 use std::collections::BTreeSet;
@@ -47,14 +48,26 @@ pub(crate) struct Outlook {
 impl Forecaster<'_> {
     /// One outlook for each record, in the same order.
     pub(crate) fn forecast(&self, records: &[Record], measure: Measure) -> Vec<Outlook> {
+        let is_wanted = |record: &Record| {
+            record.is_isolated() && (measure == Measure::All || !record.status.is_finished())
+        };
+        // What is tried here must not pile up in the user's repository.
+        let view = records.iter().any(is_wanted).then(|| Ok(self.project.git()?.with_scratch_objects()?));
+        let Some(repository) =
+            &view.and_then(|view| self.project.reporter.tolerate("make the forecast", view))
+        else {
+            return records.iter().map(|_| Outlook::default()).collect();
+        };
         let measure_one = |record: &Record| {
-            let is_wanted = record.is_isolated() && (measure == Measure::All || !record.status.is_finished());
-            if !is_wanted {
+            if !is_wanted(record) {
                 return None;
             }
-            let live = self.changes.of(record).and_then(|trees| self.measure(record, trees));
+            let live = self
+                .changes
+                .written_to(repository, record)
+                .and_then(|trees| outlook(repository, record, trees));
             // An environment can go while we look at it.
-            live.or_else(|_| self.measure(record, Trees::captured(self.project.git()?, record)?)).ok()
+            live.or_else(|_| outlook(repository, record, Trees::captured(repository, record)?)).ok()
         };
         let measured = in_parallel(records, measure_one).into_iter().map(Option::unzip);
         let (outlooks, works): (Vec<_>, Vec<_>) = measured.unzip();
@@ -74,34 +87,34 @@ impl Forecaster<'_> {
                     contenders.push(Contender { record, work, forecast: &mut outlook.forecast });
                 }
             }
-            let tried = self
-                .project
-                .git()
-                .and_then(|repository| trial::try_landings(repository, target, &mut contenders));
+            let tried = trial::try_landings(repository, target, &mut contenders);
             self.project.reporter.tolerate(format_args!("forecast the landings on {target}"), tried);
         }
         outlooks
     }
+}
 
-    fn measure(&self, record: &Record, Trees { before, after }: Trees) -> Result<(Outlook, Work)> {
-        let repository = self.project.git()?;
-        let paths = repository.changed_paths(before, after)?;
-        let stats = if paths.is_empty() { Vec::new() } else { repository.diffstat(before, after)? };
-        let lines = || stats.iter().filter_map(|stat| stat.lines);
-        let forecast = Forecast {
-            lines_added: Some(lines().map(|(added, _)| added).sum()),
-            lines_removed: Some(lines().map(|(_, removed)| removed).sum()),
-            conflicts_with_target: record.repair.marked.clone(),
-            behind: behind(repository, record)?,
-            ..Forecast::default()
-        };
-        let is_verdict_stale =
-            !record.status.is_finished() && record.landings.verified.is_some_and(|(tree, _)| tree != after);
-        let outlook =
-            Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast, is_verdict_stale };
-        let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
-        Ok((outlook, Work { from: before, to: after, paths, merged_from }))
-    }
+fn outlook(
+    repository: &Repository,
+    record: &Record,
+    Trees { before, after }: Trees,
+) -> Result<(Outlook, Work)> {
+    let paths = repository.changed_paths(before, after)?;
+    let stats = if paths.is_empty() { Vec::new() } else { repository.diffstat(before, after)? };
+    let lines = || stats.iter().filter_map(|stat| stat.lines);
+    let forecast = Forecast {
+        lines_added: Some(lines().map(|(added, _)| added).sum()),
+        lines_removed: Some(lines().map(|(_, removed)| removed).sum()),
+        conflicts_with_target: record.repair.marked.clone(),
+        behind: behind(repository, record)?,
+        ..Forecast::default()
+    };
+    let is_verdict_stale =
+        !record.status.is_finished() && record.landings.verified.is_some_and(|(tree, _)| tree != after);
+    let outlook =
+        Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast, is_verdict_stale };
+    let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
+    Ok((outlook, Work { from: before, to: after, paths, merged_from }))
 }
 
 /// Fills in where `record` is in the landing `queue`, if it is there.

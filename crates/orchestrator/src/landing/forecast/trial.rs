@@ -7,6 +7,7 @@ use strawpot_fs::lstat_within;
 use strawpot_git::{Checkout, Merged, Oid, Repository, case, markers, merge, status};
 
 use super::overlap::{Footprint, overlap, possible_clashes, touches};
+use super::pairs;
 use crate::history::landed;
 use crate::model::{Error, Forecast, MergeStrategy, Result};
 use crate::store::Record;
@@ -46,7 +47,7 @@ pub(super) fn try_landings(
     if let Some(checkout) = repository.checkouts_of(target)?.pop().filter(|found| found.work_tree.is_dir()) {
         against_checkout(repository, &checkout, committed, contenders)?;
     }
-    against_each_other(repository, contenders)
+    against_each_other(repository, committed, contenders)
 }
 
 fn against_commits(repository: &Repository, tip: Oid, contenders: &mut [Contender<'_>]) -> Result<()> {
@@ -121,21 +122,19 @@ fn against_checkout(
     Ok(())
 }
 
-fn against_each_other(repository: &Repository, contenders: &mut [Contender<'_>]) -> Result<()> {
+fn against_each_other(
+    repository: &Repository,
+    committed: Oid,
+    contenders: &mut [Contender<'_>],
+) -> Result<()> {
     let footprints: Vec<_> = contenders.iter().map(Contender::footprint).collect();
-    let mut trials = Vec::new();
-    for [earlier, later] in possible_clashes(&footprints) {
-        let ours = contenders[later].work;
-        let their_tree = moved_onto(repository, contenders[earlier].work, ours.from)?;
-        trials.push(([earlier, later], [ours.from, their_tree, ours.to]));
-    }
-    for ([earlier, later], conflicts) in conflicts_of(repository, trials)? {
-        let is_changed_by = |index: usize, path: &Path| touches(&contenders[index].work.paths, path);
-        if conflicts.iter().any(|path| is_changed_by(earlier, path) || is_changed_by(later, path)) {
-            for (one, other) in [(earlier, later), (later, earlier)] {
-                let name = contenders[other].record.lookup_name().to_owned();
-                contenders[one].forecast.conflicts_with.push(name);
-            }
+    let works: Vec<_> = contenders.iter().map(|contender| contender.work).collect();
+    for [earlier, later] in
+        pairs::that_conflict(repository, committed, &works, &possible_clashes(&footprints))?
+    {
+        for (one, other) in [(earlier, later), (later, earlier)] {
+            let name = contenders[other].record.lookup_name().to_owned();
+            contenders[one].forecast.conflicts_with.push(name);
         }
     }
     Ok(())

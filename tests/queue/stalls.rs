@@ -1,0 +1,119 @@
+//! Neither a suspended process nor a busy user stalls the queue in silence.
+
+use nix::sys::signal::Signal;
+
+use super::{assert_only_passed_trees_landed, keep_all, landed, merge, runs, wait_for_run, with_gate};
+use crate::support::{World, is_alive, poll};
+
+#[test]
+fn suspended_sessions_are_passed_over_and_land_once_continued() {
+    for jobs in [1, 4] {
+        let world = with_gate(World::new(), jobs, "");
+        // A gate that is told to stop may well exit 0.
+        let gate = world.sh("cat $(command -v gate)");
+        world.install(
+            "gate",
+            &format!("trap 'exit 0' TERM; echo $$ > $SIGNALS/pid-$STRAWPOT_SESSION_ID\n{gate}"),
+        );
+        world.configure(&format!("session.verify = 'exec gate'\nsession.verify_jobs = {jobs}"));
+        keep_all(&world, &["red", "b", "c"]);
+        world.sh("signal hold; signal go-c");
+        let red = merge(&world, "red");
+        wait_for_run(&world, "red:red");
+        let b = merge(&world, "b");
+        poll("b to be in line", || world.sh("strawpot sessions").contains("#2"));
+        let orphan = world.noted("pid-red");
+        [&b, &red].iter().for_each(|process| process.signal(Signal::SIGSTOP));
+        poll("both to be suspended", || world.sh("strawpot sessions").matches("suspended").count() == 2);
+
+        world.run("strawpot merge c").exits(0).says("Passing over red").says("Passing over b");
+        assert!(!is_alive(&orphan));
+
+        world.signal("go");
+        [&b, &red].iter().for_each(|process| process.signal(Signal::SIGCONT));
+        b.finish().exits(0).says("joins the queue again");
+        red.finish().exits(3);
+        assert_eq!(landed(&world), "c b");
+        assert_only_passed_trees_landed(&world, "");
+    }
+}
+
+#[test]
+fn a_session_that_is_suspended_while_it_changes_the_checkout_is_named() {
+    let world = World::new();
+    keep_all(&world, &["a", "b"]);
+    world.around_git("*update-ref*land\\ a", "signal landing; await go", ":");
+    let a = merge(&world, "a");
+    world.wait_for("landing");
+    a.signal(Signal::SIGSTOP);
+    let b = merge(&world, "b");
+    b.wait_until_it_says("a is suspended (pid");
+    assert_eq!(landed(&world), "");
+    a.signal(Signal::SIGCONT);
+    world.signal("go");
+    [a, b].into_iter().for_each(|process| drop(process.finish().exits(0)));
+    assert_eq!(landed(&world), "a b");
+}
+
+#[test]
+fn one_that_is_suspended_while_it_waits_for_a_slot_is_passed_over() {
+    let world = World::new();
+    world.configure("session.max_parallel = 1");
+    let first = world.spawn("", "signal running; await go");
+    world.wait_for("running");
+    let second = world.spawn("--name second", "true");
+    second.wait_until_it_says("max_parallel");
+    second.signal(Signal::SIGSTOP);
+    world.signal("go");
+    first.finish().exits(0);
+    world.start("", "true").exits(0).says("Passing over second");
+    second.signal(Signal::SIGCONT);
+    second.finish().exits(0);
+}
+
+#[test]
+fn the_gate_of_a_killed_session_is_ended_before_the_next_runs() {
+    let world = World::new();
+    let gate = "if [ -e s-a ]; then echo $$ > $SIGNALS/pid; signal running; await never; fi; ! ps -o state= -p $(cat $SIGNALS/pid) | grep -v Z";
+    world.configure(&format!("session.verify = '{gate}'"));
+    keep_all(&world, &["a", "b"]);
+    let a = merge(&world, "a");
+    world.wait_for("running");
+    let b = merge(&world, "b");
+    // A long wait names the key that would shorten it.
+    b.wait_until_it_says("`session.verify_jobs` is 1");
+    a.signal(Signal::SIGKILL);
+    b.finish().exits(0);
+}
+
+#[test]
+fn a_commit_of_the_users_restarts_the_runs_at_once() {
+    let world = with_gate(World::new(), 2, "");
+    keep_all(&world, &["a", "b"]);
+    world.signal("hold");
+    let both = merge(&world, "a b");
+    wait_for_run(&world, "b:a b");
+    // More often than whole runs may be in vain.
+    for (file, files) in [("u", "u"), ("v", "u v"), ("w", "u v w")] {
+        world.sh(&format!("touch s-{file}; git add s-{file}; git commit -qm user"));
+        wait_for_run(&world, &format!("b:a b {files}"));
+    }
+    world.signal("go");
+    both.finish().exits(0).says("main has changed meanwhile");
+    assert_only_passed_trees_landed(&world, "");
+}
+
+#[test]
+fn the_last_run_waits_for_the_user_to_pause() {
+    let commit = "echo x >> counter; git add counter; git commit -qm user";
+    let during =
+        format!(r#"if [ ! -e $SIGNALS/paused ]; then sleep 0.4; (cd "$STRAWPOT_PROJECT_DIR"; {commit}); fi"#);
+    let world = with_gate(World::new(), 1, &during);
+    keep_all(&world, &["a"]);
+    let a = merge(&world, "a");
+    poll("two runs in vain", || world.sh("git rev-list --count main") == "3");
+    world.sh(&format!("for n in $(seq 15); do sleep 0.1; {commit}; done; signal paused"));
+    a.finish().exits(0);
+    assert_eq!(runs(&world).len(), 3);
+    assert_only_passed_trees_landed(&world, "");
+}
