@@ -178,17 +178,17 @@ fn records(folder: &std::path::Path, report: &mut Report) {
     old.fill_with_records(10_000);
     let samples = alternate(rounds(21), &[&|| old.session(), &|| new.session()]);
     report.whole("`start` with 10,000 finished records against none", &samples[0], &samples[1], Some(1.2));
-    for (what, script) in [
-        ("`sessions`", "strawpot sessions"),
-        ("`show latest`", "strawpot show latest"),
-        ("Completing a session's name", "STRAWPOT_COMPLETE=fish strawpot -- strawpot show x"),
+    for (what, script, goal) in [
+        ("`sessions`", "strawpot sessions", Some(1.5)),
+        ("`show latest`", "strawpot show latest", Some(1.5)),
+        ("Completing a finished session's name", "STRAWPOT_COMPLETE=fish strawpot -- strawpot show 2", None),
     ] {
         let samples = alternate(rounds(21), &[&|| timed(old.shell(script)), &|| timed(new.shell(script))]);
         report.whole(
             &format!("{what} with 10,000 finished records against a few"),
             &samples[0],
             &samples[1],
-            Some(1.5),
+            goal,
         );
     }
     let after_a_change = |strawpot: &Strawpot<'_>| {

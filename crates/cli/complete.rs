@@ -1,16 +1,18 @@
 //! Shell completion. The shell's script calls strawpot back, which is how session ids get in.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 
 use clap::ValueEnum;
 use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
-use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
-use strawpot_orchestrator::{Orchestrator, Result, SessionName};
+use clap_complete::{ArgValueCandidates, ArgValueCompleter, CompleteEnv, CompletionCandidate};
+use strawpot_orchestrator::{Orchestrator, Result, State};
 
 use crate::strategies;
 use crate::text::one_line;
 
 const VARIABLE: &str = "STRAWPOT_COMPLETE";
+const FINISHED_OFFERED: usize = 200;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Shell {
@@ -56,27 +58,40 @@ fn plain(names: impl Iterator<Item = String>) -> Vec<CompletionCandidate> {
         .collect()
 }
 
-fn all_sessions() -> Vec<SessionName> {
-    ask(async |strawpot| strawpot.session_names().await)
-}
-
-/// A finished session is only offered when no other matches.
-pub(crate) fn sessions() -> ArgValueCandidates {
-    ArgValueCandidates::new(|| {
-        let candidate = |session: &SessionName, name: &str| {
-            CompletionCandidate::new(one_line(name))
-                .help(Some(session.state.to_string().into()))
-                .hide(session.state.is_finished())
-        };
-        let names = |session: &SessionName| {
-            session.name.iter().chain([&session.id]).map(|name| candidate(session, name)).collect::<Vec<_>>()
-        };
-        all_sessions().iter().flat_map(names).collect()
+/// Finished sessions are only offered when no other matches, and then only the newest.
+pub(crate) fn sessions() -> ArgValueCompleter {
+    ArgValueCompleter::new(|typed: &OsStr| {
+        let candidates =
+            |id: &str, name: &Option<String>, state: State| {
+                let names = name.as_deref().into_iter().chain([id]);
+                let matching = names.filter(|name| name.as_bytes().starts_with(typed.as_encoded_bytes()));
+                Vec::from_iter(matching.map(|name| {
+                    CompletionCandidate::new(one_line(name)).help(Some(state.to_string().into()))
+                }))
+            };
+        ask(async |strawpot| {
+            let unfinished = strawpot.sessions(false).await?.into_iter().filter(|it| !it.archived);
+            let found = Vec::from_iter(unfinished.flat_map(|it| candidates(&it.id, &it.name, it.state)));
+            if !found.is_empty() {
+                return Ok(found);
+            }
+            let newest_first = strawpot.session_names().await?.into_iter().rev();
+            Ok(newest_first
+                .flat_map(|it| candidates(&it.id, &it.name, it.state))
+                .take(FINISHED_OFFERED)
+                .collect())
+        })
     })
 }
 
 pub(crate) fn groups() -> ArgValueCandidates {
-    ArgValueCandidates::new(|| plain(all_sessions().into_iter().filter_map(|session| session.group)))
+    ArgValueCandidates::new(|| {
+        plain(
+            ask(async |strawpot| strawpot.session_names().await)
+                .into_iter()
+                .filter_map(|session| session.group),
+        )
+    })
 }
 
 /// The names in a config table, such as `roles`.

@@ -39,7 +39,8 @@ pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = optional(fs::read_dir(folder)).doing("list", folder)?;
     let paths = entries.into_iter().flatten().map(|entry| Ok(entry.doing("list", folder)?.path()));
     let mut paths = paths.collect::<Result<Vec<_>>>()?;
-    paths.sort();
+    // As bytes, which for siblings is the same order, and far quicker.
+    paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
     Ok(paths)
 }
 

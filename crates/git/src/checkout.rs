@@ -1,5 +1,6 @@
 //! The repository's working trees, and what each is in the middle of.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -66,17 +67,28 @@ pub(crate) fn all_where(
     {
         checkouts.push(main.clone());
     }
+    let mut real_parents = BTreeSet::new();
     for git_dir in children(&repository.common_dir().join("worktrees"))? {
         if !wanted(&git_dir)? {
             continue;
         }
         let Some(link) = read_if_exists(&git_dir.join("gitdir"))? else { continue };
         if let Some(work_tree) = git_dir.join(line_to_path(&link)).parent() {
-            let work_tree = work_tree.canonicalize().unwrap_or_else(|_| work_tree.to_owned());
-            checkouts.push(Checkout { work_tree, git_dir });
+            checkouts.push(Checkout { work_tree: resolved(work_tree, &mut real_parents), git_dir });
         }
     }
     Ok(checkouts)
+}
+
+/// `folder` without links. Hundreds of worktrees can share a parent, so one that has none is noted.
+fn resolved(folder: &Path, real_parents: &mut BTreeSet<PathBuf>) -> PathBuf {
+    let has_real_parent = folder.file_name().and(folder.parent()).is_some_and(|it| real_parents.contains(it));
+    if has_real_parent && !folder.is_symlink() {
+        return folder.to_owned();
+    }
+    let Ok(real) = folder.canonicalize() else { return folder.to_owned() };
+    real_parents.extend(real.parent().map(Path::to_owned));
+    real
 }
 
 /// See [`Repository::checkouts_of`].
@@ -89,14 +101,17 @@ pub(crate) fn on_branch(repository: &Repository, branch: &str) -> Result<Vec<Che
         ));
     }
     let full_name = branch_ref(branch);
-    // The files in which git notes the branch that it will return to.
+    // The files in which git notes the branch that a detached HEAD will return to.
     let return_notes = [
         ("rebase-merge/head-name", &*full_name),
         ("rebase-apply/head-name", &*full_name),
         ("BISECT_START", branch),
     ];
     all_where(repository, |git_dir| {
-        let mut holds = repository.head_branch(git_dir)?.as_deref() == Some(branch);
+        if let Some(head) = repository.head_branch(git_dir)? {
+            return Ok(head == branch);
+        }
+        let mut holds = false;
         for (file, name) in return_notes {
             holds |=
                 read_if_exists(&git_dir.join(file))?.is_some_and(|text| text.trim_ascii() == name.as_bytes());

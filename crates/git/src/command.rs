@@ -133,6 +133,8 @@ impl Git {
         }
         // A few of git's messages are matched, so they must not be translated.
         command.current_dir(directory).env("LANGUAGE", "en");
+        // Or glibc returns zlib's buffers to the system after each object, which takes most of git's time.
+        command.env("MALLOC_TOP_PAD_", "4000000");
         let subcommand = subcommand.split(' ').map(str::to_owned).collect();
         Self {
             command,
@@ -205,7 +207,7 @@ impl Git {
         self
     }
 
-    /// For a command whose objects need not outlast a power cut.
+    /// For a command whose loose objects are temporary, or are synced in bulk before a ref names them.
     pub(crate) fn without_syncing(mut self) -> Self {
         self.syncs = false;
         self
@@ -234,7 +236,8 @@ impl Git {
                 command.arg("-c").arg(setting);
             }
         }
-        let synced = if self.syncs { "core.fsync=loose-object,reference" } else { "core.fsync=none" };
+        let synced =
+            if self.syncs { "core.fsync=loose-object,reference" } else { "core.fsync=-loose-object" };
         command.args(["-c", synced, "-c", "core.fsyncMethod=batch"]);
         if !self.may_prompt {
             // A process group of its own, so that a Ctrl-C meant for us cannot cut a write short.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
-use gix::odb::pack::data::entry::Header;
+use gix::objs::Kind;
 
 use crate::command::Git;
 use crate::{Error, Oid, Repository, Result, objects};
@@ -30,6 +31,15 @@ impl Commit {
     /// Whether strawpot named itself as the author, because git knew no identity.
     pub fn has_stand_in_author(&self) -> bool {
         self.author.contains_str(format!("<{STAND_IN_EMAIL}>"))
+    }
+
+    fn to_bytes(&self, committer: &[u8]) -> Vec<u8> {
+        let parents: String = self.parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let mut text = format!("tree {}\n{parents}author ", self.tree).into_bytes();
+        text.extend([&self.author, &b"\ncommitter "[..], committer, b"\n"].concat());
+        text.extend(self.encoding.iter().flat_map(|name| [b"encoding ", &name[..], b"\n"].concat()));
+        text.extend([b"\n", &self.message[..]].concat());
+        text
     }
 
     /// What a rebase or an amend leaves as it is: the author, the date and the subject.
@@ -82,9 +92,46 @@ pub fn create(
     authorship: Authorship,
 ) -> Result<Oid> {
     let message = format!("{}\n", message.trim_end()).replace('\0', "");
-    commit_tree(repository, tree, parents, authorship, |git| {
+    if let Some(identity) = repository.identity().get().filter(|_| !is_signed(repository, authorship)) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let [author, committer] = identity
+            .0
+            .each_ref()
+            .map(|(person, zone)| [person, format!(" {now} ").as_bytes(), zone].concat());
+        let commit =
+            Commit { tree, parents: parents.to_vec(), message: message.into(), author, encoding: None };
+        return objects::store_loose(repository, Kind::Commit, &commit.to_bytes(&committer));
+    }
+    let id = commit_tree(repository, tree, parents, authorship, |git| {
         git.config("i18n.commitEncoding=UTF-8").input(message.clone().into_bytes())
-    })
+    })?;
+    if let Some(identity) = Identity::on(repository, id) {
+        let _ = repository.identity().set(identity);
+    }
+    Ok(id)
+}
+
+/// The author and the committer, each with their time zone. With it, only the first commit takes a git.
+pub(crate) struct Identity([(Vec<u8>, Vec<u8>); 2]);
+
+impl Identity {
+    /// `None` if the commit is by a stand-in, or the user's variables dictate its dates.
+    fn on(repository: &Repository, id: Oid) -> Option<Self> {
+        let has_fixed_dates =
+            ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].iter().any(|name| std::env::var_os(name).is_some());
+        let text = repository.read_object(id, "commit").ok()?;
+        let person = |header: &str| {
+            let line = text.lines().find_map(|line| line.strip_prefix(header.as_bytes()))?;
+            let (rest, zone) = line.rsplit_once_str(" ")?;
+            Some((rest.rsplit_once_str(" ")?.0.to_vec(), zone.to_vec()))
+        };
+        (!has_fixed_dates && !text.contains_str(STAND_IN_EMAIL))
+            .then_some(Self([person("author ")?, person("committer ")?]))
+    }
+}
+
+fn is_signed(repository: &Repository, authorship: Authorship) -> bool {
+    authorship == Authorship::User && is_signing_on(repository)
 }
 
 /// A commit with the author and message of `original`.
@@ -111,7 +158,7 @@ pub fn recreate(
 pub struct Recreator<'a> {
     repository: &'a Repository,
     authorship: Authorship,
-    /// The header that git gave the first of them. It stays `None` if each must be signed.
+    /// The committer that git gave the first of them. It stays `None` if each must be signed.
     committer: Option<Vec<u8>>,
     unwritten: Vec<Vec<u8>>,
 }
@@ -127,25 +174,22 @@ impl<'a> Recreator<'a> {
         let repository = self.repository;
         let Some(committer) = &self.committer else {
             let id = recreate(repository, original, tree, &[parent], self.authorship)?;
-            if self.authorship == Authorship::Safekeeping || !is_signing_on(repository) {
+            if !is_signed(repository, self.authorship) {
                 let text = repository.read_object(id, "commit")?;
                 self.committer =
-                    text.lines().find(|line| line.starts_with(b"committer ")).map(<[u8]>::to_vec);
+                    text.lines().find_map(|line| line.strip_prefix(b"committer ")).map(<[u8]>::to_vec);
             }
             return Ok(id);
         };
-        let mut text = format!("tree {tree}\nparent {parent}\nauthor ").into_bytes();
-        text.extend([&original.author, &b"\n"[..], committer, b"\n"].concat());
-        text.extend(original.encoding.iter().flat_map(|name| [b"encoding ", &name[..], b"\n"].concat()));
-        text.extend([b"\n", &original.message[..]].concat());
-        let id = objects::hash(repository, gix::objs::Kind::Commit, &text)?;
+        let text = Commit { tree, parents: vec![parent], ..original.clone() }.to_bytes(committer);
+        let id = objects::hash(repository, Kind::Commit, &text)?;
         self.unwritten.push(text);
         Ok(id)
     }
 
     /// Writes the commits.
     pub fn finish(self) -> Result<()> {
-        objects::store(self.repository, Header::Commit, &self.unwritten)
+        objects::store(self.repository, Kind::Commit, &self.unwritten)
     }
 }
 
@@ -163,11 +207,7 @@ fn commit_tree(
             git = git.arg("-p").oid(*parent);
         }
         // commit-tree does not read commit.gpgsign.
-        if authorship == Authorship::User && is_signing_on(repository) {
-            git.arg("-S").may_prompt()
-        } else {
-            git
-        }
+        if is_signed(repository, authorship) { git.arg("-S").may_prompt() } else { git }
     };
     let error = match describe(command()).run_oid() {
         Ok(commit) => return Ok(commit),
@@ -201,7 +241,7 @@ pub(crate) fn wrap_in_commits(repository: &Repository, merges: &[[Oid; 3]]) -> R
         let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
         let person = format!("{STAND_IN_NAME} <{STAND_IN_EMAIL}> 1 +0000");
         let text = format!("tree {tree}\n{parent}author {person}\ncommitter {person}\n\nstrawpot\n");
-        let id = objects::hash(repository, gix::objs::Kind::Commit, text.as_bytes())?;
+        let id = objects::hash(repository, Kind::Commit, text.as_bytes())?;
         if !missing.contains_key(&id) && !repository.has_object(id) {
             missing.insert(id, text.into_bytes());
         }
@@ -212,6 +252,6 @@ pub(crate) fn wrap_in_commits(repository: &Repository, merges: &[[Oid; 3]]) -> R
         let root = Some(wrap(*base, None)?);
         pairs.push((wrap(*ours, root)?, wrap(*theirs, root)?));
     }
-    objects::store(repository, Header::Commit, &Vec::from_iter(missing.into_values()))?;
+    objects::store(repository, Kind::Commit, &Vec::from_iter(missing.into_values()))?;
     Ok(pairs)
 }

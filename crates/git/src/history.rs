@@ -1,14 +1,37 @@
 //! Questions about how commits relate, and what changed between them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use bstr::ByteSlice;
+use gix::objs::Kind;
 
 use crate::command::{records, to_path};
 use crate::{Oid, Repository, Result};
 
 const MERGE_BASES_KEPT: usize = 256;
+const WALKED_COMMITS_KEPT: usize = 10_000;
+
+/// The commits that walks have read. The next walk, from a later tip, passes most of them again.
+#[derive(Clone, Default)]
+pub(crate) struct WalkedCommits(Arc<Mutex<HashMap<gix::ObjectId, Vec<u8>>>>);
+
+impl gix::odb::pack::cache::Object for WalkedCommits {
+    fn put(&mut self, id: gix::ObjectId, kind: Kind, data: &[u8]) {
+        if let Ok(mut known) = self.0.lock()
+            && kind == Kind::Commit
+            && known.len() < WALKED_COMMITS_KEPT
+        {
+            known.insert(id, data.to_vec());
+        }
+    }
+
+    fn get(&mut self, id: &gix::ObjectId, out: &mut Vec<u8>) -> Option<Kind> {
+        out.clone_from(self.0.lock().ok()?.get(id)?);
+        Some(Kind::Commit)
+    }
+}
 
 /// One line of a diffstat.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +54,11 @@ impl Repository {
         // A landing asks about one pair several times, and each walk passes all that has landed since.
         let pair = [one.min(other), one.max(other)];
         let cached = self.merge_bases().get(&pair).copied();
-        let ask_gix = || Some(Oid(self.gix().merge_base(one.0, other.0).ok()??.detach()));
+        let ask_gix = || {
+            let (mut gix, walked) = (self.gix(), self.walked_commits().clone());
+            gix.objects.set_object_cache(move || Box::new(walked.clone()));
+            Some(Oid(gix.merge_base(one.0, other.0).ok()??.detach()))
+        };
         if let Some(base) = cached.or_else(ask_gix) {
             let mut known = self.merge_bases();
             if known.len() == MERGE_BASES_KEPT {

@@ -1,17 +1,19 @@
 //! Where objects are kept, and writing those that were put together in memory.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
 use gix::objs::Kind;
 use gix::odb::pack::data::{Version, entry::Header, header};
-use strawpot_fs::{Context, read_if_exists};
+use strawpot_fs::{Context, in_parallel, kill_point, read_if_exists, set_modified};
 
 use crate::command::{Git, to_path};
 use crate::private::{alternates_line, is_partial};
-use crate::{Error, Oid, Repository, Result};
+use crate::{Error, Oid, Repository, Result, permissions};
 
 /// As in git: fewer objects than this are stored loose.
 const UNPACK_LIMIT: usize = 100;
@@ -39,19 +41,20 @@ pub(crate) fn hash(repository: &Repository, kind: Kind, content: &[u8]) -> Resul
     id.map(Oid).map_err(|error| Error::unreadable("a new object", error))
 }
 
-/// Writes `objects` through git, which sets their permissions, and syncs each before it has a name.
-pub(crate) fn store(repository: &Repository, kind: Header, objects: &[Vec<u8>]) -> Result<()> {
-    if objects.is_empty() {
-        return Ok(());
+/// Writes `objects`, each on the disk before it has a name: loose if they are few, and else as a pack.
+pub(crate) fn store(repository: &Repository, kind: Kind, objects: &[Vec<u8>]) -> Result<()> {
+    if objects.len() < UNPACK_LIMIT {
+        return in_parallel(objects, |object| store_loose(repository, kind, object))
+            .into_iter()
+            .try_for_each(|id| id.map(drop));
     }
+    let kind = if kind == Kind::Commit { Header::Commit } else { Header::Tree };
     let pack = || {
         let count = objects.len().try_into().map_err(std::io::Error::other)?;
         let mut pack = header::encode(Version::V2, count).to_vec();
         for object in objects {
             kind.write_to(object.len() as u64, &mut pack)?;
-            let mut packer =
-                gix::zlib::stream::deflate::Write::new(&mut pack, gix::zlib::Compression::BEST_SPEED);
-            packer.write_all(object).and_then(|()| packer.flush())?;
+            deflate(object, &mut pack)?;
         }
         let mut hasher = gix::hash::hasher(repository.hash_kind());
         hasher.update(&pack);
@@ -60,6 +63,43 @@ pub(crate) fn store(repository: &Repository, kind: Header, objects: &[Vec<u8>]) 
     };
     let pack = pack().map_err(|error| Error::unreadable("the new objects", error))?;
     receiver(repository, objects.len()).input(pack).run().map(drop)
+}
+
+/// Writes one object, as git would.
+pub(crate) fn store_loose(repository: &Repository, kind: Kind, content: &[u8]) -> Result<Oid> {
+    let (id, top) = (hash(repository, kind, content)?, repository.folder_for_objects());
+    let hex = id.to_string();
+    let (folder, file) = (top.join(&hex[..2]), top.join(&hex[..2]).join(&hex[2..]));
+    // A new time keeps `git gc` from taking one that is there already. An empty one is what a power cut left.
+    if file.metadata().is_ok_and(|found| found.len() > 0) && set_modified(&file, SystemTime::now()).is_ok() {
+        return Ok(id);
+    }
+    kill_point("object");
+    let write = || {
+        let mut compressed = Vec::new();
+        deflate(
+            &[&gix::objs::encode::loose_header(kind, content.len() as u64), content].concat(),
+            &mut compressed,
+        )?;
+        let mut draft = tempfile::Builder::new()
+            .prefix("tmp_obj_")
+            .permissions(Permissions::from_mode(0o444))
+            .tempfile_in(&top)?;
+        draft.write_all(&compressed)?;
+        if !repository.has_scratch_objects() {
+            draft.as_file().sync_data()?;
+        }
+        fs::create_dir_all(&folder)?;
+        permissions::make_shared(repository, [&folder, draft.path()]);
+        Ok::<_, std::io::Error>(draft.persist(&file).map(drop)?)
+    };
+    write().doing("write", &file)?;
+    Ok(id)
+}
+
+fn deflate(bytes: &[u8], out: &mut Vec<u8>) -> std::io::Result<()> {
+    let mut packer = gix::zlib::stream::deflate::Write::new(out, gix::zlib::Compression::BEST_SPEED);
+    packer.write_all(bytes).and_then(|()| packer.flush())
 }
 
 /// The command that stores a pack of `count` objects from its input.

@@ -8,7 +8,9 @@ use bstr::ByteSlice;
 use strawpot_fs::{Context, read_if_exists};
 
 use crate::command::{Git, line_to_path, require_recent_git, to_path};
+use crate::commit::Identity;
 use crate::config::{Config, entries_of};
+use crate::history::WalkedCommits;
 use crate::objects::ScratchObjects;
 use crate::{Change, Checkout, Error, Oid, Operation, Result, checkout, objects};
 
@@ -24,9 +26,12 @@ struct Inner {
     config: Config,
     gix: gix::ThreadSafeRepository,
     merge_bases: Mutex<BTreeMap<[Oid; 2], Oid>>,
+    walked_commits: WalkedCommits,
     recent_diffs: Mutex<BTreeMap<[Oid; 2], Vec<Change>>>,
     /// The file given to [`Repository::note_syncs_in`].
     sync_note: OnceLock<PathBuf>,
+    /// Whose name git has put on the first commit that it made for us.
+    identity: OnceLock<Identity>,
     /// Set in a view from [`Repository::with_scratch_objects`].
     scratch: Option<ScratchObjects>,
 }
@@ -129,8 +134,10 @@ impl Repository {
             config,
             gix,
             merge_bases: Mutex::default(),
+            walked_commits: WalkedCommits::default(),
             recent_diffs: Mutex::default(),
             sync_note: OnceLock::new(),
+            identity: OnceLock::new(),
             scratch,
         })))
     }
@@ -253,6 +260,10 @@ impl Repository {
         self.0.merge_bases.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn walked_commits(&self) -> &WalkedCommits {
+        &self.0.walked_commits
+    }
+
     pub(crate) fn recent_diffs(&self) -> MutexGuard<'_, BTreeMap<[Oid; 2], Vec<Change>>> {
         self.0.recent_diffs.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -267,6 +278,22 @@ impl Repository {
 
     pub(crate) fn git(&self, subcommand: &str) -> Git {
         self.with_our_objects(Git::new(self.root(), subcommand).env("GIT_DIR", self.common_dir()))
+    }
+
+    pub(crate) fn has_scratch_objects(&self) -> bool {
+        self.0.scratch.is_some()
+    }
+
+    /// Where new objects go.
+    pub(crate) fn folder_for_objects(&self) -> PathBuf {
+        self.0
+            .scratch
+            .as_ref()
+            .map_or_else(|| self.common_dir().join("objects"), |scratch| scratch.folder().to_owned())
+    }
+
+    pub(crate) fn identity(&self) -> &OnceLock<Identity> {
+        &self.lasting().0.identity
     }
 
     /// For any command that may read or write the scratch objects of a view.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use gix::objs::Kind;
 use gix::objs::tree::EntryKind as GixKind;
-use gix::odb::pack::data::entry::Header;
 use serde::{Deserialize, Serialize};
 
 use crate::command::to_path;
@@ -232,12 +232,12 @@ impl Repository {
         let edited = editor.write(|folder| {
             let mut listing = Vec::new();
             gix::objs::WriteTo::write_to(folder, &mut listing).map_err(|error| failed(&error))?;
-            let id = objects::hash(self, gix::objs::Kind::Tree, &listing)?;
+            let id = objects::hash(self, Kind::Tree, &listing)?;
             new.push(listing);
             Ok::<_, Error>(id.0)
         })?;
         if edited != tree.0 {
-            objects::store(self, Header::Tree, &new)?;
+            objects::store(self, Kind::Tree, &new)?;
         }
         Ok(Oid(edited))
     }

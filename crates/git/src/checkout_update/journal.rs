@@ -76,14 +76,14 @@ pub(super) struct Updater {
 }
 
 /// The lock file of whoever updates `checkout`. It stays behind after a crash.
-fn owner_file(checkout: &Checkout) -> PathBuf {
-    checkout.git_dir.join(FOLDER).with_extension("owner")
+fn owner_file(git_dir: &Path) -> PathBuf {
+    git_dir.join(FOLDER).with_extension("owner")
 }
 
 impl Updater {
     fn new(repository: &Repository, checkout: &Checkout, mut owner: FileLock) -> Result<Self> {
         owner.keep_file(true);
-        permissions::make_shared(repository, [owner_file(checkout)]);
+        permissions::make_shared(repository, [owner_file(&checkout.git_dir)]);
         let folder = checkout.git_dir.join(FOLDER);
         let is_same_mount = strawpot_fs::same_mount(&checkout.git_dir, &checkout.work_tree)?;
         let swap_dir =
@@ -97,7 +97,7 @@ impl Updater {
         checkout: &Checkout,
         left_alone: &mut LeftAlone,
     ) -> Result<Self> {
-        let updater = Self::new(repository, checkout, FileLock::acquire(&owner_file(checkout))?)?;
+        let updater = Self::new(repository, checkout, FileLock::acquire(&owner_file(&checkout.git_dir))?)?;
         if updater.folder.exists() {
             if let Some(recovered) = updater.finish_or_roll_back()? {
                 left_alone.extend(recovered.left_alone);
@@ -375,11 +375,9 @@ pub(super) fn make_parents(root: &Path, path: &Path) -> Result<()> {
 /// running is skipped or, with `wait`, waited for.
 pub fn recover_all(repository: &Repository, wait: bool) -> Result<Vec<Recovered>> {
     let mut recovered = Vec::new();
-    for checkout in repository.checkouts()? {
-        let owner = owner_file(&checkout);
-        if !owner.exists() || !checkout.work_tree.is_dir() {
-            continue;
-        }
+    let updating = crate::checkout::all_where(repository, |git_dir| Ok(owner_file(git_dir).exists()))?;
+    for checkout in updating.into_iter().filter(|checkout| checkout.work_tree.is_dir()) {
+        let owner = owner_file(&checkout.git_dir);
         let lock = if wait { Some(FileLock::acquire(&owner)?) } else { FileLock::try_acquire(&owner)? };
         if let Some(lock) = lock {
             recovered.extend(Updater::new(repository, &checkout, lock)?.release()?);

@@ -5,8 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use bstr::ByteSlice;
+use gix::index::entry::Flags;
 
 use super::Index;
+use crate::Entry;
 
 /// Some of an index's entries, and where they came from.
 pub(super) struct PartialIndex {
@@ -65,6 +67,24 @@ impl Index {
         }
         self.0.sort_entries();
         self.0.set_timestamp(edited.0.timestamp());
+    }
+
+    /// Gives other content to regular files that the index has, for which no git is needed. If any of
+    /// `entries` asks for more than that, it does nothing and returns false.
+    pub(super) fn replace_files(&mut self, entries: &[(&Path, Option<Entry>)]) -> bool {
+        let place = |(path, new): &(&Path, Option<Entry>)| {
+            let new = new.filter(|new| {
+                self.get(path).is_some_and(|old| old.kind == new.kind && new.kind.is_regular())
+            });
+            self.position(path.as_os_str().as_bytes()).zip(new)
+        };
+        let Some(places) = entries.iter().map(place).collect::<Option<Vec<_>>>() else { return false };
+        for ((path, _), (position, new)) in entries.iter().zip(places) {
+            let entry = &mut self.0.entries_mut()[position];
+            (entry.id, entry.stat, entry.flags) = (new.id.0, Default::default(), Flags::empty());
+            self.invalidate_trees_above(path.as_os_str().as_bytes());
+        }
+        true
     }
 
     fn push(&mut self, entry: &gix::index::Entry, source: &Self) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
-use gix::odb::pack::data::entry::Header;
+use gix::objs::Kind;
 use strawpot_fs::Context;
 
 use super::partial_index::PartialIndex;
@@ -305,6 +305,12 @@ impl ScratchIndex {
         if entries.is_empty() {
             return Ok(());
         }
+        if let Storage::Memory { index, file } = &mut *self.storage.borrow_mut()
+            && Arc::make_mut(index).replace_files(&entries)
+        {
+            *file = FileState::Stale;
+            return Ok(());
+        }
         // Removals first, so that a file can take the place of a folder.
         entries.sort_by_key(|(_, entry)| entry.is_some());
         let mut script = Vec::new();
@@ -345,7 +351,7 @@ impl ScratchIndex {
             new.push(listing);
             true
         })?;
-        objects::store(&self.repository, Header::Tree, &new)?;
+        objects::store(&self.repository, Kind::Tree, &new)?;
         Ok(tree)
     }
 }

@@ -10,7 +10,13 @@ use rustix::io::Errno;
 use strawpot_fs::{Context, lstat_within};
 
 use super::scratch::{ScratchIndex, refused_paths};
+use crate::command::Git;
 use crate::{Entry, EntryKind, Error, Result};
+
+/// More than this go into a pack, since a file for each object costs far more than hashing it.
+const FEW_FILES: usize = 1000;
+/// git compares each object of such a pack with all before it.
+const FILES_IN_A_PACK: usize = 10_000;
 
 enum Found {
     File(File),
@@ -34,7 +40,9 @@ impl ScratchIndex {
             }
         }
         self.set(gone.iter().map(|path| (path.as_path(), None)))?;
-        unreadable.extend(self.add(&present)?);
+        for batch in present.chunks(FILES_IN_A_PACK) {
+            unreadable.extend(self.add(batch)?);
+        }
         Ok(unreadable)
     }
 
@@ -43,9 +51,21 @@ impl ScratchIndex {
     /// git gives up on all of them if one shrinks or vanishes while it is read, and cannot always say
     /// which. Halving the list finds that file, which is then recorded from a copy that holds still.
     pub(crate) fn add(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
         let in_place = || {
-            let stderr = self.edit_listed("update-index --add --remove --replace", paths)?;
-            Ok(refused_paths(&stderr).collect())
+            let add = |git: Git| {
+                // git writes what it takes for large files into one pack, unless they go through a filter.
+                let packed = |git: Git| {
+                    git.config("core.bigFileThreshold=0").config("pack.compression=1").without_syncing()
+                };
+                let git = if paths.len() > FEW_FILES { packed(git) } else { git };
+                git.input_paths(paths).checked()
+            };
+            let listed = paths.iter().map(PathBuf::as_path);
+            let output = self.edit("update-index --add --remove --replace -z --stdin", listed, add)?;
+            Ok(refused_paths(&output.stderr).collect())
         };
         match (in_place(), paths) {
             (Err(failure @ Error::Failed { .. }), [path]) => {

@@ -9,7 +9,8 @@ use crate::project::Home;
 
 /// Moves the branch to `work`, unless it is checked out or is not where we last put it.
 pub(super) fn move_to(repository: &Repository, home: &Home, work: Oid) -> Result<()> {
-    let _moving = FileLock::acquire(&home.project().join("latest.writer"))?;
+    // Of two captures at one time either may count as the last, so neither waits for the other.
+    let Some(_moving) = FileLock::try_acquire(&home.project().join("latest.writer"))? else { return Ok(()) };
     let note = home.project().join("latest");
     let noted = String::from_utf8_lossy(&read_if_exists(&note)?.unwrap_or_default()).into_owned();
     let tip = repository.branch_tip(LATEST_BRANCH)?;

@@ -96,9 +96,11 @@ impl Passage<'_> {
                 }
                 return Err(halt);
             }
-            Some(Failure { took, .. }) => {
+            Some(failure) => {
                 session.reporter.notice(Notice::RetryingAlone);
-                self.line.clear_the_way(session, attempt.build, 2 * took).map_err(interruption_blocks)?;
+                self.line
+                    .clear_the_way(session, attempt.build, failure.grace_for_others())
+                    .map_err(interruption_blocks)?;
                 QueueStage::VerifyingAlone
             }
             None => {
@@ -176,7 +178,9 @@ impl Passage<'_> {
             }
             Err(halt) => {
                 let was_alone = began_alone && self.line.has_stayed_alone();
-                self.verdicts.failures.insert(attempt.tree, Failure { halt, was_alone, took });
+                self.verdicts
+                    .failures
+                    .insert(attempt.tree, Failure { halt, was_alone, took, ended: Instant::now() });
                 self.line.post(QueueStage::Failed, build)?;
             }
         }

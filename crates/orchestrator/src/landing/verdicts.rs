@@ -1,7 +1,7 @@
 //! What the gate has said of a session's attempts, while the session is in line.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use strawpot_git::{Oid, Repository, commit};
 
@@ -14,6 +14,15 @@ pub(super) struct Failure {
     /// Whether no other gate of the queue ran meanwhile. Only then is it the work's own fault.
     pub(super) was_alone: bool,
     pub(super) took: Duration,
+    pub(super) ended: Instant,
+}
+
+impl Failure {
+    /// How long the runs that have started without this work may go on, before it is run again alone. They
+    /// get as long as they have had, unless that is less than its own run needs.
+    pub(super) fn grace_for_others(&self) -> Duration {
+        Some(self.ended.elapsed()).filter(|had| *had > self.took).unwrap_or_default()
+    }
 }
 
 /// All that the commit hooks see of a commit: its files, its first parent's, and its message.

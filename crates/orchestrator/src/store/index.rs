@@ -4,7 +4,7 @@
 //! under a lock whose file comes and goes. So a folder's ctime shows whether its record has changed, and that
 //! of the folder of locks shows whether any has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::{Path, PathBuf};
@@ -33,6 +33,8 @@ pub(super) struct Head {
     stamps: [Stamp; 2],
     /// The keys of the sessions that may be unfinished, unseen or under review, and of unreadable records.
     pub(super) current: Vec<String>,
+    /// How many lines follow, by which an index that a power cut has shortened shows.
+    count: usize,
     /// The key of the newest session.
     pub(super) latest: Option<String>,
 }
@@ -83,13 +85,21 @@ impl Index<'_> {
     pub(super) fn head(&self) -> Result<Head> {
         match self.open() {
             (Some(head), _) => Ok(head),
-            (None, lines) => Ok(self.refresh(summaries_in(lines))?.0),
+            (None, lines) => Ok(self.refresh(&summaries_in(lines))?.0),
         }
     }
 
     /// Oldest first. A record that cannot be read has none.
     pub(super) fn summaries(&self) -> Result<Vec<Summary>> {
-        Ok(self.refresh(summaries_in(self.open().1))?.1)
+        let (head, lines) = self.open();
+        let mut summaries = summaries_in(lines);
+        let Some(head) = head.filter(|head| head.count == summaries.len()) else {
+            return Ok(self.refresh(&summaries)?.1);
+        };
+        summaries.retain(|summary| head.current.binary_search(&summary.key).is_err());
+        summaries.extend(head.current.iter().filter_map(|key| Some(Summary::of((self.load)(key)?, None))));
+        summaries.sort_by_key(|summary| summary.created_at);
+        Ok(summaries)
     }
 
     fn file(&self) -> PathBuf {
@@ -108,18 +118,21 @@ impl Index<'_> {
     }
 
     /// Reads only the records that have changed since they were `known`.
-    fn refresh(&self, known: BTreeMap<String, Summary>) -> Result<(Head, Vec<Summary>)> {
+    fn refresh(&self, known: &[Summary]) -> Result<(Head, Vec<Summary>)> {
+        let known: HashMap<_, _> = known.iter().map(|summary| (&summary.key, summary)).collect();
         // First, so that whatever changes from here on outdates the result.
         let stamps = self.stamps();
         let locked = BTreeSet::from_iter(names_in(&self.home.locks())?);
         let (folder, keys) = (self.home.sessions(), names_in(&self.home.sessions())?);
         let summarise = |key: &String| {
             let stamp = stamp_of(&folder.join(key));
-            let unchanged = known.get(key).filter(|summary| stamp.is_some() && summary.stamp == stamp);
+            let unchanged =
+                known.get(key).copied().filter(|summary| stamp.is_some() && summary.stamp == stamp);
             unchanged.cloned().or_else(|| Some(Summary::of((self.load)(key)?, stamp)))
         };
         let batches = Vec::from_iter(keys.chunks(BATCH));
-        let found = in_parallel(&batches, |batch| Vec::from_iter(batch.iter().map(summarise))).concat();
+        let found = in_parallel(&batches, |batch| Vec::from_iter(batch.iter().map(summarise)));
+        let found: Vec<_> = found.into_iter().flatten().collect();
 
         // The holder of a lock can go on to change its record, or write its first, and touch neither folder.
         let unsettled = keys.iter().zip(&found).filter(|(_, it)| it.as_ref().is_none_or(|it| it.is_current));
@@ -127,7 +140,7 @@ impl Index<'_> {
         let mut summaries: Vec<_> = found.into_iter().flatten().collect();
         summaries.sort_by_key(|summary| summary.created_at);
         let latest = summaries.iter().rfind(|summary| !summary.is_review).map(|summary| summary.key.clone());
-        let head = Head { stamps, current: Vec::from_iter(current), latest };
+        let head = Head { stamps, current: Vec::from_iter(current), count: summaries.len(), latest };
         if !keys.is_empty() {
             // A confined caller cannot write, and only loses time by that.
             let _ = self.write(&head, &summaries);
@@ -149,12 +162,9 @@ impl Index<'_> {
     }
 }
 
-fn summaries_in(lines: Option<Lines<BufReader<File>>>) -> BTreeMap<String, Summary> {
+fn summaries_in(lines: Option<Lines<BufReader<File>>>) -> Vec<Summary> {
     let lines = lines.into_iter().flatten().map_while(std::io::Result::ok);
-    lines
-        .filter_map(|line| serde_json::from_str::<Summary>(&line).ok())
-        .map(|it| (it.key.clone(), it))
-        .collect()
+    lines.filter_map(|line| serde_json::from_str(&line).ok()).collect()
 }
 
 fn stamp_of(folder: &Path) -> Stamp {

@@ -155,6 +155,14 @@ impl Ticket {
         Ok((&self.file).write_all(format!("{line}\n").as_bytes()).doing("write", &self.path)?)
     }
 
+    /// The tickets before this one, and those after it, each in order.
+    fn others(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let mut before = self.queue.tickets()?;
+        let mut after = before.split_off(before.partition_point(|other| *other < self.path));
+        after.retain(|other| other.as_os_str() != self.path);
+        Ok((before, after))
+    }
+
     /// Whether others have gone ahead while this process was suspended.
     pub(crate) fn is_lost(&self) -> bool {
         !self.path.exists()
@@ -169,7 +177,7 @@ impl Ticket {
     /// Those just before this ticket, nearest first, until they fill all places. Dead tickets on the way are cleared.
     pub(crate) fn ahead(&self) -> Result<Vec<Holder>> {
         let (mut ahead, mut free) = (Vec::new(), self.places);
-        for path in self.queue.tickets()?.into_iter().rev().filter(|other| *other < self.path) {
+        for path in self.others()?.0.into_iter().rev() {
             match Holder::read(path.clone()) {
                 Some(holder) => {
                     free -= usize::from(!holder.can_be_passed());
@@ -186,19 +194,13 @@ impl Ticket {
 
     /// Those after this ticket. Nobody there is at work unless the queue has several places.
     pub(crate) fn behind(&self) -> Result<Vec<Holder>> {
-        let tickets = if self.places > 1 { self.queue.tickets()? } else { Vec::new() };
-        Ok(tickets.into_iter().filter(|other| *other > self.path).filter_map(Holder::read).collect())
+        let behind = if self.places > 1 { self.others()?.1 } else { Vec::new() };
+        Ok(behind.into_iter().filter_map(Holder::read).collect())
     }
 
     /// The holder of the first live ticket, and how many tickets are ahead, unless this one is first.
     pub(super) fn first_ahead(&self) -> Result<Option<(Holder, usize)>> {
-        let mut earlier = self
-            .queue
-            .tickets()?
-            .into_iter()
-            .filter(|other| *other < self.path)
-            .collect::<Vec<_>>()
-            .into_iter();
+        let mut earlier = self.others()?.0.into_iter();
         Ok(earlier.find_map(Holder::read).map(|first| (first, earlier.len() + 1)))
     }
 
@@ -218,9 +220,9 @@ impl Ticket {
 
     /// Wakes those behind who may be at work next, and the first, who may be waiting to be alone.
     fn ring_others(&self) {
-        let tickets = self.queue.tickets().unwrap_or_default();
-        let first = tickets.first().filter(|first| self.places > 1 && **first < self.path);
-        let behind = tickets.iter().filter(|other| **other > self.path && is_held(other)).take(self.places);
+        let (ahead, behind) = self.others().unwrap_or_default();
+        let first = ahead.first().filter(|_| self.places > 1);
+        let behind = behind.iter().filter(|other| is_held(other)).take(self.places);
         for other in first.into_iter().chain(behind) {
             Bell::supervisor(&self.queue.home, owner_of(other)).ring();
         }
