@@ -194,3 +194,13 @@ fn a_fetch_that_loses_to_the_editors_is_tried_again() {
     let ran = world.start("--base fresh", "git log -1 --format=%s").exits(0);
     assert!(ran.stdout == "newer\n" && world.signalled("intercepted"), "{ran:?}");
 }
+
+#[test]
+fn a_rebase_of_the_target_that_was_left_for_another_branch_still_holds_a_landing() {
+    let world = World::new();
+    world.keep("s", "touch x");
+    world.sh(
+        "git commit -q --allow-empty -m second; git rebase -q --exec false HEAD~ || git checkout -qb other",
+    );
+    world.run("strawpot merge s").exits(3).says("rebase is paused");
+}

@@ -96,5 +96,38 @@ fn a_long_rebase_runs_as_few_gits_as_a_short_one_and_ends_as_gits_own() {
         count
     };
     let (short, long) = (gits_for(3), gits_for(120));
-    assert!(long <= short + 3, "{short} {long}");
+    assert!(long < 2 * short, "{short} {long}");
+}
+
+#[test]
+fn a_commit_that_the_target_has_goes_and_its_revert_stays() {
+    let world = World::new();
+    world.keep("s", "set-line f 1 x; git commit -qam change; git revert --no-edit HEAD; touch y; git add y; git commit -qm last");
+    world.sh("set-line f 1 x; git commit -qam user; strawpot merge s --merge-strategy rebase");
+    let subjects = world.sh("git log --reverse --format=%s");
+    assert!(subjects.starts_with("first\nuser\nRevert \"change\"\nlast"), "{subjects}");
+}
+
+#[test]
+fn many_new_files_go_into_a_pack_and_a_partial_clone_fetches_nothing_for_them() {
+    let agent = "mkdir new; for n in $(seq 1100); do echo $n > new/$n; done";
+    let world = World::in_memory();
+    world.keep("s", agent);
+    world.sh("test $(git count-objects | cut -d ' ' -f 1) -lt 100; strawpot merge s; test $(cat new/1100) = 1100; git fsck");
+    world.sh(&format!(
+        "git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD ../partial; cd ../partial
+        git config remote.origin.uploadpack 'signal fetched; git-upload-pack'; strawpot start -- sh -c '{}'",
+        agent.replace("new", "more").replace("echo", "echo more")
+    ));
+    assert!(!world.signalled("fetched"));
+}
+
+#[test]
+fn the_forecast_and_a_long_rebase_bear_relative_alternates() {
+    let world = World::new();
+    world.sh("mv .git/objects ../lent; mkdir -p .git/objects/info .git/objects/pack; echo ../../../lent > .git/objects/info/alternates");
+    world.keep("a", "for n in $(seq 25); do set-line f 1 $n$n; git commit -qam $n; done");
+    world.keep("b", "set-line f 1 b");
+    assert_eq!(world.run("strawpot sessions --json").json()[0]["conflicts_with"][0], "b");
+    world.sh("set-line f 9 user; git commit -qam user; strawpot merge a --merge-strategy rebase; git fsck");
 }

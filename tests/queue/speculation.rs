@@ -75,6 +75,13 @@ fn merging_all_uses_the_jobs_that_are_set_by_then_and_no_more() {
 }
 
 #[test]
+fn merging_many_keeps_few_files_open() {
+    let world = with_gate(World::in_memory(), 2, "sleep 0.1");
+    world.sh("for n in $(seq 30); do strawpot start -- touch s-$n; done; ulimit -n 80; strawpot merge --all");
+    assert_eq!(world.sh("ls s-* | wc -l").trim(), "30");
+}
+
+#[test]
 fn an_interrupted_merge_of_several_leaves_each_at_rest() {
     let world = with_gate(World::new(), 4, "");
     keep_all(&world, &["a", "b"]);
@@ -87,7 +94,8 @@ fn an_interrupted_merge_of_several_leaves_each_at_rest() {
         world.sh("ls ~/.strawpot/worktrees/*/ ~/.strawpot/projects/*/locks | grep -v : | xargs"),
         "a b"
     );
-    assert_eq!([world.state("a"), world.state("b")], ["kept/interrupted"; 2]);
+    assert_eq!([world.state("a"), world.state("b")], ["kept/requested"; 2]);
+    world.sh("signal go; strawpot merge --all; ls s-a s-b");
 }
 
 #[test]
@@ -149,6 +157,18 @@ fn runs_that_clash_are_repeated_alone_and_all_land_in_order() {
     assert!(said.contains("passed alone, so it is flaky or its runs clash"), "{said}");
     assert_eq!(landed(&world), "a b c");
     assert_only_passed_trees_landed(&world, "");
+}
+
+#[test]
+fn a_run_that_is_cancelled_gets_to_clean_up() {
+    let world = World::new();
+    let script = "if [ ! -e s-b ]; then await locked; exit 1; fi
+        mkdir $SIGNALS/lock || exit 1; signal locked; if [ -e s-red ]; then sleep 600; fi; rmdir $SIGNALS/lock";
+    world.install("gate", script);
+    world.configure("session = { verify = 'gate', verify_jobs = 2 }");
+    keep_all(&world, &["red", "b"]);
+    world.run("strawpot merge red b").exits(3);
+    assert_eq!(landed(&world), "b");
 }
 
 #[test]

@@ -26,7 +26,13 @@ fn suspended_sessions_are_passed_over_and_land_once_continued() {
         [&b, &red].iter().for_each(|process| process.signal(Signal::SIGSTOP));
         poll("both to be suspended", || world.sh("strawpot sessions").matches("suspended").count() == 2);
 
-        world.run("strawpot merge c").exits(0).says("Passing over red").says("Passing over b");
+        world
+            .run("strawpot merge --all")
+            .exits(0)
+            .says("Leaving red")
+            .says("Passing over red")
+            .says("Passing over b");
+        assert_eq!(world.show("red")["queue_stage"], "suspended");
         assert!(!is_alive(&orphan));
 
         world.signal("go");
@@ -113,7 +119,45 @@ fn the_last_run_waits_for_the_user_to_pause() {
     let a = merge(&world, "a");
     poll("two runs in vain", || world.sh("git rev-list --count main") == "3");
     world.sh(&format!("for n in $(seq 15); do sleep 0.1; {commit}; done; signal paused"));
-    a.finish().exits(0);
+    a.finish().exits(0).says("Waiting for a pause");
     assert_eq!(runs(&world).len(), 3);
     assert_only_passed_trees_landed(&world, "");
+}
+
+#[test]
+fn a_local_landing_that_was_passed_over_is_verified_with_what_has_landed_since() {
+    let world = with_gate(World::new(), 1, "test ! -e s-a || test ! -e s-b");
+    keep_all(&world, &["a", "b"]);
+    world.sh("signal hold; signal go-b");
+    let a = merge(&world, "a --merge-strategy local");
+    wait_for_run(&world, "a:a");
+    a.signal(Signal::SIGSTOP);
+    world.run("strawpot merge b --merge-strategy local").exits(0);
+    world.signal("go");
+    a.signal(Signal::SIGCONT);
+    a.finish().exits(3);
+    assert_eq!(runs(&world), ["a:a", "b:b", "a:a b"]);
+}
+
+#[test]
+fn nobody_is_held_for_the_gate_or_the_teardown_of_one_that_was_passed_over() {
+    let world = World::new();
+    world.start("--name z --merge-strategy merge", "touch z").exits(0);
+    world.install(
+        "gate",
+        r#"if [ -e s-a ] && [ ! -e s-b ]; then echo $$ > $SIGNALS/pid; signal a-runs; await never; fi
+        ! ps -o state= -p $(cat $SIGNALS/pid) | grep -v Z || exit 1
+        signal database; signal b-runs; await torn-down; test -e $SIGNALS/database"#,
+    );
+    world.configure("session = { verify = 'gate', teardown = 'rm -f $SIGNALS/database; signal torn-down' }");
+    keep_all(&world, &["a", "b"]);
+    let a = merge(&world, "a");
+    world.wait_for("a-runs");
+    a.signal(Signal::SIGSTOP);
+    world.run("strawpot undo z").exits(0).says("Passing over a");
+    let b = merge(&world, "b");
+    world.wait_for("b-runs");
+    a.signal(Signal::SIGCONT);
+    b.finish().exits(0).says("run again alone");
+    a.finish().exits(0);
 }

@@ -42,8 +42,8 @@ fn only_what_has_changed_is_built_and_a_rejected_run_leaves_nothing() {
         let poison = "echo 'echo new > target/new; cp -p target/f old; echo broken | cat - old | head -c 21 > target/f; touch -r old target/f' > extra";
         assert_eq!(land(&venue, &format!("echo 3 > pkg/b/file; {poison}"), 3), "pkg/b/file");
         let check = "echo '! grep -vxf f target/f && grep b target/pkg-b-file && test ! -e target/new || exit 1' > extra";
-        assert_eq!(land(&venue, check, 0), "");
-        assert_eq!(land(&venue, "rm extra; echo broken > f", 3), "f");
+        assert_eq!(land(&venue, check, 0), "pkg/b/file", "no file's time goes back");
+        venue.start("", "rm extra; echo broken > f").exits(3).says("had the caches of earlier runs");
     }
 }
 
@@ -87,7 +87,7 @@ fn a_file_that_a_run_has_changed_or_that_goes_back_is_built_again() {
     let world = warm_world("");
     land(&world, "echo 'cp -p f old; echo patched > f; cat f > target/f; cp -p old f' > extra", 0);
     assert_eq!(land(&world, "rm extra; echo 1 > pkg/a/file", 0), "f pkg/a/file");
-    world.sh("strawpot undo");
+    world.sh("git checkout -q HEAD~ pkg; git commit -qm back");
     assert_eq!(land(&world, "echo true > extra", 0), "pkg/a/file");
 }
 
@@ -147,4 +147,57 @@ fn a_virtual_environment_still_works_and_python_sees_each_change() {
     assert_eq!(land(&world, "echo 'works = 2' > app.py", 0), "cold");
     assert_eq!(land(&world, "echo 'works = 3' > app.py", 0), "");
     assert_eq!(land(&world, "echo 'works = 0' > app.py", 3), "");
+}
+
+#[test]
+fn what_was_built_of_work_that_is_dropped_or_undone_helps_nobody() {
+    let gate = "mkdir -p target; [ ! -e helper ] || cp helper target; [ ! -e user ] || test -e target/helper";
+    let world = warm_world("");
+    world.install("build", gate);
+    world.keep("both", "touch helper user");
+    world.run("strawpot verify both; strawpot merge both --only user").exits(3);
+    land(&world, "touch helper", 0);
+    world.sh("strawpot undo");
+    land(&world, "touch user", 3);
+}
+
+#[test]
+fn a_pass_that_was_owed_to_the_caches_ends_when_a_cold_run_shows_that() {
+    for cold_run in ["strawpot verify s --fresh", "STRAWPOT_SESSION__VERIFY_CACHE=false strawpot verify s"] {
+        let world = warm_world("");
+        land(&world, "echo 'touch target/left' > extra", 0);
+        world.keep("s", "echo 'test -e target/left || exit 1' > extra");
+        world.sh("strawpot verify s");
+        world.run(cold_run).exits(3);
+        if cold_run.ends_with("--fresh") {
+            world.run("strawpot merge s").exits(3);
+        }
+    }
+}
+
+#[test]
+fn a_link_that_leads_elsewhere_and_a_shared_build_folder_make_every_file_look_new() {
+    let world = warm_world("");
+    world.sh("echo broken > old; mv f good; ln -s good f; git add -A; git commit -qm link");
+    land(&world, "echo 1 > x", 0);
+    assert_eq!(land(&world, "ln -sf old f", 3), ALL);
+
+    let world = warm_world("worktree.symlink_directories = ['target']");
+    world.sh("mkdir target");
+    land(&world, "echo 'mkdir -p .cache' > extra", 0);
+    world.start("--merge-strategy discard", "echo broken > f; build || true").exits(0);
+    built(&world);
+    assert_eq!(land(&world, "echo 1 > x", 0), ALL);
+}
+
+#[test]
+fn a_folder_looks_new_only_when_something_in_it_has_changed() {
+    let world = warm_world("");
+    world.install(
+        "build",
+        "mkdir -p target; [ target/stamp -nt pkg/a ] || echo a >> $SIGNALS/built; touch target/stamp",
+    );
+    assert_eq!(land(&world, "touch pkg/a/other", 0), "a");
+    assert_eq!(land(&world, "echo 1 > f", 0), "");
+    assert_eq!(land(&world, "rm pkg/a/other", 0), "a");
 }

@@ -85,6 +85,12 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
         ("pull request", text(&session.pull_request)),
         ("its state", ui::pull_requests::in_full(&session)),
         ("behind", session.forecast.behind.filter(|count| *count > 0).map(|count| counted(count, "commit"))),
+        (
+            "queue",
+            ui::queue::place(&session)
+                .zip(ui::queue::footing(&session))
+                .map(|(place, footing)| format!("{place}, {footing}")),
+        ),
         ("verify", listing::verdict(&session)),
         ("commit message", text(&session.commit_message).map(|message| clipped(&message, 200))),
         ("sparse", list(&session.sparse_paths)),

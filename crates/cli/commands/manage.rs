@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indicatif::HumanBytes;
 use serde_json::Value;
-use strawpot_orchestrator::{Attention, MergeOptions, Orchestrator, Reason, Session, State};
+use strawpot_orchestrator::{Attention, MergeOptions, Orchestrator, QueueStage, Reason, Session, State};
 
 use super::lookup::look_up;
 use super::merges::Merges;
@@ -28,10 +28,17 @@ pub(super) async fn merge(
 /// The sessions that `merge --all` takes. It names those that it leaves for the user to decide on.
 pub(super) async fn ready_to_land(strawpot: &Orchestrator, ui: &Ui) -> Result<Vec<String>, Failure> {
     let mut ready = strawpot.sessions(false).await?;
-    ready.retain(|it| it.attention == Some(Attention::Ready) && it.work.is_some() && !it.read_only);
+    let is_in_line = |it: &Session| it.forecast.queue_stage.is_some();
+    ready.retain(|it| {
+        is_in_line(it) || (it.attention == Some(Attention::Ready) && it.work.is_some() && !it.read_only)
+    });
     let mut taken = Vec::new();
     for session in ready {
-        let why = if session.attempt {
+        let why = if session.forecast.queue_stage == Some(QueueStage::Suspended) {
+            "another strawpot is landing, and that is suspended"
+        } else if is_in_line(&session) {
+            "is in line already"
+        } else if session.attempt {
             "is an attempt, for `strawpot pick`"
         } else if session.reason == Some(Reason::Undone) {
             "was undone"

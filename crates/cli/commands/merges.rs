@@ -11,6 +11,9 @@ use crate::failure::Failure;
 use crate::ui::Ui;
 use crate::ui::in_line::InLine;
 
+/// So many wait in line behind those that are verified. Each holds a thread and some open files.
+const READY_TO_FOLLOW: usize = 4;
+
 /// Each merge begins once the one before it has its place in line, which keeps their order.
 pub(super) struct Merges<'a> {
     strawpot: &'a Orchestrator,
@@ -18,8 +21,8 @@ pub(super) struct Merges<'a> {
     options: MergeOptions,
     waiting: &'a [Session],
     begun: VecDeque<(&'a Session, JoinHandle<Result<Session>>)>,
-    /// Whether those that have begun let others be verified beside them.
-    may_overlap: bool,
+    /// How many the queue of those that have begun verifies at once.
+    jobs: usize,
 }
 
 impl<'a> Merges<'a> {
@@ -29,7 +32,7 @@ impl<'a> Merges<'a> {
         sessions: &'a [Session],
         options: MergeOptions,
     ) -> Self {
-        Self { strawpot, ui, options, waiting: sessions, begun: VecDeque::new(), may_overlap: false }
+        Self { strawpot, ui, options, waiting: sessions, begun: VecDeque::new(), jobs: 1 }
     }
 
     /// The result for the next session. `None` if an interruption has come before its merge began.
@@ -45,9 +48,9 @@ impl<'a> Merges<'a> {
 
     /// One for another target may depend on those before it, as a parent does on its child.
     fn may_begin(&self, next: &Session) -> bool {
-        let goes_along =
-            |other: &Session| self.may_overlap && other.target == next.target && other.uid != next.uid;
-        !self.ui.is_interrupted() && self.begun.iter().all(|(other, _)| goes_along(other))
+        let goes_along = |(other, _): &(&Session, _)| other.target == next.target && other.uid != next.uid;
+        let most = if self.jobs > 1 { self.jobs.saturating_add(READY_TO_FOLLOW) } else { 1 };
+        !self.ui.is_interrupted() && self.begun.len() < most && self.begun.iter().all(goes_along)
     }
 
     /// Returns once the session is in line, or its merge is over.
@@ -62,8 +65,8 @@ impl<'a> Merges<'a> {
             let _ = tell.send(None);
             merged
         });
-        let jobs = told.recv().await.flatten();
-        self.may_overlap = jobs.map_or(!self.begun.is_empty(), |jobs| jobs > 1);
+        let so_far = if self.begun.is_empty() { 1 } else { self.jobs };
+        self.jobs = told.recv().await.flatten().unwrap_or(so_far);
         self.begun.push_back((session, merge));
     }
 }

@@ -284,9 +284,13 @@ fn comparison_of(members: &[Session]) -> String {
 pub(crate) fn census(all: &[Session]) -> String {
     let needing = all.iter().filter(|session| session.attention.is_some()).count();
     let mut parts = vec![(needing, if needing == 1 { "needs you" } else { "need you" }.to_owned())];
+    let is_in_line = |session: &&Session| session.forecast.queue_stage.is_some();
+    parts.push((all.iter().filter(is_in_line).count(), "landing".to_owned()));
     for state in [State::Running, State::Queued, State::Open] {
-        let count =
-            all.iter().filter(|session| session.state == state && session.attention.is_none()).count();
+        let count = all
+            .iter()
+            .filter(|session| session.state == state && session.attention.is_none() && !is_in_line(session))
+            .count();
         parts.push((count, state.to_string()));
     }
     let parts: Vec<_> =

@@ -25,6 +25,7 @@ fn note(notice: &Notice) -> String {
         Notice::PythonDeactivated(_) => " Make one of the session's own in `setup`.",
         Notice::Crashed(_) => " `strawpot sessions` lists it.",
         Notice::AlreadyVerified => " `strawpot verify --fresh` runs it anyway.",
+        Notice::FailedWarm => " `strawpot verify --fresh` rules those out.",
         _ => "",
     };
     let text = lines(&notice.to_string()).replace('\n', "\n  ");

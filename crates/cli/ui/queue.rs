@@ -16,7 +16,7 @@ pub(crate) fn place(session: &Session) -> Option<String> {
         QueueStage::Suspended => "suspended",
         _ => "in line",
     };
-    Some(format!("#{} {stage}", session.forecast.queue_position? + 1))
+    Some(session.forecast.queue_position.map_or(stage.to_owned(), |ahead| format!("#{} {stage}", ahead + 1)))
 }
 
 /// What it is being verified on, such as `on main + a + b`, or else what it waits for.
@@ -32,6 +32,7 @@ pub(crate) fn footing(session: &Session) -> Option<String> {
         QueueStage::VerifyingAlone => format!("on {base}, alone"),
         QueueStage::Failed => format!("failed on {base}, not yet confirmed"),
         QueueStage::Conflicting => format!("conflicts with {base}"),
+        QueueStage::Suspended => "until `fg` continues its strawpot".to_owned(),
         _ => format!("for {base}"),
     })
 }

@@ -101,17 +101,14 @@ pub(crate) fn on_branch(repository: &Repository, branch: &str) -> Result<Vec<Che
         ));
     }
     let full_name = branch_ref(branch);
-    // The files in which git notes the branch that a detached HEAD will return to.
+    // The files in which git notes the branch that it will return to.
     let return_notes = [
         ("rebase-merge/head-name", &*full_name),
         ("rebase-apply/head-name", &*full_name),
         ("BISECT_START", branch),
     ];
     all_where(repository, |git_dir| {
-        if let Some(head) = repository.head_branch(git_dir)? {
-            return Ok(head == branch);
-        }
-        let mut holds = false;
+        let mut holds = repository.head_branch(git_dir)?.as_deref() == Some(branch);
         for (file, name) in return_notes {
             holds |=
                 read_if_exists(&git_dir.join(file))?.is_some_and(|text| text.trim_ascii() == name.as_bytes());

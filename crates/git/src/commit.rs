@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use bstr::ByteSlice;
 use gix::objs::Kind;
@@ -13,6 +13,8 @@ use crate::{Error, Oid, Repository, Result, objects};
 
 const STAND_IN_NAME: &str = "strawpot";
 const STAND_IN_EMAIL: &str = "strawpot@localhost";
+/// An operation can take hours, in which the user may change their address or their time zone.
+const IDENTITY_LASTS: Duration = Duration::from_secs(1);
 
 /// A commit object, parsed as far as is needed to make it again.
 #[derive(Clone, Debug)]
@@ -92,10 +94,11 @@ pub fn create(
     authorship: Authorship,
 ) -> Result<Oid> {
     let message = format!("{}\n", message.trim_end()).replace('\0', "");
-    if let Some(identity) = repository.identity().get().filter(|_| !is_signed(repository, authorship)) {
+    let known = repository.identity().clone().filter(|identity| identity.learned.elapsed() < IDENTITY_LASTS);
+    if let Some(identity) = known.filter(|_| !is_signed(repository, authorship)) {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let [author, committer] = identity
-            .0
+            .people
             .each_ref()
             .map(|(person, zone)| [person, format!(" {now} ").as_bytes(), zone].concat());
         let commit =
@@ -105,14 +108,18 @@ pub fn create(
     let id = commit_tree(repository, tree, parents, authorship, |git| {
         git.config("i18n.commitEncoding=UTF-8").input(message.clone().into_bytes())
     })?;
-    if let Some(identity) = Identity::on(repository, id) {
-        let _ = repository.identity().set(identity);
-    }
+    let identity = Identity::on(repository, id);
+    *repository.identity() = identity;
     Ok(id)
 }
 
-/// The author and the committer, each with their time zone. With it, only the first commit takes a git.
-pub(crate) struct Identity([(Vec<u8>, Vec<u8>); 2]);
+/// Whose name git puts on commits. With it, only the first of several commits takes a git.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    /// The author and the committer, each with their time zone.
+    people: [(Vec<u8>, Vec<u8>); 2],
+    learned: Instant,
+}
 
 impl Identity {
     /// `None` if the commit is by a stand-in, or the user's variables dictate its dates.
@@ -126,7 +133,7 @@ impl Identity {
             Some((rest.rsplit_once_str(" ")?.0.to_vec(), zone.to_vec()))
         };
         (!has_fixed_dates && !text.contains_str(STAND_IN_EMAIL))
-            .then_some(Self([person("author ")?, person("committer ")?]))
+            .then_some(Self { people: [person("author ")?, person("committer ")?], learned: Instant::now() })
     }
 }
 

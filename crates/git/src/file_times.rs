@@ -30,6 +30,12 @@ impl FileTimes {
     pub fn of(&self, path: &Path) -> SystemTime {
         path.ancestors().filter_map(|above| self.later.get(above)).copied().max().unwrap_or(self.usual)
     }
+
+    /// The time for a folder: when anything in it last changed.
+    pub(crate) fn of_folder(&self, folder: &Path) -> SystemTime {
+        let inside = self.later.range(folder.to_owned()..).take_while(|(path, _)| path.starts_with(folder));
+        inside.map(|(_, time)| *time).fold(self.of(folder), SystemTime::max)
+    }
 }
 
 /// A path is bytes, and so cannot be a key in JSON.

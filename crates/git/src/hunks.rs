@@ -1,5 +1,6 @@
 //! Which lines of a file a change replaces. From that, two changes show whether they conflict, with no merge.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
@@ -15,7 +16,7 @@ const SNIFFED: usize = 8000;
 pub struct Hunks(Vec<(Range<u32>, Vec<u8>)>);
 
 impl Hunks {
-    /// `None` unless the change is to the lines of a text file, and to nothing else.
+    /// `None` unless the change is to the lines of a text file, and to nothing else, and can be read in one way only.
     pub fn of(repository: &Repository, change: &Change) -> Result<Option<Self>> {
         let text = |entry: Entry| {
             let is_small = repository.size_of(entry.id).is_some_and(|size| size <= LARGEST);
@@ -28,18 +29,24 @@ impl Hunks {
         let keeps_kind = |after: &Entry| change.before.is_none_or(|before| before.kind == after.kind);
         let Some(after) = change.after.filter(keeps_kind) else { return Ok(None) };
         let before = change.before.map_or(Ok(Some(Vec::new())), text)?;
-        Ok(before.zip(text(after)?).map(|(before, after)| Self::between(&before, &after)))
+        Ok(before.zip(text(after)?).and_then(|(before, after)| Self::between(&before, &after)))
     }
 
-    /// The lines are compared as git's merge compares them.
-    fn between(before: &[u8], after: &[u8]) -> Self {
+    fn between(before: &[u8], after: &[u8]) -> Option<Self> {
         let input = InternedInput::new(before, after);
         let mut diff = Diff::compute(Algorithm::Histogram, &input);
         diff.postprocess_no_heuristic(&input);
+        // Where a line goes in one place and comes in another, git may line the two texts up differently.
+        let removed: HashSet<_> =
+            diff.hunks().flat_map(|hunk| hunk.before).map(|line| input.before[line as usize]).collect();
+        if diff.hunks().flat_map(|hunk| hunk.after).any(|line| removed.contains(&input.after[line as usize]))
+        {
+            return None;
+        }
         let text = |lines: Range<u32>| {
             lines.flat_map(|line| input.interner[input.after[line as usize]]).copied().collect()
         };
-        Self(diff.hunks().map(|hunk| (hunk.before, text(hunk.after))).collect())
+        Some(Self(diff.hunks().map(|hunk| (hunk.before, text(hunk.after))).collect()))
     }
 
     /// Whether both change the same or neighbouring lines of one text, and not in the same way.
@@ -63,15 +70,17 @@ mod tests {
     fn random_edits_conflict_just_when_git_says_so() {
         let folder = tempfile::tempdir().unwrap();
         let mut random = fastrand::Rng::with_seed(7);
-        let base: Vec<_> = (0..16).map(|line| format!("line {line}\n")).collect();
+        let base: Vec<_> =
+            (0..6).flat_map(|block| [format!("fn f{block}() {{\n"), "}\n".into(), "\n".into()]).collect();
         let mut conflicts = 0;
-        for _ in 0..300 {
+        for _ in 0..500 {
             let [ours, theirs] = [(); 2].map(|()| {
                 let mut lines = base.clone();
                 for _ in 0..random.usize(1..=2) {
                     let at = random.usize(..lines.len());
-                    let new = (0..random.usize(..2)).map(|_| format!("new {}\n", random.u8(..3)));
-                    let new: Vec<_> = new.collect();
+                    let new = (0..random.usize(..2))
+                        .map(|_| random.choice(["a\n", "b\n", "}\n", "\n"]).unwrap().into());
+                    let new: Vec<String> = new.collect();
                     lines.splice(at..at + random.usize(..2), new);
                 }
                 lines.concat()
@@ -81,11 +90,8 @@ mod tests {
             }
             let merge = Git::new(folder.path(), "merge-file -p ours base theirs").output().unwrap();
             let hunks = |text: &str| Hunks::between(base.concat().as_bytes(), text.as_bytes());
-            assert_eq!(
-                hunks(&ours).conflict_with(&hunks(&theirs)),
-                !merge.status.success(),
-                "{ours}\n{theirs}"
-            );
+            let Some((one, other)) = hunks(&ours).zip(hunks(&theirs)) else { continue };
+            assert_eq!(one.conflict_with(&other), !merge.status.success(), "{ours}--\n{theirs}");
             conflicts += usize::from(!merge.status.success());
         }
         assert!((30..270).contains(&conflicts), "{conflicts}");

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
@@ -122,14 +122,17 @@ pub(crate) struct ScratchObjects {
 }
 
 impl ScratchObjects {
-    pub(crate) fn new(lender: &Repository) -> Result<Self> {
-        let folder = tempfile::tempdir().doing("create a folder in", &std::env::temp_dir())?;
+    /// `None` for a partial clone, which must keep what it fetches, and where gix would misread a relative alternate.
+    pub(crate) fn new(lender: &Repository) -> Option<Self> {
+        let is_relative = |folder: &PathBuf| folder.components().any(|part| part == Component::ParentDir);
+        if is_partial(lender) || dirs(lender).ok()?.iter().any(is_relative) {
+            return None;
+        }
+        let folder = tempfile::tempdir().ok()?;
         let top = folder.path();
-        fs::create_dir(top.join("pack"))
-            .and_then(|()| fs::create_dir(top.join("info")))
-            .and_then(|()| fs::write(top.join("info/alternates"), alternates_line(lender)))
-            .doing("write in", top)?;
-        Ok(Self { lender: lender.clone(), folder })
+        fs::create_dir(top.join("pack")).and_then(|()| fs::create_dir(top.join("info"))).ok()?;
+        fs::write(top.join("info/alternates"), alternates_line(lender)).ok()?;
+        Some(Self { lender: lender.clone(), folder })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -147,10 +150,12 @@ impl Repository {
     /// In a view with scratch objects: gives the repository itself those that `head` needs beyond `known`.
     #[doc(hidden)]
     pub fn keep_history(&self, head: Oid, known: Oid) -> Result<()> {
+        if !self.has_scratch_objects() {
+            return Ok(());
+        }
         let pack = tempfile::NamedTempFile::new().doing("create a file in", &std::env::temp_dir())?;
         let open = || pack.reopen().doing("open", pack.path());
         let git = self.git("pack-objects --quiet --revs --local --delta-base-offset --stdout");
-        let git = git.args(is_partial(self).then_some("--missing=allow-any"));
         git.input(format!("{head}\n^{known}\n").into_bytes()).run_into(open()?)?;
         receiver(self.lasting(), count_in_pack(pack.path())?).run_on(open()?)
     }

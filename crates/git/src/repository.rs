@@ -30,8 +30,8 @@ struct Inner {
     recent_diffs: Mutex<BTreeMap<[Oid; 2], Vec<Change>>>,
     /// The file given to [`Repository::note_syncs_in`].
     sync_note: OnceLock<PathBuf>,
-    /// Whose name git has put on the first commit that it made for us.
-    identity: OnceLock<Identity>,
+    /// Whose name git has put on the last commit that it made for us.
+    identity: Mutex<Option<Identity>>,
     /// Set in a view from [`Repository::with_scratch_objects`].
     scratch: Option<ScratchObjects>,
 }
@@ -100,12 +100,15 @@ impl Repository {
     }
 
     /// A view that has all of the repository's objects, and puts new ones in a temporary folder, unsynced.
-    /// They go with the view, so no ref or record may name them.
+    /// They go with the view, so no ref or record may name them. Where there can be none, it is the repository.
     #[doc(hidden)]
-    pub fn with_scratch_objects(&self) -> Result<Self> {
+    pub fn with_scratch_objects(&self) -> Self {
         let Inner { common_dir, main, here, config, .. } = &*self.0;
-        let scratch = ScratchObjects::new(self.lasting())?;
-        Self::from_parts(common_dir.clone(), main.clone(), here.clone(), config.clone(), Some(scratch))
+        let view = ScratchObjects::new(self.lasting()).and_then(|scratch| {
+            Self::from_parts(common_dir.clone(), main.clone(), here.clone(), config.clone(), Some(scratch))
+                .ok()
+        });
+        view.unwrap_or_else(|| self.clone())
     }
 
     /// The repository itself, if this is a view with scratch objects.
@@ -137,7 +140,7 @@ impl Repository {
             walked_commits: WalkedCommits::default(),
             recent_diffs: Mutex::default(),
             sync_note: OnceLock::new(),
-            identity: OnceLock::new(),
+            identity: Mutex::default(),
             scratch,
         })))
     }
@@ -292,14 +295,17 @@ impl Repository {
             .map_or_else(|| self.common_dir().join("objects"), |scratch| scratch.folder().to_owned())
     }
 
-    pub(crate) fn identity(&self) -> &OnceLock<Identity> {
-        &self.lasting().0.identity
+    pub(crate) fn identity(&self) -> MutexGuard<'_, Option<Identity>> {
+        self.lasting().0.identity.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// For any command that may read or write the scratch objects of a view.
     pub(crate) fn with_our_objects(&self, git: Git) -> Git {
         match &self.0.scratch {
-            Some(scratch) => git.env("GIT_OBJECT_DIRECTORY", scratch.folder()).without_syncing(),
+            Some(scratch) => git
+                .env("GIT_OBJECT_DIRECTORY", scratch.folder())
+                .config("core.looseCompression=0")
+                .without_syncing(),
             None => git,
         }
     }

@@ -46,7 +46,8 @@ impl Index {
     /// A missing file reads as empty.
     pub(crate) fn read(repository: &Repository, path: &Path) -> Result<Self> {
         let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
-        let size = strawpot_fs::lstat(path)?.map(|metadata| metadata.len());
+        // A confined process sees the index through a link.
+        let size = path.metadata().ok().map(|metadata| metadata.len());
         if size.is_some_and(|size| size < 12 + repository.hash_kind().len_in_bytes() as u64) {
             return Err(Error::unreadable(path.display(), "the index is cut short"));
         }

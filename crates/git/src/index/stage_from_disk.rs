@@ -11,6 +11,7 @@ use strawpot_fs::{Context, lstat_within};
 
 use super::scratch::{ScratchIndex, refused_paths};
 use crate::command::Git;
+use crate::private::is_partial;
 use crate::{Entry, EntryKind, Error, Result};
 
 /// More than this go into a pack, since a file for each object costs far more than hashing it.
@@ -54,13 +55,15 @@ impl ScratchIndex {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
+        // A partial clone would ask its remote for each object before it packs it.
+        let is_packed = paths.len() > FEW_FILES && !is_partial(self.repository());
         let in_place = || {
             let add = |git: Git| {
                 // git writes what it takes for large files into one pack, unless they go through a filter.
                 let packed = |git: Git| {
                     git.config("core.bigFileThreshold=0").config("pack.compression=1").without_syncing()
                 };
-                let git = if paths.len() > FEW_FILES { packed(git) } else { git };
+                let git = if is_packed { packed(git) } else { git };
                 git.input_paths(paths).checked()
             };
             let listed = paths.iter().map(PathBuf::as_path);

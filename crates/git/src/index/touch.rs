@@ -15,7 +15,7 @@ use crate::{Error, FileTimes, Result};
 const MAX_REREAD: usize = 5000;
 
 impl ScratchIndex {
-    /// Sets every file's mtime, and records the new stat data.
+    /// Sets the mtime of every file and folder, and records the new stat data.
     pub(crate) fn date_files(&self, times: &FileTimes, is_sparse: bool) -> Result<()> {
         let mut index = Arc::unwrap_or_clone(self.current()?);
         let work_tree = self.work_tree();
@@ -32,6 +32,10 @@ impl ScratchIndex {
         let batches = Vec::from_iter(index.0.entries().chunks(256));
         let stats = in_parallel(&batches, |batch| batch.iter().map(touch).collect::<Result<Vec<_>>>());
         let stats = stats.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        for folder in index.folders(0..index.len()).into_iter().map(to_path) {
+            // Outside a sparse cone it is missing. One that keeps the present time only costs a build.
+            let _ = set_modified(&work_tree.join(&folder), times.of_folder(&folder));
+        }
         if is_sparse {
             // Only git writes a sparse index.
             return self.git("update-index -q --ignore-submodules --refresh")?.output().map(drop);

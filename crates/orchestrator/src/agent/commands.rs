@@ -136,6 +136,9 @@ impl Commands<'_> {
         let streams = Streams::Pipes { show, inherit_stdin: false };
         let mut running = self.runner.spawn(record, environment, &launch, Path::new(""), streams, None)?;
         let ending = self.runner.wait_for_end(record, &mut running, limit, || ());
+        if matches!(ending, Ok(Ending::Interrupted)) && (limit.is_called_off)() {
+            self.isolation.wind_down(record, environment);
+        }
         let ended = self.runner.end(record, running);
         ended.exit?;
         Ok((ending?, ended.output))

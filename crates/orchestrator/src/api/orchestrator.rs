@@ -383,10 +383,7 @@ impl Orchestrator {
 impl Orchestrator {
     /// The queued, running, open and kept sessions, oldest first; with `all`, the finished ones too.
     pub async fn sessions(&self, all: bool) -> Result<Vec<Session>> {
-        self.run("sessions", move |services| {
-            Ok(services.store.list(all)?.iter().map(|record| services.viewer.view(record)).collect())
-        })
-        .await
+        self.run("sessions", move |services| Ok(services.viewer.view_all(&services.store.list(all)?))).await
     }
 
     /// The same, with each unfinished session's [`Forecast`](crate::Forecast) and present `files_changed`.

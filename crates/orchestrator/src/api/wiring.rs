@@ -135,10 +135,10 @@ pub(super) fn with_services<T>(
     let asker = &Asker::new(project, forges);
     let tracker = &Tracker::new(project, catch_up, asker);
     let publisher = &Publisher::new(project, forges, work_refs, tracker, verifier, waiter);
-    let forecaster = &Forecaster::new(project, changes, queues);
+    let forecaster = &Forecaster::new(project, changes);
 
     // ops/steps
-    let viewer = &Viewer::new(project, isolation);
+    let viewer = &Viewer::new(project, queues, isolation);
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
     let recovery =
@@ -167,7 +167,7 @@ pub(super) fn with_services<T>(
     let reviewer =
         &Reviewer::new(project, store, planner, admission, provider, agent_steps, finisher, viewer);
     let stopper = &Stopper::new(reporter, store, locks, isolation, capturer, finisher, viewer);
-    let merger = &Merger::new(project, idle_sessions, capturer, delivery, notifier, viewer);
+    let merger = &Merger::new(project, waiter, idle_sessions, capturer, delivery, notifier, viewer);
     let discarder = &Discarder::new(project, store, idle_sessions, capturer, finisher, viewer);
     work(&Services {
         project,

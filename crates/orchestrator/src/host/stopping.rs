@@ -12,6 +12,8 @@ use crate::model::{StrategyError, StrategyResult};
 
 /// How long a process has between SIGTERM and SIGKILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
+/// How long a script has to clean up by itself.
+const WINDING_DOWN: Duration = Duration::from_secs(2);
 
 /// Names the processes that [`stop`] would end, each as `name (pid N)`.
 pub async fn processes(environment: &Environment) -> Vec<String> {
@@ -26,6 +28,31 @@ pub async fn processes(environment: &Environment) -> Vec<String> {
 pub async fn stop(environment: &Environment) -> StrategyResult<()> {
     let mark = Mark::of(environment);
     blocking(move || stop_marked(&mark)).await
+}
+
+/// Gives a script the chance to clean up before [`stop`]: ends only the commands that it is waiting for, and
+/// lets it go on for a moment. A shell that is itself told to end skips its last lines, and often its EXIT trap.
+pub(crate) fn wind_down(environment: &Environment) {
+    let (mark, started) = (Mark::of(environment), Instant::now());
+    let mut search = mark.search();
+    let (mut earlier, mut has_asked) = (BTreeSet::new(), false);
+    while started.elapsed() < WINDING_DOWN {
+        let mut childless = search.look();
+        if childless.is_empty() {
+            return;
+        }
+        if !has_asked {
+            for parent in Vec::from_iter(childless.iter().filter_map(|pid| table::parent(*pid))) {
+                childless.remove(&parent);
+            }
+            // Seen twice, so that a quick step, such as taking or freeing a lock, is not cut in two.
+            for pid in childless.intersection(&earlier) {
+                has_asked |= kill(*pid, Signal::SIGTERM).is_ok();
+            }
+            earlier = childless;
+        }
+        std::thread::sleep(Duration::from_millis(if has_asked { 20 } else { 100 }));
+    }
 }
 
 fn stop_marked(mark: &Mark) -> StrategyResult<()> {

@@ -68,7 +68,11 @@ impl Request {
         let to = self.build_on(repository, tip)?;
         let mut ours = Vec::new();
         for commit in self.ours.borrow().iter().filter(|commit| repository.has_object(**commit)) {
-            if repository.contains(to, *commit)? && !repository.contains(tip, *commit)? {
+            // A squash can be the very commit that capture made.
+            if !ours.contains(commit)
+                && repository.contains(to, *commit)?
+                && !repository.contains(tip, *commit)?
+            {
                 ours.push(*commit);
             }
         }

@@ -80,11 +80,14 @@ impl Lander<'_> {
         let order @ Order { repository, branch, strategy, part, .. } = passage.order;
         let (mut earlier, mut races) = (None, 0);
         while races < TRIES {
-            if let Position::Behind(base) =
-                passage.line.next_position(session).map_err(interruption_blocks)?
-            {
-                earlier = passage.speculate(session, base)?;
-                continue;
+            match passage.line.next_position(session).map_err(interruption_blocks)? {
+                Position::Behind(base) => {
+                    earlier = passage.speculate(session, base)?;
+                    continue;
+                }
+                // What others have landed under `local` does not show in the tip.
+                Position::Front { has_rejoined: true } => earlier = None,
+                Position::Front { .. } => {}
             }
             let working = session.reporter.working(Step::Landing);
             // The user's checkout is never locked during verify, which can take long.
@@ -112,8 +115,9 @@ impl Lander<'_> {
                     return Ok(hooks::warn_if_skipped(self.project, &mut session.record, &candidate.ours)?);
                 }
                 races += 1;
+            } else {
+                earlier = Some(attempt);
             }
-            earlier = Some(attempt);
         }
         Err(kept_moving(branch).into())
     }

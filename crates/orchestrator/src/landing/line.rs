@@ -9,13 +9,16 @@ use crate::model::{Notice, QueueStage, Result};
 use crate::store::{Build, Holder, LockedSession, Note, Place};
 use crate::workspace::gate_provider::GateProvider;
 
-/// After this long, a wait that more `verify_jobs` would shorten says so.
+/// After this long for each job, a wait that more `verify_jobs` would shorten says so.
 const LONG_WAIT: Duration = Duration::from_secs(5);
 
 /// What a session in line is to do next.
 pub(super) enum Position {
     /// Nobody is ahead.
-    Front,
+    Front {
+        /// Whether others have gone ahead since it was last here, while it was suspended.
+        has_rejoined: bool,
+    },
     /// It is to be verified on this, which those ahead are expected to make of the target.
     Behind(Oid),
 }
@@ -47,10 +50,11 @@ impl<'a> Line<'a> {
         let position = place.wait(&session.record, None, |place| {
             let (ahead, jobs) = (notes(place.ahead()?), place.ticket.places);
             if ahead.is_empty() {
-                return Ok(Some(Position::Front));
+                return Ok(Some(Position::Front { has_rejoined: std::mem::take(&mut place.has_rejoined) }));
             }
+            let long_wait = LONG_WAIT.saturating_mul(jobs.try_into().unwrap_or(u32::MAX));
             let has_room = ahead.len() < jobs;
-            if !has_room && waiting_since.take_if(|since| since.elapsed() > LONG_WAIT).is_some() {
+            if !has_room && waiting_since.take_if(|since| since.elapsed() > long_wait).is_some() {
                 session.reporter.notice(Notice::FewVerifyJobs(jobs));
             }
             let base = speculation::expected_base(&ahead, *is_uncommitted).filter(|_| has_room);
@@ -61,8 +65,8 @@ impl<'a> Line<'a> {
             place.ticket.post(|note| (note.stage, note.build) = (QueueStage::Waiting, None))?;
             Ok(base.filter(|_| speculation::may_start_run(&ahead)).map(Position::Behind))
         })?;
-        self.pass_over_suspended(session)?;
-        Ok(position.unwrap_or(Position::Front))
+        self.place.pass_over_suspended()?;
+        Ok(position.unwrap_or(Position::Front { has_rejoined: true }))
     }
 
     /// Tells the others how far the session is. With one job it lets nobody build on its work, and so runs alone.
@@ -79,11 +83,24 @@ impl<'a> Line<'a> {
     }
 
     /// Returns whether no other gate of the queue is running. Ask [`Self::has_stayed_alone`] after the run.
-    pub(super) fn begin_run(&mut self, stage: QueueStage, build: Build) -> Result<bool> {
+    pub(super) fn begin_run(
+        &mut self,
+        session: &LockedSession,
+        stage: QueueStage,
+        build: Build,
+    ) -> Result<bool> {
         // In this order, so that of two runs that overlap, each learns of the other.
         self.post(stage, build)?;
         self.place.ticket.mark_run()?;
-        Ok(!any_runs_gate(&self.place.ahead()?) && !any_runs_gate(&self.place.ticket.behind()?))
+        Ok(!others_run(self.gate_provider, &self.place, session)?)
+    }
+
+    /// Tells the others that the run is being stopped. Its teardown can still get in their way.
+    pub(super) fn call_off_run(&mut self, build: Build) -> Result<()> {
+        if self.place.ticket.is_lost() {
+            self.place.ticket.mark_run()?;
+        }
+        self.post(QueueStage::Restarting, build)
     }
 
     pub(super) fn has_stayed_alone(&self) -> bool {
@@ -91,23 +108,24 @@ impl<'a> Line<'a> {
     }
 
     /// At the front: waits until no other gate runs. Those behind get `grace` to finish, since their passes
-    /// count if this session fails again. Then they are told to give way.
+    /// count if this session fails again. Then they are told to give way. False if it is passed over meanwhile.
     pub(super) fn clear_the_way(
         &mut self,
         session: &LockedSession,
         build: Build,
         grace: Duration,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         for (stage, patience) in [(QueueStage::Failed, Some(grace)), (QueueStage::VerifyingAlone, None)] {
             self.post(stage, build)?;
             let gate_provider = self.gate_provider;
             self.place.wait(&session.record, patience, |place| {
-                pass_over_suspended(gate_provider, place, session)?;
-                let is_back_in_line = place.ticket.note().build.is_none();
-                Ok((is_back_in_line || !any_runs_gate(&place.ticket.behind()?)).then_some(()))
+                Ok((place.has_rejoined || !others_run(gate_provider, place, session)?).then_some(()))
             })?;
+            if self.place.has_rejoined {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// How a run on `base` stands with the queue.
@@ -124,10 +142,6 @@ impl<'a> Line<'a> {
             Standing::Pointless
         })
     }
-
-    fn pass_over_suspended(&self, session: &LockedSession) -> Result<()> {
-        pass_over_suspended(self.gate_provider, &self.place, session)
-    }
 }
 
 #[derive(PartialEq, Eq)]
@@ -139,25 +153,23 @@ pub(super) enum Standing {
     Pointless,
 }
 
-/// A suspended session's gate runs on by itself, and could clash with the next.
-fn pass_over_suspended(
-    gate_provider: &GateProvider<'_>,
-    place: &Place,
-    session: &LockedSession,
-) -> Result<()> {
-    for passed in place.pass_over_suspended()? {
-        let stopped = gate_provider.stop_gate_of(passed.key());
-        session.reporter.tolerate(format_args!("stop the gate of {}", passed.key()), stopped);
+/// Whether another gate of the queue is running. One whose strawpot is suspended runs on by itself, and is stopped.
+fn others_run(gate_provider: &GateProvider<'_>, place: &Place, session: &LockedSession) -> Result<bool> {
+    place.pass_over_suspended()?;
+    let (suspended, continued): (Vec<_>, _) =
+        place.ticket.passed_over()?.into_iter().partition(|it| it.is_suspended);
+    for suspended in suspended.iter().filter(|holder| holder.note.stage.runs_gate()) {
+        let stopped = gate_provider.stop_gate_of(suspended.key());
+        session.reporter.tolerate(format_args!("stop the gate of {}", suspended.key()), stopped);
     }
-    Ok(())
+    Ok([place.ticket.ahead()?, place.ticket.behind()?, continued]
+        .concat()
+        .iter()
+        .any(|it| it.note.stage.runs_gate()))
 }
 
 fn notes(holders: Vec<Holder>) -> Vec<Note> {
     holders.into_iter().map(|holder| holder.note).collect()
-}
-
-fn any_runs_gate(holders: &[Holder]) -> bool {
-    holders.iter().any(|holder| holder.note.stage.runs_gate())
 }
 
 fn is_built_on(repository: &Repository, note: &Note, base: Option<Oid>) -> bool {

@@ -12,6 +12,7 @@ pub(crate) mod incoming;
 pub(crate) mod land;
 mod line;
 mod passage;
+pub(crate) mod places;
 pub(crate) mod pull_request;
 mod replay;
 mod setbacks;

@@ -9,7 +9,7 @@ use super::attempt::{Attempt, Order};
 use super::destination::Destination;
 use super::hooks::Hooks;
 use super::line::{Line, Standing, have_same_files};
-use super::setbacks::{FrontRun, Setbacks};
+use super::setbacks::{self, FrontRun, Setbacks};
 use super::verdicts::{Failure, Verdicts};
 use super::verify::{Gate, Run, Verifier};
 use crate::history::rewrite;
@@ -89,29 +89,35 @@ impl Passage<'_> {
             return Ok(Some(rewrite::with_messages(repository, candidate.to, &[candidate.from], &messages)?));
         };
         destination.reservation = None;
-        let stage = match self.verdicts.failures.remove(&attempt.tree) {
-            Some(Failure { halt, was_alone: true, .. }) => {
-                if let (Halt::Blocked(blocker), Some(gate)) = (&halt, &self.gate) {
-                    self.verifier.note_verdict(session, gate, Some(blocker))?;
+        let stage =
+            match self.verdicts.failures.remove(&attempt.tree) {
+                Some(Failure { halt, was_alone: true, .. }) => {
+                    if let (Halt::Blocked(blocker), Some(gate)) = (&halt, &self.gate) {
+                        self.verifier.note_verdict(session, gate, Some(blocker))?;
+                    }
+                    return Err(halt);
                 }
-                return Err(halt);
-            }
-            Some(failure) => {
-                session.reporter.notice(Notice::RetryingAlone);
-                self.line
-                    .clear_the_way(session, attempt.build, failure.grace_for_others())
-                    .map_err(interruption_blocks)?;
-                QueueStage::VerifyingAlone
-            }
-            None => {
-                let (branch, read_tip) =
-                    (self.order.branch, || Ok(repository.branch_tip(self.order.branch)?));
-                if !self.setbacks.before_run(self.waiter, session, (branch, tip), read_tip)? {
-                    return Ok(None);
+                Some(failure) => {
+                    session.reporter.notice(Notice::RetryingAlone);
+                    let grace = failure.grace_for_others();
+                    if !self.line.clear_the_way(session, attempt.build, grace).map_err(interruption_blocks)? {
+                        return Ok(None);
+                    }
+                    QueueStage::VerifyingAlone
                 }
-                QueueStage::Verifying
-            }
-        };
+                None => {
+                    let branch = self.order.branch;
+                    if let Some(run) = self.setbacks.before_run(&session.reporter, branch, tip)? {
+                        self.line.post(QueueStage::Waiting, attempt.build)?;
+                        setbacks::wait_for_pause(self.waiter, session, run, || {
+                            Ok(repository.branch_tip(branch)?)
+                        })
+                        .map_err(interruption_blocks)?;
+                        return Ok(None);
+                    }
+                    QueueStage::Verifying
+                }
+            };
         let took = self.run(session, attempt, needs, stage, true)?;
         self.setbacks.last_run = Some(FrontRun { tip, took });
         Ok(None)
@@ -140,7 +146,7 @@ impl Passage<'_> {
     ) -> LandingResult<Option<Duration>> {
         let Some(gate) = &self.gate else { return Ok(None) };
         let (order, build, began) = (self.order, attempt.build, Instant::now());
-        let began_alone = self.line.begin_run(stage, build)?;
+        let began_alone = self.line.begin_run(session, stage, build)?;
         let watch = Watch {
             order,
             line: RefCell::new(&mut self.line),
@@ -210,7 +216,7 @@ impl Watch<'_, '_> {
         if !self.is_called_off.get() && line.standing(self.build.base).is_ok_and(is_pointless) {
             self.is_called_off.set(true);
             // At once, so that all who built on this run stop at the same time.
-            let _ = line.post(QueueStage::Restarting, self.build);
+            let _ = line.call_off_run(self.build);
         }
         self.is_called_off.get()
     }

@@ -42,7 +42,7 @@ impl Replay<'_> {
         if to_copy.len() <= FEW {
             return self.copy(repository, head, &to_copy);
         }
-        let aside = repository.with_scratch_objects()?;
+        let aside = repository.with_scratch_objects();
         let (new_tip, copies) = self.copy(&aside, head, &to_copy)?;
         aside.keep_history(new_tip, head)?;
         Ok((new_tip, copies))
@@ -56,20 +56,24 @@ impl Replay<'_> {
     ) -> LandingResult<(Oid, Copies)> {
         let (mut recreator, mut copies) = (Recreator::new(repository, self.authorship), Copies::new());
         let mut onto = repository.tree_of(head)?;
-        for chain in commits.chunk_by(|(id, _), (_, next)| next.parents[0] == *id) {
-            let mut trees = trees_at_once(repository, onto, chain)?.into_iter();
-            for (id, commit) in chain {
-                let before = repository.tree_of(commit.parents[0])?;
-                let tree = match trees.next() {
-                    Some(tree) => tree,
-                    None => self.tree_of_one(repository, *id, [before, onto, commit.tree])?,
-                };
-                // As in git: a commit that the target already has goes, and one that was always empty stays.
-                if tree != onto || commit.tree == before {
-                    head = recreator.recreate(commit, tree, head)?;
-                    copies.insert(*id, head);
+        for mut chain in commits.chunk_by(|(id, _), (_, next)| next.parents[0] == *id) {
+            let mut at_once = chain.len();
+            while let Some((first_id, first)) = chain.first() {
+                let mut trees = trees_at_once(repository, onto, &chain[..at_once.min(chain.len())])?;
+                // What comes after a break is merged in vain, so the next go starts small.
+                at_once = if trees.len() < at_once { 1 } else { 2 * at_once };
+                if trees.is_empty() {
+                    let before = repository.tree_of(first.parents[0])?;
+                    trees.push(self.tree_of_one(repository, *first_id, [before, onto, first.tree])?);
                 }
-                onto = tree;
+                for ((id, commit), &tree) in chain.iter().zip(&trees) {
+                    if !is_dropped(repository, commit, onto, tree)? {
+                        head = recreator.recreate(commit, tree, head)?;
+                        copies.insert(*id, head);
+                    }
+                    onto = tree;
+                }
+                chain = &chain[trees.len()..];
             }
         }
         recreator.finish()?;
@@ -95,11 +99,24 @@ impl Replay<'_> {
     }
 }
 
-/// The tree that each commit of a `chain` gets on `onto`, up to the first conflict. Each is the merge of all
-/// the chain's changes so far, so that none depends on the one before, and one git can make them all.
+/// As in git: a commit that the target already has goes, and one that was always empty stays.
+fn is_dropped(repository: &Repository, commit: &Commit, onto: Oid, tree: Oid) -> Result<bool> {
+    Ok(tree == onto && commit.tree != repository.tree_of(commit.parents[0])?)
+}
+
+/// The tree that each commit of a `chain` gets on `onto`. Each is the merge of all the chain's changes so far,
+/// so that one git can make them all. That holds until one conflicts or is dropped.
 fn trees_at_once(repository: &Repository, onto: Oid, chain: &[(Oid, Commit)]) -> Result<Vec<Oid>> {
     let start = repository.tree_of(chain[0].1.parents[0])?;
     let merges: Vec<_> = chain.iter().map(|(_, commit)| [start, onto, commit.tree]).collect();
-    let clean = |merged| if let Merged::Clean(tree) = merged { Some(tree) } else { None };
-    Ok(merge::many(repository, &merges)?.into_iter().map_while(clean).collect())
+    let mut trees = Vec::new();
+    for ((_, commit), merged) in chain.iter().zip(merge::many(repository, &merges)?) {
+        let Merged::Clean(tree) = merged else { break };
+        let is_last = is_dropped(repository, commit, trees.last().copied().unwrap_or(onto), tree)?;
+        trees.push(tree);
+        if is_last {
+            break;
+        }
+    }
+    Ok(trees)
 }

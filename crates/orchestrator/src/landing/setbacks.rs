@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use strawpot_git::Oid;
 
-use crate::model::{Blocker, LandingResult, Notice, Reason, Result};
-use crate::store::{LockedSession, Waiter, deadline_in, interruption_blocks};
+use crate::model::{Blocker, LandingResult, Notice, Reason, Reporter, Result};
+use crate::store::{LockedSession, Waiter, deadline_in};
 
 /// How often a run is cut short as soon as the target has moved.
-const RESTARTS: u32 = 10;
+const RESTARTS: u32 = 5;
 /// How many whole runs may be in vain.
 const WHOLE_RUNS: u32 = 3;
 /// How long the last of those waits for a pause.
-const PATIENCE: Duration = Duration::from_secs(45);
+const PATIENCE: Duration = Duration::from_secs(30);
 /// A target that has been still for this long is not being worked on.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -39,35 +39,39 @@ impl Setbacks {
         self.restarts < RESTARTS
     }
 
-    /// Before another run on `branch`, which is at `tip`. Returns false if it has waited, so that `tip` is out of date.
+    /// Before another run on `branch`, which is at `tip`. If that is the last, and should first
+    /// [`wait_for_pause`], returns how long a run takes.
     pub(super) fn before_run(
         &mut self,
-        waiter: &Waiter,
-        session: &LockedSession,
-        (branch, tip): (&str, Oid),
-        read_tip: impl Fn() -> Result<Option<Oid>>,
-    ) -> LandingResult<bool> {
-        let Some(outdated) = self.last_run.take().filter(|run| run.tip != tip) else { return Ok(true) };
-        self.restarts += u32::from(outdated.took.is_none());
-        self.whole_runs += u32::from(outdated.took.is_some());
-        if let Some(took) = outdated.took.filter(|_| self.whole_runs == WHOLE_RUNS) {
+        reporter: &Reporter,
+        branch: &str,
+        tip: Oid,
+    ) -> LandingResult<Option<Duration>> {
+        let Some(FrontRun { took, .. }) = self.last_run.take().filter(|run| run.tip != tip) else {
+            return Ok(None);
+        };
+        self.restarts += u32::from(took.is_none());
+        self.whole_runs += u32::from(took.is_some());
+        if self.restarts + self.whole_runs == 1 {
+            reporter.notice(Notice::TargetMoved(branch.to_owned()));
+        }
+        let Some(took) = took.filter(|_| self.whole_runs + 1 >= WHOLE_RUNS) else { return Ok(None) };
+        let seconds = took.as_secs() + 1;
+        if self.whole_runs == WHOLE_RUNS {
             let detail = format!(
                 "{branch} kept changing while it tried to land, and only what has passed verify may land. \
-                 It needs {branch} to stay as it is for one run, about {:.0} s",
-                took.as_secs_f64().ceil()
+                 It needs {branch} to stay as it is for one run, about {seconds} s"
             );
             return Err(Blocker::new(Reason::TargetBusy, detail).into());
         }
-        session.reporter.notice(Notice::TargetMoved(branch.to_owned()));
-        let Some(took) = outdated.took.filter(|_| self.whole_runs + 1 == WHOLE_RUNS) else { return Ok(true) };
-        wait_for_pause(waiter, session, took, read_tip).map_err(interruption_blocks)?;
-        Ok(false)
+        reporter.notice(Notice::AwaitingPause { branch: branch.to_owned(), seconds });
+        Ok(Some(took))
     }
 }
 
 /// Waits for the best moment to start a run that takes `run`: when the commits have stopped, or right after
 /// one that came after a gap which was long enough.
-fn wait_for_pause(
+pub(super) fn wait_for_pause(
     waiter: &Waiter,
     session: &LockedSession,
     run: Duration,

@@ -35,7 +35,7 @@ pub(super) fn must_give_way(ahead: &[Note]) -> bool {
 }
 
 /// The keys of those whose work the last in `line` is built on. Here the first in line comes first.
-pub(crate) fn built_on(line: &[Holder]) -> Vec<&str> {
+pub(super) fn built_on(line: &[Holder]) -> Vec<&str> {
     let Some((_, ahead)) = line.split_last().filter(|(last, _)| last.note.build.is_some()) else {
         return Vec::new();
     };

@@ -16,6 +16,7 @@ use crate::model::{
 use crate::project::{Home, Project};
 use crate::store::format::{Landing, Pending, Since};
 use crate::store::{LockedSession, Record, Store};
+use crate::workspace::bay;
 
 /// How often an update starts over because someone else has changed the target.
 pub(super) const TRIES: u32 = 30;
@@ -105,6 +106,9 @@ impl Targets<'_> {
 
         // Whatever git reported, only the repository can tell whether the update happened.
         if settle_pending(repository, session)? {
+            if update.kind == UpdateKind::Undo {
+                session.reporter.tolerate("drop what verify built of the work", bay::distrust_all(self.home));
+            }
             if checkout.is_some() {
                 let warned = warnings::warn_of_moved_submodules(
                     repository,

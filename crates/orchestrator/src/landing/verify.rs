@@ -189,6 +189,12 @@ impl Verifier<'_> {
             let ran = self.run_in_new_environment(session, gate, run, is_cold);
             let removed = self.gate_provider.remove(session);
             session.reporter.tolerate("remove the environment that verify ran in", removed);
+            if gate.is_fresh
+                && matches!(ran, Err(Halt::Blocked(Blocker { reason: Reason::VerifyFailed, .. })))
+            {
+                // The caches must not overrule this, should they hide the fault.
+                bay::distrust_all(self.home)?;
+            }
             match ran? {
                 Some(messages) => break messages,
                 None => is_cold = true,
@@ -239,6 +245,10 @@ impl Verifier<'_> {
         }
         self.commands.run_teardown(session, handle);
         shared_git::warn_of_changes(self.project, self.isolation, session);
+        let has_failed = verdict.as_ref().is_err_and(|blocker| blocker.reason == Reason::VerifyFailed);
+        session
+            .reporter
+            .notices((has_failed && run.is_own && environment.is_warm()).then_some(Notice::FailedWarm));
         if matches!(verdict, Ok(Some(_))) {
             self.isolation.stop(&session.record, handle)?;
             self.gate_provider.keep_caches(session, environment, run.is_own);
@@ -273,7 +283,7 @@ impl Verifier<'_> {
     }
 
     fn pass(&self, gate: &Gate, tree: Oid) -> Pass {
-        let checks = short_hash(format!("{:?}", gate.checks).as_bytes());
+        let checks = short_hash(format!("{:?}", (&gate.checks, gate.pace.verify_cache)).as_bytes());
         Pass::new(self.home, &format!("{}-{checks}", gate.conditions.digest), tree)
     }
 }

@@ -327,6 +327,19 @@ pub enum Notice {
         "{0} has changed meanwhile, so the work is verified again. It can land once {0} stays as it is for one run"
     )]
     TargetMoved(String),
+    /// The last run of the gate waits for the commits on this branch to stop.
+    #[error(
+        "{branch} keeps changing. Waiting for a pause in the commits there: verify needs about {seconds} s"
+    )]
+    AwaitingPause {
+        /// The branch that the session is to land on.
+        branch: String,
+        /// How long a run takes.
+        seconds: u64,
+    },
+    /// The gate has failed, and may have been misled by what it had built before.
+    #[error("The run that failed had the caches of earlier runs")]
+    FailedWarm,
     /// This session's process is suspended, and it has lost its place in the queue.
     #[error("Passing over {0}, whose strawpot is suspended")]
     PassingOver(String),

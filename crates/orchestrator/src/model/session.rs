@@ -150,7 +150,7 @@ pub struct Session {
     pub verify_failure: Option<String>,
     /// How long its agents have worked, over the runs that have ended.
     pub seconds: f64,
-    /// What landing would meet. Unless a forecast was asked for it is empty, or has only `behind`.
+    /// What landing would meet. Unless a forecast was asked for it has at most `behind` and its place in line.
     #[serde(flatten)]
     pub forecast: Forecast,
     /// The first of the ten ports that are set aside for it, which its processes find in `STRAWPOT_PORT`.
@@ -191,7 +191,7 @@ pub struct Forecast {
     pub already_landed: bool,
     /// How many are ahead of it in the landing queue, if it is there.
     pub queue_position: Option<usize>,
-    /// What it is doing there.
+    /// What it is doing there. One that is suspended has this even once it has lost its place.
     pub queue_stage: Option<QueueStage>,
     /// The sessions ahead of it whose work it is being verified on top of, in their order.
     pub on_top_of: Vec<String>,

@@ -11,8 +11,7 @@ use crate::store::{ForgeCache, Record, Store, UNSEEN_FILE, names_in};
 
 /// The most pressing first, and of those the oldest.
 pub(crate) fn sessions(store: &Store, viewer: &Viewer<'_>) -> Result<Vec<Session>> {
-    let records = store.current()?.into_iter().filter(may_need_user);
-    let mut sessions: Vec<_> = records.map(|record| viewer.view(&record)).collect();
+    let mut sessions = viewer.view_all(&Vec::from_iter(store.current()?.into_iter().filter(may_need_user)));
     sessions.retain(|session| session.attention.is_some());
     sessions.sort_by_key(|session| session.attention);
     Ok(sessions)

@@ -17,12 +17,13 @@ use crate::model::{
 };
 use crate::project::Project;
 use crate::store::format::Publication;
-use crate::store::{LockedSession, Record};
+use crate::store::{LockedSession, Record, Waiter};
 use crate::workspace::capture::Capturer;
 
 #[derive(new)]
 pub(crate) struct Merger<'a> {
     project: &'a Project,
+    waiter: &'a Waiter,
     idle_sessions: &'a IdleSessions<'a>,
     capturer: &'a Capturer<'a>,
     delivery: &'a Delivery<'a>,
@@ -74,7 +75,13 @@ impl Merger<'_> {
             self.land_and_go_on(&mut session, strategy, options, part.as_ref())?;
         } else {
             session.record.keep_environment = options.keep;
+            let was_ready = session.record.status.reason() == Some(Reason::Requested);
             self.delivery.apply_merge_strategy(&mut session, strategy, options)?;
+            let was_cut_short = session.record.status.reason() == Some(Reason::Interrupted);
+            if was_ready && was_cut_short && self.waiter.is_interrupted() {
+                // Its work is no less ready for that, and a later merge of all must find it.
+                session.park(Blocker::requested())?;
+            }
         }
         let merged = self.viewer.view(&session.record);
         if merged.attention == Some(Attention::Held) && merged.state == State::Kept {

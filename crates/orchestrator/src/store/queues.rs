@@ -49,9 +49,10 @@ impl Queues<'_> {
         Ok(place)
     }
 
-    /// Those in line to land on `branch`. The first has the turn.
-    pub(crate) fn landing_order(&self, branch: &str) -> Result<Vec<Holder>> {
-        self.of_branch(branch).holders()
+    /// Those in line to land on `branch`. The first has the turn. Also those who have been passed over.
+    pub(crate) fn landing_order(&self, branch: &str) -> Result<(Vec<Holder>, Vec<Holder>)> {
+        let queue = self.of_branch(branch);
+        Ok((queue.holders()?, queue.of_the_passed_over().holders()?))
     }
 
     fn of_branch(&self, branch: &str) -> Queue {
@@ -64,6 +65,7 @@ impl Queues<'_> {
             branch: branch.map(str::to_owned),
             waiter: self.waiter.clone(),
             reporter: self.reporter.about(record),
+            has_rejoined: false,
             may_stop: true,
             announced: None,
             named: None,
@@ -83,6 +85,8 @@ pub(crate) struct Place {
     branch: Option<String>,
     waiter: Waiter,
     reporter: Reporter,
+    /// Set each time that it has been passed over, and has gone to the back.
+    pub(crate) has_rejoined: bool,
     /// Whether a request to stop ends its waits.
     may_stop: bool,
     /// When it last said whom it waits for.
@@ -120,16 +124,16 @@ impl Place {
         Ok(!self.ticket.is_lost())
     }
 
-    /// Takes their places from the suspended ones ahead, and from those behind whose gates may run. Returns them.
-    pub(crate) fn pass_over_suspended(&self) -> Result<Vec<Holder>> {
+    /// Takes their places from the suspended ones ahead, and from those behind whose gates may run.
+    pub(crate) fn pass_over_suspended(&self) -> Result<()> {
         let mut passed = self.ticket.ahead()?;
         passed.extend(self.ticket.behind()?.into_iter().filter(|holder| holder.note.stage.runs_gate()));
         passed.retain(Holder::can_be_passed);
         for holder in &passed {
-            holder.remove();
+            holder.pass_over();
             self.reporter.notice(Notice::PassingOver(holder.key().to_owned()));
         }
-        Ok(passed)
+        Ok(())
     }
 
     /// Calls `look` whenever the queue may have changed, until it gives a value or `patience` is over.
@@ -144,6 +148,7 @@ impl Place {
             if self.ticket.is_lost() {
                 self.reporter.notice(Notice::PassedOver);
                 self.ticket.draw_again()?;
+                self.has_rejoined = true;
             }
             let found = look(self)?;
             if found.is_none() {

@@ -4,7 +4,7 @@
 //! The kernel frees a dead process's lock, so a crash never blocks a queue.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ use crate::environment::ProcessId;
 use crate::host;
 use crate::model::{Error, QueueStage, Result, name};
 use crate::project::Home;
+
+const LOST: &str = "lost";
 
 /// What the holder of a ticket tells the others. The last whole line of its file counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,13 +50,18 @@ pub(crate) struct Holder {
 impl Holder {
     /// `None` for a dead ticket.
     fn read(path: PathBuf) -> Option<Self> {
-        let mut file = File::open(&path).ok().filter(|file| file.try_lock_shared().is_err())?;
-        let mut text = String::new();
-        let _ = file.read_to_string(&mut text);
+        if !is_held(&path) {
+            return None;
+        }
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
         let note: Note =
             text.lines().rev().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default();
         let is_suspended = note.process.as_ref().is_some_and(host::is_suspended);
         Some(Self { path, note, is_suspended })
+    }
+
+    fn read_or_clear(path: PathBuf) -> Option<Self> {
+        Self::read(path.clone()).or_else(|| std::fs::remove_file(path).ok().and(None))
     }
 
     /// The key of its session.
@@ -67,8 +74,8 @@ impl Holder {
     }
 
     /// Takes its place away. It finds that out once it is continued.
-    pub(super) fn remove(&self) {
-        let _ = std::fs::remove_file(&self.path);
+    pub(super) fn pass_over(&self) {
+        let _ = std::fs::rename(&self.path, once_lost(&self.path));
     }
 }
 
@@ -83,6 +90,10 @@ impl Queue {
     /// `name` has no dash.
     pub(super) fn new(home: &Home, name: String) -> Self {
         Self { home: home.clone(), name }
+    }
+
+    pub(super) fn of_the_passed_over(&self) -> Self {
+        Self::new(&self.home, format!("{LOST}{}", self.name))
     }
 
     fn folder(&self) -> PathBuf {
@@ -178,13 +189,9 @@ impl Ticket {
     pub(crate) fn ahead(&self) -> Result<Vec<Holder>> {
         let (mut ahead, mut free) = (Vec::new(), self.places);
         for path in self.others()?.0.into_iter().rev() {
-            match Holder::read(path.clone()) {
-                Some(holder) => {
-                    free -= usize::from(!holder.can_be_passed());
-                    ahead.push(holder);
-                }
-                None => drop(std::fs::remove_file(path)),
-            }
+            let Some(holder) = Holder::read_or_clear(path) else { continue };
+            free -= usize::from(!holder.can_be_passed());
+            ahead.push(holder);
             if free == 0 {
                 break;
             }
@@ -196,6 +203,11 @@ impl Ticket {
     pub(crate) fn behind(&self) -> Result<Vec<Holder>> {
         let behind = if self.places > 1 { self.others()?.1 } else { Vec::new() };
         Ok(behind.into_iter().filter_map(Holder::read).collect())
+    }
+
+    /// Those who have been passed over, and have yet to join again.
+    pub(crate) fn passed_over(&self) -> Result<Vec<Holder>> {
+        Ok(self.queue.of_the_passed_over().tickets()?.into_iter().filter_map(Holder::read_or_clear).collect())
     }
 
     /// The holder of the first live ticket, and how many tickets are ahead, unless this one is first.
@@ -231,14 +243,23 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.path);
+        let _ = std::fs::remove_file(&self.path).or_else(|_| std::fs::remove_file(once_lost(&self.path)));
         let _ = self.file.unlock();
         self.ring_others();
     }
 }
 
 fn is_held(ticket: &Path) -> bool {
-    File::open(ticket).is_ok_and(|file| file.try_lock_shared().is_err())
+    match File::open(ticket) {
+        Ok(file) => file.try_lock_shared().is_err(),
+        // As when no more files can be opened. A live ticket must not be cleared for that.
+        Err(error) => error.kind() != ErrorKind::NotFound,
+    }
+}
+
+/// Where a ticket goes that has been passed over: to a queue of its own, in which nobody waits.
+fn once_lost(ticket: &Path) -> PathBuf {
+    ticket.with_file_name(format!("{LOST}{}", ticket.file_name().unwrap_or_default().display()))
 }
 
 fn owner_of(ticket: &Path) -> &str {

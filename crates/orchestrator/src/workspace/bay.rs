@@ -9,11 +9,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{
-    Context as _, FileLock, children, create_private_dir, disk_usage, lstat, mirror, raw, remove_within,
+    Context as _, FileLock, boot_id, children, create_private_dir, disk_usage, lstat, mirror, raw,
+    remove_within,
 };
 use strawpot_git::{FileTimes, Oid};
 
-use crate::model::{Freed, Result, to_json};
+use crate::model::{Freed, Result, name, to_json};
 use crate::project::{BAY_OWNER, Home};
 use crate::store::{Record, Store};
 
@@ -25,19 +26,24 @@ pub(super) const CLOCK_TICK: Duration = Duration::from_millis(10);
 pub(super) struct Built {
     /// A digest of all but the tree that the caches depend on.
     pub(super) conditions: String,
-    pub(super) commit: Oid,
     pub(super) tree: Oid,
     /// The uid of the session that may build on this before it is delivered: one whose work alone was new in it.
     pub(super) trusted_by: Option<String>,
     /// The cache folders, relative to the top of the environment.
     #[serde(with = "raw::list")]
     pub(super) folders: Vec<PathBuf>,
-    /// The times that the tracked files had.
+}
+
+/// The tracked files as a run had them, whatever its verdict. From run to run, no file's time goes back.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Sources {
+    pub(super) tree: Oid,
     pub(super) times: FileTimes,
-    /// The tracked files and folders that the run itself changed.
+    /// The files and folders that the run itself changed.
     #[serde(with = "raw::list")]
     pub(super) touched: Vec<PathBuf>,
-    pub(super) ended: SystemTime,
+    /// When the run was last heard of.
+    pub(super) until: SystemTime,
 }
 
 /// Never synced: one that cannot be read is an empty bay, and no cache is used after a reboot.
@@ -46,6 +52,8 @@ struct State {
     good: Option<Built>,
     /// `None` unless the last run passed.
     work: Option<Built>,
+    /// Of the last run.
+    sources: Option<Sources>,
     /// When the two folders were last the same.
     same_at: Option<SystemTime>,
 }
@@ -100,17 +108,17 @@ impl Bay {
         self.folder.join("work")
     }
 
-    /// Puts the best caches that `record` may use in [`Self::work`], and says how they were built. They
-    /// must be `usable`, and never come from a run that failed, or from another session's undelivered work.
+    /// Puts the best `usable` caches in [`Self::work`], and says how they were built. They never come from a run
+    /// that failed, and from undelivered work only if that `is_own`. Call [`Self::note`] afterwards.
     pub(super) fn prepare(
         &mut self,
-        record: &Record,
         usable: impl Fn(&Built) -> bool,
+        is_own: impl Fn(&Built) -> bool,
     ) -> Result<Option<Built>> {
         let (good_folder, work_folder) = (self.folder.join("good"), self.work());
         let is_delivered = self.state.work_is_delivered(&self.folder);
         // Until it is written again the bay counts as empty, so a crash leaves nothing half copied.
-        let State { mut good, work, mut same_at } = std::mem::take(&mut self.state);
+        let State { mut good, work, sources, mut same_at } = std::mem::take(&mut self.state);
         self.save()?;
         let since = same_at.unwrap_or(SystemTime::UNIX_EPOCH);
         let chosen = match work {
@@ -121,7 +129,7 @@ impl Bay {
                 good = Some(work);
                 good.clone().filter(&usable)
             }
-            Some(own) if own.trusted_by.as_ref() == Some(&record.uid) && usable(&own) => Some(own),
+            Some(own) if usable(&own) && is_own(&own) => Some(own),
             _ if good.as_ref().is_some_and(&usable) => {
                 mirror(&good_folder, &work_folder, since)?;
                 same_at = Some(SystemTime::now() - CLOCK_TICK);
@@ -129,8 +137,7 @@ impl Bay {
             }
             _ => None,
         };
-        self.state = State { good, work: None, same_at };
-        self.save()?;
+        self.state = State { good, work: None, sources, same_at };
         Ok(chosen)
     }
 
@@ -140,9 +147,13 @@ impl Bay {
         Ok(create_private_dir(&self.work())?)
     }
 
-    /// Notes that [`Self::work`] has what a run left that passed.
-    pub(super) fn keep(&mut self, built: Built) -> Result<()> {
-        self.state.work = Some(built);
+    pub(super) fn last_sources(&self) -> Option<&Sources> {
+        self.state.sources.as_ref()
+    }
+
+    /// Notes a run's `sources` and, once it has passed, what it has `built` in [`Self::work`].
+    pub(super) fn note(&mut self, sources: Sources, built: Option<Built>) -> Result<()> {
+        (self.state.sources, self.state.work) = (Some(sources), built);
         self.save()
     }
 
@@ -164,6 +175,20 @@ pub(crate) fn note_delivery(home: &Home, tree: Oid) {
             let _ = std::fs::write(delivery_mark(&folder, tree), b"");
         }
     }
+}
+
+/// Makes all caches so far unusable, even those of runs that are under way.
+pub(crate) fn distrust_all(home: &Home) -> Result<()> {
+    Ok(std::fs::write(era_file(home), name::new_uid()).doing("write", &era_file(home))?)
+}
+
+/// What tells the caches that may be used now from older ones. They are never synced, so a reboot ends it too.
+pub(super) fn era(home: &Home) -> String {
+    name::short_hash(&[boot_id(), std::fs::read(era_file(home)).unwrap_or_default()].concat())
+}
+
+fn era_file(home: &Home) -> PathBuf {
+    home.bays().with_extension("era")
 }
 
 /// For `gc`: frees the caches of the bays that are not in use.

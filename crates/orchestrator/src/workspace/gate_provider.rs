@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use derive_new::new;
-use strawpot_fs::boot_id;
 use strawpot_git::{FileTimes, Oid, hooks};
 
-use super::bay::Bay;
+use super::bay::{self, Bay};
 use super::isolation::Isolation;
 use super::provider::Provider;
 use super::warmth::Warmth;
@@ -69,7 +68,7 @@ impl GateProvider<'_> {
             (
                 (&config.isolation, &environment.settings, environment.confine, &sparse),
                 (&config.session.setup, &config.worktree.symlink_directories, &config.worktree.include),
-                included::fingerprint(record.source_folder(self.project), &included)?,
+                included::fingerprint(self.project.git()?, record.source_folder(self.project), &included)?,
                 self.project.git()?.checkout_settings()?,
             )
         );
@@ -120,9 +119,9 @@ impl GateProvider<'_> {
     ) -> Result<Option<Warmth>> {
         let Caches::InBay { bays, is_cold } = caches else { return Ok(None) };
         let Some(bay) = Bay::claim(self.home, self.store, record, bays)? else { return Ok(None) };
-        // The caches are never synced, so they only count until the machine stops.
-        let conditions = format!("{} {}", conditions.digest, short_hash(&boot_id()));
-        Warmth::new(self.project.git()?, bay, record, commit, conditions, is_cold).map(Some)
+        let (repository, conditions) =
+            (self.project.git()?, format!("{} {}", conditions.digest, bay::era(self.home)));
+        Warmth::new(repository, bay, record, repository.tree_of(commit)?, conditions, is_cold).map(Some)
     }
 
     /// Saves the environment in the record, and claims its ports.
@@ -183,8 +182,10 @@ impl GateProvider<'_> {
     pub(crate) fn remove_abandoned(&self) -> Result<()> {
         for key in self.locks.keys()? {
             if let Ok(Some(mut session)) = self.locks.try_open(&key)
+                && let Some(environment) = &session.record.verify_environment
                 && !self.isolation.has_live_agent(&session.record)
             {
+                self.isolation.wind_down(&session.record, environment);
                 self.remove(&mut session)?;
             }
         }
@@ -194,9 +195,8 @@ impl GateProvider<'_> {
     /// Ends the gate of the session `key`, whose strawpot is suspended.
     pub(crate) fn stop_gate_of(&self, key: &str) -> Result<()> {
         let Some(record) = self.store.load(key)? else { return Ok(()) };
-        record
-            .verify_environment
-            .as_ref()
-            .map_or(Ok(()), |environment| self.isolation.stop(&record, environment))
+        let Some(environment) = &record.verify_environment else { return Ok(()) };
+        self.isolation.wind_down(&record, environment);
+        self.isolation.stop(&record, environment)
     }
 }

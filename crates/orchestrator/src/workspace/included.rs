@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_within, walk};
 use strawpot_git::{Checkout, Repository, hooks, status};
 
+use super::provision::may_be_build_output;
 use super::saved_ignored::is_cache;
 use crate::model::{Notice, Result};
 use crate::project::{Home, Project};
@@ -163,12 +164,17 @@ fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&
     Ok(())
 }
 
-/// Changes whenever one of the user's files at or below `paths` does, except in a cache.
-pub(super) fn fingerprint(top: &Path, paths: &[PathBuf]) -> Result<String> {
+/// Changes whenever one of the user's files at or below `paths` does. Of a cache it sees
+/// only whether dependencies have been added or removed.
+pub(super) fn fingerprint(repository: &Repository, top: &Path, paths: &[PathBuf]) -> Result<String> {
     let mut facts = String::new();
     for path in paths {
         walk(&top.join(path), |file, found| {
-            if let Some(content) = file.metadata().ok().filter(|content| content.is_file()) {
+            if let Some(content) = file
+                .metadata()
+                .ok()
+                .filter(|it| it.is_file() || (is_cache(file) && !may_be_build_output(repository, file)))
+            {
                 facts += &format!("{file:?} {} {:?}\n", content.len(), content.modified().ok());
             }
             Ok(found.is_dir() && !is_cache(file))

@@ -8,6 +8,7 @@ use derive_new::new;
 
 use crate::config::{ConfigSources, secrets};
 use crate::environment::{Created, Environment, Export, Process, ProcessSpec};
+use crate::host;
 use crate::model::{EnvironmentState, Error, Protection, Result};
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
@@ -91,6 +92,13 @@ impl Isolation<'_> {
     /// Ends every process in `environment`.
     pub(crate) fn stop(&self, record: &Record, environment: &Environment) -> Result<()> {
         Ok(self.waiter.block_on(self.strategy(record)?.stop(environment))?)
+    }
+
+    /// For a gate that is cut short through no wish of the user's, and may hold something that the next run needs.
+    pub(crate) fn wind_down(&self, record: &Record, environment: &Environment) {
+        if self.runs_on_host(record).unwrap_or(false) {
+            host::wind_down(environment);
+        }
     }
 
     pub(super) fn save_home(&self, record: &Record, paths: &[PathBuf], archive: &Path) -> Result<()> {

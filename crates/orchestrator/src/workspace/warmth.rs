@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use strawpot_fs::{changed_at, lstat_within, make_room, mirror, rename};
-use strawpot_git::{EntryKind, FileTimes, Observer, Oid, Repository};
+use strawpot_git::{Change, EntryKind, FileTimes, Observer, Oid, Repository};
 
-use super::bay::{Bay, Built, CLOCK_TICK};
+use super::bay::{Bay, Built, CLOCK_TICK, Sources};
 use super::provision::may_be_build_output;
 use super::saved_ignored::is_cache;
 use crate::environment::Environment;
@@ -18,47 +18,41 @@ pub(crate) struct Warmth {
     bay: Bay,
     /// What the run will have built, as far as that is known.
     built: Built,
+    sources: Sources,
     /// When the caches were in their places.
     lent_at: SystemTime,
 }
 
 impl Warmth {
-    /// Readies `bay` for a run on `commit`. With `is_cold`, the run gets none of its caches.
+    /// Readies `bay` for a run on `tree`. With `is_cold`, the run gets none of its caches.
     pub(super) fn new(
         repository: &Repository,
         mut bay: Bay,
         record: &Record,
-        commit: Oid,
+        tree: Oid,
         conditions: String,
         is_cold: bool,
     ) -> Result<Self> {
-        let usable = |built: &Built| {
-            !is_cold
-                && !built.folders.is_empty()
-                && built.conditions == conditions
-                && built.ended < SystemTime::now()
-                && repository.has_object(built.commit)
-                && repository.can_advance(built.commit, commit).unwrap_or(false)
+        let usable = |built: &Built| !is_cold && !built.folders.is_empty() && built.conditions == conditions;
+        // What was built from a file that the session has since dropped could stand in for that file.
+        let is_own = |built: &Built| {
+            let keeps_all = |changes: Vec<Change>| changes.iter().all(|change| change.after.is_some());
+            built.trusted_by.as_ref() == Some(&record.uid)
+                && repository.diff_trees(built.tree, tree).is_ok_and(keeps_all)
         };
-        let tree = repository.tree_of(commit)?;
-        let (mut folders, mut times) = (Vec::new(), FileTimes::all(SystemTime::now()));
-        if let Some(last) = bay.prepare(record, usable)? {
-            (folders, times) = (last.folders, last.times);
-            let changed = repository.changed_paths(last.tree, tree)?;
-            times.advance(changed.into_iter().chain(last.touched), in_a_later_second(last.ended));
-        }
-        let now = SystemTime::now();
-        let built = Built {
-            conditions,
-            commit,
-            tree,
-            trusted_by: None,
-            folders,
-            times,
-            touched: Vec::new(),
-            ended: now,
-        };
-        Ok(Self { bay, built, lent_at: now })
+        let folders = bay.prepare(usable, is_own)?.map(|built| built.folders).unwrap_or_default();
+
+        // A linked build folder has whatever any agent built last, so there every file must look new.
+        let linked = &record.config.worktree.symlink_directories;
+        let may_look_old =
+            !folders.is_empty() && !linked.iter().any(|folder| may_be_build_output(repository, folder));
+        let last = bay.last_sources().filter(|_| !folders.is_empty());
+        let now = last.map_or_else(SystemTime::now, |last| in_a_later_second(last.until));
+        let times = last.filter(|_| may_look_old).and_then(|last| times_after(repository, last, tree, now));
+        let sources =
+            Sources { tree, times: times.unwrap_or(FileTimes::all(now)), touched: Vec::new(), until: now };
+        bay.note(sources.clone(), None)?;
+        Ok(Self { bay, built: Built { conditions, tree, trusted_by: None, folders }, sources, lent_at: now })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -67,7 +61,7 @@ impl Warmth {
 
     /// A file has the time at which it last differed from the run before.
     pub(super) fn times(&self) -> &FileTimes {
-        &self.built.times
+        &self.sources.times
     }
 
     /// The cache folders that the run gets.
@@ -132,16 +126,33 @@ impl Warmth {
             make_room(&work, folder)?;
             transfer(&files.join(folder), &work.join(folder), self.lent_at - CLOCK_TICK)?;
         }
-        self.bay.keep(Built { folders, touched, trusted_by, ended: SystemTime::now(), ..self.built })
+        let sources = Sources { touched, until: SystemTime::now(), ..self.sources };
+        self.bay.note(sources, Some(Built { folders, trusted_by, ..self.built }))
     }
 
     /// Whether the run has changed a tracked `path`, even if it has then put the file and its time back.
     fn was_written(&self, files: &Path, path: &Path) -> Result<bool> {
         let is_as_given = |found: std::fs::Metadata| {
-            found.modified().ok() == Some(self.built.times.of(path)) && changed_at(&found) < self.lent_at
+            found.modified().ok() == Some(self.sources.times.of(path)) && changed_at(&found) < self.lent_at
         };
         Ok(!lstat_within(files, path)?.is_some_and(is_as_given))
     }
+}
+
+/// The times of the `last` run, with `now` for what differs in `tree`. `None` if any file may differ.
+fn times_after(repository: &Repository, last: &Sources, tree: Oid, now: SystemTime) -> Option<FileTimes> {
+    let changes = repository.diff_trees(last.tree, tree).ok()?;
+    // Attributes change other files' bytes, and a build tool looks at the time of what a link leads to.
+    let reaches_further = |change: &Change| {
+        change.path.ends_with(".gitattributes")
+            || change.after.is_some_and(|entry| entry.kind == EntryKind::Symlink)
+    };
+    if changes.iter().any(reaches_further) {
+        return None;
+    }
+    let mut times = last.times.clone();
+    times.advance(changes.into_iter().map(|change| change.path).chain(last.touched.clone()), now);
+    Some(times)
 }
 
 fn is_folder(top: &Path, path: &Path) -> Result<bool> {
@@ -161,6 +172,9 @@ fn transfer(from: &Path, to: &Path, same_at: SystemTime) -> Result<bool> {
 fn in_a_later_second(time: SystemTime) -> SystemTime {
     let seconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
     let next = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds + 1);
-    std::thread::sleep(next.duration_since(SystemTime::now()).unwrap_or_default());
-    SystemTime::now()
+    // If the clock has been set back, the time lies ahead of it, which is better than a wait.
+    std::thread::sleep(
+        next.duration_since(SystemTime::now()).unwrap_or_default().min(Duration::from_secs(1)),
+    );
+    SystemTime::now().max(next)
 }

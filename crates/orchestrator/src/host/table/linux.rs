@@ -14,6 +14,10 @@ pub(in crate::host) fn birth(pid: Pid) -> Option<String> {
     entry(pid).map(|entry| entry.birth)
 }
 
+pub(in crate::host) fn parent(pid: Pid) -> Option<Pid> {
+    entry(pid).map(|entry| entry.parent)
+}
+
 /// Whether a signal has stopped the process.
 pub(in crate::host) fn is_stopped(pid: Pid) -> bool {
     let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();

@@ -25,6 +25,10 @@ pub(in crate::host) fn birth(pid: Pid) -> Option<String> {
     look_at(pid, birth_of)
 }
 
+pub(in crate::host) fn parent(pid: Pid) -> Option<Pid> {
+    look_at(pid, |process| process.parent()?.as_u32().try_into().ok().map(Pid::from_raw))
+}
+
 /// Whether a signal has stopped the process.
 pub(in crate::host) fn is_stopped(pid: Pid) -> bool {
     look_at(pid, |process| Some(process.status())) == Some(ProcessStatus::Stop)

@@ -6,7 +6,7 @@ mod platform;
 
 use nix::unistd::Pid;
 
-pub(super) use self::platform::{birth, file_offset, is_stopped, list, name, with_lock_limit};
+pub(super) use self::platform::{birth, file_offset, is_stopped, list, name, parent, with_lock_limit};
 
 /// A live process.
 pub(super) struct Entry {

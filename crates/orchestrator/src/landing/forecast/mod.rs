@@ -12,12 +12,12 @@ use strawpot_fs::in_parallel;
 use strawpot_git::{Oid, Repository};
 
 use self::trial::{Contender, Work};
+use super::choice;
 use super::pull_request::route;
-use super::{choice, speculation};
 use crate::history::fork::{self, Fork, Purpose};
-use crate::model::{Forecast, QueueStage, Result, State};
+use crate::model::{Forecast, Result, State};
 use crate::project::Project;
-use crate::store::{Holder, Queues, Record};
+use crate::store::Record;
 use crate::workspace::changes::{LiveChanges, Trees};
 
 /// Measures sessions, and tries their landings. It locks and writes no checkout.
@@ -25,7 +25,6 @@ use crate::workspace::changes::{LiveChanges, Trees};
 pub(crate) struct Forecaster<'a> {
     project: &'a Project,
     changes: &'a LiveChanges<'a>,
-    queues: &'a Queues<'a>,
 }
 
 /// Which sessions have their changes counted.
@@ -52,9 +51,11 @@ impl Forecaster<'_> {
             record.is_isolated() && (measure == Measure::All || !record.status.is_finished())
         };
         // What is tried here must not pile up in the user's repository.
-        let view = records.iter().any(is_wanted).then(|| Ok(self.project.git()?.with_scratch_objects()?));
-        let Some(repository) =
-            &view.and_then(|view| self.project.reporter.tolerate("make the forecast", view))
+        let Some(repository) = &self
+            .project
+            .repository()
+            .filter(|_| records.iter().any(is_wanted))
+            .map(Repository::with_scratch_objects)
         else {
             return records.iter().map(|_| Outlook::default()).collect();
         };
@@ -75,13 +76,11 @@ impl Forecaster<'_> {
 
         let unfinished = records.iter().filter(|record| !record.status.is_finished());
         for target in BTreeSet::from_iter(unfinished.filter_map(|record| record.target.as_deref())) {
-            let queue = self.queues.landing_order(target).unwrap_or_default();
             let mut contenders = Vec::new();
             for ((record, work), outlook) in records.iter().zip(&works).zip(&mut outlooks) {
                 if record.target.as_deref() != Some(target) {
                     continue;
                 }
-                note_place(&queue, records, record, &mut outlook.forecast);
                 let may_land = !record.status.is_finished() && !record.read_only;
                 if let Some(work) = work.as_ref().filter(|work| may_land && !work.paths.is_empty()) {
                     contenders.push(Contender { record, work, forecast: &mut outlook.forecast });
@@ -115,17 +114,6 @@ fn outlook(
         Outlook { files_changed: Some(paths.iter().cloned().collect()), forecast, is_verdict_stale };
     let merged_from = merged_from(repository, record, after)?.unwrap_or(before);
     Ok((outlook, Work { from: before, to: after, paths, merged_from }))
-}
-
-/// Fills in where `record` is in the landing `queue`, if it is there.
-fn note_place(queue: &[Holder], records: &[Record], record: &Record, forecast: &mut Forecast) {
-    let Some(position) = queue.iter().position(|holder| holder.key() == record.key) else { return };
-    let holder = &queue[position];
-    let name_of =
-        |key: &str| records.iter().find(|it| it.key == key).map_or(key, Record::lookup_name).to_owned();
-    forecast.queue_position = Some(position);
-    forecast.queue_stage = Some(if holder.is_suspended { QueueStage::Suspended } else { holder.note.stage });
-    forecast.on_top_of = speculation::built_on(&queue[..=position]).into_iter().map(name_of).collect();
 }
 
 /// How many commits the session lacks of what it is to land on. Its own landings do not count.

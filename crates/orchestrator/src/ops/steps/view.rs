@@ -6,20 +6,21 @@ use derive_new::new;
 use strawpot_fs::in_parallel;
 
 use crate::history::message::Messages;
-use crate::landing::choice;
 use crate::landing::forecast::{self, Forecaster, Measure};
+use crate::landing::{choice, places};
 use crate::model::{
     AgentRun, Attention, Exit, Forecast, Protection, PullRequestStatus, Reason, Session, State,
 };
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
-use crate::store::{ForgeCache, Mailbox, Record};
+use crate::store::{ForgeCache, Mailbox, Queues, Record};
 use crate::workspace::isolation::Isolation;
 
 /// Describes sessions. It changes nothing.
 #[derive(new)]
 pub(crate) struct Viewer<'a> {
     project: &'a Project,
+    queues: &'a Queues<'a>,
     isolation: &'a Isolation<'a>,
 }
 
@@ -121,7 +122,31 @@ impl Viewer<'_> {
         let behind =
             self.project.repository().and_then(|repository| forecast::behind(repository, record).ok()?);
         let forecast = Forecast { behind, ..Forecast::default() };
-        Session { environment: self.isolation.describe(record), forecast, ..self.view(record) }
+        let mut session =
+            Session { environment: self.isolation.describe(record), forecast, ..self.view(record) };
+        self.note_places(std::slice::from_ref(record), std::slice::from_mut(&mut session));
+        session
+    }
+
+    /// Each session, with its place in a landing queue.
+    pub(crate) fn view_all(&self, records: &[Record]) -> Vec<Session> {
+        let mut sessions = in_parallel(records, |record| self.view(record));
+        self.note_places(records, &mut sessions);
+        sessions
+    }
+
+    /// A session that is in line needs nothing of its user, whatever its record last said.
+    fn note_places(&self, records: &[Record], sessions: &mut [Session]) {
+        let mut places = places::find(self.queues, records);
+        for (record, session) in records.iter().zip(sessions) {
+            let Some(place) = places.remove(&record.key).filter(|_| !record.status.is_finished()) else {
+                continue;
+            };
+            let forecast = &mut session.forecast;
+            (forecast.queue_position, forecast.queue_stage) = (place.position, Some(place.stage));
+            forecast.on_top_of = place.on_top_of;
+            session.attention = None;
+        }
     }
 
     /// Each session, with its changes as they are now and what landing them would meet.
@@ -141,6 +166,7 @@ impl Viewer<'_> {
                 session.files_changed = files_changed;
             }
         }
+        self.note_places(records, &mut sessions);
         sessions
     }
 
