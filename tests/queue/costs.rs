@@ -131,3 +131,11 @@ fn the_forecast_and_a_long_rebase_bear_relative_alternates() {
     assert_eq!(world.run("strawpot sessions --json").json()[0]["conflicts_with"][0], "b");
     world.sh("set-line f 9 user; git commit -qam user; strawpot merge a --merge-strategy rebase; git fsck");
 }
+
+#[test]
+fn a_replayed_commit_takes_back_what_the_target_had_too() {
+    let world = World::new();
+    world.keep("s", "set-line f 1 x; touch b; git add -A; git commit -qm one; set-line f 1 1; touch c; git add -A; git commit -qm two");
+    world.sh("set-line f 1 x; git commit -qam user; strawpot merge s --merge-strategy rebase");
+    assert_eq!(world.sh("git log --grep '^two' --format= --name-only | xargs"), "c f");
+}

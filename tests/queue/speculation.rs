@@ -161,14 +161,18 @@ fn runs_that_clash_are_repeated_alone_and_all_land_in_order() {
 
 #[test]
 fn a_run_that_is_cancelled_gets_to_clean_up() {
-    let world = World::new();
-    let script = "if [ ! -e s-b ]; then await locked; exit 1; fi
-        mkdir $SIGNALS/lock || exit 1; signal locked; if [ -e s-red ]; then sleep 600; fi; rmdir $SIGNALS/lock";
-    world.install("gate", script);
-    world.configure("session = { verify = 'gate', verify_jobs = 2 }");
-    keep_all(&world, &["red", "b"]);
-    world.run("strawpot merge red b").exits(3);
-    assert_eq!(landed(&world), "b");
+    for tests in ["sleep 600", "sh -c 'while :; do sleep 600; done'"] {
+        let world = World::new();
+        let script = format!(
+            "if [ ! -e s-b ]; then await locked; exit 1; fi
+            mkdir $SIGNALS/lock || exit 1; signal locked; if [ -e s-red ]; then {tests}; fi; rmdir $SIGNALS/lock"
+        );
+        world.install("gate", &script);
+        world.configure("session = { verify = 'gate', verify_jobs = 2 }");
+        keep_all(&world, &["red", "b"]);
+        world.run("strawpot merge red b").exits(3);
+        assert_eq!(landed(&world), "b", "{tests}");
+    }
 }
 
 #[test]

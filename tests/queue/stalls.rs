@@ -140,24 +140,56 @@ fn a_local_landing_that_was_passed_over_is_verified_with_what_has_landed_since()
 }
 
 #[test]
-fn nobody_is_held_for_the_gate_or_the_teardown_of_one_that_was_passed_over() {
+fn the_teardown_of_a_killed_or_suspended_gate_runs_once_and_before_the_next() {
+    for signal in [Signal::SIGKILL, Signal::SIGSTOP] {
+        let world = World::new();
+        world.start("--name z --merge-strategy merge", "touch z").exits(0);
+        world.install(
+            "gate",
+            "mkdir $SIGNALS/database || exit 1; if [ ! -e s-b ]; then signal a-runs; sleep 600; exit 1; fi
+            signal b-runs; await go; test -e $SIGNALS/database",
+        );
+        world.configure("session = { verify = 'gate', teardown = 'case $PWD in *verify*) rmdir $SIGNALS/database; esac' }");
+        keep_all(&world, &["a", "b"]);
+        let a = merge(&world, "a");
+        world.wait_for("a-runs");
+        a.signal(signal);
+        // It passes over a suspended session too, and runs no gate.
+        world.run("strawpot undo z").exits(0);
+        let b = merge(&world, "b");
+        world.wait_for("b-runs");
+        if signal == Signal::SIGSTOP {
+            a.signal(Signal::SIGCONT);
+            a.wait_until_it_says("joins the queue again");
+        }
+        world.signal("go");
+        b.finish().exits(0);
+        assert_eq!(a.finish().status.success(), signal == Signal::SIGSTOP);
+    }
+}
+
+#[test]
+fn a_session_that_is_continued_lets_another_finish_its_teardown() {
     let world = World::new();
-    world.start("--name z --merge-strategy merge", "touch z").exits(0);
     world.install(
         "gate",
-        r#"if [ -e s-a ] && [ ! -e s-b ]; then echo $$ > $SIGNALS/pid; signal a-runs; await never; fi
-        ! ps -o state= -p $(cat $SIGNALS/pid) | grep -v Z || exit 1
-        signal database; signal b-runs; await torn-down; test -e $SIGNALS/database"#,
+        "mkdir $SIGNALS/database || exit 1; if [ ! -e s-b ]; then signal a-runs; sleep 600; exit 1; fi",
     );
-    world.configure("session = { verify = 'gate', teardown = 'rm -f $SIGNALS/database; signal torn-down' }");
+    world.install(
+        "free",
+        "case $PWD in *verify*) signal tearing-down; await go; rmdir $SIGNALS/database; esac",
+    );
+    world.configure("session = { verify = 'gate', teardown = 'free' }");
     keep_all(&world, &["a", "b"]);
     let a = merge(&world, "a");
     world.wait_for("a-runs");
     a.signal(Signal::SIGSTOP);
-    world.run("strawpot undo z").exits(0).says("Passing over a");
     let b = merge(&world, "b");
-    world.wait_for("b-runs");
+    world.wait_for("tearing-down");
     a.signal(Signal::SIGCONT);
-    b.finish().exits(0).says("run again alone");
+    // Long enough for it to end the teardown, if it is going to.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    world.signal("go");
+    b.finish().exits(0);
     a.finish().exits(0);
 }

@@ -201,3 +201,20 @@ fn a_folder_looks_new_only_when_something_in_it_has_changed() {
     assert_eq!(land(&world, "echo 1 > f", 0), "");
     assert_eq!(land(&world, "rm pkg/a/other", 0), "a");
 }
+
+#[test]
+fn an_included_file_or_package_that_changes_meanwhile_counts() {
+    let world = warm_world("worktree.include = ['.env', '.venv']");
+    world.sh("echo 1 > .env; mkdir -p .venv/lib/python3/site-packages/needed");
+    world.keep("s", "echo 'test -e .venv/lib/*/site-packages/needed || exit 1' > extra");
+    world.run("strawpot verify s; rmdir .venv/lib/*/*/needed; strawpot merge s").exits(3);
+
+    let first = world.spawn("", "echo 'signal running; await go' > extra");
+    world.wait_for("running");
+    let second = world.spawn("", "touch x");
+    second.wait_until_it_says("Waiting to land");
+    built(&world);
+    world.sh("echo changed > .env; signal go");
+    [first, second].into_iter().for_each(|session| drop(session.finish().exits(0)));
+    assert_eq!(built(&world), ALL);
+}

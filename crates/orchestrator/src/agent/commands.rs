@@ -89,16 +89,17 @@ impl Commands<'_> {
     }
 
     /// Runs each `teardown` command. A failure is reported and changes nothing: the work is already safe.
-    pub(crate) fn run_teardown(&self, session: &LockedSession, environment: &Environment) {
-        for command in &session.record.config.session.teardown {
-            let _working = session.reporter.working(Step::Teardown(command));
+    pub(crate) fn run_teardown(&self, record: &Record, environment: &Environment) {
+        let reporter = self.project.reporter.about(record);
+        for command in &record.config.session.teardown {
+            let _working = reporter.working(Step::Teardown(command));
             let limit = deadline_in(Some(TEARDOWN_LIMIT)).into();
-            let ran = self.run(&session.record, environment, &["sh", "-c", command], limit, Show::AsStatus);
-            if let Some((ending, _)) = session.reporter.tolerate("run teardown", ran)
+            let ran = self.run(record, environment, &["sh", "-c", command], limit, Show::AsStatus);
+            if let Some((ending, _)) = reporter.tolerate("run teardown", ran)
                 && !ending.is_success()
             {
                 let what = format!("The teardown command `{command}`");
-                session.reporter.notice(Notice::CommandFailed { what, how: ending.to_string() });
+                reporter.notice(Notice::CommandFailed { what, how: ending.to_string() });
             }
         }
     }

@@ -9,6 +9,7 @@ use crate::history::refs::WorkRefs;
 use crate::landing::catch_up::CatchUp;
 use crate::landing::forecast::Forecaster;
 use crate::landing::land::Lander;
+use crate::landing::leftovers::Leftovers;
 use crate::landing::pull_request::ask::Asker;
 use crate::landing::pull_request::publish::Publisher;
 use crate::landing::pull_request::tracker::Tracker;
@@ -118,7 +119,7 @@ pub(super) fn with_services<T>(
     // workspace
     let isolation = &Isolation::new(strategies, project, config_sources, waiter);
     let provider = &Provider::new(project, home, isolation);
-    let gate_provider = &GateProvider::new(project, home, store, locks, isolation, provider);
+    let gate_provider = &GateProvider::new(project, home, store, isolation, provider);
     let capturer = &Capturer::new(project, isolation, store, queues, work_refs);
     let changes = &LiveChanges::new(project, isolation, store, locks);
 
@@ -128,10 +129,12 @@ pub(super) fn with_services<T>(
     let commands = &Commands::new(project, isolation, runner);
 
     // landing
-    let verifier = &Verifier::new(project, home, config_sources, isolation, gate_provider, runner, commands);
+    let leftovers = &Leftovers::new(home, waiter, store, locks, isolation, gate_provider, commands);
+    let verifier =
+        &Verifier::new(project, home, config_sources, isolation, gate_provider, leftovers, runner, commands);
     let targets = &Targets::new(project, home, store);
     let catch_up = &CatchUp::new(project, home, store, isolation, capturer, work_refs);
-    let lander = &Lander::new(project, work_refs, queues, gate_provider, verifier, targets, waiter);
+    let lander = &Lander::new(project, work_refs, queues, leftovers, verifier, targets, waiter);
     let asker = &Asker::new(project, forges);
     let tracker = &Tracker::new(project, catch_up, asker);
     let publisher = &Publisher::new(project, forges, work_refs, tracker, verifier, waiter);
@@ -142,7 +145,7 @@ pub(super) fn with_services<T>(
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
     let recovery =
-        &Recovery::new(project, isolation, provider, gate_provider, capturer, catch_up, finisher, notifier);
+        &Recovery::new(project, isolation, provider, leftovers, capturer, catch_up, finisher, notifier);
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);

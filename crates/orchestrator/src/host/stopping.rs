@@ -35,23 +35,29 @@ pub async fn stop(environment: &Environment) -> StrategyResult<()> {
 pub(crate) fn wind_down(environment: &Environment) {
     let (mark, started) = (Mark::of(environment), Instant::now());
     let mut search = mark.search();
-    let (mut earlier, mut has_asked) = (BTreeSet::new(), false);
+    let (mut earlier, mut parents, mut has_asked) = (BTreeSet::new(), BTreeSet::new(), false);
     while started.elapsed() < WINDING_DOWN {
-        let mut childless = search.look();
-        if childless.is_empty() {
+        let alive = search.look();
+        if alive.is_empty() {
             return;
         }
-        if !has_asked {
-            for parent in Vec::from_iter(childless.iter().filter_map(|pid| table::parent(*pid))) {
-                childless.remove(&parent);
-            }
-            // Seen twice, so that a quick step, such as taking or freeing a lock, is not cut in two.
-            for pid in childless.intersection(&earlier) {
-                has_asked |= kill(*pid, Signal::SIGTERM).is_ok();
-            }
-            earlier = childless;
+        let childless = &alive - &alive.iter().filter_map(|pid| table::parent(*pid)).collect();
+        // Seen twice, so that a quick step, such as taking or freeing a lock, is not cut in two.
+        let lasting = &childless & &std::mem::replace(&mut earlier, childless.clone());
+        let to_end = if !has_asked {
+            has_asked = !lasting.is_empty();
+            parents.extend(lasting.iter().filter_map(|pid| table::parent(*pid)));
+            lasting
+        } else if started.elapsed() > WINDING_DOWN / 2 {
+            // Such as a test runner, which has only gone on to its next test.
+            parents.extract_if(.., |pid| alive.contains(pid)).collect()
+        } else {
+            BTreeSet::new()
+        };
+        for pid in to_end {
+            let _ = kill(pid, Signal::SIGTERM);
         }
-        std::thread::sleep(Duration::from_millis(if has_asked { 20 } else { 100 }));
+        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

@@ -8,6 +8,7 @@ use super::candidate::{Candidate, Request};
 use super::destination::{DETACHED, Destination, Locking};
 use super::go_ahead::require_go_ahead;
 use super::hooks::{self, Hooks};
+use super::leftovers::Leftovers;
 use super::line::{Line, Position};
 use super::passage::Passage;
 use super::pull_request::route;
@@ -22,7 +23,6 @@ use crate::model::{Error, Event, LandingResult, MergeOptions, MergeStrategy, Not
 use crate::project::Project;
 use crate::store::format::Since;
 use crate::store::{LockedSession, Queues, Record, Waiter, interruption_blocks};
-use crate::workspace::gate_provider::GateProvider;
 
 /// Takes a session's work through the queue and `verify` to its target.
 #[derive(new)]
@@ -30,7 +30,7 @@ pub(crate) struct Lander<'a> {
     project: &'a Project,
     work_refs: &'a WorkRefs<'a>,
     queues: &'a Queues<'a>,
-    gate_provider: &'a GateProvider<'a>,
+    leftovers: &'a Leftovers<'a>,
     verifier: &'a Verifier<'a>,
     targets: &'a Targets<'a>,
     waiter: &'a Waiter,
@@ -69,7 +69,7 @@ impl Lander<'_> {
             order: &order,
             options,
             gate,
-            line: Line::new(repository, self.gate_provider, place, order.is_uncommitted(), is_gated),
+            line: Line::new(repository, self.leftovers, place, order.is_uncommitted(), is_gated),
             verdicts: Default::default(),
             setbacks: Default::default(),
         };

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use strawpot_git::{Oid, Repository};
 
+use super::leftovers::Leftovers;
 use super::speculation;
-use crate::model::{Notice, QueueStage, Result};
+use crate::model::{Error, Notice, QueueStage, Result};
 use crate::store::{Build, Holder, LockedSession, Note, Place};
-use crate::workspace::gate_provider::GateProvider;
 
 /// After this long for each job, a wait that more `verify_jobs` would shorten says so.
 const LONG_WAIT: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub(super) enum Position {
 /// A session in line to land.
 pub(super) struct Line<'a> {
     repository: &'a Repository,
-    gate_provider: &'a GateProvider<'a>,
+    leftovers: &'a Leftovers<'a>,
     place: Place,
     is_uncommitted: bool,
     /// Since when it has waited, if it has a gate and has not yet been told of `verify_jobs`.
@@ -36,12 +36,12 @@ pub(super) struct Line<'a> {
 impl<'a> Line<'a> {
     pub(super) fn new(
         repository: &'a Repository,
-        gate_provider: &'a GateProvider<'a>,
+        leftovers: &'a Leftovers<'a>,
         place: Place,
         is_uncommitted: bool,
         is_gated: bool,
     ) -> Self {
-        Self { repository, gate_provider, place, is_uncommitted, waiting_since: is_gated.then(Instant::now) }
+        Self { repository, leftovers, place, is_uncommitted, waiting_since: is_gated.then(Instant::now) }
     }
 
     /// Waits until the session is at the front, or has something new to be verified on.
@@ -66,7 +66,7 @@ impl<'a> Line<'a> {
             Ok(base.filter(|_| speculation::may_start_run(&ahead)).map(Position::Behind))
         })?;
         self.place.pass_over_suspended()?;
-        Ok(position.unwrap_or(Position::Front { has_rejoined: true }))
+        position.ok_or(Error::Interrupted)
     }
 
     /// Tells the others how far the session is. With one job it lets nobody build on its work, and so runs alone.
@@ -92,15 +92,7 @@ impl<'a> Line<'a> {
         // In this order, so that of two runs that overlap, each learns of the other.
         self.post(stage, build)?;
         self.place.ticket.mark_run()?;
-        Ok(!others_run(self.gate_provider, &self.place, session)?)
-    }
-
-    /// Tells the others that the run is being stopped. Its teardown can still get in their way.
-    pub(super) fn call_off_run(&mut self, build: Build) -> Result<()> {
-        if self.place.ticket.is_lost() {
-            self.place.ticket.mark_run()?;
-        }
-        self.post(QueueStage::Restarting, build)
+        Ok(!others_run(self.leftovers, &self.place, session)?)
     }
 
     pub(super) fn has_stayed_alone(&self) -> bool {
@@ -117,9 +109,9 @@ impl<'a> Line<'a> {
     ) -> Result<bool> {
         for (stage, patience) in [(QueueStage::Failed, Some(grace)), (QueueStage::VerifyingAlone, None)] {
             self.post(stage, build)?;
-            let gate_provider = self.gate_provider;
+            let leftovers = self.leftovers;
             self.place.wait(&session.record, patience, |place| {
-                Ok((place.has_rejoined || !others_run(gate_provider, place, session)?).then_some(()))
+                Ok((place.has_rejoined || !others_run(leftovers, place, session)?).then_some(()))
             })?;
             if self.place.has_rejoined {
                 return Ok(false);
@@ -154,12 +146,12 @@ pub(super) enum Standing {
 }
 
 /// Whether another gate of the queue is running. One whose strawpot is suspended runs on by itself, and is stopped.
-fn others_run(gate_provider: &GateProvider<'_>, place: &Place, session: &LockedSession) -> Result<bool> {
+fn others_run(leftovers: &Leftovers<'_>, place: &Place, session: &LockedSession) -> Result<bool> {
     place.pass_over_suspended()?;
     let (suspended, continued): (Vec<_>, _) =
         place.ticket.passed_over()?.into_iter().partition(|it| it.is_suspended);
     for suspended in suspended.iter().filter(|holder| holder.note.stage.runs_gate()) {
-        let stopped = gate_provider.stop_gate_of(suspended.key());
+        let stopped = leftovers.end_gate_of(suspended.key());
         session.reporter.tolerate(format_args!("stop the gate of {}", suspended.key()), stopped);
     }
     Ok([place.ticket.ahead()?, place.ticket.behind()?, continued]

@@ -10,6 +10,7 @@ mod go_ahead;
 mod hooks;
 pub(crate) mod incoming;
 pub(crate) mod land;
+pub(crate) mod leftovers;
 mod line;
 mod passage;
 pub(crate) mod places;

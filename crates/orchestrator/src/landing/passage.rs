@@ -216,7 +216,7 @@ impl Watch<'_, '_> {
         if !self.is_called_off.get() && line.standing(self.build.base).is_ok_and(is_pointless) {
             self.is_called_off.set(true);
             // At once, so that all who built on this run stop at the same time.
-            let _ = line.call_off_run(self.build);
+            let _ = line.post(QueueStage::Restarting, self.build);
         }
         self.is_called_off.get()
     }

@@ -67,7 +67,8 @@ impl Replay<'_> {
                     trees.push(self.tree_of_one(repository, *first_id, [before, onto, first.tree])?);
                 }
                 for ((id, commit), &tree) in chain.iter().zip(&trees) {
-                    if !is_dropped(repository, commit, onto, tree)? {
+                    // As in git: a commit that the target already has goes, and one that was always empty stays.
+                    if tree != onto || commit.tree == repository.tree_of(commit.parents[0])? {
                         head = recreator.recreate(commit, tree, head)?;
                         copies.insert(*id, head);
                     }
@@ -99,20 +100,17 @@ impl Replay<'_> {
     }
 }
 
-/// As in git: a commit that the target already has goes, and one that was always empty stays.
-fn is_dropped(repository: &Repository, commit: &Commit, onto: Oid, tree: Oid) -> Result<bool> {
-    Ok(tree == onto && commit.tree != repository.tree_of(commit.parents[0])?)
-}
-
 /// The tree that each commit of a `chain` gets on `onto`. Each is the merge of all the chain's changes so far,
-/// so that one git can make them all. That holds until one conflicts or is dropped.
+/// so that one git can make them all. It ends at a conflict, and after a commit whose change to some
+/// file the target has already, since a later one may take that back.
 fn trees_at_once(repository: &Repository, onto: Oid, chain: &[(Oid, Commit)]) -> Result<Vec<Oid>> {
     let start = repository.tree_of(chain[0].1.parents[0])?;
     let merges: Vec<_> = chain.iter().map(|(_, commit)| [start, onto, commit.tree]).collect();
     let mut trees = Vec::new();
     for ((_, commit), merged) in chain.iter().zip(merge::many(repository, &merges)?) {
         let Merged::Clean(tree) = merged else { break };
-        let is_last = is_dropped(repository, commit, trees.last().copied().unwrap_or(onto), tree)?;
+        let own = repository.diff_trees(repository.tree_of(commit.parents[0])?, commit.tree)?;
+        let is_last = repository.diff_trees(trees.last().copied().unwrap_or(onto), tree)?.len() < own.len();
         trees.push(tree);
         if is_last {
             break;

@@ -11,6 +11,7 @@ use derive_new::new;
 use strawpot_git::Oid;
 
 use super::hooks::{self, Hooks, NewMessages, Shell};
+use super::leftovers::Leftovers;
 use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::output::Show;
 use crate::agent::runner::{Ending, Limit, Runner};
@@ -20,7 +21,7 @@ use crate::history::{drafts, rewrite};
 use crate::model::name::short_hash;
 use crate::model::{Blocker, Halt, LandingResult, MergeOptions, Notice, Reason, Result, last_lines};
 use crate::project::{Home, Project};
-use crate::store::passes::Pass;
+use crate::store::passes::{self, Pass};
 use crate::store::{LockedSession, Record, deadline_in};
 use crate::workspace::gate_provider::{Caches, Conditions, GateProvider};
 use crate::workspace::isolation::Isolation;
@@ -36,7 +37,8 @@ pub(crate) fn commands_for(record: &Record, options: &MergeOptions) -> Vec<Strin
 /// A session's checks, with all else that decides what they say of a tree.
 pub(super) struct Gate {
     checks: Vec<String>,
-    conditions: Conditions,
+    /// As they were at the last run, or else at the start.
+    conditions: RefCell<Conditions>,
     pub(super) pace: Pace,
     /// Whether it is to build on nothing that an earlier run has found or built.
     is_fresh: bool,
@@ -57,7 +59,7 @@ pub(super) struct Run<'a> {
     pub(super) commit: Oid,
     pub(super) with_checks: bool,
     pub(super) hooks: &'a Hooks,
-    /// Whether the session's work is all in `commit` that has yet to land.
+    /// Whether `commit` has no other session's work that has yet to land.
     pub(super) is_own: bool,
     /// A yes ends the run as interrupted.
     pub(super) is_called_off: &'a dyn Fn() -> bool,
@@ -65,12 +67,14 @@ pub(super) struct Run<'a> {
 
 /// Runs the checks on a commit.
 #[derive(new)]
+#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Verifier<'a> {
     project: &'a Project,
     home: &'a Home,
     config_sources: ConfigSources<'a>,
     isolation: &'a Isolation<'a>,
     gate_provider: &'a GateProvider<'a>,
+    leftovers: &'a Leftovers<'a>,
     runner: &'a Runner<'a>,
     commands: &'a Commands<'a>,
 }
@@ -129,7 +133,7 @@ impl Verifier<'_> {
     ) -> Result<Gate> {
         Ok(Gate {
             checks,
-            conditions: self.gate_provider.conditions(session)?,
+            conditions: RefCell::new(self.gate_provider.conditions(session)?),
             pace: frozen::pace(self.config_sources, session.record.frozen_config()),
             is_fresh: options.is_fresh,
             passed: RefCell::default(),
@@ -178,7 +182,8 @@ impl Verifier<'_> {
         run: &Run<'_>,
     ) -> LandingResult<NewMessages> {
         gate.is_explained.set(true);
-        session.reporter.tolerate("end the gates of crashed sessions", self.gate_provider.remove_abandoned());
+        session.reporter.tolerate("end the gates of crashed sessions", self.leftovers.clear_all());
+        gate.conditions.replace(self.gate_provider.conditions(session)?);
         let tree = self.project.git()?.tree_of(run.commit)?;
         let pass = self.pass(gate, tree);
         if run.with_checks {
@@ -194,6 +199,7 @@ impl Verifier<'_> {
             {
                 // The caches must not overrule this, should they hide the fault.
                 bay::distrust_all(self.home)?;
+                passes::forget_all(self.home)?;
             }
             match ran? {
                 Some(messages) => break messages,
@@ -225,12 +231,13 @@ impl Verifier<'_> {
         let environment = self.gate_provider.create(
             session,
             run.commit,
-            &gate.conditions,
+            &gate.conditions.borrow(),
             caches,
             !run.hooks.is_empty(),
         )?;
         let handle = &environment.handle;
         self.runner.announce_variables(&session.record, handle);
+        self.leftovers.expect(&session.record)?;
         let deadline = deadline_in(session.record.config.session.verify_timeout());
         let limit = Limit { deadline, is_called_off: run.is_called_off };
         let mut verdict = match self.commands.run_setup(session, handle, limit, Show::Nothing)? {
@@ -238,12 +245,12 @@ impl Verifier<'_> {
             Some(failure) => Err(blocker_for("On the merged result,", failure)),
             None => self.run_checks_and_hooks(session, handle, gate, run, limit)?.map(Some),
         };
-        self.isolation.stop(&session.record, handle)?;
         // Whoever has passed us over has stopped the commands, and how they ended then says nothing.
         if (run.is_called_off)() {
             verdict = Err(Blocker::interrupted());
         }
-        self.commands.run_teardown(session, handle);
+        self.leftovers.stop(&session.record, handle)?;
+        self.leftovers.tear_down(&session.record, handle);
         shared_git::warn_of_changes(self.project, self.isolation, session);
         let has_failed = verdict.as_ref().is_err_and(|blocker| blocker.reason == Reason::VerifyFailed);
         session
@@ -284,7 +291,7 @@ impl Verifier<'_> {
 
     fn pass(&self, gate: &Gate, tree: Oid) -> Pass {
         let checks = short_hash(format!("{:?}", (&gate.checks, gate.pace.verify_cache)).as_bytes());
-        Pass::new(self.home, &format!("{}-{checks}", gate.conditions.digest), tree)
+        Pass::new(self.home, &format!("{}-{checks}", gate.conditions.borrow().digest), tree)
     }
 }
 

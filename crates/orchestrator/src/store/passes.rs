@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use strawpot_fs::{Context as _, children};
+use strawpot_fs::{Context as _, children, remove_within};
 use strawpot_git::Oid;
 
 use crate::model::Result;
@@ -38,6 +38,10 @@ impl Pass {
     pub(crate) fn forget(&self) {
         let _ = std::fs::remove_file(&self.file);
     }
+}
+
+pub(crate) fn forget_all(home: &Home) -> Result<()> {
+    Ok(remove_within(&home.project(), &home.passes())?)
 }
 
 fn is_valid(file: &Path) -> bool {

@@ -15,7 +15,7 @@ use crate::environment::Environment;
 use crate::model::Result;
 use crate::model::name::short_hash;
 use crate::project::{Home, Project};
-use crate::store::{LockedSession, Locks, Record, Store, ports};
+use crate::store::{LockedSession, Record, Store, ports};
 
 /// All but the commit that decides what the gate's environment is like.
 pub(crate) struct Conditions {
@@ -51,7 +51,6 @@ pub(crate) struct GateProvider<'a> {
     project: &'a Project,
     home: &'a Home,
     store: &'a Store,
-    locks: &'a Locks<'a>,
     isolation: &'a Isolation<'a>,
     provider: &'a Provider<'a>,
 }
@@ -176,27 +175,5 @@ impl GateProvider<'_> {
         ports::release(self.home, &session.record, session.record.verify_port)?;
         (session.record.verify_environment, session.record.verify_port) = (None, None);
         session.save()
-    }
-
-    /// Removes the environments of gates whose strawpot has died. They run on, and could clash with the next.
-    pub(crate) fn remove_abandoned(&self) -> Result<()> {
-        for key in self.locks.keys()? {
-            if let Ok(Some(mut session)) = self.locks.try_open(&key)
-                && let Some(environment) = &session.record.verify_environment
-                && !self.isolation.has_live_agent(&session.record)
-            {
-                self.isolation.wind_down(&session.record, environment);
-                self.remove(&mut session)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Ends the gate of the session `key`, whose strawpot is suspended.
-    pub(crate) fn stop_gate_of(&self, key: &str) -> Result<()> {
-        let Some(record) = self.store.load(key)? else { return Ok(()) };
-        let Some(environment) = &record.verify_environment else { return Ok(()) };
-        self.isolation.wind_down(&record, environment);
-        self.isolation.stop(&record, environment)
     }
 }

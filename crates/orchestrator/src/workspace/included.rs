@@ -164,23 +164,31 @@ fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&
     Ok(())
 }
 
-/// Changes whenever one of the user's files at or below `paths` does. Of a cache it sees
-/// only whether dependencies have been added or removed.
+/// Changes whenever one of the user's files at or below `paths` does. Of a cache it sees only whether
+/// packages have been added or removed.
 pub(super) fn fingerprint(repository: &Repository, top: &Path, paths: &[PathBuf]) -> Result<String> {
-    let mut facts = String::new();
+    let mut watched = Vec::new();
     for path in paths {
         walk(&top.join(path), |file, found| {
-            if let Some(content) = file
-                .metadata()
-                .ok()
-                .filter(|it| it.is_file() || (is_cache(file) && !may_be_build_output(repository, file)))
-            {
-                facts += &format!("{file:?} {} {:?}\n", content.len(), content.modified().ok());
+            let is_cache = found.is_dir() && is_cache(file);
+            if is_cache && !may_be_build_output(repository, file) {
+                let python =
+                    children(&file.join("lib"))?.into_iter().map(|version| version.join("site-packages"));
+                let is_scope = |entry: &PathBuf| {
+                    entry.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"@"))
+                };
+                watched.extend(
+                    python.chain(children(file)?.into_iter().filter(is_scope)).chain([file.to_owned()]),
+                );
             }
-            Ok(found.is_dir() && !is_cache(file))
+            watched.extend(file.is_file().then(|| file.to_owned()));
+            Ok(!is_cache)
         })?;
     }
-    Ok(facts)
+    let facts = |file: &PathBuf| {
+        (file.metadata().and_then(|found| Ok((found.len(), found.modified()?))).ok(), file.clone())
+    };
+    Ok(format!("{:?}", Vec::from_iter(watched.iter().map(facts))))
 }
 
 /// Dates the files among `copies` from before the checkout that `began` then. A build of the user's

@@ -102,7 +102,7 @@ impl Finisher<'_> {
         if session.record.status.environment_is_ready() {
             session.change_and_save(Transition::BeginRemoving)?;
             if session.record.is_isolated() && files::exist(&session.record) {
-                self.commands.run_teardown(session, &session.record.environment);
+                self.commands.run_teardown(&session.record, &session.record.environment);
                 shared_git::warn_of_changes(self.project, self.isolation, session);
             }
         }

@@ -10,12 +10,12 @@ use super::finish::Finisher;
 use super::notify::Notifier;
 use crate::agent::follower;
 use crate::landing::catch_up::CatchUp;
+use crate::landing::leftovers::Leftovers;
 use crate::landing::{target, warnings};
 use crate::model::{Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, RunStep, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
-use crate::workspace::gate_provider::GateProvider;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::provider::Provider;
 use crate::workspace::{reboot, setup_output};
@@ -50,7 +50,7 @@ pub(crate) struct Recovery<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
     provider: &'a Provider<'a>,
-    gate_provider: &'a GateProvider<'a>,
+    leftovers: &'a Leftovers<'a>,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
     finisher: &'a Finisher<'a>,
@@ -104,7 +104,7 @@ impl Recovery<'_> {
 
     /// Deals with a `verify`, a merge into the session and a landing that were cut short.
     pub(crate) fn settle_cut_short(&self, session: &mut LockedSession) -> Result<()> {
-        self.gate_provider.remove(session)?;
+        self.leftovers.clear(session)?;
         self.catch_up.finish_arrival(session)?;
         if session.record.landings.pending.is_some() {
             recover_checkouts(self.project, true)?;
