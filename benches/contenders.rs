@@ -25,6 +25,15 @@ impl Plain<'_> {
             ))
         })
     }
+
+    /// These never wait for each other, so they show how the machine itself bears a crowd.
+    pub(crate) fn clones(&self, count: usize) -> Sample {
+        self.0.run("sync");
+        timed(self.0.shell(&format!(
+            "seq {count} | xargs -P0 -I% git clone -q --shared . ~/clones/%
+            seq {count} | xargs -P0 -I% rm -rf ~/clones/%"
+        )))
+    }
 }
 
 pub(crate) struct Worktrunk<'a>(&'a Project);

@@ -133,9 +133,13 @@ fn docker(folder: &std::path::Path, report: &mut Report) {
 
 fn crowd(folder: &std::path::Path, report: &mut Report) {
     let project = Project::small(folder, "crowd");
-    let strawpot = Strawpot::new(&project, "home", "", "");
-    let samples = alternate(rounds(3), &[&|| strawpot.at_once(256), &|| strawpot.at_once(32)]);
+    let (strawpot, plain) = (Strawpot::new(&project, "home", "", ""), Plain(&project));
+    let samples = alternate(
+        rounds(3),
+        &[&|| strawpot.at_once(256), &|| strawpot.at_once(32), &|| plain.clones(256), &|| plain.clones(32)],
+    );
     report.whole("700 files, 256 sessions at once against 32", &samples[0], &samples[1], Some(9.0));
+    report.whole("The same for `git clone` and `rm`, without strawpot", &samples[2], &samples[3], None);
 }
 
 fn waiting(folder: &std::path::Path, report: &mut Report) {
