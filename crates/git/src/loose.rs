@@ -34,9 +34,11 @@ fn synced_until(repository: &Repository) -> Option<SystemTime> {
 /// Overwrites the note in place and at a fixed length, since many processes do this at once. A lost
 /// note only makes more work.
 fn note_synced_until(repository: &Repository, time: SystemTime) {
+    let Some(note) = repository.sync_note().get() else { return };
     // In a crowd, a slow process would set the note back, and all would sync the same objects again.
-    let is_news = synced_until(repository).is_none_or(|noted| noted < time);
-    let Some(note) = repository.sync_note().get().filter(|_| is_news) else { return };
+    if synced_until(repository).is_some_and(|noted| noted >= time) {
+        return;
+    }
     let nanoseconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
     let file = File::options().write(true).create(true).truncate(false).open(note);
     let _ = file.and_then(|file| file.write_all_at(format!("{nanoseconds:020}").as_bytes(), 0));

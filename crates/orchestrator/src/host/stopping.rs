@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::mark::Mark;
 use super::table;
@@ -14,6 +15,7 @@ use crate::model::{StrategyError, StrategyResult};
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
 /// How long a script has to clean up by itself.
 const WINDING_DOWN: Duration = Duration::from_secs(2);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 /// Names the processes that [`stop`] would end, each as `name (pid N)`.
 pub async fn processes(environment: &Environment) -> Vec<String> {
@@ -35,29 +37,38 @@ pub async fn stop(environment: &Environment) -> StrategyResult<()> {
 pub(crate) fn wind_down(environment: &Environment) {
     let (mark, started) = (Mark::of(environment), Instant::now());
     let mut search = mark.search();
-    let (mut earlier, mut parents, mut has_asked) = (BTreeSet::new(), BTreeSet::new(), false);
-    while started.elapsed() < WINDING_DOWN {
+    let mut next_look = || {
         let alive = search.look();
-        if alive.is_empty() {
-            return;
-        }
-        let childless = &alive - &alive.iter().filter_map(|pid| table::parent(*pid)).collect();
+        (!alive.is_empty() && started.elapsed() < WINDING_DOWN).then_some(alive)
+    };
+    let (mut commands, mut earlier) = (BTreeSet::new(), BTreeSet::new());
+    let mut callers = BTreeSet::new();
+    while commands.is_empty() {
+        let Some(alive) = next_look() else { return };
+        let childless = &alive - &parents_of(&alive);
         // Seen twice, so that a quick step, such as taking or freeing a lock, is not cut in two.
-        let lasting = &childless & &std::mem::replace(&mut earlier, childless.clone());
-        let to_end = if !has_asked {
-            has_asked = !lasting.is_empty();
-            parents.extend(lasting.iter().filter_map(|pid| table::parent(*pid)));
-            lasting
-        } else if started.elapsed() > WINDING_DOWN / 2 {
+        commands = &childless & &earlier;
+        earlier = childless;
+        callers = parents_of(&commands);
+        ask_to_end(commands.iter().copied());
+        std::thread::sleep(BETWEEN_LOOKS);
+    }
+    while let Some(alive) = next_look() {
+        if started.elapsed() > WINDING_DOWN / 2 {
             // Such as a test runner, which has only gone on to its next test.
-            parents.extract_if(.., |pid| alive.contains(pid)).collect()
-        } else {
-            BTreeSet::new()
-        };
-        for pid in to_end {
-            let _ = kill(pid, Signal::SIGTERM);
+            ask_to_end(callers.extract_if(.., |pid| alive.contains(pid)));
         }
-        std::thread::sleep(Duration::from_millis(50));
+        std::thread::sleep(BETWEEN_LOOKS);
+    }
+}
+
+fn parents_of(processes: &BTreeSet<Pid>) -> BTreeSet<Pid> {
+    processes.iter().filter_map(|pid| table::parent(*pid)).collect()
+}
+
+fn ask_to_end(processes: impl Iterator<Item = Pid>) {
+    for pid in processes {
+        let _ = kill(pid, Signal::SIGTERM);
     }
 }
 

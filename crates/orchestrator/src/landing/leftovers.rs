@@ -36,7 +36,7 @@ pub(crate) struct Leftovers<'a> {
 
 impl Leftovers<'_> {
     /// Before a run's first command.
-    pub(super) fn expect(&self, record: &Record) -> Result<()> {
+    pub(super) fn note_teardown_due(&self, record: &Record) -> Result<()> {
         let file = record.folder.join(TEARDOWN_DUE);
         Ok(std::fs::write(&file, b"").doing("write", &file)?)
     }

@@ -110,9 +110,9 @@ fn trees_at_once(repository: &Repository, onto: Oid, chain: &[(Oid, Commit)]) ->
     for ((_, commit), merged) in chain.iter().zip(merge::many(repository, &merges)?) {
         let Merged::Clean(tree) = merged else { break };
         let own = repository.diff_trees(repository.tree_of(commit.parents[0])?, commit.tree)?;
-        let is_last = repository.diff_trees(trees.last().copied().unwrap_or(onto), tree)?.len() < own.len();
+        let replayed = repository.diff_trees(trees.last().copied().unwrap_or(onto), tree)?;
         trees.push(tree);
-        if is_last {
+        if replayed.len() < own.len() {
             break;
         }
     }

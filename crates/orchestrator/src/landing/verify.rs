@@ -237,7 +237,7 @@ impl Verifier<'_> {
         )?;
         let handle = &environment.handle;
         self.runner.announce_variables(&session.record, handle);
-        self.leftovers.expect(&session.record)?;
+        self.leftovers.note_teardown_due(&session.record)?;
         let deadline = deadline_in(session.record.config.session.verify_timeout());
         let limit = Limit { deadline, is_called_off: run.is_called_off };
         let mut verdict = match self.commands.run_setup(session, handle, limit, Show::Nothing)? {

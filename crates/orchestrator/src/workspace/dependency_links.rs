@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::packages::{is_scope, site_packages};
 use crate::model::Notice;
 
 /// Looks into `folder`, which was linked or copied from `project` to `session`.
@@ -39,8 +40,7 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 /// Each file by which pip, uv or setuptools point into `project`, with the path that it names.
 pub(super) fn editable_installs(venv: &Path, project: &Path) -> Vec<(PathBuf, PathBuf)> {
     let project = project.to_string_lossy();
-    let packages =
-        children(&venv.join("lib")).into_iter().flat_map(|python| children(&python.join("site-packages")));
+    let packages = site_packages(venv).unwrap_or_default().into_iter().flat_map(|folder| children(&folder));
     let pointers = packages.filter(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.ends_with(".pth") || name.ends_with(".egg-link") || name.starts_with("__editable__")
@@ -54,8 +54,6 @@ pub(super) fn editable_installs(venv: &Path, project: &Path) -> Vec<(PathBuf, Pa
 
 /// Each package that is a link, with where it leads.
 fn workspace_links(modules: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let is_scope =
-        |entry: &Path| entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
     let packages = children(modules)
         .into_iter()
         .flat_map(|entry| if is_scope(&entry) { children(&entry) } else { vec![entry] });

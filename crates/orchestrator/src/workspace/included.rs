@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_within, walk};
 use strawpot_git::{Checkout, Repository, hooks, status};
 
+use super::packages;
 use super::provision::may_be_build_output;
 use super::saved_ignored::is_cache;
 use crate::model::{Notice, Result};
@@ -172,14 +173,7 @@ pub(super) fn fingerprint(repository: &Repository, top: &Path, paths: &[PathBuf]
         walk(&top.join(path), |file, found| {
             let is_cache = found.is_dir() && is_cache(file);
             if is_cache && !may_be_build_output(repository, file) {
-                let python =
-                    children(&file.join("lib"))?.into_iter().map(|version| version.join("site-packages"));
-                let is_scope = |entry: &PathBuf| {
-                    entry.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"@"))
-                };
-                watched.extend(
-                    python.chain(children(file)?.into_iter().filter(is_scope)).chain([file.to_owned()]),
-                );
+                watched.extend(packages::folders(file)?);
             }
             watched.extend(file.is_file().then(|| file.to_owned()));
             Ok(!is_cache)

@@ -15,6 +15,7 @@ pub(crate) mod known_files;
 pub(crate) mod later_edits;
 mod left_out;
 mod observe;
+mod packages;
 pub(crate) mod provider;
 mod provision;
 pub(crate) mod reboot;
