@@ -67,6 +67,24 @@ fn confinement_that_cannot_be_had_is_an_error_if_asked_for_and_else_a_notice() {
 }
 
 #[test]
+fn a_mount_that_goes_away_while_bubblewrap_starts_costs_no_confinement() {
+    let Some(lab) = Lab::on("kernel") else { return };
+    let real = lab.sh("mkdir ~/passing; command -v bwrap");
+    // Every other one loses the race.
+    lab.install(
+        "bwrap",
+        &format!(
+            r#"if rm ~/lost 2> /dev/null; then exec {real} "$@"; fi
+            touch ~/lost; signal lost; mount -t tmpfs tmpfs ~/passing; umount -l ~/passing; exit 1"#
+        ),
+    );
+    let agent =
+        r#"if touch "$STRAWPOT_PROJECT_DIR/new" 2> /dev/null; then echo writable; else echo confined; fi"#;
+    assert_eq!(lab.start("", agent).exits(0).stdout, "confined\n");
+    assert!(lab.signalled("lost"));
+}
+
+#[test]
 fn show_names_the_driver() {
     for (lab, driver) in super::lab::DRIVERS.into_iter().filter_map(|driver| Some((Lab::on(driver)?, driver)))
     {

@@ -62,9 +62,18 @@ pub(super) fn can_mount(driver: &str) -> bool {
     false
 }
 
+/// Whether bubblewrap works here; if not, the test is reported as skipped.
 pub(super) fn can_confine() -> bool {
-    let works = || Command::new("bwrap").args(["--dev-bind", "/", "/", "true"]).status().unwrap().success();
-    has("bwrap") && (works() || (skip("user namespaces"), false).1)
+    if !has("bwrap") {
+        return false;
+    }
+    // Not all of `/`: bubblewrap fails if a mount goes away below what it binds, and other tests' mounts do.
+    let binds = ["/usr", "/bin", "/lib", "/lib64"].map(|folder| ["--ro-bind-try", folder, folder]);
+    let works = Command::new("bwrap").args(binds.as_flattened()).arg("/bin/true").status().unwrap().success();
+    if !works {
+        skip("user namespaces");
+    }
+    works
 }
 
 /// A [`World`] whose sessions are overlays that merge.
