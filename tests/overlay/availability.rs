@@ -70,7 +70,7 @@ fn confinement_that_cannot_be_had_is_an_error_if_asked_for_and_else_a_notice() {
 fn a_mount_that_goes_away_while_bubblewrap_starts_costs_no_confinement() {
     let Some(lab) = Lab::on("kernel") else { return };
     let real = lab.sh("mkdir ~/passing; command -v bwrap");
-    // Every other one loses the race.
+    // Every second call fails, as bubblewrap does when a mount goes away. The rest run the real one.
     lab.install(
         "bwrap",
         &format!(
