@@ -30,6 +30,10 @@ use crate::signals::Signals;
 use crate::ui::Ui;
 
 fn main() -> ExitCode {
+    if let Some(ran) = strawpot_orchestrator::run_network_helper() {
+        ran.as_ref().err().inspect(|error| ui::remark(&error.to_string()));
+        return ran.map_or(Code::Failure, |()| Code::Done).into();
+    }
     complete::answer_if_asked(Cli::command);
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,

@@ -4,7 +4,7 @@ use strawpot_orchestrator::{Builder, Orchestrator};
 
 /// A builder with every strategy registered. The first strategy is the default.
 pub(crate) fn builder() -> Builder {
-    Orchestrator::builder()
+    let builder = Orchestrator::builder()
         .strategy(strawpot_strategy_worktree::Worktree::default())
         .strategy(strawpot_strategy_overlay::Overlay::default())
         .strategy(strawpot_strategy_docker::Docker::default())
@@ -12,5 +12,6 @@ pub(crate) fn builder() -> Builder {
         .automatic(&["overlay", "worktree"])
         .drivers(strawpot_agents::drivers())
         .forges(strawpot_forges::forges())
-        .defaults(include_str!("../../config/presets.toml"))
+        .defaults(include_str!("../../config/presets.toml"));
+    std::env::current_exe().into_iter().fold(builder, Builder::network_helper)
 }

@@ -76,6 +76,15 @@ pub(crate) struct AgentArgs {
     /// Stop the agent after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    hosts: HostArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct HostArgs {
+    /// Add to the network's allow-list: example.org, *.example.com or host:port; can be repeated
+    #[arg(long, value_name = "HOST")]
+    pub(crate) allow_host: Vec<String>,
 }
 
 #[derive(Debug, Default, Args)]
@@ -159,7 +168,7 @@ impl AgentArgs {
         let mut options = AgentOptions::default();
         (options.command, options.agent, options.role, options.timeout) =
             (program.command, self.agent, self.role, self.timeout);
-        options.interactive = self.interactive;
+        (options.interactive, options.allow_hosts) = (self.interactive, self.hosts.allow_host);
         options.task = self.task.map(Task::Text).or(file.map(Task::File));
         options
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-pub(crate) use self::flags::{AgentArgs, DiffArgs, LandingArgs, MergeArgs, Program, SessionArgs};
+pub(crate) use self::flags::{AgentArgs, DiffArgs, HostArgs, LandingArgs, MergeArgs, Program, SessionArgs};
 use self::flags::{duration, shell_command};
 use crate::complete::{self, Shell};
 use crate::examples;
@@ -66,6 +66,8 @@ pub(crate) enum Command {
         /// Stop each agent after this long, such as 90s or 2h
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         timeout: Option<Duration>,
+        #[command(flatten)]
+        hosts: HostArgs,
     },
     /// Make an environment with no agent in it, and print its path
     #[command(after_help = examples::CREATE)]

@@ -104,6 +104,22 @@ impl Checks {
             );
         }
         self.add_result("confine", found.wants_confinement, found.confinement.map(|()| "ready".to_owned()));
+        let (access, isolation) = (found.network_access, found.isolation);
+        let describe = |was_tried| match was_tried {
+            true => {
+                format!("{access}; under {isolation}, an allow-list let a listed server through and no other")
+            }
+            false => format!(
+                "{access}; an allow-list was not tried, which takes a trusted config, an image and a network"
+            ),
+        };
+        self.add_result("network", access.is_closed(), found.network.map(describe));
+        match found.key {
+            Ok(None) => {}
+            Ok(Some(notice)) => self.add("key", Status::Note, notice.to_string(), None),
+            // A command of one's own needs none.
+            Err(error) => self.add_result("key", false, Err(error)),
+        }
     }
 
     async fn add_leftovers(&mut self, strawpot: &Orchestrator) -> Result<()> {

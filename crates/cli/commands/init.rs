@@ -21,6 +21,8 @@ struct Fit {
     setup: Vec<&'static str>,
     verify: Vec<&'static str>,
     include: Vec<&'static str>,
+    /// Where the tools fetch packages from.
+    hosts: Vec<&'static str>,
     has_hooks: bool,
 }
 
@@ -31,6 +33,7 @@ impl Fit {
         let mut fit = Self { include: vec![".env", ".env.*"], ..Self::default() };
         let mut add = |tool, setup: Option<&'static str>, verify: Option<&'static str>| {
             fit.tools.push(tool);
+            fit.hosts.extend(hosts_of(tool));
             fit.setup.extend(setup);
             fit.verify.extend(verify);
         };
@@ -62,6 +65,9 @@ impl Fit {
         if has("go.mod") {
             add("Go", Some("go mod download"), Some("go test ./..."));
         }
+        if !fit.tools.contains(&"uv") && ["pyproject.toml", "requirements.txt"].into_iter().any(has) {
+            fit.hosts.extend(hosts_of("pip"));
+        }
         fit.include.extend(has("Cargo.toml").then_some("/target"));
         fit
     }
@@ -77,6 +83,7 @@ impl Fit {
             &self.include,
             if self.include.contains(&"/target") { " With /target, builds start warm." } else { "" },
         );
+        let hosts = if self.hosts.is_empty() { &["example.com"][..] } else { &self.hosts };
         let hooks = if self.has_hooks { "" } else { "# " };
         format!(
             r#"# strawpot's settings for this repository. Commit this file, and put your own
@@ -103,8 +110,25 @@ verify_jobs = {VERIFY_JOBS}
 [worktree]
 # Ignored files to copy into each session.{cache}
 include = {include:?}
+
+[network]
+# open, allowlist or none. An allow-list also keeps the agent's key out of the session.
+# access = "allowlist"
+# The hosts that it lets through, beside the agent's own
+# allow = {hosts:?}
 "#
         )
+    }
+}
+
+fn hosts_of(tool: &str) -> &'static [&'static str] {
+    match tool {
+        "Cargo" => &["crates.io", "index.crates.io", "static.crates.io"],
+        "npm" | "pnpm" => &["registry.npmjs.org"],
+        "Yarn" => &["registry.yarnpkg.com", "registry.npmjs.org"],
+        "pip" | "uv" => &["pypi.org", "files.pythonhosted.org"],
+        "Go" => &["proxy.golang.org", "sum.golang.org"],
+        _ => &[],
     }
 }
 
@@ -179,10 +203,10 @@ pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
         strawpot.set_trust(true).await?;
     }
     if ui.json {
-        let Fit { tools, setup, verify, include, has_hooks } = fit;
+        let Fit { tools, setup, verify, include, hosts, has_hooks } = fit;
         let path = file.to_string_lossy();
         ui::print_json(
-            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "verify_jobs": VERIFY_JOBS, "include": include, "commit_hooks": has_hooks, "trusted": trusted }),
+            &serde_json::json!({ "path": path, "tools": tools, "setup": setup, "verify": verify, "verify_jobs": VERIFY_JOBS, "include": include, "hosts": hosts, "commit_hooks": has_hooks, "trusted": trusted }),
         );
         return Ok(Code::Done);
     }
@@ -194,6 +218,10 @@ pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
         [("setup", &fit.setup), ("verify", &fit.verify), ("hooks", &hooks), ("include", &fit.include)]
     {
         text.extend((!values.is_empty()).then(|| format!("\n  {DIM}{name:7}{DIM:#}  {}", values.join(", "))));
+    }
+    if !fit.hosts.is_empty() {
+        text +=
+            &format!("\n  {DIM}network{DIM:#}  open; it suggests an allow-list of {}", fit.hosts.join(", "));
     }
     ui.status(&format!(
         "{text}\n{DIM}Next:{DIM:#} read it, commit .strawpot, and {CYAN}strawpot start{CYAN:#}"

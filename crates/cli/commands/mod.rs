@@ -63,10 +63,11 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Arc<Ui>, command: Command, direc
             let options = session.options(agent.options(program, directory));
             start::start(strawpot, ui, options, attempts.map(usize::from), detach).await
         }
-        Command::Team { team, dry_run, detach, session, agent, timeout } => {
+        Command::Team { team, dry_run, detach, session, agent, timeout, hosts } => {
             let mut options = session.options(AgentOptions::default());
             options.agent.agent = agent;
             options.agent.timeout = timeout;
+            options.agent.allow_hosts = hosts.allow_host;
             if dry_run {
                 group::team_plan(strawpot, ui, &team, options).await
             } else {

@@ -7,6 +7,7 @@ pub(crate) mod in_line;
 pub(crate) mod listing;
 mod messages;
 mod mutex;
+mod network;
 pub(crate) mod pager;
 mod print;
 mod progress;
@@ -22,6 +23,6 @@ mod terminal;
 pub(crate) mod usage;
 
 pub(crate) use self::messages::complaint;
-pub(crate) use self::print::{answer, print_bytes, print_json, print_path};
+pub(crate) use self::print::{answer, print_bytes, print_json, print_path, remark};
 pub(crate) use self::style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 pub(crate) use self::terminal::Ui;

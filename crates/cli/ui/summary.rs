@@ -2,9 +2,9 @@
 
 use strawpot_orchestrator::{Activity, Attention, FileStat, MergeStrategy, Reason, Session, State};
 
-use super::diff;
 use super::listing::{dollars, rounded};
 use super::style::{BOLD, CYAN, DIM, GREEN, YELLOW};
+use super::{diff, network};
 use crate::text::{counted, lines, one_line, paths, short_path};
 
 /// How much of an answer a summary quotes.
@@ -27,7 +27,8 @@ pub(crate) fn base(session: &Session) -> Option<String> {
 }
 
 pub(crate) fn isolation(session: &Session) -> String {
-    format!("{}{}", if session.confined { "confined " } else { "" }, one_line(&session.isolation))
+    let network = network::access(session).map(|access| format!(" with {access}")).unwrap_or_default();
+    format!("{}{}{network}", if session.confined { "confined " } else { "" }, one_line(&session.isolation))
 }
 
 pub(crate) fn started(session: &Session) -> String {
@@ -98,8 +99,11 @@ pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
 pub(crate) fn verified(session: &Session) -> Option<String> {
     let (style, word) = if session.verified? { (GREEN, "Passed:") } else { (YELLOW, "Failed:") };
     let headline = format!("{}{word}{style:#} {}", style.bold(), title(session));
-    let parts = [Some(headline), session.verify_failure.as_deref().map(indented), next_steps(session)];
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+    let parts = [Some(headline), session.verify_failure.as_deref().map(indented)];
+    let refusals = network::refusals(session).into_iter().map(|line| format!("  {line}"));
+    Some(
+        parts.into_iter().flatten().chain(refusals).chain(next_steps(session)).collect::<Vec<_>>().join("\n"),
+    )
 }
 
 /// After a `sync` that nothing has held.
@@ -259,6 +263,7 @@ pub(crate) fn side_effects(session: &Session) -> Vec<String> {
     found.extend(
         session.saved_refs.iter().map(|saved| format!("Other commits that the agent left are at {saved}")),
     );
+    found.extend(network::refusals(session));
     found.extend(warnings(session));
     found
 }

@@ -39,15 +39,16 @@ pub mod conformance;
 pub use api::{Builder, Events, Orchestrator};
 pub use config::{Sensitivity, Setting, SettingKind, TeamTask, read_json_settings};
 pub use environment::{
-    Created, Environment, Export, GitDirectory, Io, Process, ProcessId, ProcessSpec, Provisions, blocking,
+    Created, Environment, Export, GitDirectory, Io, Process, ProcessId, ProcessSpec, Provisions, Uplink,
+    blocking,
 };
 pub use model::{
     Activity, AgentOptions, AgentRun, Attention, Check, Choice, Collected, Comment, ConfigProblem,
     ConfigValue, DiffOptions, Error, ErrorKind, Event, EventKind, Exit, Forecast, ForgeError, Freed,
-    Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, Notice, Protection, PullRequest, PullRequestState,
-    PullRequestStatus, QueueStage, Reason, Report, Result, Review, RunOptions, Screen, Session, SessionEvent,
-    SessionName, Source, Spared, StartOptions, State, Step, StepKind, StrategyError, StrategyResult, Stream,
-    Task, Terminal, Thread, Usage, Verdict,
+    Frontend, Gap, Interrupt, MergeOptions, MergeStrategy, NetworkAccess, Notice, Protection, PullRequest,
+    PullRequestState, PullRequestStatus, QueueStage, Reason, Report, Result, Review, RunOptions, Screen,
+    Session, SessionEvent, SessionName, Source, Spared, StartOptions, State, Step, StepKind, StrategyError,
+    StrategyResult, Stream, Task, Terminal, Thread, Usage, Verdict,
 };
 pub use ops::diagnose::Diagnosis;
 pub use ops::exec::Executed;
@@ -55,6 +56,7 @@ pub use ops::pull_requests::OpenPullRequests;
 pub use ops::send::{Dispatch, Sent};
 pub use project::Project;
 pub use strategy::{
-    AgentDriver, AgentObserver, Enclosure, Forge, Invocation, IsolationStrategy, Proposal, Sweep,
+    AgentDriver, AgentObserver, Enclosure, Forge, Invocation, IsolationStrategy, Proposal, ProxiedKey, Sweep,
 };
 pub use strawpot_git::{FileStat, Oid, Operation};
+pub use strawpot_network::helper::run_if_asked as run_network_helper;

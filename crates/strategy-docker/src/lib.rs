@@ -12,6 +12,7 @@ mod digest;
 mod engine;
 mod error;
 mod image;
+mod network;
 mod paths;
 mod plan;
 mod process;
@@ -80,6 +81,10 @@ impl IsolationStrategy for Docker {
         Protection::Host
     }
 
+    fn closes_networks(&self) -> bool {
+        true
+    }
+
     fn settings(&self) -> Vec<Setting> {
         settings::keys()
     }
@@ -97,6 +102,11 @@ impl IsolationStrategy for Docker {
         }
         *self.checked.lock().unwrap_or_else(PoisonError::into_inner) = Some((environment.name.clone(), plan));
         Ok(())
+    }
+
+    fn shares_into_home(&self, settings: &serde_json::Value) -> bool {
+        Settings::read(settings)
+            .is_ok_and(|it| it.mounts.iter().any(|mount| mount.target.starts_with(paths::HOME)))
     }
 
     fn obeys_files_of(&self, checkout: &Path) -> bool {
@@ -124,6 +134,14 @@ impl IsolationStrategy for Docker {
             make::launch(&mut container, project)
         );
         started.and(git_dir).map(Created::with_git_dir)
+    }
+
+    async fn create_for_trial(&self, project: &Project, environment: &Environment) -> StrategyResult<bool> {
+        let Some(plan) = Plan::for_trial(&self.engines, project, environment).await? else {
+            return Ok(false);
+        };
+        let mut container = make::register(plan, project, environment).await?;
+        make::launch(&mut container, project).await.map(|()| true)
     }
 
     async fn import(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 pub(crate) const WORKSPACE: &str = "/workspace";
 /// The HOME of every process in the container.
 pub(crate) const HOME: &str = "/home/strawpot";
+/// Where a container with a gateway has the relay's program, and the socket that leads to the gateway.
+pub(crate) const RELAY_FILES: &str = "/.strawpot/relay";
+pub(crate) const LINK: &str = "/.strawpot/link";
 
 /// Whether a folder of this host can have the same path in a container.
 pub(crate) fn fits_inside(folder: &Path) -> bool {

@@ -4,11 +4,13 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use strawpot_git::Repository;
+use strawpot_network::gateway::Port;
 use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
 
 use crate::engine::{Endpoint, Engine, Engines, Traits};
 use crate::error::unavailable;
 use crate::image::{self, Image};
+use crate::network;
 use crate::paths::{fits_inside, locate};
 use crate::settings::{Ids, MountSource, Pids, Settings, Transfer, User, unusable};
 use crate::store::Store;
@@ -23,6 +25,8 @@ pub(crate) struct Plan {
     pub(crate) transfer: Transfer,
     /// The project's object folders.
     pub(crate) objects: Vec<PathBuf>,
+    /// Set if the container needs a gateway: the ports which that forwards.
+    pub(crate) forwarded: Option<Vec<Port>>,
     pub(crate) notices: Vec<String>,
 }
 
@@ -34,12 +38,14 @@ impl Plan {
     ) -> StrategyResult<Self> {
         let (repository, top) = (project.require_repository()?, environment.provisions.source.clone());
         let mut settings = Settings::read(&environment.settings)?;
-        let (settings, endpoint, recipe, objects, mut notices) = blocking(move || {
+        let access = environment.network;
+        let (settings, endpoint, forwarded, recipe, objects, mut notices) = blocking(move || {
             let mut notices = Vec::new();
             let endpoint = Endpoint::find(settings.host.clone())?;
             resolve_mounts(&mut settings, &top, &repository, &endpoint, &mut notices)?;
-            let recipe = image::choose(&settings, &top, &mut notices)?;
-            Ok((settings, endpoint, recipe, repository.object_dirs()?, notices))
+            let forwarded = network::close(access, &mut settings, &endpoint, &mut notices)?;
+            let recipe = image::choose(&settings, access, &top, &mut notices)?;
+            Ok((settings, endpoint, forwarded, recipe, repository.object_dirs()?, notices))
         })
         .await?;
         if endpoint.is_in_the_clear() {
@@ -88,7 +94,32 @@ impl Plan {
             (None, None) => Transfer::Bind,
         };
         let image = image::obtain(recipe, &engine, project, &Store::at(&environment.store)).await?;
-        Ok(Self { engine, traits, settings, image, user, transfer, objects, notices })
+        Ok(Self { engine, traits, settings, image, user, transfer, objects, forwarded, notices })
+    }
+
+    /// For a container with no files, mounts or ports. `None` if the engine has no image for it yet.
+    pub(crate) async fn for_trial(
+        engines: &Engines,
+        project: &Project,
+        environment: &Environment,
+    ) -> StrategyResult<Option<Self>> {
+        let mut settings = Settings::read(&environment.settings)?;
+        let access = environment.network;
+        let (endpoint, forwarded) = blocking(move || {
+            let endpoint = Endpoint::find(settings.host.clone())?;
+            let forwarded = network::close(access, &mut settings, &endpoint, &mut Vec::new())?;
+            Ok((endpoint, forwarded))
+        })
+        .await?;
+        let recipe = image::choose_for(environment, &environment.provisions.source).await?;
+        let image = image::at_hand(&recipe, &engines.at(&endpoint)?, &Store::at(&environment.store)).await?;
+        let Some(image) = image.filter(|_| forwarded.is_some()) else { return Ok(None) };
+        let mut bare = environment.clone();
+        let kept = |key| environment.settings[key].clone();
+        bare.settings =
+            serde_json::json!({ "image": image.name, "host": kept("host"), "user": kept("user") });
+        let plan = Self::make(engines, project, &bare).await?;
+        Ok(Some(Self { transfer: Transfer::Bind, objects: Vec::new(), ..plan }))
     }
 }
 

@@ -4,6 +4,7 @@
 //! owner                 a random id, in the label of all that we make on an engine
 //! engines/              one file for each engine that was ever used
 //! accounts/             an image's /etc/passwd, with the user added
+//! relay/                a copy of our own program, for containers whose network is closed
 //! environments/NAME/    container.json, and the container's HOME or the ledger of its volume
 //! ```
 
@@ -67,6 +68,10 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn relay(&self) -> PathBuf {
+        self.0.join("relay")
     }
 
     pub(crate) fn environments(&self) -> PathBuf {

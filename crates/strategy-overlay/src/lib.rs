@@ -49,6 +49,10 @@ impl IsolationStrategy for Overlay {
         Protection::Repository
     }
 
+    fn closes_networks(&self) -> bool {
+        true
+    }
+
     fn settings(&self) -> Vec<Setting> {
         let drivers = SettingKind::Choice(vec!["auto", Driver::Kernel.name(), Driver::Fuse.name()]);
         let driver = Setting::new("driver", drivers, Sensitivity::Never).with_default("auto");

@@ -38,6 +38,10 @@ impl IsolationStrategy for Worktree {
         Protection::Files
     }
 
+    fn closes_networks(&self) -> bool {
+        true
+    }
+
     fn settings(&self) -> Vec<Setting> {
         vec![
             Setting::new("spares", SettingKind::Count, Sensitivity::Never)

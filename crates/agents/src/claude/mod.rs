@@ -18,9 +18,13 @@ use crate::verbatim::verbatim_if;
 
 const ADD_TO_PROMPT: &str = "--append-system-prompt";
 
-/// In a container's empty HOME, Claude would show its login wizard even though it has a key.
+/// In a container's empty HOME, Claude would show its login wizard even though it has a key, and then ask
+/// whether to use that key. It knows one by its last twenty characters.
 const SKIP_ONBOARDING: &str = r#"file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json
-    [ -e "$file" ] || echo '{"hasCompletedOnboarding":true}' > "$file"; exec "$@""#;
+    end=${ANTHROPIC_API_KEY#"${ANTHROPIC_API_KEY%????????????????????}"}
+    [ -e "$file" ] || { mkdir -p "${file%/*}"
+        printf '{"hasCompletedOnboarding":true,"customApiKeyResponses":{"approved":["%s"]}}' "${end:-$ANTHROPIC_API_KEY}" > "$file"
+    } 2> /dev/null; exec "$@""#;
 
 pub(crate) struct Claude;
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod output;
+mod provider;
 mod terminal;
 
 use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
@@ -32,6 +33,7 @@ impl AgentDriver for Codex {
         if invocation.enclosure != Enclosure::Open {
             leave_out_its_sandbox(invocation);
         }
+        provider::point_at_proxy(invocation);
         let has_json_flag = Arguments(invocation).has(&["--json", "--experimental-json"]);
         let observer: Box<dyn AgentObserver> = if invocation.interactive {
             terminal::add_notify(invocation);

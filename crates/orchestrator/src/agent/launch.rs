@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::template::{self, Form, Texts};
-use crate::config::{AgentConfig, Argument, Config, text};
+use crate::config::{AgentConfig, Argument, Config, NetworkConfig, ProviderConfig, text};
 use crate::model::{AgentOptions, ConfigProblem, Error, Result, Source, Task};
 use crate::store::Message;
 
@@ -33,6 +33,12 @@ pub(crate) struct Launch {
     /// The message that is its task. That leaves the mailbox once the agent has started.
     pub(crate) message: Option<Message>,
     pub(super) continuation: Continuation,
+    /// As its role and the caller would have it.
+    pub(crate) network: NetworkConfig,
+    /// How it reaches its model, if it is a configured agent or runs as one.
+    pub(super) provider: ProviderConfig,
+    /// The base URL that its driver has found in the program's own settings.
+    pub(super) users_url: Option<String>,
 }
 
 /// What is known about the command of a configured agent.
@@ -123,7 +129,8 @@ impl Launch {
                 None => launch.passed.push(entry.clone()),
             }
         }
-        Ok(Self { role: options.role.clone(), task, ..launch })
+        let provider = agent.map(|(_, agent)| agent.provider.clone()).unwrap_or_default();
+        Ok(Self { role: options.role.clone(), task, network: config.network.clone(), provider, ..launch })
     }
 
     /// What to run instead, if this run may have failed because its conversation is gone.

@@ -1,13 +1,17 @@
 //! Launches in a session that exists, which go on with its agent's conversation where they can.
 
-use std::ffi::OsString;
-
 use derive_new::new;
 
+use super::keys;
 use super::launch::{Continuation, Launch, room_for_task};
+use super::network::NetworkPolicy;
 use super::template::Form;
 use crate::config::{Config, ConfigSources, frozen};
-use crate::model::{AgentOptions, Notice, Result, StartOptions, Task, abridged, quoted, without_controls};
+use crate::environment::Environment;
+use crate::model::{
+    AgentOptions, NetworkAccess, Notice, Result, StartOptions, StrategyError, Task, abridged, quoted,
+    without_controls,
+};
 use crate::project::Project;
 use crate::store::Record;
 use crate::store::agent_runs::{self, AgentEntry};
@@ -27,9 +31,9 @@ pub(crate) enum Memory {
     Fresh,
 }
 
-/// The command that is really run, and what makes sense of that run.
+/// What is really run, and what makes sense of that run.
 pub(super) struct Prepared {
-    pub(super) command: Vec<OsString>,
+    pub(super) launch: Launch,
     pub(super) observer: Option<Box<dyn AgentObserver>>,
 }
 
@@ -39,6 +43,7 @@ pub(crate) struct Launcher<'a> {
     config_sources: ConfigSources<'a>,
     drivers: &'a Drivers,
     isolation: &'a Isolation<'a>,
+    network: &'a NetworkPolicy<'a>,
 }
 
 impl Launcher<'_> {
@@ -66,6 +71,20 @@ impl Launcher<'_> {
             )?,
         };
         Ok((launch, config))
+    }
+
+    /// For a later run of `launch` under `config`: fails if the agent cannot log in, and says what it will lack.
+    pub(crate) fn check_network(&self, record: &Record, launch: &Launch, config: &Config) -> Result<()> {
+        require_strict_enough(&record.environment, launch)?;
+        let mut config = Config { isolation: record.config.isolation.clone(), ..config.clone() };
+        config.network.access = record.environment.network;
+        let shares_into_home = self.isolation.shares_into_home(&config);
+        let lacking = keys::check(launch, &config, self.config_sources.catalog(), shares_into_home)?;
+        let has_new_hosts = launch.network.allow != record.config.network.allow;
+        let unused = (has_new_hosts && config.network.access != NetworkAccess::Allowlist)
+            .then_some(Notice::HostsUnused(config.network.access));
+        self.project.reporter.about(record).notices(lacking.into_iter().chain(unused));
+        Ok(())
     }
 
     /// The launch that does what `anew` would, with as much of the earlier conversation as can be had.
@@ -118,7 +137,9 @@ impl Launcher<'_> {
         let observer = driver.map(|driver| driver.prepare(&mut invocation));
         reporter.notices(invocation.notices.into_iter().map(Notice::Agent));
         reporter.notices(invocation.unplaced_task.map(|_| Notice::TaskNotPassed(launch.name.clone())));
-        Ok(Prepared { command: [wrapper, invocation.command].concat(), observer })
+        let command = [wrapper, invocation.command].concat();
+        let users_url = invocation.proxied_key.and_then(|key| key.users_url);
+        Ok(Prepared { launch: Launch { command, users_url, ..launch.clone() }, observer })
     }
 
     fn invocation(&self, record: &Record, launch: &Launch) -> Result<Invocation> {
@@ -141,6 +162,7 @@ impl Launcher<'_> {
             subfolder: record.origin.subfolder.clone(),
             verify: record.config.session.verify.clone(),
             commit_style: self.commit_style(record, launch),
+            proxied_key: self.network.proxied_key(record, launch)?,
             ..Invocation::default()
         };
         if let Continuation::Resumed { conversation, is_in_command, .. } = &launch.continuation {
@@ -169,6 +191,21 @@ impl Launcher<'_> {
         self.drivers
             .find(&launch.name, launch.command.get(..configured.task_at.unwrap_or(launch.command.len()))?)
     }
+}
+
+/// All processes of an environment share its network, so a role cannot have less of it than they do.
+fn require_strict_enough(environment: &Environment, launch: &Launch) -> Result<()> {
+    if launch.network.access <= environment.network {
+        return Ok(());
+    }
+    Err(StrategyError::Unavailable {
+        problem: format!(
+            "The role asks for the network `{}`, and the session's is `{}`",
+            launch.network.access, environment.network
+        ),
+        remedy: "Start a new session with that role.".to_owned(),
+    }
+    .into())
 }
 
 /// What a [`Launch`] is made from.

@@ -2,10 +2,12 @@
 
 pub(crate) mod commands;
 pub(crate) mod follower;
+pub(crate) mod keys;
 mod knowledge;
 pub(crate) mod launch;
 pub(crate) mod launcher;
 mod lines;
+pub(crate) mod network;
 pub(crate) mod output;
 mod report_file;
 pub(crate) mod runner;

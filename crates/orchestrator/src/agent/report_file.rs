@@ -22,6 +22,7 @@ pub(super) struct ReportFile {
 
 impl ReportFile {
     pub(super) fn create(path: &Path) -> io::Result<Self> {
+        path.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
         Ok(Self { path: path.to_owned(), file, lines: Lines::new(LONGEST_LINE) })
     }

@@ -12,6 +12,7 @@ use strawpot_fs::Context as _;
 use super::follower::{Follower, LOOK_EVERY, News};
 use super::launch::Launch;
 use super::launcher::{Launcher, Prepared};
+use super::network::NetworkPolicy;
 use super::output::{Pump, Show};
 use crate::environment::{Environment, Io, Process, ProcessSpec};
 use crate::host;
@@ -111,6 +112,7 @@ pub(crate) struct Runner<'a> {
     home: &'a Home,
     isolation: &'a Isolation<'a>,
     launcher: &'a Launcher<'a>,
+    network: &'a NetworkPolicy<'a>,
     waiter: &'a Waiter,
     /// The uids of the sessions for which [`Self::announce_variables`] has spoken.
     #[new(default)]
@@ -138,7 +140,7 @@ impl Runner<'_> {
         if start_in != subfolder {
             reporter.notice(Notice::NoSubfolder(subfolder.to_owned()));
         }
-        let Prepared { command, observer } = self.launcher.prepare(record, launch)?;
+        let Prepared { launch: prepared, observer } = self.launcher.prepare(record, launch)?;
         let mut entry = AgentEntry::new(record, launch.name.clone(), launch.role.clone());
         entry.is_guest = launch.is_guest;
         entry.is_interactive = launch.is_interactive;
@@ -147,7 +149,6 @@ impl Runner<'_> {
         let terminal = launch.is_interactive.then(|| reporter.frontend().terminal()).flatten();
         let mut follower = Follower::new(record, entry, observer, terminal)?;
 
-        let prepared = Launch { command, ..launch.clone() };
         let mut running =
             self.spawn(record, &record.environment, &prepared, start_in, streams, Some(&follower))?;
         if let Some(message) = &launch.message {
@@ -188,7 +189,7 @@ impl Runner<'_> {
         let report_variable = is_agent.then(|| {
             ("STRAWPOT_REPORT".into(), report.clone().map_or_else(|| "/dev/null".into(), OsString::from))
         });
-        let spec = ProcessSpec {
+        let mut spec = ProcessSpec {
             program: if is_agent { inherited.locate_agent(program) } else { program.clone() },
             arguments: arguments.to_vec(),
             subfolder: subfolder.to_owned(),
@@ -202,8 +203,11 @@ impl Runner<'_> {
             passed: launch.passed.clone(),
             io,
             report,
+            withheld: Vec::new(),
+            uplink: None,
         };
-        match self.isolation.spawn(record, environment, spec) {
+        let applied = self.network.apply(record, environment, launch, &mut spec);
+        match applied.and_then(|()| self.isolation.spawn(record, environment, spec)) {
             Ok(process) => Ok(Running { process, pump, follower: None }),
             Err(error) => {
                 pump.map(Pump::finish);
@@ -296,14 +300,13 @@ pub(crate) fn session_variables(
     record: &Record,
     environment: &Environment,
 ) -> Vec<(OsString, OsString)> {
-    let port = if environment.name == record.environment.name { record.port } else { record.verify_port };
     let variables = [
         ("STRAWPOT_SESSION_ID", Some(record.review_of.as_ref().unwrap_or(&record.id).into())),
         ("STRAWPOT_WORKDIR", Some(environment.path.clone().into())),
         ("STRAWPOT_PROJECT_DIR", Some(project.root().into())),
         ("STRAWPOT_BRANCH", record.environment.branch.clone().map(OsString::from)),
         ("STRAWPOT_BASE", record.start.base.map(|base| base.to_string().into())),
-        ("STRAWPOT_PORT", port.map(|port| port.to_string().into())),
+        ("STRAWPOT_PORT", record.port_of(environment).map(|port| port.to_string().into())),
     ];
     variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }

@@ -23,6 +23,7 @@ pub struct Builder {
     automatic: Vec<&'static str>,
     defaults: Vec<String>,
     home: Option<PathBuf>,
+    network_helper: Option<PathBuf>,
     frontend: Option<Arc<dyn Frontend>>,
     interrupt: Interrupt,
 }
@@ -69,6 +70,12 @@ impl Builder {
         Self { home: Some(home.into()), ..self }
     }
 
+    /// Names a program that starts with [`run_network_helper`](crate::run_network_helper), such as your own or
+    /// `strawpot`. Without one, a session whose network is closed is refused.
+    pub fn network_helper(self, program: impl Into<PathBuf>) -> Self {
+        Self { network_helper: Some(program.into()), ..self }
+    }
+
     /// Sets who is told what happens, and asked what to do.
     pub fn frontend(self, frontend: Arc<dyn Frontend>) -> Self {
         Self { frontend: Some(frontend), ..self }
@@ -89,6 +96,7 @@ impl Builder {
         let mut config_inputs = ConfigInputs {
             catalog: self.strategies.to_catalog(self.automatic),
             defaults: self.defaults,
+            network_helper: self.network_helper.as_deref().map(Home::resolve),
             ..ConfigInputs::default()
         };
         if self.home.is_none() {

@@ -3,6 +3,7 @@
 use super::installation::Installation;
 use crate::agent::commands::Commands;
 use crate::agent::launcher::Launcher;
+use crate::agent::network::NetworkPolicy;
 use crate::agent::runner::Runner;
 use crate::config::ConfigSources;
 use crate::history::refs::WorkRefs;
@@ -124,8 +125,9 @@ pub(super) fn with_services<T>(
     let changes = &LiveChanges::new(project, isolation, store, locks);
 
     // agent
-    let launcher = &Launcher::new(project, config_sources, drivers, isolation);
-    let runner = &Runner::new(project, home, isolation, launcher, waiter);
+    let network = &NetworkPolicy::new(config_sources);
+    let launcher = &Launcher::new(project, config_sources, drivers, isolation, network);
+    let runner = &Runner::new(project, home, isolation, launcher, network, waiter);
     let commands = &Commands::new(project, isolation, runner);
 
     // landing

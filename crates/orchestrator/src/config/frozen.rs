@@ -68,6 +68,13 @@ pub(crate) fn pace(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Pace {
     }
 }
 
+/// The frozen `network.allow`, and whatever has been added since, so that a refused host can be let through.
+pub(crate) fn allowed_hosts(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Vec<String> {
+    let current = trusted_values(sources, &frozen).unwrap_or_default();
+    let now = current.get(&key_path("network.allow")).and_then(|hosts| Vec::deserialize(hosts).ok());
+    [frozen.config.network.allow.clone(), now.unwrap_or_default()].concat()
+}
+
 /// The frozen config, with the hidden values read anew from the files that it came from.
 pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<Config> {
     let schema = Schema::new(sources.catalog());

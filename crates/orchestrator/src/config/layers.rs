@@ -11,6 +11,7 @@ use super::resolved::Config;
 use super::schema::Schema;
 use super::secrets;
 use super::sources::ConfigInputs;
+use super::values::as_list;
 use crate::model::{ConfigProblem, ConfigValue, Error, Notice, Reporter, Result, Source, StartOptions};
 
 /// Every assignment that was made, in order. It opens no file: `files` does the reading.
@@ -132,6 +133,27 @@ impl<'a> Layers<'a> {
             if let Some(value) = value {
                 self.assignments.push(self.schema.assign(&key_path(key), value, Source::Flag(flag))?);
             }
+        }
+        self.with_hosts(&options.agent.allow_hosts)
+    }
+
+    /// Adds to `network.allow`. Whoever names a host expects that others are refused.
+    fn with_hosts(mut self, hosts: &[String]) -> Result<Self> {
+        if hosts.is_empty() {
+            return Ok(self);
+        }
+        let (allow, source) = (key_path("network.allow"), Source::Flag("--allow-host"));
+        let mut all = self.last_for(&allow).map_or(&[][..], |listed| as_list(&listed.value)).to_vec();
+        for host in hosts.iter().map(|host| Value::from(host.as_str())) {
+            all.extend((!all.contains(&host)).then_some(host));
+        }
+        self.assignments.push(self.schema.assign(&allow, all.into(), source.clone())?);
+        if self.source_of("network.access") == Source::Default {
+            self.assignments.push(self.schema.assign(
+                &key_path("network.access"),
+                "allowlist".into(),
+                source,
+            )?);
         }
         Ok(self)
     }

@@ -1,13 +1,13 @@
 //! The settings in force, once all layers are applied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::text;
-use crate::model::{Error, MergeStrategy, Result, nearest};
+use crate::model::{Error, MergeStrategy, NetworkAccess, Result, nearest};
 
 /// The settings in force for a session. Its record holds a copy, frozen at the start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +18,10 @@ pub(crate) struct Config {
     /// `None` leaves it to the strategy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) confine: Option<bool>,
+    #[serde(default)]
+    pub(crate) hide: Vec<PathBuf>,
+    #[serde(default)]
+    pub(crate) network: NetworkConfig,
     pub(crate) session: SessionConfig,
     pub(crate) worktree: FilesConfig,
     #[serde(default)]
@@ -27,6 +31,13 @@ pub(crate) struct Config {
     /// The strategies' own tables.
     #[serde(flatten)]
     pub(crate) tables: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NetworkConfig {
+    pub(crate) access: NetworkAccess,
+    pub(crate) allow: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,6 +104,22 @@ pub(crate) struct AgentConfig {
     pub(crate) local_files: Vec<PathBuf>,
     /// Relative to the agent's HOME.
     pub(crate) conversation_files: Vec<PathBuf>,
+    #[serde(flatten)]
+    pub(crate) provider: ProviderConfig,
+}
+
+/// How an agent reaches its model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ProviderConfig {
+    pub(crate) hosts: Vec<String>,
+    /// The names of the variables that can hold its key.
+    pub(crate) keys: Vec<String>,
+    pub(crate) key_help: String,
+    pub(crate) base_url: String,
+    pub(crate) base_url_variable: String,
+    /// Each starts with `~` or with a variable.
+    pub(crate) login_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,6 +173,13 @@ impl Config {
             .map(|pattern| pattern.strip_prefix("./").map_or(pattern.to_owned(), |rest| format!("/{rest}")))
             .collect();
         Ok(())
+    }
+
+    /// The paths of `hide`. A relative one stands for that path in each of the `checkouts`.
+    pub(crate) fn hidden_paths(&self, checkouts: &[&Path]) -> Vec<PathBuf> {
+        let paths = self.hide.iter().map(|path| strawpot_fs::in_home(path).unwrap_or_else(|| path.clone()));
+        let found = paths.flat_map(|path| checkouts.iter().map(move |top| top.join(&path)));
+        BTreeSet::from_iter(found).into_iter().collect()
     }
 
     /// The configured agent called `name`, with its name as the config spells it.

@@ -1,15 +1,19 @@
 //! Every key that the config has.
 
 use serde_json::json;
+use strawpot_network::{BaseUrl, Rule};
 
 use super::catalog::{AUTO, Catalog};
-use super::setting::Sensitivity::{Always, IfCommands, IfLessIsolated, IfLowered, IfOff, Never, OneOf};
+use super::setting::Sensitivity::{
+    Always, IfAdding, IfCommands, IfDropping, IfLessIsolated, IfLooser, IfLowered, IfOff, Never, OneOf,
+    Unless,
+};
 use super::setting::Setting;
 use super::setting::SettingKind::{
     Arguments, Choice, Command, Count, Duration, Flag, Folders, PositiveCount, Tasks, Template, Text, Texts,
     Variables,
 };
-use crate::model::MergeStrategy;
+use crate::model::{MergeStrategy, NetworkAccess};
 
 /// Our own keys, and those of the strategies.
 pub(super) struct Schema {
@@ -19,7 +23,7 @@ pub(super) struct Schema {
 
 impl Schema {
     pub(super) fn new(catalog: &Catalog) -> Self {
-        let mut settings = [top_keys(catalog), session_keys(), worktree_keys()].concat();
+        let mut settings = [top_keys(catalog), network_keys(), session_keys(), worktree_keys()].concat();
         for strategy in &catalog.strategies {
             settings.extend(strategy.settings.iter().map(|setting| setting.under(&[strategy.name])));
         }
@@ -28,6 +32,7 @@ impl Schema {
         let overrides: Vec<_> = settings.iter().map(in_role).collect();
         settings.extend(overrides);
         settings.extend(keys_of_named_tables());
+        settings.extend(provider_keys());
         Self { settings }
     }
 
@@ -59,6 +64,22 @@ fn top_keys(catalog: &Catalog) -> Vec<Setting> {
         Setting::new("confine", Flag, IfOff).about(
             "Make your checkout, other sessions and the records read-only to the agent. Needs bubblewrap.",
         ),
+        Setting::new("hide", Texts, IfDropping)
+            .checked_by(is_plain_path)
+            .about("Files and folders that a confined agent cannot read, such as ~/.ssh.")
+            .with_default(json!([])),
+    ]
+}
+
+fn network_keys() -> Vec<Setting> {
+    vec![
+        Setting::new("network.access", Choice(NetworkAccess::NAMES.to_vec()), IfLooser)
+            .about("What a session's processes can reach: anything, the listed hosts, or nothing.")
+            .with_default("open"),
+        Setting::new("network.allow", Texts, IfAdding)
+            .checked_by(is_host)
+            .about("The hosts of an allow-list, such as example.org, *.example.com or 10.0.0.5:8080.")
+            .with_default(json!([])),
     ]
 }
 
@@ -160,6 +181,49 @@ fn keys_of_named_tables() -> Vec<Setting> {
     ]
 }
 
+/// How an agent reaches its model.
+fn provider_keys() -> Vec<Setting> {
+    // Even an empty value would undo a preset's, and so let the real key in.
+    let any_value = Unless(&[]);
+    vec![
+        Setting::new("agents.*.hosts", Texts, IfAdding)
+            .checked_by(is_host)
+            .about("The hosts that an allow-list gains while the agent runs."),
+        Setting::new("agents.*.keys", Texts, any_value)
+            .checked_by(is_variable_name)
+            .about("The variables that can hold its key. Under an allow-list it gets a stand-in."),
+        Setting::new("agents.*.key_help", Text, any_value)
+            .about("How to get a key, for a user who has none."),
+        Setting::new("agents.*.base_url", Text, any_value)
+            .checked_by(|url| url.parse::<BaseUrl>().map(drop))
+            .about("The only place that the proxy sends the real key to."),
+        Setting::new("agents.*.base_url_variable", Text, any_value)
+            .checked_by(is_variable_name)
+            .about("The variable in which it takes another base URL. It is set to the proxy's."),
+        Setting::new("agents.*.login_files", Texts, any_value)
+            .about("Where it saves a login, from ~ or a $VARIABLE. A closed network hides them."),
+    ]
+}
+
 fn is_not_empty(text: &str) -> Result<(), String> {
     if text.is_empty() { Err("must not be empty".to_owned()) } else { Ok(()) }
+}
+
+fn is_host(text: &str) -> Result<(), String> {
+    text.parse::<Rule>().map(drop)
+}
+
+/// The error quotes nothing, since a key may have been written in place of its name.
+fn is_variable_name(text: &str) -> Result<(), String> {
+    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_name { Ok(()) } else { Err("takes only the names of variables".to_owned()) }
+}
+
+/// What only a shell would understand names no file, and so would silently hide nothing.
+fn is_plain_path(text: &str) -> Result<(), String> {
+    let is_others_home = text.starts_with('~') && text != "~" && !text.starts_with("~/");
+    if text.is_empty() || text != text.trim() || text.contains(['$', '*', '\\']) || is_others_home {
+        return Err(format!("takes paths such as \"~/.ssh\", with no variable or pattern, not {text:?}"));
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::catalog::Catalog;
 use super::schema::Schema;
 use super::setting::SettingKind;
 
@@ -21,6 +22,15 @@ pub(super) fn hide(schema: &Schema, path: &[String], value: &mut Value) {
             }
         }
     });
+}
+
+/// The entries of all lists of variables in `value`, which lies at `path`.
+pub(crate) fn variables_in(catalog: &Catalog, path: &[String], mut value: Value) -> Vec<String> {
+    let mut found = Vec::new();
+    visit_variables(&Schema::new(catalog), path, &mut value, &mut |_, entries| {
+        found.extend(entries.iter().filter_map(Value::as_str).map(str::to_owned));
+    });
+    found
 }
 
 /// Calls `visit` with each list of variables at or below `path`.

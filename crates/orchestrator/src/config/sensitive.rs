@@ -1,13 +1,13 @@
 //! Deciding which of a repository's settings need the user's trust.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::assignment::Assignment;
 use super::layers::Layers;
-use super::setting::Sensitivity;
+use super::setting::{Sensitivity, SettingKind};
 use super::values::as_list;
 use crate::model::{Protection, Source};
 
@@ -56,6 +56,10 @@ fn needs_trust(
     let amount = |value: &Value| value.as_u64().or(value.as_bool().map(u64::from));
     let protection = |value: &Value| catalog.protection(value.as_str()?);
     let is_empty = |value: &Value| as_list(value).is_empty();
+    let rank = |value: &Value| match &setting.kind {
+        SettingKind::Choice(choices) => choices.iter().position(|choice| value == choice),
+        _ => None,
+    };
     match setting.sensitivity {
         Sensitivity::Never => false,
         Sensitivity::Always => !is_empty(value) || overridden.is_some_and(|old| !is_empty(old)),
@@ -64,6 +68,9 @@ fn needs_trust(
         Sensitivity::IfOverriding => overridden.is_some_and(|old| old != value),
         Sensitivity::IfLowered => amount(value) < overridden.and_then(amount),
         Sensitivity::IfCommands => as_list(value).iter().any(|task| task.get("command").is_some()),
+        Sensitivity::IfLooser => rank(value) < overridden.and_then(rank),
+        Sensitivity::IfAdding => !entries(Some(value)).is_subset(&entries(overridden)),
+        Sensitivity::IfDropping => !entries(overridden).is_subset(&entries(Some(value))),
         Sensitivity::IfOff => *value == false,
         Sensitivity::IfLessIsolated => {
             let strategy = value.as_str().and_then(|name| catalog.find(name));
@@ -72,6 +79,10 @@ fn needs_trust(
                 || strategy.is_some_and(|strategy| (strategy.obeys_files_of)(checkout))
         }
     }
+}
+
+fn entries(list: Option<&Value>) -> BTreeSet<&str> {
+    list.into_iter().flat_map(as_list).filter_map(Value::as_str).collect()
 }
 
 #[cfg(test)]
@@ -112,6 +123,17 @@ mod tests {
             ("", "isolation = 'none'", "isolation"),
             ("isolation = 'box'", "isolation = 'worktree'", "isolation"),
             ("isolation = 'box'", "roles.r.isolation = 'worktree'", "roles.r.isolation"),
+            ("", "network.access = 'open'", ""),
+            ("network.access = 'allowlist'", "network.access = 'none'", ""),
+            ("network.access = 'allowlist'", "network.access = 'open'", "network.access"),
+            ("network.access = 'none'", "roles.r.network.access = 'allowlist'", "roles.r.network.access"),
+            ("network.allow = ['a.test', 'b.test']", "network.allow = ['b.test']", ""),
+            ("", "network.allow = ['a.test']", "network.allow"),
+            ("", "agents.a.hosts = ['a.test']", "agents.a.hosts"),
+            ("", "agents.a.keys = []", "agents.a.keys"),
+            ("", "agents.a.base_url = 'https://a.test'", "agents.a.base_url"),
+            ("hide = ['~/.ssh']", "hide = ['~/.aws', '~/.ssh']", ""),
+            ("hide = ['~/.ssh']", "hide = ['~/.aws']", "hide"),
             ("", "teams.t.tasks = [{ name = 'a', task = 't' }]", ""),
             ("", "teams.t.tasks = [{ name = 'a', command = 'c' }]", "teams.t.tasks"),
         ] {

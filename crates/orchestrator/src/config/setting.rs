@@ -74,6 +74,12 @@ pub enum Sensitivity {
     IfOff,
     /// If it names a strategy that protects nothing, or less than the user's, or that would obey the repository.
     IfLessIsolated,
+    /// If it is a choice that comes before the user's own, among choices that get stricter.
+    IfLooser,
+    /// If its list has an entry that the user's own lacks.
+    IfAdding,
+    /// If its list lacks an entry that the user's own has.
+    IfDropping,
 }
 
 impl Setting {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use derive_new::new;
 
 use super::catalog::Catalog;
+use crate::model::{StrategyError, StrategyResult};
 use crate::project::{Home, Project};
 
 /// What the program and its environment contribute. It is fixed when the orchestrator is built.
@@ -17,6 +18,8 @@ pub(crate) struct ConfigInputs {
     pub(crate) claude_home: Option<PathBuf>,
     /// The `STRAWPOT_*` variables.
     pub(crate) variables: Vec<(String, String)>,
+    /// The program that can be a closed network's gateway and relay.
+    pub(crate) network_helper: Option<PathBuf>,
 }
 
 /// The fixed inputs, and the places where config files and trust are kept.
@@ -30,6 +33,13 @@ pub(crate) struct ConfigSources<'a> {
 impl<'a> ConfigSources<'a> {
     pub(crate) fn catalog(self) -> &'a Catalog {
         &self.inputs.catalog
+    }
+
+    pub(crate) fn network_helper(self) -> StrategyResult<&'a Path> {
+        self.inputs.network_helper.as_deref().ok_or_else(|| StrategyError::Unavailable {
+            problem: "This program cannot close a session's network".to_owned(),
+            remedy: "Give its builder a `network_helper`.".to_owned(),
+        })
     }
 
     /// The value of one of the `STRAWPOT_*` variables.

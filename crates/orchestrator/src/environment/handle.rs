@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strawpot_fs::{create_private_dir, remove_if_small, remove_within, rename};
 use strawpot_git::{EntryKind, FileTimes, Oid, Repository};
 
-use crate::model::{StrategyError, StrategyResult, name};
+use crate::model::{NetworkAccess, StrategyError, StrategyResult, name};
 use crate::project::Home;
 
 /// About as many files as can be deleted before anyone notices the wait.
@@ -32,6 +32,13 @@ pub struct Environment {
     pub settings: serde_json::Value,
     /// Whether [`host::spawn`](crate::host::spawn) confines its processes.
     pub confine: bool,
+    /// How much of the network its processes may have. It is only ever closed for a strategy that
+    /// [`closes_networks`](crate::IsolationStrategy::closes_networks).
+    #[serde(default)]
+    pub network: NetworkAccess,
+    /// The files and folders of this host that a confined process cannot read.
+    #[serde(default, with = "strawpot_fs::raw::list")]
+    pub(crate) hidden: Vec<PathBuf>,
     /// A folder for the strategy's own data on this project. It need not exist yet.
     #[serde(skip)]
     pub store: PathBuf,
@@ -47,6 +54,9 @@ pub struct Environment {
     /// Where large folders wait to be deleted.
     #[serde(skip)]
     pub(crate) trash: PathBuf,
+    /// The folder that has its gateway's socket, if its network is closed.
+    #[serde(skip)]
+    pub(crate) gateway: PathBuf,
 }
 
 /// What the orchestrator links or copies into an environment, after the strategy has created it.
@@ -77,11 +87,14 @@ impl Environment {
             sparse: Vec::new(),
             settings: serde_json::Value::Null,
             confine: false,
+            network: NetworkAccess::Open,
+            hidden: Vec::new(),
             store: PathBuf::new(),
             provisions: Provisions::default(),
             home: PathBuf::new(),
             worktrees: PathBuf::new(),
             trash: PathBuf::new(),
+            gateway: PathBuf::new(),
         }
     }
 
@@ -91,6 +104,7 @@ impl Environment {
         self.worktrees = home.worktrees();
         self.store = home.store(strategy);
         self.trash = home.trash();
+        self.gateway = home.gateways().join(&self.name);
     }
 
     /// [`Self::commit`], which is set under every strategy that protects anything.

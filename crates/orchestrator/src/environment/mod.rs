@@ -6,6 +6,7 @@
 mod export;
 mod handle;
 mod process;
+mod uplink;
 
 use crate::model::{StrategyError, StrategyResult, on_own_thread};
 
@@ -13,6 +14,8 @@ pub use export::{Created, Export, GitDirectory};
 pub use handle::{Environment, Provisions};
 pub(crate) use process::SESSION_VARIABLES;
 pub use process::{Io, Process, ProcessId, ProcessSpec};
+pub(crate) use uplink::HostView;
+pub use uplink::Uplink;
 
 /// Runs file or git work off the async threads, on a thread of its own.
 pub async fn blocking<T: Send + 'static>(

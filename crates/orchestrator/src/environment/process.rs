@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use super::uplink::Uplink;
 use crate::model::{Exit, StrategyResult};
 
 /// A process to run in an environment.
@@ -28,6 +29,11 @@ pub struct ProcessSpec {
     /// For an agent: the file on this host that `STRAWPOT_REPORT` names, to which it must be able to
     /// append. A strategy whose processes run elsewhere names a file there: see [`Process::fetch_report`].
     pub report: Option<PathBuf>,
+    /// Variables that it must not get, whether it would inherit them or the settings name them.
+    /// [`Self::variables`] may set them anew.
+    pub withheld: Vec<OsString>,
+    /// Set if the environment's network is closed.
+    pub uplink: Option<Uplink>,
 }
 
 /// What a process's standard streams are connected to.

@@ -8,7 +8,10 @@ use async_trait::async_trait;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use super::child::Child;
+use super::gateway::Lease;
 use super::mark::Mark;
+use super::sandbox::closed;
 use super::terminal::Foreground;
 use super::{roster, sandbox, table};
 use crate::environment::{
@@ -51,14 +54,27 @@ pub async fn spawn_with_git(
     for variable in strawpot_git::REPOSITORY_VARIABLES.iter().chain(SESSION_VARIABLES) {
         command.env_remove(variable);
     }
+    for variable in &process.withheld {
+        command.env_remove(variable);
+    }
     command.envs(process.variables);
+    let (mut lease, mut sibling) = (None, None);
     if environment.confine {
         sandbox::advise_git(command.as_std_mut(), environment);
-        let (project, environment) = (project.clone(), environment.clone());
-        let report = process.report;
-        let sandbox =
-            blocking(move || sandbox::for_process(&project, &environment, git, report.as_deref())).await?;
-        sandbox.run_inside(command.as_std_mut(), &directory)?;
+        let entrance = if let Some(uplink) = process.uplink {
+            // tmux would otherwise look for its socket in the folder of the user's, which is hidden.
+            command.env("TMUX_TMPDIR", closed::RUN).env_remove("TMUX").env_remove("TMUX_PANE");
+            let (entrance, taken) = closed::enter(project, environment, git, uplink).await?;
+            lease = Some(taken);
+            entrance
+        } else {
+            let (project, environment, report) = (project.clone(), environment.clone(), process.report);
+            blocking(move || sandbox::for_process(&project, &environment, git, report.as_deref())).await?
+        };
+        sibling = entrance.run_inside(command.as_std_mut(), &directory)?;
+    }
+    if environment.network.is_closed() && lease.is_none() {
+        return Err(StrategyError::other("The session's network is closed, and this process would not be"));
     }
     // After the sandbox, so that a file which the mark opens is opened inside.
     let mark = Mark::of(environment);
@@ -80,19 +96,13 @@ pub async fn spawn_with_git(
         }
     };
     strawpot_fs::kill_point("spawn");
-    let child = command.spawn().map_err(failed)?;
-    let pid = Pid::from_raw(
-        child
-            .id()
-            .and_then(|pid| i32::try_from(pid).ok())
-            .ok_or_else(|| StrategyError::other("a new process has no id"))?,
-    );
-    let id = id_of(pid);
-    record_group(&mark, pid).await;
-    Ok(Box::new(HostProcess { child, pid, id, foreground, unrecorded: Some(mark) }))
+    let child = Child::spawn(command, sibling).await.map_err(failed)?;
+    let id = id_of(child.pid);
+    record_group(&mark, child.pid).await;
+    Ok(Box::new(HostProcess { child, id, foreground, unrecorded: Some(mark), _lease: lease }))
 }
 
-fn id_of(pid: Pid) -> ProcessId {
+pub(super) fn id_of(pid: Pid) -> ProcessId {
     ProcessId(format!("{pid} {}", table::birth(pid).unwrap_or_default()))
 }
 
@@ -115,12 +125,12 @@ async fn record_group(mark: &Mark, group: Pid) {
 }
 
 struct HostProcess {
-    child: tokio::process::Child,
-    pid: Pid,
+    child: Child,
     id: ProcessId,
     foreground: Option<Foreground>,
     /// Its mark, until what it leaves behind in its group has been recorded.
     unrecorded: Option<Mark>,
+    _lease: Option<Lease>,
 }
 
 #[async_trait]
@@ -130,10 +140,11 @@ impl Process for HostProcess {
     }
 
     async fn wait(&mut self) -> StrategyResult<Exit> {
+        let pid = self.child.pid;
         let status = match &mut self.foreground {
             Some(foreground) => tokio::select! {
                 status = self.child.wait() => status,
-                never = foreground.follow_stops(self.pid) => match never {},
+                never = foreground.follow_stops(pid) => match never {},
             },
             None => self.child.wait().await,
         };
@@ -142,7 +153,7 @@ impl Process for HostProcess {
             foreground.ended(exit);
         }
         if let Some(mark) = &self.unrecorded {
-            record_group(mark, self.pid).await;
+            record_group(mark, pid).await;
             self.unrecorded = None;
         }
         Ok(exit)
@@ -150,9 +161,9 @@ impl Process for HostProcess {
 
     async fn terminate(&mut self, force: bool) {
         // Until it is reaped, its id cannot have gone to another process.
-        if self.child.id().is_some() {
-            let _ = killpg(self.pid, if force { Signal::SIGKILL } else { Signal::SIGTERM });
-            let _ = killpg(self.pid, Signal::SIGCONT);
+        if !self.child.is_reaped() {
+            let _ = killpg(self.child.pid, if force { Signal::SIGKILL } else { Signal::SIGTERM });
+            let _ = killpg(self.child.pid, Signal::SIGCONT);
         }
     }
 }

@@ -7,6 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::mark::Mark;
+use super::sandbox::closed;
 use super::table;
 use crate::environment::{Environment, blocking};
 use crate::model::{StrategyError, StrategyResult};
@@ -28,8 +29,15 @@ pub async fn processes(environment: &Environment) -> Vec<String> {
 
 /// Ends every process that carries the environment's mark, whichever group or parent it has now.
 pub async fn stop(environment: &Environment) -> StrategyResult<()> {
-    let mark = Mark::of(environment);
-    blocking(move || stop_marked(&mark)).await
+    let environment = environment.clone();
+    blocking(move || {
+        let stopped = stop_marked(&Mark::of(&environment));
+        if environment.network.is_closed() {
+            closed::end(&environment);
+        }
+        stopped
+    })
+    .await
 }
 
 /// Gives a script the chance to clean up before [`stop`]: ends only the commands that it is waiting for, and

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::merge_strategy::MergeStrategy;
+use super::network::NetworkAccess;
 use super::pull_request::ForgeError;
 use super::text::{counted, some_of};
 
@@ -356,6 +357,37 @@ pub enum Notice {
         /// The id of its process.
         pid: String,
     },
+    /// Hosts were given for a session whose network is not an allow-list.
+    #[error("The allowed hosts have no effect, since the session's network is `{0}`")]
+    HostsUnused(NetworkAccess),
+    /// `hide` is set for a session that is not confined.
+    #[error("Nothing is hidden, since the session is not confined. Set `confine = true`")]
+    HideUnused,
+    /// This agent calls a model, and the session has no network.
+    #[error("{0} cannot reach its model, since the session's network is `none`")]
+    NoModel(String),
+    /// An agent has no key, but may have another way to log in.
+    #[error("{problem}. {remedy}")]
+    NoKey {
+        /// Which variables are not set.
+        problem: String,
+        /// How to get a key, in full sentences.
+        remedy: String,
+    },
+    /// The network is closed, but the proxy cannot stand in for these variables of an agent's.
+    #[error("{agent} gets the real value of {}, since it has no `keys` for the proxy", variables.join(", "))]
+    RealKeysPassed {
+        /// The agent's name.
+        agent: String,
+        /// The names of the variables.
+        variables: Vec<String>,
+    },
+    /// These included files had an agent's key, and the session's copies do not.
+    #[error("Your key was taken out of the session's copy of {}", some_of(.0))]
+    KeyTakenOut(Vec<PathBuf>),
+    /// Something else listens on these ports of this machine, so they do not lead to the session.
+    #[error("These ports are in use, and so do not lead to the session: {0:?}")]
+    PortsTaken(Vec<u16>),
 }
 
 fn left_behind(uncommitted: usize, unpushed: usize) -> String {

@@ -32,6 +32,9 @@ pub struct AgentOptions {
     pub timeout: Option<Duration>,
     /// Give the agent the terminal although it has a task, if the [`Frontend`](crate::Frontend) is attended.
     pub interactive: bool,
+    /// Hosts to add to `network.allow`. At a start they also make the network an allow-list, unless the
+    /// config says what it is.
+    pub allow_hosts: Vec<String>,
 }
 
 /// How to start a session. What is set here overrides the config; `None` and empty lists leave it in force.

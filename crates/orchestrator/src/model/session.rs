@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use strawpot_git::Oid;
 
 use super::merge_strategy::MergeStrategy;
+use super::network::NetworkAccess;
 use super::pull_request::PullRequestStatus;
 use super::queue::QueueStage;
 use super::report::{Activity, Usage};
@@ -65,6 +66,12 @@ pub struct Session {
     pub has_environment: bool,
     /// Whether its processes see the user's checkout and strawpot's records read-only.
     pub confined: bool,
+    /// How much of the network its processes have.
+    pub network: NetworkAccess,
+    /// The hosts that it was given by `network.allow` or by name, beside those of its agent.
+    pub allowed_hosts: Vec<String>,
+    /// The hosts that its proxy has refused and not let through since, each as an entry for `network.allow`.
+    pub blocked_hosts: Vec<String>,
     /// Whether its git directory is its own, and so has the project's branches as they were at the start.
     pub private_repository: bool,
     /// What the strategy tells about the environment. Only a lookup of one session fills it.

@@ -4,15 +4,18 @@ use std::path::PathBuf;
 
 use strawpot_fs::Context as _;
 
-use crate::agent::launch;
+use super::steps::try_network::try_network;
+use crate::agent::keys;
+use crate::agent::launch::{self, Launch};
 use crate::config::{AUTO, Config, ConfigSources, Trust, files, teams};
 use crate::environment::Environment;
 use crate::history::base;
 use crate::host;
-use crate::model::{ConfigValue, Error, Protection, Result};
+use crate::model::{AgentOptions, ConfigValue, Error, NetworkAccess, Notice, Protection, Result};
 use crate::project::{Home, Project};
 use crate::store::Waiter;
 use crate::strategy::{IsolationStrategy, Strategies};
+use crate::workspace::isolation::require_closable;
 
 /// What this project and this machine are ready for.
 #[derive(Debug)]
@@ -34,6 +37,12 @@ pub struct Diagnosis {
     pub wants_confinement: bool,
     /// Whether confinement can be had.
     pub confinement: Result<()>,
+    /// What the config asks of the network.
+    pub network_access: NetworkAccess,
+    /// Whether that can be enforced under [`Self::isolation`]. It is true if an allow-list was really tried.
+    pub network: Result<bool>,
+    /// What the agent that would run lacks in order to reach its model. An error would stop a session.
+    pub key: Result<Option<Notice>>,
     /// Whether strawpot can write to its home.
     pub home: Result<()>,
 }
@@ -59,21 +68,38 @@ pub(crate) fn diagnose(
         environment.place_in(home, strategy.name());
         Ok(waiter.block_on(strategy.probe(project, &environment))?)
     };
-    let strategies: Vec<_> = strategies.iter().map(|strategy| (strategy.name(), probe(strategy))).collect();
+    let probed: Vec<_> = strategies.iter().map(|strategy| (strategy.name(), probe(strategy))).collect();
     let automatic = &config_sources.catalog().automatic;
-    let works = |name: &&&str| strategies.iter().any(|(known, probed)| known == *name && probed.is_ok());
+    let works = |name: &&&str| probed.iter().any(|(known, probed)| known == *name && probed.is_ok());
     let isolation = match automatic.iter().find(works).or(automatic.last()) {
         Some(name) if config.isolation == AUTO => (*name).to_owned(),
         _ => config.isolation.clone(),
     };
 
-    let trust = Trust::of(config_sources, &layers);
+    let (trust, strategy) = (Trust::of(config_sources, &layers), strategies.find(&isolation)?);
+    let network = require_closable(strategy).and_then(|()| {
+        let (settings, helper) = (config.table(strategy.name()), config_sources.network_helper()?);
+        // A container obeys its settings, so they need trust. With no network at all it has no gateway to try.
+        let is_container = strategy.protection() >= Protection::Host;
+        if is_container && (!trust.is_given()? || config.network.access == NetworkAccess::None) {
+            return Ok(false);
+        }
+        try_network(project, home, waiter, strategy, settings, helper)
+    });
+    let shares_into_home = strategy.shares_into_home(&config.table(strategy.name()));
+    let key = match Launch::new(&AgentOptions::default(), &config, &layers.presets(), true) {
+        Ok(launch) => keys::check(&launch, &config, config_sources.catalog(), shares_into_home),
+        Err(_) => Ok(None),
+    };
     Ok(Diagnosis {
         files: layers.files(),
         untrusted: if trust.is_given()? { Vec::new() } else { trust.settings() },
         agents: agents(&config, &layers.presets()),
         isolation,
-        strategies,
+        strategies: probed,
+        network_access: config.network.access,
+        network,
+        key,
         wants_confinement: config.confine == Some(true),
         confinement: host::probe_confinement().map_err(Error::from),
         home: check_writable(home),

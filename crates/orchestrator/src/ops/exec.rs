@@ -12,7 +12,7 @@ use crate::agent::launcher::{Launcher, Memory};
 use crate::agent::runner::{Ending, Runner, Running, Streams};
 use crate::config::ConfigSources;
 use crate::host;
-use crate::model::{AgentOptions, Error, Exit, Notice, Protection, Result, Session};
+use crate::model::{AgentOptions, Error, Exit, NetworkAccess, Notice, Protection, Result, Session};
 use crate::project::Project;
 use crate::store::{Locks, Record, Store, deadline_in};
 use crate::workspace::isolation::Isolation;
@@ -79,7 +79,7 @@ impl Executor<'_> {
     pub(crate) fn exec(&self, mut record: Record, agent: &AgentOptions) -> Result<Execution> {
         let _span = record.enter_span();
         let reporter = self.project.reporter.about(&record);
-        let (mut launch, _) =
+        let (mut launch, config) =
             self.launcher.launch(&record, agent, reporter.frontend().is_attended(), Memory::Fresh)?;
         launch.is_guest = true;
         let role = record.config.role(agent.role.as_deref())?;
@@ -122,6 +122,7 @@ impl Executor<'_> {
                 record.environment.path.join(subfolder_or_top(&record, subfolder)),
             ));
         }
+        self.launcher.check_network(&record, &launch, &config)?;
         self.runner.announce_variables(&record, &record.environment);
         let running = self.runner.spawn_agent(&record, &launch, subfolder, streams_for(&launch, agent))?;
         drop(exec_lock);
@@ -131,7 +132,7 @@ impl Executor<'_> {
     }
 
     /// The caller is confined in the session and cannot write its record. The new agent inherits the
-    /// confinement and the mark, so it is stopped with the others though it is not listed.
+    /// confinement, the network and the mark, so it is stopped with the others though it is not listed.
     fn run_from_within(
         &self,
         mut record: Record,
@@ -139,7 +140,7 @@ impl Executor<'_> {
         subfolder: &Path,
         agent: &AgentOptions,
     ) -> Result<Executed> {
-        record.environment.confine = false;
+        (record.environment.confine, record.environment.network) = (false, NetworkAccess::Open);
         let subfolder = subfolder_or_top(&record, subfolder);
         let running = self.runner.spawn(
             &record,

@@ -37,6 +37,7 @@ pub(crate) fn plan_team(planner: &Planner<'_>, options: &StartOptions, team: &st
             role: task.role.clone(),
             task: task.task.clone().map(Task::Text),
             timeout: options.agent.timeout,
+            allow_hosts: options.agent.allow_hosts.clone(),
             interactive: false,
         };
         (name::to_id_part(&task.name), agent)

@@ -86,6 +86,10 @@ impl Resumer<'_> {
         let task = if let Opening::Task = opening { launch.task } else { record.runs.last.task.take() };
         note_new_run(record, options, Launched::new(&agent, task));
         record.config.agent = config.agent;
+        for host in &options.agent.allow_hosts {
+            let allowed = &mut record.config.network.allow;
+            allowed.extend((!allowed.contains(host)).then(|| host.clone()));
+        }
         record.repair.strategy = Some(strategy);
         Ok(Resumption { at_rest: record.status.clone(), opening, is_fresh: options.fresh })
     }
@@ -126,6 +130,7 @@ impl Resumer<'_> {
             agent.task = Some(Task::Text(message.text.clone()));
         }
         let (launch, config) = self.launcher.launch(record, &agent, plan.is_attended, Memory::Fresh)?;
+        self.launcher.check_network(record, &launch, &config)?;
         self.isolation.check(record, launch.program())?;
         Ok((launch, config))
     }

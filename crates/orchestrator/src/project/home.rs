@@ -124,6 +124,11 @@ impl Home {
         self.project().join("trash")
     }
 
+    /// Holds a folder for each environment whose network is closed.
+    pub(crate) fn gateways(&self) -> PathBuf {
+        self.project().join("gateways")
+    }
+
     /// Holds a named pipe for each waiter that wants to be woken.
     pub(crate) fn listeners(&self) -> PathBuf {
         self.project().join("listeners")

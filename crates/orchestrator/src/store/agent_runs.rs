@@ -79,7 +79,8 @@ impl AgentEntry {
 
     /// The file that the agent appends its reports to, while it runs.
     pub(crate) fn report_file(&self, record: &Record) -> PathBuf {
-        record.folder.join(self.file.file_name().unwrap_or_default()).with_extension("report")
+        let folder = record.reports_folder().unwrap_or_else(|| record.folder.clone());
+        folder.join(self.file.file_name().unwrap_or_default()).with_extension("report")
     }
 
     pub(crate) fn conversation(&self) -> Option<&str> {

@@ -21,14 +21,18 @@ fn claim_file(home: &Home, first: u16) -> PathBuf {
     home.ports().join(first.to_string())
 }
 
+/// The ports of the block that starts at `first`.
+pub(crate) fn block(first: u16) -> Range<u16> {
+    first..first.saturating_add(BLOCK)
+}
+
 /// The first port of a block that looks free, if there is one. It is only ours once claimed.
 pub(crate) fn pick(home: &Home) -> Option<u16> {
     let is_in_use = |port| {
         TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
     };
-    let is_free =
-        |first: &u16| !claim_file(home, *first).is_symlink() && !(*first..first + BLOCK).any(is_in_use);
+    let is_free = |first: &u16| !claim_file(home, *first).is_symlink() && !block(*first).any(is_in_use);
     RANGES.into_iter().find_map(|range| {
         let mut firsts: Vec<_> = range.step_by(BLOCK.into()).collect();
         fastrand::shuffle(&mut firsts);

@@ -9,8 +9,8 @@ use strawpot_git::{Oid, Repository};
 use tracing::span::EnteredSpan;
 
 use super::format::{
-    Captured, FORMAT, Files, Landing, Landings, Launched, Origin, Parent, Publication, Record, Repair, Route,
-    Runs, Setup, Since, Start,
+    Captured, FORMAT, Files, Landing, Landings, Launched, Origin, Parent, Publication, RECORD_FILE, Record,
+    Repair, Route, Runs, Setup, Since, Start,
 };
 use crate::config::frozen::{self, Frozen};
 use crate::config::{Config, ConfigSources};
@@ -77,6 +77,25 @@ impl Record {
     /// The name that commands find this session by: its id, or its uid once the id has been reused.
     pub(crate) fn lookup_name(&self) -> &str {
         if self.key == self.id { &self.id } else { &self.uid }
+    }
+
+    /// The first of the ports of `environment`, which is the session's own or its gate's.
+    pub(crate) fn port_of(&self, environment: &Environment) -> Option<u16> {
+        if environment.name == self.environment.name { self.port } else { self.verify_port }
+    }
+
+    pub(crate) fn file(&self) -> PathBuf {
+        self.folder.join(RECORD_FILE)
+    }
+
+    /// A sandbox with a closed network outlasts one run, so its agents' reports need a folder that it can see.
+    pub(crate) fn reports_folder(&self) -> Option<PathBuf> {
+        self.environment.network.is_closed().then(|| self.folder.join("reports"))
+    }
+
+    /// Lists the hosts that the session's proxies have refused.
+    pub(crate) fn blocked_hosts_file(&self) -> PathBuf {
+        self.folder.join("blocked-hosts")
     }
 
     /// Enters a tracing span that names the session.
@@ -357,6 +376,14 @@ impl Launched {
 
     pub(crate) fn to_options(&self) -> AgentOptions {
         let Self { command, agent, role, task, timeout, interactive } = self.clone();
-        AgentOptions { command, agent, role, task: task.map(Task::Text), timeout, interactive }
+        AgentOptions {
+            command,
+            agent,
+            role,
+            task: task.map(Task::Text),
+            timeout,
+            interactive,
+            allow_hosts: Vec::new(),
+        }
     }
 }

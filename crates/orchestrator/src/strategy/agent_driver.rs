@@ -55,6 +55,20 @@ pub struct Invocation {
     pub commit_style: Option<Vec<String>>,
     /// Sentences for the user, which the driver adds.
     pub notices: Vec<String>,
+    /// Set if the proxy holds the agent's key. The agent must then call its model by way of that.
+    pub proxied_key: Option<ProxiedKey>,
+}
+
+/// Where an agent finds its model and its stand-in for a key, under an allow-list.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ProxiedKey {
+    /// The base URL to use. The agent's `base_url_variable` has it too.
+    pub url: String,
+    /// The variables that have a stand-in, in the order of the agent's `keys`.
+    pub variables: Vec<String>,
+    /// For the driver to set: the base URL that the program's own settings have, in place of the usual one.
+    pub users_url: Option<String>,
 }
 
 /// What stands between an agent and this machine.

@@ -35,6 +35,18 @@ pub trait IsolationStrategy: Send + Sync {
         false
     }
 
+    /// Whether it enforces a closed [`Environment::network`]. Otherwise such a session is refused.
+    /// [`host::spawn`] does, so a strategy whose processes start that way only has to say so.
+    fn closes_networks(&self) -> bool {
+        false
+    }
+
+    /// For a strategy that gives an environment a HOME of its own: whether these `settings` put something of
+    /// the user's there, which could be an agent's login.
+    fn shares_into_home(&self, _settings: &serde_json::Value) -> bool {
+        false
+    }
+
     /// Whether files in this checkout, other than the config, would tell it what to run. The
     /// repository then needs trust in order to choose this strategy. This blocks.
     fn obeys_files_of(&self, _checkout: &Path) -> bool {
@@ -52,6 +64,13 @@ pub trait IsolationStrategy: Send + Sync {
     /// For `doctor`: as [`Self::check`], but it downloads and builds nothing.
     async fn probe(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
         self.check(project, environment, None).await
+    }
+
+    /// For `doctor`, and a strategy whose processes run elsewhere: makes an environment with no files, in which
+    /// a closed network can be tried. It returns false if that would take a download or a build.
+    /// [`Self::destroy`] is called afterwards.
+    async fn create_for_trial(&self, _project: &Project, _environment: &Environment) -> StrategyResult<bool> {
+        Ok(false)
     }
 
     /// Puts the files of [`Environment::commit`] at [`Environment::path`], whose parent exists.

@@ -7,7 +7,7 @@ mod registry;
 mod sweep;
 
 pub(crate) use agent_driver::Drivers;
-pub use agent_driver::{AgentDriver, AgentObserver, Enclosure, Invocation};
+pub use agent_driver::{AgentDriver, AgentObserver, Enclosure, Invocation, ProxiedKey};
 pub(crate) use forge::Forges;
 pub use forge::{Forge, Proposal};
 pub use isolation_strategy::IsolationStrategy;

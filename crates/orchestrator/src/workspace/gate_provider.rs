@@ -66,6 +66,7 @@ impl GateProvider<'_> {
             "{:?}",
             (
                 (&config.isolation, &environment.settings, environment.confine, &sparse),
+                (&config.network, &environment.hidden),
                 (&config.session.setup, &config.worktree.symlink_directories, &config.worktree.include),
                 included::fingerprint(self.project.git()?, record.source_folder(self.project), &included)?,
                 self.project.git()?.checkout_settings()?,
@@ -93,7 +94,8 @@ impl GateProvider<'_> {
         let lent = warmth.as_ref().map_or(&[][..], Warmth::folders);
         included.retain(|path| !lent.iter().any(|folder| path.starts_with(folder)));
         let (handle, created) = self.provider.check_out(session, &handle, included)?;
-        let provided = provision::provision(self.project, session, &handle, created.provided)?;
+        let provided =
+            provision::provision(self.project, self.isolation, session, &handle, created.provided)?;
         if let Some(git_dir) = created.git_dir.filter(|_| needs_hooks) {
             let source = session.record.source_folder(self.project);
             let own_git_dir = (!self.isolation.runs_on_host(&session.record)?).then_some(git_dir.as_path());
@@ -141,6 +143,7 @@ impl GateProvider<'_> {
             sparse: conditions.sparse.clone(),
             ..record.environment.clone()
         };
+        handle.place_in(self.home, &record.config.isolation);
         handle.provisions.fresh_times = true;
         handle.provisions.times =
             Some(warmth.map_or_else(|| FileTimes::all(SystemTime::now()), |warmth| warmth.times().clone()));

@@ -48,6 +48,10 @@ pub(super) fn find(
         found.extend(local_files(record, &source)?);
     }
     found.retain(|path| !settings.symlink_directories.iter().any(|linked| path.starts_with(linked)));
+    // A copy would show what is hidden.
+    let hidden =
+        record.environment.hidden.iter().filter_map(|path| path.strip_prefix(&source.work_tree).ok());
+    hidden.for_each(|hidden| found.retain(|path| !path.starts_with(hidden)));
     found.sort();
     found.dedup_by(|inner, outer| inner.starts_with(outer));
 

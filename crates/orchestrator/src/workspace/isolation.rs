@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use derive_new::new;
 
-use crate::config::{ConfigSources, secrets};
+use crate::config::{Config, ConfigSources, RealKeys, secrets};
 use crate::environment::{Created, Environment, Export, Process, ProcessSpec};
 use crate::host;
-use crate::model::{EnvironmentState, Error, Protection, Result};
+use crate::model::{EnvironmentState, Error, Protection, Result, StrategyError};
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
 use crate::store::{Record, Waiter};
@@ -39,8 +39,24 @@ impl Isolation<'_> {
         Ok(self.strategy(record)?.confines_by_default())
     }
 
+    pub(crate) fn shares_into_home(&self, config: &Config) -> bool {
+        self.strategies.find(&config.isolation).is_ok_and(|it| it.shares_into_home(&config.strategy_table()))
+    }
+
+    /// The keys that must stay out of the session; none if its network is open.
+    pub(super) fn keys_to_withhold(&self, record: &Record) -> Result<RealKeys> {
+        if !record.environment.network.is_closed() {
+            return Ok(RealKeys::default());
+        }
+        Ok(RealKeys::of(&record.config_with_secrets(self.config_sources)?, self.config_sources.catalog()))
+    }
+
     /// Fails if the host cannot provide the session's environment, or run `program` in it.
     pub(crate) fn check(&self, record: &Record, program: Option<&OsString>) -> Result<()> {
+        if record.environment.network.is_closed() {
+            require_closable(self.strategy(record)?)?;
+            self.config_sources.network_helper()?;
+        }
         let environment = self.with_secrets(record, &record.environment)?;
         let project = self.project_for(record);
         // A check may be a long download, and makes nothing that needs undoing.
@@ -91,7 +107,10 @@ impl Isolation<'_> {
 
     /// Ends every process in `environment`.
     pub(crate) fn stop(&self, record: &Record, environment: &Environment) -> Result<()> {
-        Ok(self.waiter.block_on(self.strategy(record)?.stop(environment))?)
+        let stopped = self.waiter.block_on(self.strategy(record)?.stop(environment));
+        // Even if some would not end: those then have no way out.
+        self.waiter.block_on(host::close_gateway(environment));
+        Ok(stopped?)
     }
 
     /// For a gate that is cut short through no wish of the user's, and may hold something that the next run needs.
@@ -164,6 +183,21 @@ impl Isolation<'_> {
     fn project_for(&self, record: &Record) -> Project {
         self.project.with_reporter(self.project.reporter.about(record))
     }
+}
+
+/// Fails unless a session under `strategy` can have a closed network.
+pub(crate) fn require_closable(strategy: &dyn IsolationStrategy) -> Result<()> {
+    if !strategy.closes_networks() {
+        return Err(StrategyError::Unavailable {
+            problem: format!("The isolation `{}` cannot enforce `network.access`", strategy.name()),
+            remedy: "Choose another isolation, or set it to \"open\".".to_owned(),
+        }
+        .into());
+    }
+    if strategy.protection() < Protection::Host {
+        host::probe_closed_network()?;
+    }
+    Ok(())
 }
 
 /// The folders that the session's links lead to or, before they are made, will lead to.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use derive_new::new;
-use strawpot_fs::{lstat, sync_trees};
+use strawpot_fs::{lstat, remove_within, sync_trees};
 use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
 
 use super::isolation::Isolation;
@@ -110,7 +110,8 @@ impl Provider<'_> {
         {
             apply_snapshot(repository, session, snapshot, created.git_dir.as_deref())?;
         }
-        let provided = provision::provision(self.project, session, environment, created.provided)?;
+        let provided =
+            provision::provision(self.project, self.isolation, session, environment, created.provided)?;
         // Unlike the other files, these clones could not be made again from the work.
         sync_trees(&environment.path, &submodule::folders(&environment.path)?)?;
         let on_host = self.isolation.runs_on_host(&session.record)?;
@@ -180,6 +181,9 @@ impl Provider<'_> {
         let _working = session.reporter.working(Step::Removing);
         self.isolation.stop(&session.record, environment)?;
         self.isolation.destroy(&session.record, environment)?;
+        if environment.network.is_closed() {
+            remove_within(&self.home.gateways(), &environment.gateway)?;
+        }
         if session.record.is_isolated() {
             Observer::new(self.project.git()?, &environment.name).remove()?;
         }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context as _, children, copy_tree, lstat_within, make_room};
 use strawpot_git::{Observer, Repository, hooks, submodule};
 
+use super::isolation::Isolation;
 use super::{dependency_links, included};
+use crate::config::RealKeys;
 use crate::environment::Environment;
 use crate::model::{Notice, Result, Step};
 use crate::project::Project;
@@ -21,11 +23,14 @@ pub(super) struct Provided {
     empty_submodules: Vec<PathBuf>,
     /// Each folder that could not be linked, with the reason.
     not_linked: Vec<(PathBuf, &'static str)>,
+    /// The copies that an agent's key was taken out of.
+    had_keys: Vec<PathBuf>,
 }
 
 /// `placed` is what the strategy has already put in the environment.
 pub(super) fn provision(
     project: &Project,
+    isolation: &Isolation<'_>,
     session: &LockedSession,
     environment: &Environment,
     placed: Vec<PathBuf>,
@@ -39,7 +44,7 @@ pub(super) fn provision(
     let tree = repository.tree_of(environment.require_commit()?)?;
     let empty_submodules = submodule::fill(repository, from, &environment.path, tree)?;
     let mut provided =
-        Provided { placed, source: Some(from.clone()), empty_submodules, not_linked: Vec::new() };
+        Provided { placed, source: Some(from.clone()), empty_submodules, ..Provided::default() };
 
     let linked = &session.record.config.worktree.symlink_directories;
     for folder in linked.iter().filter(|folder| environment.covers(folder)) {
@@ -49,6 +54,7 @@ pub(super) fn provision(
     for copy in provided.placed.iter().filter(|path| !linked.contains(path)) {
         included::replace_outward_links(from, &environment.path, copy)?;
     }
+    provided.take_keys_out(&isolation.keys_to_withhold(&session.record)?, &environment.path)?;
     if !environment.provisions.fresh_times
         && provided.placed.iter().any(|path| may_be_build_output(repository, path))
     {
@@ -103,6 +109,22 @@ impl Provided {
         Ok(())
     }
 
+    /// Only out of single files, such as `.env`. A folder may be as large as `node_modules`.
+    fn take_keys_out(&mut self, keys: &RealKeys, top: &Path) -> Result<()> {
+        for path in self.placed.iter().filter(|_| !keys.is_empty()) {
+            let file = top.join(path);
+            let Some(found) = lstat_within(top, path)?.filter(|found| found.is_file()) else { continue };
+            let Some(content) = keys.taken_out_of(&file) else { continue };
+            // Made anew, since the copy may be read-only.
+            let rewritten = std::fs::remove_file(&file).and_then(|()| std::fs::write(&file, content));
+            rewritten
+                .and_then(|()| std::fs::set_permissions(&file, found.permissions()))
+                .doing("write", &file)?;
+            self.had_keys.push(path.clone());
+        }
+        Ok(())
+    }
+
     /// What the user should know about the session's own environment.
     pub(super) fn notices(
         &self,
@@ -116,6 +138,7 @@ impl Provided {
         if !self.empty_submodules.is_empty() {
             notices.push(Notice::EmptySubmodules(self.empty_submodules.clone()));
         }
+        notices.extend((!self.had_keys.is_empty()).then(|| Notice::KeyTakenOut(self.had_keys.clone())));
         notices
             .extend(self.not_linked.iter().map(|(path, why)| Notice::NotLinked { path: path.clone(), why }));
         notices.extend(self.placed.iter().filter_map(|folder| dependency_links::find(source, top, folder)));

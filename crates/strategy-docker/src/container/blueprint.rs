@@ -7,6 +7,7 @@ use bollard::models::{
     self, ContainerCreateBody, HealthConfig, HostConfig, MountType, MountVolumeOptions, PortBinding,
 };
 use serde::{Deserialize, Serialize};
+use strawpot_network::gateway::Port;
 use strawpot_orchestrator::Environment;
 
 use crate::engine::Endpoint;
@@ -45,6 +46,9 @@ pub(crate) struct Blueprint {
     /// The folders of the workspace that are to be empty and read-only.
     #[serde(with = "strawpot_fs::raw::list")]
     pub(crate) sealed: Vec<PathBuf>,
+    /// Set if it has a gateway: the ports which that forwards.
+    #[serde(default)]
+    pub(crate) forwarded: Option<Vec<Port>>,
     labels: HashMap<String, String>,
     /// Without its mounts.
     host: HostConfig,
@@ -67,14 +71,18 @@ impl Blueprint {
         project: &str,
         sealed: Vec<PathBuf>,
     ) -> Self {
-        let Plan { engine, traits, settings, image, user, transfer, objects, .. } = plan;
+        let Plan { engine, traits, settings, image, user, transfer, objects, mut forwarded, .. } = plan;
         let is_bound = transfer == Transfer::Bind;
         let mut security = vec!["no-new-privileges".to_owned()];
         // The other way to let it in is to relabel the user's own repository.
-        security.extend((traits.selinux && is_bound).then(|| "label=disable".to_owned()));
+        security.extend(
+            (traits.selinux && (is_bound || forwarded.is_some())).then(|| "label=disable".to_owned()),
+        );
         let mut ports = HashMap::<_, Option<Vec<_>>>::new();
         // `verify` runs on no branch, and must not compete for a session's ports.
-        for port in settings.ports.iter().filter(|_| environment.branch.is_some()) {
+        let has_ports = environment.branch.is_some();
+        forwarded.iter_mut().filter(|_| !has_ports).for_each(Vec::clear);
+        for port in settings.ports.iter().filter(|_| has_ports) {
             let host_port = Some(port.outside.map(|port| port.to_string()).unwrap_or_default());
             let binding = PortBinding { host_ip: Some("127.0.0.1".to_owned()), host_port };
             ports.entry(port.inside.clone()).or_default().get_or_insert_default().push(binding);
@@ -115,6 +123,7 @@ impl Blueprint {
             objects,
             // A change there is held all the same, where the API cannot name the folder.
             sealed: sealed.into_iter().filter(|folder| folder.to_str().is_some()).collect(),
+            forwarded,
             labels: labels.map(|(label, value)| (label.to_owned(), value.to_owned())).into(),
             host,
         }
@@ -145,13 +154,12 @@ impl Blueprint {
         linked.map(|folder| (folder.clone(), folder.clone())).chain(mounts).collect()
     }
 
-    /// `home` is its HOME on this host, and `passwd` a file to put in place of the image's.
-    pub(super) fn request(&self, name: &str, home: &Path, passwd: Option<&Path>) -> ContainerCreateBody {
-        let mut mounts = Vec::new();
+    /// `home` is its HOME on this host. `own` are files and folders of ours to show, each with its place.
+    pub(super) fn request(&self, name: &str, home: &Path, own: &[(PathBuf, &str)]) -> ContainerCreateBody {
+        let mut mounts: Vec<_> = own.iter().map(|(source, place)| bind(source, place, false)).collect();
         match self.transfer {
             Transfer::Bind => {
                 mounts.extend([bind(&self.workspace, WORKSPACE, true), bind(home, HOME, true)]);
-                mounts.extend(passwd.map(|passwd| bind(passwd, "/etc/passwd", false)));
                 let shared: std::collections::BTreeSet<_> = self.objects.iter().chain(&self.linked).collect();
                 mounts.extend(shared.into_iter().map(|folder| bind(folder, folder, false)));
             }

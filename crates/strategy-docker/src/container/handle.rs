@@ -67,6 +67,11 @@ impl Container {
         self.folder.join("home")
     }
 
+    /// The folder with the socket by which its relay finds the gateway.
+    pub(crate) fn link_folder(&self) -> PathBuf {
+        self.folder.join("link")
+    }
+
     pub(crate) fn ledger_file(&self) -> PathBuf {
         self.folder.join(LEDGER_FILE)
     }
@@ -182,7 +187,9 @@ impl Container {
         };
         let published =
             inspected.ok().flatten().and_then(|found| found.network_settings?.ports).unwrap_or_default();
-        let mut ports = Vec::new();
+        let forwarded = self.blueprint.forwarded.iter().flatten();
+        let mut ports: Vec<_> =
+            forwarded.map(|port| format!("127.0.0.1:{} -> {}/tcp", port.outside, port.inside)).collect();
         for (inside, bindings) in BTreeMap::from_iter(published) {
             ports.extend(bindings.into_iter().flatten().filter_map(|binding| {
                 Some(format!("{}:{} -> {inside}", binding.host_ip?, binding.host_port?))

@@ -11,11 +11,11 @@ use super::blueprint::Blueprint;
 use super::handle::{Container, folder_of, remove_container};
 use super::provision::{known_passwd, provision};
 use crate::engine::found;
-use crate::image;
-use crate::paths::{HOME, fits_inside};
+use crate::paths::{HOME, LINK, RELAY_FILES, fits_inside};
 use crate::plan::Plan;
-use crate::settings::{MountSource, Settings, Transfer, unusable};
+use crate::settings::{MountSource, Transfer, unusable};
 use crate::store::Store;
+use crate::{image, network};
 
 /// Exists while the container is being made.
 const UNFINISHED_FILE: &str = "unfinished";
@@ -39,6 +39,9 @@ pub(crate) async fn register(
         let container = Container::new(engine, blueprint, &environment);
         write_git_config(&container)?;
         make_mount_points(&container)?;
+        if container.blueprint.forwarded.is_some() {
+            network::make_folders(&container)?;
+        }
         Ok(container)
     })
     .await?;
@@ -138,7 +141,12 @@ pub(crate) async fn relocate(
 async fn make(container: &mut Container, project: &Project) -> StrategyResult<()> {
     container.set_mark(UNFINISHED_FILE, true).await?;
     let passwd = known_passwd(container).await?;
-    let request = container.blueprint.request(&container.name, &container.home(), passwd.as_deref());
+    let mut own = Vec::from_iter(passwd.clone().map(|passwd| (passwd, "/etc/passwd")));
+    if container.blueprint.forwarded.is_some() {
+        own.push((Store::at(&container.environment.store).relay(), RELAY_FILES));
+        own.push((container.link_folder(), LINK));
+    }
+    let request = container.blueprint.request(&container.name, &container.home(), &own);
     let options = CreateContainerOptions { name: Some(container.name.clone()), ..Default::default() };
     let created = container.engine.api.create_container(Some(options), request).await;
     // A limit that the engine cannot enforce is only a warning to it.
@@ -174,9 +182,7 @@ pub(crate) async fn restore(
     }
     project.notice(notice + ".").await;
     if image::look_up(&container.engine, &container.blueprint.image.id).await?.is_none() {
-        let settings = Settings::read(&container.environment.settings)?;
-        let top = project.top().to_owned();
-        let recipe = blocking(move || image::choose(&settings, &top, &mut Vec::new())).await?;
+        let recipe = image::choose_for(&container.environment, project.top()).await?;
         container.blueprint.image =
             image::obtain(recipe, &container.engine, project, &Store::at(&container.environment.store))
                 .await?;

@@ -1,4 +1,4 @@
-//! The `docker` command, for what the API alone does badly: builds, and pulls that need a login.
+//! The `docker` command and its kin, for what the API alone does badly: builds, and pulls that need a login.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -15,22 +15,24 @@ use super::endpoint::Endpoint;
 
 const LINES_KEPT: usize = 15;
 
-/// Runs `docker`, or else `podman`, against the engine at `endpoint`, and shows each line as progress.
+/// Either of these will do.
+pub(crate) const DOCKER: &[&str] = &["docker", "podman"];
+
+/// Runs the first of `programs` that is installed against the engine at `endpoint`, and shows each line as progress.
 ///
 /// If the command fails, the inner error holds the last lines of its output.
-pub(crate) async fn run_docker(
+pub(crate) async fn run_client(
     endpoint: &Endpoint,
     project: &Project,
     label: &str,
+    programs: &[&str],
     arguments: &[OsString],
 ) -> io::Result<Result<(), String>> {
     let (reader, writer) = io::pipe()?;
-    let mut child = match spawn(endpoint, "docker", arguments, &writer) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            spawn(endpoint, "podman", arguments, &writer)?
-        }
-        spawned => spawned?,
-    };
+    let is_missing =
+        |tried: &io::Result<_>| tried.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
+    let mut tries = programs.iter().map(|program| spawn(endpoint, program, arguments, &writer));
+    let mut child = tries.find(|tried| !is_missing(tried)).ok_or(io::ErrorKind::NotFound)??;
     drop(writer);
     let mut lines = BufReader::new(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?).split(b'\n');
     let mut last = VecDeque::new();

@@ -19,7 +19,7 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use strawpot_orchestrator::{StrategyError, StrategyResult};
 
-pub(crate) use self::command::run_docker;
+pub(crate) use self::command::{DOCKER, run_client};
 pub(crate) use self::endpoint::{Address, Endpoint, config_folder};
 use self::transport::Transport;
 use crate::error::unavailable;

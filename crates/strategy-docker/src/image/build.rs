@@ -9,7 +9,7 @@ use super::bases::Triggers;
 use super::inputs;
 use super::lookup::look_up;
 use super::recipe::Build;
-use crate::engine::{Engine, run_docker};
+use crate::engine::{DOCKER, Engine, run_client};
 use crate::error::unavailable;
 use crate::store::Store;
 
@@ -25,15 +25,11 @@ pub(super) async fn unless_built(
     project: &Project,
     store: &Store,
 ) -> StrategyResult<String> {
-    let owned = build.clone();
-    let bases = blocking(move || inputs::bases(&owned)).await?;
-    let mut triggers = Triggers::of(&bases, engine).await?;
-    let mut name = image_name(build, store, &triggers).await?;
+    let (mut name, mut triggers) = name_for(build, engine, store).await?;
     if !triggers.unknown.is_empty() && look_up(engine, &name).await?.is_none() {
         // The build would fetch them too, but the name depends on what they copy.
         triggers.pull_unknown(engine, project).await;
-        triggers = Triggers::of(&bases, engine).await?;
-        name = image_name(build, store, &triggers).await?;
+        (name, triggers) = name_for(build, engine, store).await?;
     }
     if look_up(engine, &name).await?.is_none() {
         run(build, engine, project, &name, triggers).await?;
@@ -41,10 +37,18 @@ pub(super) async fn unless_built(
     Ok(name)
 }
 
-async fn image_name(build: &Build, store: &Store, triggers: &Triggers) -> StrategyResult<String> {
-    let (build, store, triggers) = (build.clone(), store.clone(), triggers.instructions.clone());
+/// The image's name, as far as the bases that the engine has can tell.
+pub(super) async fn name_for(
+    build: &Build,
+    engine: &Engine,
+    store: &Store,
+) -> StrategyResult<(String, Triggers)> {
+    let owned = build.clone();
+    let triggers = Triggers::of(&blocking(move || inputs::bases(&owned)).await?, engine).await?;
+    let (build, store) = (build.clone(), store.clone());
     blocking(move || {
-        Ok(format!("{}:{}", repository_for(&store.claim()?), inputs::digest(&build, &triggers)?))
+        let digest = inputs::digest(&build, &triggers.instructions)?;
+        Ok((format!("{}:{digest}", repository_for(&store.claim()?)), triggers))
     })
     .await
 }
@@ -75,12 +79,12 @@ async fn run(
     let dockerfile = build.dockerfile.strip_prefix(project.top()).unwrap_or(&build.dockerfile).display();
     let label = format!("Building {dockerfile}");
     project.progress(label.clone()).await;
-    match run_docker(engine.endpoint(), project, &label, &arguments).await {
+    match run_client(engine.endpoint(), project, &label, DOCKER, &arguments).await {
         Ok(Ok(())) => Ok(()),
         Ok(Err(output)) => Err(unavailable(
             format!("The image cannot be built from {dockerfile}:\n{output}"),
             if build.offline {
-                "With `network = \"none\"` this build has no network. Set `docker.dockerfile` to give it one."
+                "Since the session's network is closed, this build has no network. Set `docker.dockerfile` to give it one."
             } else {
                 "Mend the Dockerfile, or name a ready image with `docker.image`."
             },

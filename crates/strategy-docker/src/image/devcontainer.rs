@@ -1,4 +1,4 @@
-//! The `image` or `build` of a devcontainer.json.
+//! The `image` or `build`, and the `features`, of a devcontainer.json.
 //!
 //! The file can be used without being trusted, so nothing in it may reach outside the checkout.
 
@@ -7,17 +7,21 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use strawpot_orchestrator::{ConfigProblem, Source, StrategyError, StrategyResult, read_json_settings};
 
-use super::recipe::{Build, Recipe};
+use super::recipe::{Build, Features, Recipe};
+use super::{features, inputs};
+use crate::error::unavailable;
 use crate::paths::WORKSPACE;
 use crate::settings::unusable;
 
-const USED: &[&str] = &["image", "build", "dockerFile", "context", "name", "$schema"];
+const USED: &[&str] = &["image", "build", "dockerFile", "context", "features", "name", "$schema"];
+const FOR_FEATURES: &[&str] = &["features", "overrideFeatureInstallOrder", "containerUser", "remoteUser"];
 const USED_IN_BUILD: &[&str] = &["dockerfile", "dockerFile", "context", "args", "target"];
 
-/// `chosen` is the `devcontainer` setting.
+/// `chosen` is the `devcontainer` setting. A Dockerfile is built with no network if the session is `offline`.
 pub(super) fn read(
     top: &Path,
     chosen: Option<&str>,
+    offline: bool,
     notices: &mut Vec<String>,
 ) -> StrategyResult<Option<Recipe>> {
     let Some(path) = find(top, chosen)? else { return Ok(None) };
@@ -39,7 +43,7 @@ pub(super) fn read(
                 .inside(&file.text("context", places("context").next())?.unwrap_or_default(), Path::is_dir)?,
             arguments: file.arguments(build.get("args"))?,
             target: file.text("target", build.get("target"))?,
-            offline: false,
+            offline,
         }),
         (None, Some(image)) => {
             Recipe::Named(image.parse().map_err(|expected| file.problem(format!("`image` {expected}")))?)
@@ -63,7 +67,7 @@ pub(super) fn read(
         notice += &format!(" Its other keys are passed over: {}.", passed_over.join(", "));
     }
     notices.push(notice);
-    Ok(Some(recipe))
+    file.add_features(recipe, &keys, notices).map(Some)
 }
 
 /// The places that the specification names, in its order.
@@ -96,6 +100,66 @@ struct File<'a> {
 impl File<'_> {
     fn problem(&self, message: impl Into<String>) -> StrategyError {
         ConfigProblem::new(Source::file(self.path, None), message).into()
+    }
+
+    /// `base`, with the features among the file's `keys` if they can be added here.
+    fn add_features(
+        &self,
+        base: Recipe,
+        keys: &Map<String, Value>,
+        notices: &mut Vec<String>,
+    ) -> StrategyResult<Recipe> {
+        let names: Vec<_> =
+            keys.get("features").and_then(Value::as_object).into_iter().flat_map(Map::keys).collect();
+        if names.is_empty() {
+            return Ok(base);
+        }
+        if which::which(features::PROGRAM).is_err() {
+            notices.push(format!(
+                "The image lacks its `features`, since the `devcontainer` program that adds them is not installed \
+                (`npm install -g @devcontainers/cli`): {}.",
+                Vec::from_iter(names.iter().map(|name| name.as_str())).join(", ")
+            ));
+            return Ok(base);
+        }
+        if let Recipe::Build(build @ Build { offline: true, .. }) = &base
+            && inputs::needs_context(build, &[])?
+        {
+            return Err(unavailable(
+                "Features are added with an open network, and so could send out what the Dockerfile copies",
+                "If you trust them, run `devcontainer build --image-name NAME`, and set `docker.image`.",
+            ));
+        }
+        let within = |path: &Path| Some(path.canonicalize().ok()?.strip_prefix(self.top).ok()?.to_owned());
+        let mut local = Vec::new();
+        for name in names.iter().filter(|name| name.starts_with(['.', '/'])) {
+            local.extend(within(&self.inside(name, Path::is_dir)?));
+        }
+        let file = within(self.path).unwrap_or_else(|| ".devcontainer/devcontainer.json".into());
+        let lock = format!("{}-lock.json", file.file_stem().unwrap_or_default().display());
+        local.extend(within(&self.path.with_file_name(lock)));
+
+        let mut keys = keys.clone();
+        keys.retain(|key, _| FOR_FEATURES.contains(&key.as_str()));
+        keys.values_mut().try_for_each(|value| self.expand_all(value))?;
+        Ok(Recipe::WithFeatures(Box::new(base), Features { top: self.top.to_owned(), file, keys, local }))
+    }
+
+    /// Leaves nothing that another program would expand.
+    fn expand_all(&self, value: &mut Value) -> StrategyResult<()> {
+        match value {
+            Value::String(text) => {
+                *text = self.expand(text)?;
+                if text.contains("${") {
+                    Err(self.problem(format!("{text:?} cannot be filled in")))
+                } else {
+                    Ok(())
+                }
+            }
+            Value::Array(items) => items.iter_mut().try_for_each(|item| self.expand_all(item)),
+            Value::Object(table) => table.values_mut().try_for_each(|item| self.expand_all(item)),
+            _ => Ok(()),
+        }
     }
 
     fn text(&self, key: &str, value: Option<&Value>) -> StrategyResult<Option<String>> {

@@ -8,7 +8,7 @@ use bollard::query_parameters::CreateImageOptions;
 use futures_util::TryStreamExt;
 use strawpot_orchestrator::{Project, StrategyResult, blocking, read_json_settings};
 
-use crate::engine::{Engine, config_folder, refusal, run_docker};
+use crate::engine::{DOCKER, Engine, config_folder, refusal, run_client};
 use crate::error::unavailable;
 
 const REPORT_EVERY: Duration = Duration::from_millis(200);
@@ -20,7 +20,7 @@ pub(super) async fn pull(engine: &Engine, project: &Project, name: &str) -> Stra
     let mut why = refusal(&error).ok_or_else(|| engine.failed("pull the image", &error))?;
     // Only the `docker` command knows every way of keeping a login.
     if blocking(|| Ok(has_logins())).await? {
-        match run_docker(engine.endpoint(), project, &label, &["pull".into(), name.into()]).await {
+        match run_client(engine.endpoint(), project, &label, DOCKER, &["pull".into(), name.into()]).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(output)) => why = output.lines().last().unwrap_or(&why).to_owned(),
             Err(_) => {}

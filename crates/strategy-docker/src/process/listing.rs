@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 
+use strawpot_network::RELAY_NAME;
+
 use crate::container::Container;
 use crate::container::exec::Exec;
 
@@ -23,10 +25,10 @@ pub(crate) async fn list(container: &Container) -> Vec<String> {
     table.lines().filter_map(describe).collect()
 }
 
-/// `None` for a zombie, and for the keeper, which is in the Unix session of the container's init.
+/// `None` for a zombie, for the relay, and for the keeper, which is in the Unix session of the container's init.
 fn describe(stat: &str) -> Option<String> {
     let (pid, rest) = stat.split_once(" (")?;
     let (name, rest) = rest.rsplit_once(") ")?;
     let [state, _parent, _group, session, ..] = rest.split(' ').collect::<Vec<_>>()[..] else { return None };
-    (state != "Z" && session != "1").then(|| format!("{name} (pid {pid})"))
+    (state != "Z" && session != "1" && name != RELAY_NAME).then(|| format!("{name} (pid {pid})"))
 }

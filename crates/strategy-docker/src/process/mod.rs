@@ -16,6 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bollard::errors::Error as ApiError;
 use bollard::models::ExecConfig;
+use strawpot_orchestrator::host::Lease;
 use strawpot_orchestrator::{
     Exit, Io, Process, ProcessId, ProcessSpec, Project, StrategyError, StrategyResult, Stream,
 };
@@ -28,17 +29,18 @@ use self::report::Report;
 use self::terminal::Terminal;
 use crate::container::exec::{Exec, Launched, launching};
 use crate::container::{Container, make};
-use crate::copy;
 use crate::engine::{QUICK_ANSWER_LIMIT, found, status};
 use crate::error::unavailable;
 use crate::paths::WORKSPACE;
 use crate::settings::{Settings, Transfer};
+use crate::{copy, network};
 
 pub(crate) async fn spawn(
     mut container: Container,
     project: &Project,
-    process: ProcessSpec,
+    mut process: ProcessSpec,
 ) -> StrategyResult<Box<dyn Process>> {
+    let lease = network::join(&mut container, project, process.uplink.take()).await?;
     let is_terminal =
         matches!(process.io, Io::Terminal) && io::stdin().is_terminal() && io::stdout().is_terminal();
     let report = process.report.clone().map(Report::new);
@@ -55,15 +57,7 @@ pub(crate) async fn spawn(
         ..launching(folder.as_os_str(), &command, is_terminal)
     };
 
-    let mut started = Exec::start(&container, config.clone()).await;
-    if started.as_ref().is_err_and(|error| status(error).is_some()) {
-        revive(&mut container, project).await?;
-        started = Exec::start(&container, config).await;
-    }
-    let mut exec = match started {
-        Ok(exec) => exec,
-        Err(error) => return Err(explain(&container, container.failed("run a command in", &error)).await),
-    };
+    let mut exec = start_exec(&mut container, project, config).await?;
     let terminal = if is_terminal { Some(Terminal::take(&container, &mut exec).await?) } else { None };
     let pid = match exec
         .output
@@ -90,7 +84,24 @@ pub(crate) async fn spawn(
     };
     let id = exec.id.clone();
     let attending = tokio::spawn(attend(container.clone(), exec, has_stdin, outputs, terminal));
-    Ok(Box::new(ContainerProcess { container, id, pid, attending, report, ending: None }))
+    Ok(Box::new(ContainerProcess { container, id, pid, attending, report, ending: None, _lease: lease }))
+}
+
+/// Starts the container first, if it does not run.
+pub(crate) async fn start_exec(
+    container: &mut Container,
+    project: &Project,
+    config: ExecConfig,
+) -> StrategyResult<Exec> {
+    let mut started = Exec::start(container, config.clone()).await;
+    if started.as_ref().is_err_and(|error| status(error).is_some()) {
+        revive(container, project).await?;
+        started = Exec::start(container, config).await;
+    }
+    match started {
+        Ok(exec) => Ok(exec),
+        Err(error) => Err(explain(container, container.failed("run a command in", &error)).await),
+    }
 }
 
 /// The container was stopped after an earlier run, or removed by someone.
@@ -105,7 +116,7 @@ async fn revive(container: &mut Container, project: &Project) -> StrategyResult<
 }
 
 /// The usual reason why nothing can run is an image without a shell, which ends the keeper at once.
-async fn explain(container: &Container, error: StrategyError) -> StrategyError {
+pub(crate) async fn explain(container: &Container, error: StrategyError) -> StrategyError {
     container.stops_within(Duration::from_secs(1)).await;
     let state = container.inspect().await.ok().flatten().and_then(|found| found.state);
     if !state.is_some_and(|state| matches!(state.exit_code, Some(126 | 127))) {
@@ -133,6 +144,7 @@ fn variables(
             None => std::env::var_os(entry).map(|value| (entry.into(), value)),
         });
     }
+    variables.retain(|name, _| !process.withheld.contains(name));
     variables.extend(process.variables.iter().cloned());
     variables.insert("STRAWPOT_WORKDIR".into(), WORKSPACE.into());
     variables.extend(report.map(|report| ("STRAWPOT_REPORT".into(), report.path().into())));
@@ -205,6 +217,7 @@ struct ContainerProcess {
     attending: JoinHandle<Ending>,
     report: Option<Report>,
     ending: Option<Ending>,
+    _lease: Option<Lease>,
 }
 
 #[async_trait]

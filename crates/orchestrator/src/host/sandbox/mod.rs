@@ -1,21 +1,20 @@
 //! Confinement: the host as it is, but with what belongs to the user and to strawpot read-only.
 //!
-//! This file writes the [`Policy`]. Each platform's file turns that into a sandbox.
+//! `rules` writes the policy, and `closed` adds to it where the network is closed. Each platform's
+//! module turns that into a sandbox.
 
-#[cfg_attr(target_os = "linux", path = "bubblewrap.rs")]
+pub(super) mod closed;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod platform;
 mod policy;
+mod rules;
 mod shared_git;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use strawpot_fs::{Context, children, lstat_within};
-use strawpot_git::{Repository, hooks, ref_storage};
-
-use self::platform::Sandbox;
-use self::policy::Policy;
+use self::platform::Entrance;
 use super::mark::Mark;
 use crate::environment::{Environment, GitDirectory, blocking};
 use crate::model::StrategyResult;
@@ -28,7 +27,12 @@ pub async fn require_confinement() -> StrategyResult<()> {
 
 /// [`require_confinement`], for blocking code.
 pub(crate) fn probe_confinement() -> StrategyResult<()> {
-    platform::probe()
+    platform::probe(false)
+}
+
+/// The same for a closed network.
+pub(crate) fn probe_closed_network() -> StrategyResult<()> {
+    platform::probe(true)
 }
 
 /// Whether this very process is confined in `environment`, and so cannot write its records.
@@ -39,68 +43,16 @@ pub(crate) fn is_confined_in(environment: &Environment) -> bool {
         && access(&environment.home, Access::WRITE_OK) == Err(rustix::io::Errno::ROFS)
 }
 
-/// Makes the sandbox for one process of `environment`. This blocks.
+/// Makes the sandbox for one process of an `environment` whose network is open. This blocks.
 pub(super) fn for_process(
     project: &Project,
     environment: &Environment,
     git: GitDirectory,
     report: Option<&Path>,
-) -> StrategyResult<Sandbox> {
-    let mut policy = Policy::default();
-    policy.read_only(&environment.home);
-    policy.read_only(project.root());
-    environment.provisions.linked.iter().for_each(|folder| policy.read_only(folder));
-    users_git_config().for_each(|path| policy.read_only(&path));
-    policy.writable(&environment.path);
+) -> StrategyResult<Entrance> {
+    let mut policy = rules::for_environment(project, environment, git, &environment.hidden)?;
     report.into_iter().for_each(|file| policy.writable(file));
-    if let Some(repository) = project.repository() {
-        protect_repository(&mut policy, repository, environment, git)?;
-        for folder in environment.outside_the_cone(repository)? {
-            if make_folder(&environment.path, &folder)? {
-                policy.read_only(&environment.path.join(folder));
-            }
-        }
-    }
-    Sandbox::new(policy, &environment.home)
-}
-
-/// Makes the user's checkouts, hooks and git directory read-only, except for what a commit in `git` needs.
-fn protect_repository(
-    policy: &mut Policy,
-    repository: &Repository,
-    environment: &Environment,
-    mut git: GitDirectory,
-) -> StrategyResult<()> {
-    for checkout in repository.checkouts()? {
-        if checkout.work_tree == environment.path {
-            git = GitDirectory::Linked(checkout.git_dir);
-        } else if !checkout.work_tree.starts_with(&environment.worktrees) {
-            policy.read_only(&checkout.work_tree);
-        }
-    }
-    // The first is the repository's own; the rest are those of others that it borrows from.
-    for folder in repository.object_dirs()?.iter().skip(1) {
-        policy.read_only(folder);
-    }
-    for folder in hooks::folders(repository).filter(|folder| folder.is_dir()) {
-        let hooks = children(&folder)?.into_iter().chain([folder]);
-        for real in hooks.filter_map(|path| path.canonicalize().ok()) {
-            if !real.starts_with(repository.common_dir()) {
-                policy.read_only(&real);
-            }
-        }
-    }
-    if let GitDirectory::Linked(git_dir) = &git {
-        shared_git::allow_commits(policy, repository.common_dir(), git_dir)?;
-        policy.read_only(&environment.path.join(".git"));
-    } else {
-        policy.read_only(&ref_storage::refs_dir(repository));
-        policy.read_only(repository.common_dir());
-        if let GitDirectory::Private(git_dir) = &git {
-            policy.writable(git_dir);
-        }
-    }
-    Ok(())
+    platform::confine(policy, &environment.home)
 }
 
 /// Tells a confined process's git what it could not find out, in addition to any settings that
@@ -121,26 +73,4 @@ pub(super) fn advise_git(command: &mut Command, environment: &Environment) {
         count = count.saturating_add(1);
     }
     command.env(COUNT, count.to_string());
-}
-
-/// The host's git reads these, and would run what they name.
-fn users_git_config() -> impl Iterator<Item = PathBuf> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let in_home = |path| variable("HOME").map(|home| home.join(path));
-    let folder = variable("XDG_CONFIG_HOME").or_else(|| in_home(".config")).map(|config| config.join("git"));
-    let paths = [variable("GIT_CONFIG_GLOBAL"), in_home(".gitconfig"), folder];
-    // `/dev/null` is a common choice, and must stay writable.
-    paths.into_iter().flatten().filter(|path| path.is_file() || path.is_dir())
-}
-
-/// Whether there is a folder at `path` afterwards. It follows no link that an earlier agent has left.
-fn make_folder(root: &Path, path: &Path) -> StrategyResult<bool> {
-    let is_folder = |path| Ok(lstat_within(root, path)?.is_some_and(|found| found.is_dir()));
-    if is_folder(path.parent().unwrap_or(path)).is_ok_and(|is_folder| is_folder) {
-        match std::fs::create_dir(root.join(path)) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            made => made.doing("create", &root.join(path))?,
-        }
-    }
-    is_folder(path)
 }

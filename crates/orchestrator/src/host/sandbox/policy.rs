@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 #[derive(Default)]
 pub(super) struct Policy {
     rules: Vec<(PathBuf, Rule)>,
+    hidden: Vec<PathBuf>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -30,11 +31,38 @@ pub(super) enum Rule {
 }
 
 impl Policy {
-    /// A path that does not exist is passed over.
+    /// A path that does not exist, or has been hidden, is passed over.
     pub(super) fn read_only(&mut self, path: &Path) {
+        if path.canonicalize().is_ok_and(|real| !self.hides(&real)) {
+            self.show(path);
+        }
+    }
+
+    /// Makes `path` read-only, even inside a hidden folder.
+    pub(super) fn show(&mut self, path: &Path) {
         if let Ok(real) = path.canonicalize() {
             self.add(&real, Rule::ReadOnly);
         }
+    }
+
+    /// A folder becomes empty, and a file cannot be opened. A path that does not exist is passed over.
+    pub(super) fn hide(&mut self, path: &Path) {
+        let Some(real) = path.canonicalize().ok().filter(|real| !self.hides(real)) else { return };
+        if real.is_dir() {
+            self.stand_in(&real);
+        } else {
+            self.alias("/dev/null".as_ref(), &real);
+        }
+        self.hidden.push(real);
+    }
+
+    /// Whether `real`, a path without links, lies in a hidden folder and has not been brought back.
+    pub(super) fn hides(&self, real: &Path) -> bool {
+        let Some(hidden) = self.hidden.iter().filter(|hidden| real.starts_with(hidden)).max() else {
+            return false;
+        };
+        let brings_back = |(path, _): &(PathBuf, Rule)| path > hidden && real.starts_with(path);
+        !self.rules.iter().any(brings_back)
     }
 
     pub(super) fn writable(&mut self, path: &Path) {

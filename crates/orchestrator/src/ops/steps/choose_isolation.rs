@@ -20,6 +20,9 @@ pub(super) fn choose(
     let asked = record.config.isolation.clone();
     let candidates = if asked == AUTO { &catalog.automatic[..] } else { &[asked.as_str()] };
     let mut notices = Vec::new();
+    record.environment.network = record.config.network.access;
+    record.environment.hidden =
+        record.config.hidden_paths(&[&record.origin.checkout, &record.origin.project_root]);
     for (position, name) in candidates.iter().enumerate() {
         record.config.isolation = (*name).to_owned();
         record.environment.settings = record.config.strategy_table();
@@ -39,7 +42,10 @@ pub(super) fn choose(
 
     let protection = isolation.protection(record)?;
     let can_be_confined = matches!(protection, Protection::Files | Protection::Repository);
-    if can_be_confined && record.config.confine.unwrap_or(isolation.confines_by_default(record)?) {
+    if can_be_confined && record.environment.network.is_closed() {
+        // Only a sandbox has a network of its own. The check above has tried one.
+        record.environment.confine = true;
+    } else if can_be_confined && record.config.confine.unwrap_or(isolation.confines_by_default(record)?) {
         match host::probe_confinement() {
             Ok(()) => record.environment.confine = true,
             // Only a default gives way. What the user has asked for is had, or is an error.
@@ -48,6 +54,9 @@ pub(super) fn choose(
             }
             Err(error) => return Err(error.into()),
         }
+    }
+    if !record.config.hide.is_empty() && !record.environment.confine && protection < Protection::Host {
+        notices.push(Notice::HideUnused);
     }
     record.is_walled_off = record.environment.confine || protection > Protection::Files;
     Ok(notices)

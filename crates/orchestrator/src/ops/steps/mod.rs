@@ -19,6 +19,7 @@ pub(crate) mod reopen;
 pub(crate) mod repair;
 pub(crate) mod run_agent;
 pub(crate) mod run_session;
+pub(crate) mod try_network;
 pub(crate) mod turns;
 pub(crate) mod view;
 pub(crate) mod watch;

@@ -4,6 +4,7 @@ use derive_new::new;
 use strawpot_git::{Authorship, branch_ref, commit, in_cone};
 
 use super::{choose_isolation, plan_pull_request, plan_work};
+use crate::agent::keys;
 use crate::agent::launch::{Launch, read_task};
 use crate::config::{ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
 use crate::environment::Environment;
@@ -11,7 +12,7 @@ use crate::history::base::{self, Base};
 use crate::history::borrowed;
 use crate::history::fork::{self, Fork};
 use crate::landing::pull_request::route;
-use crate::model::{Error, Notice, Protection, Result, Source, StartOptions, name};
+use crate::model::{Error, NetworkAccess, Notice, Protection, Result, Source, StartOptions, name};
 use crate::project::{Home, Project};
 use crate::store::format::{Launched, Origin};
 use crate::store::{Record, Store};
@@ -144,6 +145,17 @@ impl Planner<'_> {
             borrowed::note_at_start(self.project.git()?, self.store, &mut plan.record, &base)?;
         } else {
             plan.notices.extend(choose_isolation::check_without_isolation(options, &config)?);
+        }
+        if let Some(launch) = &plan.launch {
+            plan.notices.extend(keys::check(
+                launch,
+                &config,
+                catalog,
+                self.isolation.shares_into_home(&config),
+            )?);
+        }
+        if !options.agent.allow_hosts.is_empty() && config.network.access != NetworkAccess::Allowlist {
+            plan.notices.push(Notice::HostsUnused(config.network.access));
         }
         let program = plan.launch.as_ref().and_then(Launch::program);
         plan.notices.extend(choose_isolation::choose(

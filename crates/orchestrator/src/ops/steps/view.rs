@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use derive_new::new;
 use strawpot_fs::in_parallel;
+use strawpot_network::gateway::blocked_hosts;
 
 use crate::history::message::Messages;
 use crate::landing::forecast::{self, Forecaster, Measure};
 use crate::landing::{choice, places};
 use crate::model::{
-    AgentRun, Attention, Exit, Forecast, Protection, PullRequestStatus, Reason, Session, State,
+    AgentRun, Attention, Exit, Forecast, NetworkAccess, Protection, PullRequestStatus, Reason, Session, State,
 };
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
@@ -69,6 +70,12 @@ impl Viewer<'_> {
             has_environment: !status.environment_is_gone(),
             confined: environment.confine,
             private_repository: self.isolation.protection(record).ok() > Some(Protection::Files),
+            network: environment.network,
+            allowed_hosts: record.config.network.allow.clone(),
+            blocked_hosts: match environment.network {
+                NetworkAccess::Allowlist => blocked_hosts(&record.blocked_hosts_file()),
+                _ => Vec::new(),
+            },
             environment: BTreeMap::new(),
             branch: environment.branch.clone(),
             base: start.base,
