@@ -26,6 +26,7 @@ mod library;
 mod long_sessions;
 mod manual;
 mod modern_git;
+mod network;
 mod outside_the_tree;
 mod overlay;
 mod own_work;

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::support::{World, poll, skip};
 
-pub(super) const SOCKET: &str = "/var/run/docker.sock";
+pub(crate) const SOCKET: &str = "/var/run/docker.sock";
 
 /// Makes the image `$1` from this host's own programs, and those named in `$2`.
 const MAKE_IMAGE: &str = r#"
@@ -31,24 +31,39 @@ pub(super) fn docker(arguments: &[&str]) -> Option<String> {
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// It is made once, and stays in the engine for later runs. `None` skips the test.
-pub(super) fn test_image() -> Option<&'static str> {
+/// `None` skips the test.
+pub(crate) fn test_image() -> Option<&'static str> {
     static IMAGE: OnceLock<Option<String>> = OnceLock::new();
-    let image = IMAGE.get_or_init(|| {
-        docker(&["version"]).filter(|_| cfg!(target_os = "linux"))?;
-        let name =
-            format!("strawpot-test:{:02x}", u32::from_be_bytes(*Sha256::digest(MAKE_IMAGE).first_chunk()?));
+    IMAGE.get_or_init(|| make_once("")).as_deref().or_else(no_engine)
+}
+
+/// The same, with curl and socat.
+#[cfg(target_os = "linux")]
+pub(crate) fn image_with_clients() -> Option<&'static str> {
+    static IMAGE: OnceLock<Option<String>> = OnceLock::new();
+    let has_clients = crate::support::has("curl") && crate::support::has("socat");
+    has_clients.then(|| IMAGE.get_or_init(|| make_once("curl socat")).as_deref().or_else(no_engine))?
+}
+
+fn no_engine() -> Option<&'static str> {
+    skip("Linux, and a Docker engine at the default socket");
+    None
+}
+
+/// The image stays in the engine for later runs.
+fn make_once(programs: &str) -> Option<String> {
+    docker(&["version"]).filter(|_| cfg!(target_os = "linux"))?;
+    let digest = Sha256::digest([MAKE_IMAGE, programs].concat());
+    let name = format!("strawpot-test:{:02x}", u32::from_be_bytes(*digest.first_chunk()?));
+    let is_missing = || docker(&["image", "inspect", &name]).is_none();
+    if is_missing() {
         let alone = fs::File::create(format!("{}/docker-image.lock", env!("CARGO_TARGET_TMPDIR"))).unwrap();
         alone.lock().unwrap();
-        if docker(&["image", "inspect", &name]).is_none() {
-            World::bare().spawn_with(MAKE_IMAGE, &[&name]).finish().exits(0);
+        if is_missing() {
+            World::bare().spawn_with(MAKE_IMAGE, &[&name, programs]).finish().exits(0);
         }
-        Some(name)
-    });
-    if image.is_none() {
-        skip("Linux, and a Docker engine at the default socket");
     }
-    image.as_deref()
+    Some(name)
 }
 
 /// What the strawpot homes below a folder have on the engine. It is removed when this is dropped.
@@ -123,7 +138,7 @@ impl Named {
         image
     }
 
-    pub(super) fn new(kind: &'static str) -> Self {
+    pub(crate) fn new(kind: &'static str) -> Self {
         Self::at(kind, "")
     }
 
@@ -142,7 +157,7 @@ impl Drop for Named {
 pub(crate) struct DockerWorld {
     pub(super) litter: Litter,
     world: World,
-    pub(super) image: &'static str,
+    pub(crate) image: &'static str,
 }
 
 impl Deref for DockerWorld {
@@ -210,7 +225,7 @@ impl DockerWorld {
 }
 
 /// The port in the line of a server's log that has `before` just in front of it.
-pub(super) fn port_after(before: &str, log: &std::path::Path) -> u16 {
+pub(crate) fn port_after(before: &str, log: &std::path::Path) -> u16 {
     let mut port = None;
     poll("the server to listen", || {
         let text = fs::read_to_string(log).unwrap_or_default();

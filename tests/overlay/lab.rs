@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::docker::fixture::SOCKET;
 use crate::support::{World, has, skip};
 
 pub(super) const DRIVERS: [&str; 2] = ["kernel", "fuse"];
@@ -63,7 +64,7 @@ pub(super) fn can_mount(driver: &str) -> bool {
 }
 
 /// Whether bubblewrap works here; if not, the test is reported as skipped.
-pub(super) fn can_confine() -> bool {
+pub(crate) fn can_confine() -> bool {
     if !has("bwrap") {
         return false;
     }
@@ -151,7 +152,7 @@ impl Lab {
 
 /// All of it happens in a private mount namespace, which ends with the test.
 const BECOME_NOBODY: &str = r#"
-    lab=$1 target=$2 closed=$3 helper=$4; shift 4
+    lab=$1 target=$2 closed=$3 helper=$4 group=$5; shift 5
     mount -t tmpfs -o mode=755 tmpfs "$lab"; mkdir "$lab/bin" "$lab/target"
     mknod -m 666 "$lab/fuse" c 10 229; mount --bind "$lab/fuse" /dev/fuse
     if [ -n "$closed" ]; then
@@ -164,13 +165,13 @@ const BECOME_NOBODY: &str = r#"
         set -- unshare --map-current-user --mount --keep-caps \
             setpriv --inh-caps=-all,+sys_admin --ambient-caps=-all,+sys_admin "$@"
     fi
-    PATH="$lab/bin:$PATH" exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@""#;
+    PATH="$lab/bin:$PATH" exec setpriv --reuid 65534 --regid 65534 --groups "$group" "$@""#;
 
 /// Runs `test` as a user who is not root. Under root, the test starts itself again as `nobody`.
 ///
 /// Where fusermount3 is not setuid, that user gets a user namespace of their own, as with rootless
 /// containers. They may mount in it, and have no other privilege: file permissions apply in full.
-pub(super) fn without_root(test: impl FnOnce()) {
+pub(crate) fn without_root(test: impl FnOnce()) {
     if !nix::unistd::geteuid().is_root() {
         return test();
     }
@@ -184,6 +185,8 @@ pub(super) fn without_root(test: impl FnOnce()) {
         .args(["--mount", "sh", "-ec", BECOME_NOBODY, "sh"])
         .args([lab.path(), target, closed.unwrap_or(Path::new(""))])
         .arg(if fuse_helper_is_setuid() { "setuid" } else { "plain" })
+        // As a user of Docker has it.
+        .arg(std::fs::metadata(SOCKET).map_or(65534, |socket| socket.gid()).to_string())
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", &name])
         .current_dir("/")

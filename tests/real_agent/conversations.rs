@@ -43,7 +43,7 @@ fn in_a_container(agent: &str, play: Play) {
     let image = Named::image_with(&format!("bash mktemp socat uname {agent}"));
     let venue = Venue::docker(&format!("image = '{}'", image.name)).unwrap();
     let model = serve(&venue);
-    let (variables, address) = (point_at(&venue, agent, &model), model.url.trim_start_matches("http://"));
+    let (variables, address) = (point_at(&venue, agent, &model), model.address());
     let _bridge = venue.spawn_with(r#"exec socat UNIX-LISTEN:"$SIGNALS/model",fork TCP:"$1""#, &[address]);
     venue.wait_for("model");
     venue.write(venue.root.join("signals/codex/config.toml"), codex_config(&model));
@@ -71,7 +71,7 @@ fn unattended_and_recorded(venue: &Venue, agent: &str, variables: &str) {
 }
 
 /// Stops the session `s` however the test ends, since a real agent at a terminal never ends by itself.
-struct Stop<'a>(&'a World);
+pub(super) struct Stop<'a>(pub(super) &'a World);
 
 impl Drop for Stop<'_> {
     fn drop(&mut self) {

@@ -4,6 +4,8 @@
 mod conversations;
 mod play;
 mod protocols;
+#[cfg(target_os = "linux")]
+mod proxied;
 mod replay;
 mod sealed;
 mod sessions;

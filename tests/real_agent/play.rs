@@ -101,7 +101,9 @@ fn press(world: &World, key: &str) {
 }
 
 /// Answers what an agent asks in a folder or a HOME that is new to it, until its screen shows `goal`.
-pub(super) fn answer_first_questions(world: &World, goal: &str) {
+/// Returns the questions.
+pub(super) fn answer_first_questions(world: &World, goal: &str) -> Vec<&'static str> {
+    let mut asked = Vec::new();
     let mut answers = vec![
         ("Yes, I trust this folder", "Down Enter"),
         ("Do you want to use this API key?", "Up Enter"),
@@ -109,7 +111,8 @@ pub(super) fn answer_first_questions(world: &World, goal: &str) {
     ];
     poll(goal, || {
         let screen = world.sh(SHOW_SCREEN);
-        for (_, keys) in answers.extract_if(.., |(question, _)| screen.contains(*question)) {
+        for (question, keys) in answers.extract_if(.., |(question, _)| screen.contains(*question)) {
+            asked.push(question);
             world.wait_until("s", "activity", "waiting");
             // Claude passes over keys that come just as a dialog opens.
             std::thread::sleep(std::time::Duration::from_secs(1));
@@ -117,6 +120,7 @@ pub(super) fn answer_first_questions(world: &World, goal: &str) {
         }
         screen.contains(goal)
     });
+    asked
 }
 
 /// A permission prompt, a message that must wait for it, an interrupt, and a turn that ends.

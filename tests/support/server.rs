@@ -48,6 +48,17 @@ impl Server {
         server
     }
 
+    /// Its host and port.
+    pub(crate) fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
+    }
+
+    /// How many requests it has had.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn count(&self) -> usize {
+        self.requests.lock().unwrap().len()
+    }
+
     #[track_caller]
     pub(crate) fn assert_received(&self, text: &str) {
         let requests = self.requests.lock().unwrap();

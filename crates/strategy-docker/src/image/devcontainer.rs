@@ -13,7 +13,7 @@ use crate::error::unavailable;
 use crate::paths::WORKSPACE;
 use crate::settings::unusable;
 
-const USED: &[&str] = &["image", "build", "dockerFile", "context", "features", "name", "$schema"];
+const USED: &[&str] = &["image", "build", "dockerFile", "context", "name", "$schema"];
 const FOR_FEATURES: &[&str] = &["features", "overrideFeatureInstallOrder", "containerUser", "remoteUser"];
 const USED_IN_BUILD: &[&str] = &["dockerfile", "dockerFile", "context", "args", "target"];
 
@@ -57,8 +57,12 @@ pub(super) fn read(
         }
     };
     let builds = matches!(recipe, Recipe::Build(_));
-    let is_unused =
-        |key: &&String| !USED.contains(&key.as_str()) || *key == if builds { "image" } else { "build" };
+    let has_features = !feature_names(&keys).is_empty();
+    let is_for_features = |key: &str| has_features && FOR_FEATURES.contains(&key);
+    let is_unused = |key: &&String| {
+        !(USED.contains(&key.as_str()) || is_for_features(key))
+            || *key == if builds { "image" } else { "build" }
+    };
     let in_build = build.keys().filter(|key| builds && !USED_IN_BUILD.contains(&key.as_str()));
     let passed_over: Vec<_> =
         keys.keys().filter(is_unused).cloned().chain(in_build.map(|key| format!("build.{key}"))).collect();
@@ -68,6 +72,11 @@ pub(super) fn read(
     }
     notices.push(notice);
     file.add_features(recipe, &keys, notices).map(Some)
+}
+
+fn feature_names(keys: &Map<String, Value>) -> Vec<&str> {
+    let features = keys.get("features").and_then(Value::as_object);
+    features.into_iter().flat_map(Map::keys).map(String::as_str).collect()
 }
 
 /// The places that the specification names, in its order.
@@ -109,8 +118,7 @@ impl File<'_> {
         keys: &Map<String, Value>,
         notices: &mut Vec<String>,
     ) -> StrategyResult<Recipe> {
-        let names: Vec<_> =
-            keys.get("features").and_then(Value::as_object).into_iter().flat_map(Map::keys).collect();
+        let names = feature_names(keys);
         if names.is_empty() {
             return Ok(base);
         }
@@ -118,7 +126,7 @@ impl File<'_> {
             notices.push(format!(
                 "The image lacks its `features`, since the `devcontainer` program that adds them is not installed \
                 (`npm install -g @devcontainers/cli`): {}.",
-                Vec::from_iter(names.iter().map(|name| name.as_str())).join(", ")
+                names.join(", ")
             ));
             return Ok(base);
         }
