@@ -29,6 +29,9 @@ pub(crate) fn run(mut link: UnixStream) -> io::Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?;
     // A burst of connections must wait, and not be dropped.
     rustix::net::listen(&listener, 4096)?;
+    // Where BBR is the default, it paces even loopback, at a cost in time and CPU.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_congestion(&listener, "reno");
     Answer::with(Some(listener)).send(&link)?;
 
     let mut question = [0; 2];

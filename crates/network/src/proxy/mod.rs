@@ -5,6 +5,8 @@ mod dial;
 mod failure;
 mod forward;
 mod key;
+#[cfg(target_os = "linux")]
+mod splice;
 mod tunnel;
 
 use std::convert::Infallible;

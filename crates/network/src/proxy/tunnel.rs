@@ -1,11 +1,15 @@
 //! Carrying bytes both ways between two connections, until both have ended.
 
+use std::io;
+
 use hyper::upgrade::{Parts, Upgraded};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 
-use super::BUFFER;
+/// The most that is held of each direction.
+const CHUNK: usize = 32 << 10;
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -43,17 +47,29 @@ pub(super) async fn join_upgraded(client: Upgraded, server: Stream) {
         }
         Stream::Layered(mut server) => {
             if server.write_all(&read_buf).await.is_ok() {
-                copy(io.into_inner(), server).await;
+                let _ = copy_bidirectional_with_sizes(&mut io.into_inner(), &mut server, CHUNK, CHUNK).await;
             }
         }
     }
 }
 
-pub(crate) async fn join(one: TcpStream, other: TcpStream) {
-    copy(one, other).await;
+/// Either side sees for itself if the connection has broken.
+pub(crate) async fn join(mut one: TcpStream, mut other: TcpStream) {
+    let ((from_one, to_one), (from_other, to_other)) = (one.split(), other.split());
+    let _ = tokio::try_join!(carry(from_one, to_other), carry(from_other, to_one));
 }
 
-async fn copy(mut one: impl Duplex, mut other: impl Duplex) {
-    // Either side sees for itself that the connection has broken.
-    let _ = copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER, BUFFER).await;
+async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
+    let mut buffer = vec![0; CHUNK];
+    loop {
+        let count = from.read(&mut buffer).await?;
+        if count == 0 {
+            return to.shutdown().await;
+        }
+        to.write_all(&buffer[..count]).await?;
+        #[cfg(target_os = "linux")]
+        if count == CHUNK {
+            super::splice::while_flowing(from.as_ref(), to.as_ref()).await?;
+        }
+    }
 }
