@@ -6,6 +6,7 @@ mod gates;
 mod inputs;
 mod large;
 mod measure;
+mod proxy;
 mod report;
 
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ fn main() {
         ("warm", gates::warm),
         ("rebase", large::rebase),
         ("capture", large::capture),
+        ("proxy", proxy::download),
         ("linux", linux),
     ];
     let mut report = Report::default();

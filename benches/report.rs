@@ -49,6 +49,15 @@ impl Report {
         self.push(format!("| {work} | {ours:.3} s | {theirs:.3} s | {ratio:.3} | {goal} | {cpu} |"));
     }
 
+    /// Here the ratio is one of speeds, so more is better.
+    pub(crate) fn speed(&mut self, work: &str, ours: &[Sample], theirs: &[Sample], goal: Option<f64>) {
+        let ratio = median(ours.iter().zip(theirs).map(|(ours, theirs)| theirs.whole / ours.whole));
+        let [ours, theirs] = [ours, theirs].map(|samples| median(samples.iter().map(|sample| sample.whole)));
+        let judge = |goal| format!("{goal} or more{}", if ratio < goal { ", missed" } else { "" });
+        let goal = goal.map(judge).unwrap_or_default();
+        self.push(format!("| {work} | {ours:.3} s | {theirs:.3} s | {ratio:.3} | {goal} | |"));
+    }
+
     pub(crate) fn memory(&mut self, work: &str, megabytes: f64, goal: u32) {
         let verdict = if megabytes > goal.into() { ", missed" } else { "" };
         self.push(format!("| Peak memory, {work} | {megabytes:.0} MB | | | {goal} MB{verdict} | |"));
