@@ -26,7 +26,7 @@ fn the_provider_gets_the_real_key_and_the_sandbox_has_it_nowhere() {
         venue.write(venue.home.join(".bashrc"), format!("export ANTHROPIC_API_KEY={KEY}\n"));
         venue.write(venue.home.join(".claude/.credentials.json"), "a saved login");
         let agent = format!(
-            r#"search | tee found; cat setup .env ~/.claude/.credentials.json 2> /dev/null || :
+            r#"search > found; cat found setup .env ~/.claude/.credentials.json 2> /dev/null || :
             get -H "x-api-key: $ANTHROPIC_API_KEY" -H 'anthropic-beta: b' -d '{{}}' $ANTHROPIC_BASE_URL/v1/messages
             get -H "Authorization: Bearer $CLAUDE_CODE_OAUTH_TOKEN" $ANTHROPIC_BASE_URL/v1/models
             get -H "x-api-key: $ANTHROPIC_API_KEY" {}
