@@ -368,3 +368,18 @@ fn a_presets_session_is_in_the_inbox_and_takes_a_message() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_release_that_cannot_close_a_network_refuses_a_session_that_has_one_closed() {
+    for release in Release::each().filter(|_| crate::overlay::lab::can_confine()) {
+        let world = World::in_memory();
+        world.start("--name s --allow-host a.test", AGENT).exits(0);
+        release.install_in(&world);
+        world.run("strawpot resume s -- signal ran").exits(1).says("Upgrade strawpot");
+        assert!(!world.signalled("ran"));
+        upgrade(&world);
+        world.sh("strawpot merge s --merge-strategy merge");
+        assert_work_is_in_checkout(&world);
+    }
+}

@@ -74,7 +74,8 @@ fn a_devcontainers_features_are_added_by_its_program_or_else_named() {
 }
 
 fn network_check(world: &World, code: i32) -> Value {
-    let checks = world.run("strawpot doctor --json").exits(code).json()["checks"].clone();
+    let checks =
+        world.run("HTTPS_PROXY=127.0.0.1:1 strawpot doctor --json").exits(code).json()["checks"].clone();
     checks.as_array().unwrap().iter().find(|check| check["name"] == "network").unwrap().clone()
 }
 

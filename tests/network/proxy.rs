@@ -134,7 +134,7 @@ fn the_users_own_proxy_is_used_for_listed_hosts_and_never_gone_around() {
     upstream.assert_received("Basic bWU6aHVudGVyMg==");
     assert_eq!(upstream.count(), 2);
 
-    for broken in ["http://me:hunter2@127.0.0.1:1", "socks5://127.0.0.1:1"] {
+    for broken in ["http://me:hunter2@127.0.0.1:1", "socks5://127.0.0.1:1", "ftp://me:hunter2@127.0.0.1:1"] {
         let said = start(broken, &format!("get {}", behind.url));
         assert!(said.contains("cannot be reached") && !said.contains("hunter2"), "{said}");
     }

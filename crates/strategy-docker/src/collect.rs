@@ -94,9 +94,9 @@ fn known_in(store: &Store) -> StrategyResult<Vec<Known>> {
     let folders = strawpot_fs::children(&store.environments())?;
     let known = folders.iter().filter_map(|folder| {
         let blueprint = read_json::<Blueprint>(&folder.join(BLUEPRINT_FILE));
-        let has_files = blueprint
-            .as_ref()
-            .map_or(true, |found| found.as_ref().is_some_and(|found| found.workspace.exists()));
+        let has_files = blueprint.as_ref().map_or(true, |found| {
+            found.as_ref().is_some_and(|found| found.in_use && found.workspace.exists())
+        });
         Some(Known {
             name: folder.file_name()?.to_str()?.to_owned(),
             blueprint: blueprint.ok().flatten(),

@@ -22,6 +22,8 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 pub struct Setup {
     /// Without a proxy, nothing leaves the sandbox.
     pub has_proxy: bool,
+    /// Whether to connect directly, though `HTTPS_PROXY` or its kin name another proxy.
+    pub ignores_upstream: bool,
     /// The ports to forward.
     pub ports: Vec<Port>,
     /// The file that lists the [`blocked_hosts`](super::blocked_hosts).

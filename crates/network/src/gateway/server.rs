@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use super::blocked::BlockedList;
 use super::control::{Port, Request, Setup};
 use super::link::Link;
-use crate::proxy::{Proxy, Sandbox, accept_all, join};
+use crate::proxy::{Proxy, Sandbox, Upstreams, accept_all, join};
 use crate::rules::Destination;
 use crate::wire::IS_BUSY;
 
@@ -50,11 +50,12 @@ pub(crate) fn run(
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
     control.set_nonblocking(true)?;
     let blocked = BlockedList::open(setup.blocked_file.clone());
+    let upstreams = if setup.ignores_upstream { Upstreams::none() } else { Upstreams::from_variables() };
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let closer = runtime.block_on(async {
         let (link, listener) = Link::open(relay).await?;
-        let proxy = Arc::new(Proxy::new(Arc::new(Served { link: link.clone(), blocked })));
+        let proxy = Arc::new(Proxy::new(Arc::new(Served { link: link.clone(), blocked }), upstreams));
         if setup.has_proxy {
             let proxy = proxy.clone();
             tokio::spawn(accept_all(listener, move |client, place| proxy.clone().serve(client, place)));

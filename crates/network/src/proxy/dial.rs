@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, Uri};
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::OnceCell;
@@ -20,6 +19,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use super::failure::Failure;
 use super::forward::{self, text};
 use super::tunnel::Stream;
+use super::upstream::Upstreams;
 use crate::rules::{Destination, Host};
 
 /// For looking a name up, and again for connecting.
@@ -55,19 +55,14 @@ pub(super) struct Connection {
 }
 
 pub(super) struct Dialer {
-    upstreams: Matcher,
+    upstreams: Upstreams,
     tls: OnceCell<TlsConnector>,
 }
 
 impl Dialer {
-    /// It obeys `HTTPS_PROXY` and its kin, and `SSL_CERT_FILE`.
-    pub(super) fn from_variables() -> Self {
-        Self { upstreams: Matcher::from_env(), tls: OnceCell::new() }
-    }
-
-    fn upstream_for(&self, destination: &Destination, purpose: Purpose) -> Option<Intercept> {
-        let scheme = if purpose == Purpose::Http { "http" } else { "https" };
-        self.upstreams.intercept(&format!("{scheme}://{destination}").parse().ok()?)
+    /// It trusts the system's certificates, or those of `SSL_CERT_FILE`.
+    pub(super) fn new(upstreams: Upstreams) -> Self {
+        Self { upstreams, tls: OnceCell::new() }
     }
 
     /// It finds no address only for a name that is left to the user's proxy.
@@ -76,7 +71,7 @@ impl Dialer {
         destination: &Destination,
         purpose: Purpose,
     ) -> Result<Vec<SocketAddr>, Failure> {
-        match self.upstream_for(destination, purpose) {
+        match self.upstreams.choose(destination, purpose)? {
             Some(_) => Ok(look_up(destination, LOOKUP_LIMIT_BEHIND_PROXY).await.unwrap_or_default()),
             None => look_up(destination, CONNECT_LIMIT)
                 .await
@@ -92,7 +87,7 @@ impl Dialer {
         purpose: Purpose,
     ) -> Result<Connection, Failure> {
         let connecting = async {
-            let Some(upstream) = self.upstream_for(destination, purpose) else {
+            let Some(upstream) = self.upstreams.choose(destination, purpose)? else {
                 let stream = first_to_answer(addresses).await;
                 let stream = stream.map_err(|why| Failure::unreachable(destination, why))?;
                 return self.prepare(stream, destination, purpose).await;

@@ -8,6 +8,7 @@ mod key;
 #[cfg(target_os = "linux")]
 mod splice;
 mod tunnel;
+mod upstream;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -28,6 +29,7 @@ use self::failure::Failure;
 use self::forward::{Body, forward};
 pub use self::key::{BaseUrl, Key};
 pub(crate) use self::tunnel::join;
+pub(crate) use self::upstream::Upstreams;
 use crate::rules::{AllowList, Destination};
 
 /// How many connections a listener serves at once. Further ones wait their turn.
@@ -64,8 +66,8 @@ struct Granted {
 
 impl Proxy {
     /// One that lets nothing through yet.
-    pub(crate) fn new(sandbox: Arc<dyn Sandbox>) -> Self {
-        Self { sandbox, dialer: Dialer::from_variables(), granted: RwLock::default() }
+    pub(crate) fn new(sandbox: Arc<dyn Sandbox>, upstreams: Upstreams) -> Self {
+        Self { sandbox, dialer: Dialer::new(upstreams), granted: RwLock::default() }
     }
 
     pub(crate) fn grant(&self, hosts: AllowList, keys: Vec<Key>) {

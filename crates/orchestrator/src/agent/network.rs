@@ -79,7 +79,12 @@ impl NetworkPolicy<'_> {
         let ports = ports.map(|port| Port { outside: port, inside: port }).collect();
         process.uplink = Some(Uplink {
             helper: self.config_sources.network_helper()?.to_owned(),
-            setup: Setup { has_proxy, ports, blocked_file: record.blocked_hosts_file() },
+            setup: Setup {
+                has_proxy,
+                ignores_upstream: false,
+                ports,
+                blocked_file: record.blocked_hosts_file(),
+            },
             grant,
             host_view: HostView {
                 record: Some(record.file()),

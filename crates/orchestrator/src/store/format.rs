@@ -19,6 +19,8 @@ use crate::model::{
 };
 
 pub(crate) const FORMAT: u64 = 1;
+/// The same, for a session with a closed network or hidden paths. An older strawpot would run it with neither.
+pub(super) const GUARDED_FORMAT: u64 = 2;
 pub(super) const RECORD_FILE: &str = "session.json";
 
 /// All that is known of a session. Changing the saved one takes a [`LockedSession`](super::LockedSession).

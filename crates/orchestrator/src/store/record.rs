@@ -9,14 +9,15 @@ use strawpot_git::{Oid, Repository};
 use tracing::span::EnteredSpan;
 
 use super::format::{
-    Captured, FORMAT, Files, Landing, Landings, Launched, Origin, Parent, Publication, RECORD_FILE, Record,
-    Repair, Route, Runs, Setup, Since, Start,
+    Captured, FORMAT, Files, GUARDED_FORMAT, Landing, Landings, Launched, Origin, Parent, Publication,
+    RECORD_FILE, Record, Repair, Route, Runs, Setup, Since, Start,
 };
 use crate::config::frozen::{self, Frozen};
 use crate::config::{Config, ConfigSources};
 use crate::environment::Environment;
 use crate::model::{
     AgentOptions, Error, RecoveryStep, Result, State, Status, Subject, Task, Warning, abridged,
+    parse_versioned,
 };
 use crate::project::{Home, Project};
 
@@ -72,6 +73,30 @@ impl Record {
             consent: None,
             config,
         }
+    }
+
+    /// Reads the `text` of the file at `path`.
+    pub(super) fn parse(path: &Path, text: &[u8]) -> Result<Self> {
+        match parse_versioned(path, text, FORMAT) {
+            Err(newer @ Error::NewerFormat { .. }) => {
+                parse_versioned(path, text, GUARDED_FORMAT).ok().filter(Self::is_guarded).ok_or(newer)
+            }
+            parsed => parsed,
+        }
+    }
+
+    /// Gives a new session's environment the network and the hidden paths of its config.
+    pub(crate) fn guard_environment(&mut self) {
+        self.environment.network = self.config.network.access;
+        self.environment.hidden =
+            self.config.hidden_paths(&[&self.origin.checkout, &self.origin.project_root]);
+        if self.is_guarded() {
+            self.format = GUARDED_FORMAT;
+        }
+    }
+
+    fn is_guarded(&self) -> bool {
+        self.environment.network.is_closed() || !self.environment.hidden.is_empty()
     }
 
     /// The name that commands find this session by: its id, or its uid once the id has been reused.

@@ -8,7 +8,7 @@ use derive_new::new;
 use strawpot_fs::{children, read_if_exists, write_synced};
 
 use super::bell::Bell;
-use super::format::{FORMAT, RECORD_FILE, Record};
+use super::format::{RECORD_FILE, Record};
 use super::index::{Head, Index, Summary};
 use super::short_names;
 use super::waiter::Waiter;
@@ -38,7 +38,7 @@ impl Store {
         let mut names = directory.strip_prefix(home_root.join("worktrees")).ok()?.iter();
         let home = Home::new(home_root.to_owned(), names.next()?.to_str()?);
         let path = home.sessions().join(home.owner_of(names.next()?.to_str()?)).join(RECORD_FILE);
-        let record: Record = parse_versioned(&path, &std::fs::read(&path).ok()?, FORMAT).ok()?;
+        let record = Record::parse(&path, &std::fs::read(&path).ok()?).ok()?;
         record.is_walled_off.then_some(record.origin.checkout)
     }
 
@@ -56,7 +56,7 @@ impl Store {
         let folder = self.home.sessions().join(key);
         let path = folder.join(RECORD_FILE);
         let Some(text) = read_if_exists(&path).map_err(Error::Home)? else { return Ok(None) };
-        let mut record: Record = parse_versioned(&path, &text, FORMAT)?;
+        let mut record = Record::parse(&path, &text)?;
         record.key = key.to_owned();
         record.folder = folder;
 

@@ -40,7 +40,7 @@ pub(crate) struct Blueprint {
     #[serde(with = "strawpot_fs::raw::list")]
     pub(super) linked: Vec<PathBuf>,
     /// Whether the environment has been handed over, and so may hold work.
-    pub(super) in_use: bool,
+    pub(crate) in_use: bool,
     #[serde(with = "strawpot_fs::raw::list")]
     pub(super) objects: Vec<PathBuf>,
     /// The folders of the workspace that are to be empty and read-only.

@@ -20,9 +20,7 @@ pub(super) fn choose(
     let asked = record.config.isolation.clone();
     let candidates = if asked == AUTO { &catalog.automatic[..] } else { &[asked.as_str()] };
     let mut notices = Vec::new();
-    record.environment.network = record.config.network.access;
-    record.environment.hidden =
-        record.config.hidden_paths(&[&record.origin.checkout, &record.origin.project_root]);
+    record.guard_environment();
     for (position, name) in candidates.iter().enumerate() {
         record.config.isolation = (*name).to_owned();
         record.environment.settings = record.config.strategy_table();

@@ -92,6 +92,8 @@ impl Servers {
         let ports = [(self.to_proxy, PROXY_PORT), (self.around_proxy, listed.port())];
         let setup = Setup {
             has_proxy: true,
+            // Our servers are on this machine's loopback, which the user's proxy cannot reach.
+            ignores_upstream: true,
             ports: ports.map(|(outside, inside)| Port { outside, inside }).into(),
             blocked_file: environment.gateway.join("blocked-hosts"),
         };
@@ -119,9 +121,8 @@ impl Servers {
         if self.ask_proxy_for(&self.unlisted)? != *b"HTTP/1.1 403" || self.unlisted.accept().is_ok() {
             return failed("an unlisted server was not refused");
         }
-        let is_let_through = self.ask_proxy_for(&self.listed)? == *b"HTTP/1.1 200";
-        if !is_let_through {
-            return failed("a listed server was not reached. Is 127.0.0.1 in your NO_PROXY?");
+        if self.ask_proxy_for(&self.listed)? != *b"HTTP/1.1 200" {
+            return failed("a listed server was not reached");
         }
         Ok(())
     }
