@@ -6,7 +6,10 @@
 #     [docker]
 #     dockerfile = ".strawpot/Dockerfile"
 #
-# Export ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN; the agent's preset passes it in. Never put a key here.
+#     [network]
+#     access = "allowlist"
+#
+# Export ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN; the agent gets a stand-in for it. Never put a key here.
 FROM node:22-bookworm-slim
 
 RUN apt-get update \
