@@ -12,7 +12,7 @@ use super::format::{RECORD_FILE, Record};
 use super::index::{Head, Index, Summary};
 use super::short_names;
 use super::waiter::Waiter;
-use crate::model::{Error, Reporter, Result, name, nearest, parse_versioned, to_json};
+use crate::model::{Error, Reporter, Result, name, nearest, to_json};
 use crate::project::Home;
 
 const FIRST_SAVE_PATIENCE: Duration = Duration::from_secs(2);
