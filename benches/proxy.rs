@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -50,7 +51,10 @@ fn tls_config(project: &Project) -> Result<Arc<ServerConfig>, Box<dyn std::error
     project.run(MAKE_CERTIFICATE);
     let certificate = CertificateDer::from_pem_file(project.scratch.join("cert.pem"))?;
     let key = PrivateKeyDer::from_pem_file(project.scratch.join("key.pem"))?;
-    Ok(Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key)?))
+    #[allow(deprecated, reason = "the proxy is built with ring")]
+    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()));
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(Arc::new(config.with_single_cert(vec![certificate], key)?))
 }
 
 pub(crate) fn download(folder: &Path, report: &mut Report) {
