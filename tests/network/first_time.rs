@@ -66,7 +66,11 @@ fn a_devcontainers_features_are_added_by_its_program_or_else_named() {
     write(r#""build": { "dockerfile": "Dockerfile" }"#, "22");
     assert_eq!(world.start("", "echo $BUILT; cat /tool/install.sh").exits(0).stdout, "yes\ntwo\n");
     world.write(".devcontainer/Dockerfile", format!("FROM {}\nCOPY . /copied\n", world.image));
-    start().exits(1).says("could send out what the Dockerfile copies");
+    let without_features =
+        || world.start("", "test ! -e /tool").exits(0).says("would see files of your checkout");
+    without_features();
+    world.write(".devcontainer/devcontainer.json", format!(r#"{{ {named}, "features": {{ "./": {{}} }} }}"#));
+    without_features();
     write(&named, "${localEnv:A:$}{localEnv:TOKEN}");
     start().exits(2).says("cannot be filled in");
     write(&named, "broken");
@@ -83,6 +87,9 @@ fn network_check(world: &World, code: i32) -> Value {
 fn doctor_tries_the_policy_and_leaves_nothing_behind() {
     for venue in host_and_container() {
         venue.also_configure("network.access = 'allowlist'");
+        network_check(&venue, 0);
+        // As one that was killed leaves it.
+        venue.sh("cd ~/.strawpot/projects/*/gateways; mkdir -p trial-killed/files");
         let check = network_check(&venue, 0);
         assert!(check["detail"].as_str().unwrap().contains("let a listed server through"), "{check}");
         assert_all_gone(&venue);

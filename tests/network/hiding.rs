@@ -3,7 +3,7 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use super::{overlay, worktree};
+use super::{host_and_container, overlay, worktree};
 use crate::overlay::lab::without_root;
 use crate::support::{World, has};
 
@@ -25,6 +25,30 @@ fn hidden_paths_cannot_be_read_by_any_name() {
             assert_eq!(venue.sh("cat ~/.ssh/id ~/.netrc"), "secret\nsecret");
         }
     });
+}
+
+#[test]
+fn no_link_or_copy_shows_what_is_hidden() {
+    for venue in host_and_container() {
+        venue.sh("mkdir ~/vault linked settings; ln -s ~/vault/env .env; echo seen > settings/open
+            printf 'linked\\nsettings\\n.env\\n' >> .git/info/exclude
+            for file in ~/vault/env linked/key settings/key; do echo secret > $file; done");
+        venue.also_configure(
+            "network.access = 'none'\nhide = ['~/vault', 'linked', 'settings/key']
+            worktree = { include = ['settings', '.env'], symlink_directories = ['linked'] }",
+        );
+        let agent = "cat .env settings/* linked/* $STRAWPOT_PROJECT_DIR/linked/key 2> /dev/null || :";
+        assert_eq!(venue.start("", agent).exits(0).says("would show what is hidden").stdout, "seen\n");
+    }
+}
+
+#[test]
+fn a_path_in_the_checkout_stays_hidden_when_the_project_moves() {
+    let Some(venue) = worktree() else { return };
+    venue.also_configure("confine = true\nhide = ['key']");
+    venue.sh("echo secret > key; echo seen > open; strawpot create --name s");
+    let read = "strawpot exec s -- sh -c 'cd $STRAWPOT_PROJECT_DIR; cat key open 2> /dev/null; :'";
+    assert_eq!(venue.sh(&format!("mv $PWD $PWD-moved; cd $PWD-moved; {read}")), "seen");
 }
 
 #[test]

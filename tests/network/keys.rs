@@ -57,6 +57,19 @@ fn the_provider_gets_the_real_key_and_the_sandbox_has_it_nowhere() {
 }
 
 #[test]
+fn a_key_that_is_only_in_files_is_known_by_its_prefix() {
+    let Some(venue) = worktree() else { return };
+    let key = format!("sk-ant-api03-{}", "x".repeat(95));
+    venue.also_configure("network.access = 'none'\nworktree.include = ['.env']");
+    venue.write(".env", format!("A={key}\n"));
+    for file in [".claude.json", ".claude/backups/1"] {
+        venue.write(venue.home.join(file), format!("\"{key}\"\n"));
+    }
+    let ran = venue.start("", "cat .env ~/.claude.json; ls ~/.claude/backups").exits(0);
+    assert_eq!(ran.stdout, "A=withheld-by-strawpot\n\"withheld-by-strawpot\"\n");
+}
+
+#[test]
 fn an_agent_of_ones_own_follows_the_recipe_and_its_key_needs_a_trusted_certificate() {
     let Some(venue) = worktree().filter(|_| has("openssl")) else { return };
     let provider = saying("provider");
@@ -97,7 +110,9 @@ fn settings_that_an_agent_can_write_send_the_key_only_to_a_listed_host() {
     let start = |host: &str| {
         venue.run(&format!("CODEX_API_KEY={KEY} strawpot start --agent codex --task Go --allow-host {host}"))
     };
-    start("a.test").exits(1).says(&format!("would send your key to {}", provider.address()));
+    for host in ["a.test", "127.0.0.1"] {
+        start(host).exits(1).says(&format!("would send your key to {}", provider.address()));
+    }
     assert_eq!(provider.count(), 0);
     start(provider.address()).exits(0);
     provider.assert_received(&format!("Bearer {KEY}"));
@@ -115,6 +130,7 @@ fn an_agent_with_no_recipe_gets_only_the_real_keys_that_it_asks_for_and_that_is_
         .exits(0)
         .says("gets the real value of ANTHROPIC_API_KEY");
     assert_eq!(venue.noted("keys"), format!("{KEY},\n"));
+    venue.run(&format!("{start} --allow-host a.test -- true")).exits(0).says("gets the real value");
     venue.run(&format!("STRAWPOT_NETWORK__ACCESS=none {start}")).exits(0).says("cannot reach its model");
     assert_eq!(venue.noted("keys"), ",\n");
 }

@@ -23,6 +23,50 @@ fn a_repository_narrows_the_network_freely_and_widens_it_only_with_trust() {
 }
 
 #[test]
+fn no_other_word_of_an_untrusted_repository_opens_the_network_or_lets_a_key_in() {
+    let Some(venue) = worktree() else { return };
+    let server = saying("reached");
+    let fetch = format!("get {} || echo none; cat ~/secret 2> /dev/null || :", server.url);
+    venue.sh("echo secret > ~/secret");
+    let role = "roles.reviewer = { network.access = 'open', hide = [] }";
+    venue.write(".strawpot/config.toml", format!("network.access = 'open'\n{role}"));
+    venue.sh("STRAWPOT_HIDE='~/secret' strawpot create --name s --allow-host a.test");
+    assert_eq!(venue.show("s")["network"], "allowlist");
+    let review = venue.spawn_with(r#"strawpot exec s --role reviewer -- sh -c "$1""#, &[&fetch]);
+    assert_eq!(review.finish().exits(0).stdout, "none\n");
+
+    // This file is read after the repository's.
+    venue.write(".strawpot/config.local.toml", "network.access = 'allowlist'");
+    for (widening, key) in [
+        (role, "roles.reviewer.network.access"),
+        ("agent = 'Aider'", "agent = "),
+        ("teams.t.tasks = [{ name = 'a', task = 'Go', agent = 'gemini' }]", "teams.t.tasks"),
+    ] {
+        venue.write(".strawpot/config.toml", widening);
+        venue.start("--role reviewer", &fetch).exits(2).says(key);
+    }
+    venue.write(".strawpot/config.toml", "agent = 'codex'");
+    venue.start("", "true").exits(0);
+    assert_eq!(server.count(), 0);
+}
+
+#[test]
+fn a_session_gains_only_the_hosts_that_were_added_since_it_began() {
+    let Some(venue) = worktree() else { return };
+    let [own, left_out, added] = ["own", "left out", "added"].map(saying);
+    venue.also_configure(&allowing(&[&own, &left_out]));
+    venue.sh(&format!("STRAWPOT_NETWORK__ALLOW={} strawpot create --name s", own.address()));
+    venue.also_configure(&allowing(&[&own, &left_out, &added]));
+    let fetch = format!("strawpot exec s -- get --fail {} {} {}", own.url, left_out.url, added.url);
+    assert_eq!(venue.sh(&fetch), "own\nadded");
+    // The line in a summary is made of these.
+    assert_eq!(venue.show("s")["allowed_hosts"], json!([own.address(), added.address()]));
+
+    venue.write(".strawpot/config.local.toml", "[network]\nnetwork.allow = 'a.test'");
+    venue.run("strawpot exec s -- true").exits(0).says("look for new hosts").says("config.local.toml:2");
+}
+
+#[test]
 fn a_refused_host_is_let_through_by_the_flag_or_by_the_line_that_the_summary_gives() {
     let Some(venue) = worktree() else { return };
     let (first, second, for_verify) = (saying("first"), saying("second"), saying("verify"));
@@ -70,6 +114,9 @@ fn a_role_cannot_join_a_session_that_has_more_network_than_it_allows() {
             .exits(1)
             .says("asks for the network");
     }
+    venue.sh("strawpot create --name confined --confine");
+    let from_within = "strawpot exec confined -- strawpot exec --role offline -- signal ran";
+    venue.run(from_within).exits(1).says("asks for the network");
     assert!(!venue.signalled("ran"));
     // A reviewer has a copy of its own.
     let server = saying("reached");

@@ -9,7 +9,7 @@ use crate::support::server::{Reply, Server};
 use crate::support::{Venue, World};
 
 /// Notes every place that has the key, and that the search has been made.
-const SEARCH: &str = r#"{ grep -rsl 'sk-made-up-for-this-tes[t]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~/ .
+const SEARCH: &str = r#"{ grep -rslE 'sk-made-up-for-this-tes[t]|api03-x{9}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~/ .
     env | grep 'sk-made-up'; echo searched; } > found; :"#;
 
 /// Returns the image too, which must outlast it.
@@ -27,6 +27,10 @@ fn closed(venue: Option<Venue>) -> Venue {
     venue.write(venue.home.join(".bashrc"), format!("export MY_KEY={KEY}"));
     for login in [".claude/.credentials.json", ".codex/auth.json"] {
         venue.write(venue.home.join(login), r#"{"OPENAI_API_KEY": "sk-saved-login"}"#);
+    }
+    let console_login = format!(r#"{{"primaryApiKey": "sk-ant-api03-{}"}}"#, "x".repeat(95));
+    for file in [".claude.json", ".claude/backups/.claude.json.backup.1"] {
+        venue.write(venue.home.join(file), &console_login);
     }
     venue
 }

@@ -45,9 +45,10 @@ impl BaseUrl {
         self.destination.entry()
     }
 
-    /// Whether `hosts` has its host.
-    pub fn is_on(&self, hosts: &AllowList) -> bool {
-        hosts.has(&self.destination)
+    /// Whether an entry of `hosts` singles its server out. Anyone may have a server below a wildcard, and
+    /// a sandbox has some of an address's ports.
+    pub fn is_named_in(&self, hosts: &AllowList) -> bool {
+        hosts.names(&self.destination)
     }
 
     pub(super) fn destination(&self) -> &Destination {

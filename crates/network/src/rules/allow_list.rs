@@ -105,6 +105,15 @@ impl AllowList {
         self.0.iter().any(|rule| rule.matches(destination))
     }
 
+    /// Whether it is listed by its whole name, or by its address and port.
+    pub(crate) fn names(&self, destination: &Destination) -> bool {
+        let is_exact = |rule: &&Rule| match rule.host {
+            Host::Name(_) if !rule.host.is_loopback() => !rule.is_wildcard,
+            _ => rule.port.is_some(),
+        };
+        self.0.iter().filter(is_exact).any(|rule| rule.matches(destination))
+    }
+
     /// Whether a listed host may lead to `address`. Its owner can point a name anywhere.
     pub(crate) fn admits(&self, address: SocketAddr) -> bool {
         is_public(address.ip()) || self.has(&address.into())
@@ -136,6 +145,14 @@ mod tests {
                 assert_eq!(list.has(&Destination::of(&text.parse().unwrap()).unwrap()), expected, "{text}");
             }
         }
+    }
+
+    #[test]
+    fn a_wildcard_or_a_whole_address_singles_no_server_out() {
+        let list = list("a.test *.b.test localhost 127.0.0.1 10.0.0.5:80");
+        let is_named = |text: &&str| list.names(&Destination::of(&text.parse().unwrap()).unwrap());
+        let asked = ["a.test:8", "x.b.test:443", "localhost:80", "127.0.0.1:80", "10.0.0.5:80"];
+        assert_eq!(Vec::from_iter(asked.into_iter().filter(is_named)), ["a.test:8", "10.0.0.5:80"]);
     }
 
     #[test]

@@ -98,12 +98,12 @@ fn base_url(launch: &Launch, given: &Given, hosts: &AllowList) -> Result<BaseUrl
     };
     // An earlier agent may have written those settings, in order to have the key sent to a server of its own.
     let url = parse(users_url, &format!("the base URL in the settings of {}", launch.name))?;
-    if url.is_on(hosts) {
+    if url.is_named_in(hosts) {
         return Ok(url);
     }
     Err(StrategyError::Unavailable {
         problem: format!("The settings of {} would send your key to {}", launch.name, url.entry()),
-        remedy: "If that is your provider, add it to `network.allow`.".to_owned(),
+        remedy: format!("If that is your provider, add \"{}\" to `network.allow`.", url.entry()),
     }
     .into())
 }
@@ -119,13 +119,15 @@ pub(crate) fn check(
     let (provider, agent) = (&launch.provider, launch.name.clone());
     let (given, is_container) = (Given::to(launch, config, catalog), is_container(config, catalog));
     let (usable, has_key): (Vec<_>, _) = match config.network.access {
-        _ if launch.configured.is_none() => return Ok(None),
-        NetworkAccess::None => return Ok((!provider.hosts.is_empty()).then_some(Notice::NoModel(agent))),
         NetworkAccess::Allowlist if provider.keys.is_empty() => {
-            let variables: Vec<_> =
-                launch.passed.iter().filter(|name| given.get(name).is_some()).cloned().collect();
+            let set = launch.variables.iter().filter_map(|(name, _)| name.to_str());
+            let set = set.filter(|name| config.is_key_variable(name.as_ref())).map(str::to_owned);
+            let passed = launch.passed.iter().filter(|name| given.get(name).is_some()).cloned();
+            let variables: Vec<_> = passed.chain(set).collect();
             return Ok((!variables.is_empty()).then_some(Notice::RealKeysPassed { agent, variables }));
         }
+        _ if launch.configured.is_none() => return Ok(None),
+        NetworkAccess::None => return Ok((!provider.hosts.is_empty()).then_some(Notice::NoModel(agent))),
         NetworkAccess::Allowlist => (provider.keys.clone(), !given.keys(provider).is_empty()),
         NetworkAccess::Open => (
             provider

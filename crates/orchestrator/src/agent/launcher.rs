@@ -194,7 +194,7 @@ impl Launcher<'_> {
 }
 
 /// All processes of an environment share its network, so a role cannot have less of it than they do.
-fn require_strict_enough(environment: &Environment, launch: &Launch) -> Result<()> {
+pub(crate) fn require_strict_enough(environment: &Environment, launch: &Launch) -> Result<()> {
     if launch.network.access <= environment.network {
         return Ok(());
     }

@@ -12,6 +12,7 @@ use super::launch::Launch;
 use crate::config::{Config, ConfigSources, RealKeys, frozen};
 use crate::environment::{Environment, HostView, ProcessSpec, Uplink};
 use crate::model::{NetworkAccess, Result};
+use crate::project::Project;
 use crate::store::{Record, ports};
 use crate::strategy::ProxiedKey;
 
@@ -21,6 +22,7 @@ const NO_PROXY: &str = "NO_PROXY";
 
 #[derive(new)]
 pub(crate) struct NetworkPolicy<'a> {
+    project: &'a Project,
     config_sources: ConfigSources<'a>,
 }
 
@@ -59,9 +61,7 @@ impl NetworkPolicy<'_> {
             has_proxy && launch.provider.keys.is_empty() && is_asked_for
         };
         let secret = given.0.iter().filter(|(name, value)| {
-            let is_a_key =
-                config.agents.values().flat_map(|it| &it.provider.keys).any(|key| *name == key.as_str());
-            (is_a_key || real_keys.are_in(value.as_encoded_bytes())) && !needs_real(name)
+            (config.is_key_variable(name) || real_keys.are_in(value.as_encoded_bytes())) && !needs_real(name)
         });
         // The user's own proxy is for ours to use, and its URL may hold a password.
         let proxies = PROXY_VARIABLES.into_iter().chain([NO_PROXY]).flat_map(in_both_cases);
@@ -98,7 +98,14 @@ impl NetworkPolicy<'_> {
 
     fn hosts(&self, record: &Record, launch: &Launch) -> AllowList {
         let configured = frozen::allowed_hosts(self.config_sources, record.frozen_config());
-        let entries = configured.iter().chain(&launch.network.allow).chain(&launch.provider.hosts);
+        let configured =
+            self.project.reporter.about(record).tolerate("look for new hosts in the config", configured);
+        let entries = configured
+            .as_ref()
+            .unwrap_or(&record.config.network.allow)
+            .iter()
+            .chain(&launch.network.allow)
+            .chain(&launch.provider.hosts);
         entries.filter_map(|entry| entry.parse().ok()).collect()
     }
 }

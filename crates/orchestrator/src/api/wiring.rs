@@ -125,7 +125,7 @@ pub(super) fn with_services<T>(
     let changes = &LiveChanges::new(project, isolation, store, locks);
 
     // agent
-    let network = &NetworkPolicy::new(config_sources);
+    let network = &NetworkPolicy::new(project, config_sources);
     let launcher = &Launcher::new(project, config_sources, drivers, isolation, network);
     let runner = &Runner::new(project, home, isolation, launcher, network, waiter);
     let commands = &Commands::new(project, isolation, runner);
@@ -143,7 +143,7 @@ pub(super) fn with_services<T>(
     let forecaster = &Forecaster::new(project, changes);
 
     // ops/steps
-    let viewer = &Viewer::new(project, queues, isolation);
+    let viewer = &Viewer::new(project, config_sources, queues, isolation);
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
     let recovery =

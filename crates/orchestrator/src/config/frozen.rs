@@ -69,10 +69,11 @@ pub(crate) fn pace(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Pace {
 }
 
 /// The frozen `network.allow`, and whatever has been added since, so that a refused host can be let through.
-pub(crate) fn allowed_hosts(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Vec<String> {
-    let current = trusted_values(sources, &frozen).unwrap_or_default();
+pub(crate) fn allowed_hosts(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<Vec<String>> {
+    let (current, then) = (trusted_values(sources, &frozen)?, &frozen.config.network);
     let now = current.get(&key_path("network.allow")).and_then(|hosts| Vec::deserialize(hosts).ok());
-    [frozen.config.network.allow.clone(), now.unwrap_or_default()].concat()
+    let is_new = |host: &String| !then.allow.contains(host) && !then.overridden.contains(host);
+    Ok(then.allow.iter().cloned().chain(now.into_iter().flatten().filter(is_new)).collect())
 }
 
 /// The frozen config, with the hidden values read anew from the files that it came from.

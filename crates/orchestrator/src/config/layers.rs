@@ -19,6 +19,8 @@ pub(crate) struct Layers<'a> {
     pub(super) inputs: &'a ConfigInputs,
     pub(super) schema: Schema,
     pub(super) assignments: Vec<Assignment>,
+    /// Where the copies of a role's settings begin among them, if a role has been added.
+    pub(super) start_of_role: Option<usize>,
     /// Role files that could not be read. Each is an error only if its role is asked for.
     pub(super) broken_roles: BTreeMap<String, ConfigProblem>,
 }
@@ -38,7 +40,7 @@ impl<'a> Layers<'a> {
             let items = parse_toml(Path::new("defaults"), text)?;
             assignments.extend(schema.assignments(&[], items, &|_| Source::Default)?);
         }
-        Ok(Self { inputs, schema, assignments, broken_roles: BTreeMap::new() })
+        Ok(Self { inputs, schema, assignments, start_of_role: None, broken_roles: BTreeMap::new() })
     }
 
     /// The frozen `config` of the session `id`, as the only layer over the defaults.
@@ -109,6 +111,7 @@ impl<'a> Layers<'a> {
                 reporter.notice(Notice::Trouble { action: "read a role".to_owned(), cause });
             }
         }
+        self.start_of_role = Some(self.assignments.len());
         self.assignments.extend(layer);
         Ok(self)
     }
@@ -148,12 +151,11 @@ impl<'a> Layers<'a> {
             all.extend((!all.contains(&host)).then_some(host));
         }
         self.assignments.push(self.schema.assign(&allow, all.into(), source.clone())?);
-        if self.source_of("network.access") == Source::Default {
-            self.assignments.push(self.schema.assign(
-                &key_path("network.access"),
-                "allowlist".into(),
-                source,
-            )?);
+        let access = key_path("network.access");
+        // The network of a session that exists stays as it began.
+        let can_be_closed = |it: &Assignment| it.value == "open" && !matches!(it.source, Source::Session(_));
+        if self.last_for(&access).is_some_and(can_be_closed) {
+            self.assignments.push(self.schema.assign(&access, "allowlist".into(), source)?);
         }
         Ok(self)
     }
@@ -170,7 +172,12 @@ impl<'a> Layers<'a> {
             });
             place.clone_from(value);
         }
-        serde_json::from_value(tree).map_err(|error| Error::Internal(error.to_string()))
+        let mut config: Config =
+            serde_json::from_value(tree).map_err(|error| Error::Internal(error.to_string()))?;
+        let lists = self.assignments.iter().filter(|it| it.path == ["network", "allow"]);
+        let hosts = lists.flat_map(|it| as_list(&it.value)).filter_map(Value::as_str).map(str::to_owned);
+        config.network.overridden.extend(hosts.filter(|host| !config.network.allow.contains(host)));
+        Ok(config)
     }
 
     /// The assignment in force for each key.

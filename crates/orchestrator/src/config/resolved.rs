@@ -1,6 +1,7 @@
 //! The settings in force, once all layers are applied.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,6 +39,9 @@ pub(crate) struct Config {
 pub(crate) struct NetworkConfig {
     pub(crate) access: NetworkAccess,
     pub(crate) allow: Vec<String>,
+    /// The hosts that an earlier layer allowed and a later one left out. No later command takes them for new.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) overridden: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,6 +119,8 @@ pub(crate) struct ProviderConfig {
     pub(crate) hosts: Vec<String>,
     /// The names of the variables that can hold its key.
     pub(crate) keys: Vec<String>,
+    /// How its keys begin, by which one is known in a file.
+    pub(crate) key_prefixes: Vec<String>,
     pub(crate) key_help: String,
     pub(crate) base_url: String,
     pub(crate) base_url_variable: String,
@@ -175,11 +181,23 @@ impl Config {
         Ok(())
     }
 
+    /// A child session has its parent's files, so no role may give it more network or hide less.
+    pub(crate) fn keep_within(&mut self, parent: &Self) {
+        self.network.access = self.network.access.max(parent.network.access);
+        self.hide.retain(|path| !parent.hide.contains(path));
+        self.hide.extend_from_slice(&parent.hide);
+    }
+
     /// The paths of `hide`. A relative one stands for that path in each of the `checkouts`.
     pub(crate) fn hidden_paths(&self, checkouts: &[&Path]) -> Vec<PathBuf> {
         let paths = self.hide.iter().map(|path| strawpot_fs::in_home(path).unwrap_or_else(|| path.clone()));
         let found = paths.flat_map(|path| checkouts.iter().map(move |top| top.join(&path)));
         BTreeSet::from_iter(found).into_iter().collect()
+    }
+
+    /// Whether `name` is among any agent's `keys`.
+    pub(crate) fn is_key_variable(&self, name: &OsStr) -> bool {
+        self.agents.values().flat_map(|agent| &agent.provider.keys).any(|key| name == key.as_str())
     }
 
     /// The configured agent called `name`, with its name as the config spells it.

@@ -5,8 +5,8 @@ use strawpot_network::{BaseUrl, Rule};
 
 use super::catalog::{AUTO, Catalog};
 use super::setting::Sensitivity::{
-    Always, IfAdding, IfCommands, IfDropping, IfLessIsolated, IfLooser, IfLowered, IfOff, Never, OneOf,
-    Unless,
+    Always, IfAdding, IfCommands, IfDropping, IfExposingKeys, IfLessIsolated, IfLooser, IfLowered, IfOff,
+    Never, OneOf, Unless,
 };
 use super::setting::Setting;
 use super::setting::SettingKind::{
@@ -59,7 +59,7 @@ fn top_keys(catalog: &Catalog) -> Vec<Setting> {
         Setting::new("isolation", Choice(isolations), IfLessIsolated)
             .about("How a session is kept apart from your checkout.")
             .with_default(default_isolation),
-        Setting::new("agent", Text, Never)
+        Setting::new("agent", Text, IfExposingKeys)
             .about("The agent to run. By default, the first preset that is on PATH."),
         Setting::new("confine", Flag, IfOff).about(
             "Make your checkout, other sessions and the records read-only to the agent. Needs bubblewrap.",
@@ -188,10 +188,13 @@ fn provider_keys() -> Vec<Setting> {
     vec![
         Setting::new("agents.*.hosts", Texts, IfAdding)
             .checked_by(is_host)
-            .about("The hosts that an allow-list gains while the agent runs."),
+            .about("The hosts that an allow-list gains where the agent runs."),
         Setting::new("agents.*.keys", Texts, any_value)
             .checked_by(is_variable_name)
             .about("The variables that can hold its key. Under an allow-list it gets a stand-in."),
+        Setting::new("agents.*.key_prefixes", Texts, any_value)
+            .checked_by(is_not_empty)
+            .about("How its keys begin. A closed network takes any such key out of settings files."),
         Setting::new("agents.*.key_help", Text, any_value)
             .about("How to get a key, for a user who has none."),
         Setting::new("agents.*.base_url", Text, any_value)

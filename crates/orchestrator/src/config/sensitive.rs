@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, key_path};
 use super::layers::Layers;
 use super::setting::{Sensitivity, SettingKind};
 use super::values::as_list;
@@ -20,7 +20,7 @@ pub(super) fn judge<'a>(layers: &'a Layers<'_>, checkout: &Path) -> Vec<(&'a Ass
         if assignment.from_repository {
             // A role's key overrides the general one of the same name too.
             let general = if path[0] == "roles" { path.get(2..) } else { None };
-            let overridden = users_values.get(path).or_else(|| users_values.get(general?)).copied();
+            let overridden = users_values.get(path).copied().or_else(|| users_choice(layers, general?));
             judged.push((assignment, needs_trust(layers, checkout, assignment, overridden)));
         } else {
             if assignment.source != Source::Default {
@@ -30,6 +30,28 @@ pub(super) fn judge<'a>(layers: &'a Layers<'_>, checkout: &Path) -> Vec<(&'a Ass
         }
     }
     judged
+}
+
+/// The last value that one of the user's own files gives the key, even one that is read after the repository's.
+fn users_choice<'a>(layers: &'a Layers<'_>, key: &[String]) -> Option<&'a Value> {
+    let read = &layers.assignments[..layers.start_of_role.unwrap_or(layers.assignments.len())];
+    let is_users = |it: &&Assignment| !it.from_repository && matches!(it.source, Source::File { .. });
+    read.iter().filter(is_users).rfind(|it| it.path == key).map(|it| &it.value)
+}
+
+/// Whether the user has an allow-list, and `agent` is a preset of another's choosing that the proxy has no recipe for.
+fn exposes_keys(layers: &Layers<'_>, agent: &Value) -> bool {
+    let users = |key| users_choice(layers, &key_path(key));
+    let name = agent.as_str().unwrap_or_default().to_lowercase();
+    let has = |key: &str| {
+        let last = layers.last_for(&["agents".to_owned(), name.clone(), key.to_owned()]);
+        last.is_some_and(|it| !as_list(&it.value).is_empty())
+    };
+    layers.presets().contains(&name)
+        && has("env")
+        && !has("keys")
+        && users("network.access").is_some_and(|access| access == "allowlist")
+        && users("agent") != Some(agent)
 }
 
 /// The repository's last assignment to each key, where that needs trust. They are sorted by key.
@@ -67,7 +89,10 @@ fn needs_trust(
         Sensitivity::Unless(values) => value.as_str().is_none_or(|value| !values.contains(&value)),
         Sensitivity::IfOverriding => overridden.is_some_and(|old| old != value),
         Sensitivity::IfLowered => amount(value) < overridden.and_then(amount),
-        Sensitivity::IfCommands => as_list(value).iter().any(|task| task.get("command").is_some()),
+        Sensitivity::IfCommands => as_list(value).iter().any(|task| {
+            task.get("command").is_some() || task.get("agent").is_some_and(|it| exposes_keys(layers, it))
+        }),
+        Sensitivity::IfExposingKeys => exposes_keys(layers, value),
         Sensitivity::IfLooser => rank(value) < overridden.and_then(rank),
         Sensitivity::IfAdding => !entries(Some(value)).is_subset(&entries(overridden)),
         Sensitivity::IfDropping => !entries(overridden).is_subset(&entries(Some(value))),

@@ -68,7 +68,7 @@ pub enum Sensitivity {
     IfOverriding,
     /// If it is lower than what the user configured.
     IfLowered,
-    /// If one of its tasks has a command.
+    /// If one of its tasks has a command, or an agent as in [`Self::IfExposingKeys`].
     IfCommands,
     /// If it is false.
     IfOff,
@@ -80,6 +80,8 @@ pub enum Sensitivity {
     IfAdding,
     /// If its list lacks an entry that the user's own has.
     IfDropping,
+    /// If it names an agent that would get real keys in spite of the user's allow-list.
+    IfExposingKeys,
 }
 
 impl Setting {

@@ -136,5 +136,6 @@ fn relocate(project: &Project, home: &Home, isolation: &Isolation<'_>, mut recor
             .tolerate(format_args!("mend the environment of session {}", record.id), mended);
     }
     record.origin.project_root = project.root().to_owned();
+    record.guard_environment();
     write_record(&record)
 }

@@ -81,6 +81,7 @@ impl Reviewer<'_> {
         plan.record.review_of = Some(reviewed.key);
         plan.record.origin.checkout = reviewed.origin.checkout;
         plan.record.origin.subfolder = subfolder.to_owned();
+        plan.record.guard_environment();
         Ok(plan)
     }
 

@@ -85,7 +85,7 @@ impl Record {
         }
     }
 
-    /// Gives a new session's environment the network and the hidden paths of its config.
+    /// Gives the environment the network and the hidden paths of the config. Those go by the session's origin.
     pub(crate) fn guard_environment(&mut self) {
         self.environment.network = self.config.network.access;
         self.environment.hidden =

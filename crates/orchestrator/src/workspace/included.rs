@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use strawpot_fs::{Context, children, copy_tree, lstat, lstat_within, remove_within, walk};
 use strawpot_git::{Checkout, Repository, hooks, status};
 
+use super::hidden::Hidden;
 use super::packages;
 use super::provision::may_be_build_output;
 use super::saved_ignored::is_cache;
@@ -48,14 +49,14 @@ pub(super) fn find(
         found.extend(local_files(record, &source)?);
     }
     found.retain(|path| !settings.symlink_directories.iter().any(|linked| path.starts_with(linked)));
-    // A copy would show what is hidden.
-    let hidden =
-        record.environment.hidden.iter().filter_map(|path| path.strip_prefix(&source.work_tree).ok());
-    hidden.for_each(|hidden| found.retain(|path| !path.starts_with(hidden)));
     found.sort();
     found.dedup_by(|inner, outer| inner.starts_with(outer));
 
-    let (kept, checkouts) = around_checkouts(&source.work_tree, found, home.root())?;
+    let top = &source.work_tree;
+    let (checkouts, hidden) =
+        (linked_checkouts(top, &found, home.root())?, Hidden::of(&record.environment, top));
+    let skipped = checkouts.iter().map(PathBuf::as_path).chain(home.root().strip_prefix(top).ok());
+    let kept = around(top, found, &Vec::from_iter(skipped.chain(hidden.in_checkout())))?;
     if !checkouts.is_empty() && is_for_agent {
         session.reporter.notice(Notice::CheckoutsNotCopied(checkouts));
     }
@@ -108,15 +109,10 @@ fn may_run_agent(record: &Record, name: &str) -> bool {
     }
 }
 
-/// Splits the folders among `paths` so that they hold no linked checkout, whose copy would still be
-/// tied to the original's git directory, and not strawpot's `home`. Also returns those checkouts.
-fn around_checkouts(
-    top: &Path,
-    mut paths: Vec<PathBuf>,
-    home: &Path,
-) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+/// Those at or below `paths`, outside strawpot's `home`. A copy would still be tied to the original's git directory.
+fn linked_checkouts(top: &Path, paths: &[PathBuf], home: &Path) -> Result<Vec<PathBuf>> {
     let mut checkouts = Vec::new();
-    for path in &paths {
+    for path in paths {
         walk(&top.join(path), |folder, found| {
             let is_checkout =
                 found.is_dir() && matches!(lstat(&folder.join(".git")), Ok(Some(link)) if link.is_file());
@@ -124,29 +120,47 @@ fn around_checkouts(
             Ok(found.is_dir() && !is_checkout && folder != home && !is_cache(folder))
         })?;
     }
-    let skipped: Vec<_> = checkouts.iter().map(PathBuf::as_path).chain(home.strip_prefix(top).ok()).collect();
+    Ok(checkouts)
+}
+
+/// Splits the folders among `paths`, so that they hold nothing that is to be `skipped`.
+fn around(top: &Path, mut paths: Vec<PathBuf>, skipped: &[&Path]) -> Result<Vec<PathBuf>> {
     let mut kept = Vec::new();
     while let Some(path) = paths.pop() {
-        if !skipped.iter().any(|skipped| skipped.starts_with(&path)) {
-            kept.push(path);
-        } else if !skipped.contains(&path.as_path()) {
+        if skipped.iter().any(|skipped| path.starts_with(skipped)) {
+            continue;
+        }
+        if skipped.iter().any(|skipped| skipped.starts_with(&path)) {
             paths.extend(
                 children(&top.join(&path))?.iter().filter_map(|child| Some(path.join(child.file_name()?))),
             );
+        } else {
+            kept.push(path);
         }
     }
     kept.sort();
-    Ok((kept, checkouts))
+    Ok(kept)
 }
 
 /// Among the copies at and below `path`, puts its content in the place of each link that leads out of
 /// the `session`. It would dangle there, or let the agent write to the user's own file.
-pub(super) fn replace_outward_links(project: &Path, session: &Path, path: &Path) -> Result<()> {
-    replace_links_except(project, session, path, &[project, session])
+pub(super) fn replace_outward_links(
+    project: &Path,
+    session: &Path,
+    path: &Path,
+    hidden: &Hidden<'_>,
+) -> Result<()> {
+    replace_links_except(project, session, path, hidden, &[project, session])
 }
 
 /// No link is followed to a folder that holds one of those that we are `within`, which would never end.
-fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&Path]) -> Result<()> {
+fn replace_links_except(
+    project: &Path,
+    session: &Path,
+    path: &Path,
+    hidden: &Hidden<'_>,
+    within: &[&Path],
+) -> Result<()> {
     let mut links = Vec::new();
     walk(&session.join(path), |file, found| {
         links.extend(file.strip_prefix(session).ok().filter(|_| found.is_symlink()).map(Path::to_owned));
@@ -154,7 +168,8 @@ fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&
         Ok(found.is_dir() && !is_cache(file))
     })?;
     for link in links {
-        let Ok(content) = project.join(&link).canonicalize() else { continue };
+        let content = project.join(&link).canonicalize();
+        let Some(content) = content.ok().filter(|content| !hidden.touches(content)) else { continue };
         let copy = session.join(&link);
         let stays_inside = copy.canonicalize().is_ok_and(|target| target.starts_with(session));
         // A full path to a folder works from anywhere, and often names a large one.
@@ -163,7 +178,7 @@ fn replace_links_except(project: &Path, session: &Path, path: &Path, within: &[&
         if !stays_inside && !is_shared_folder && !holds_us && (content.is_file() || content.is_dir()) {
             remove_within(session, &copy)?;
             copy_tree(&content, &copy)?;
-            replace_links_except(project, session, &link, &[within, &[&content]].concat())?;
+            replace_links_except(project, session, &link, hidden, &[within, &[&content]].concat())?;
         }
     }
     Ok(())

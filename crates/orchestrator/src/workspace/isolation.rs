@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use derive_new::new;
 
+use super::hidden::Hidden;
 use crate::config::{Config, ConfigSources, RealKeys, secrets};
 use crate::environment::{Created, Environment, Export, Process, ProcessSpec};
 use crate::host;
@@ -209,5 +210,7 @@ fn linked_folders(record: &Record, source: &Path) -> Vec<PathBuf> {
         // A link that came with the repository can lead anywhere, so only a real folder is promised.
         folder.canonicalize().ok().filter(|real| placed.contains(link) || (is_yet_to_link && *real == folder))
     };
-    record.config.worktree.symlink_directories.iter().filter_map(resolve).collect()
+    let hidden = Hidden::of(&record.environment, source);
+    let folders = record.config.worktree.symlink_directories.iter().filter_map(resolve);
+    folders.filter(|folder| !hidden.touches(folder)).collect()
 }

@@ -9,6 +9,7 @@ mod dependency_links;
 pub(crate) mod files;
 mod gaps;
 pub(crate) mod gate_provider;
+mod hidden;
 mod included;
 pub(crate) mod isolation;
 pub(crate) mod known_files;

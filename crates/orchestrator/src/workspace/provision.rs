@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use strawpot_fs::{Context as _, children, copy_tree, lstat_within, make_room};
 use strawpot_git::{Observer, Repository, hooks, submodule};
 
+use super::hidden::Hidden;
 use super::isolation::Isolation;
 use super::{dependency_links, included};
 use crate::config::RealKeys;
@@ -46,13 +47,14 @@ pub(super) fn provision(
     let mut provided =
         Provided { placed, source: Some(from.clone()), empty_submodules, ..Provided::default() };
 
+    let hidden = Hidden::of(environment, from);
     let linked = &session.record.config.worktree.symlink_directories;
     for folder in linked.iter().filter(|folder| environment.covers(folder)) {
-        provided.link(from, &environment.path, folder)?;
+        provided.link(from, &environment.path, folder, &hidden)?;
     }
     provided.copy_included(from, environment)?;
     for copy in provided.placed.iter().filter(|path| !linked.contains(path)) {
-        included::replace_outward_links(from, &environment.path, copy)?;
+        included::replace_outward_links(from, &environment.path, copy, &hidden)?;
     }
     provided.take_keys_out(&isolation.keys_to_withhold(&session.record)?, &environment.path)?;
     if !environment.provisions.fresh_times
@@ -68,7 +70,7 @@ impl Provided {
         self.placed.iter().any(|placed| path.starts_with(placed))
     }
 
-    fn link(&mut self, from: &Path, to: &Path, folder: &Path) -> Result<()> {
+    fn link(&mut self, from: &Path, to: &Path, folder: &Path, hidden: &Hidden<'_>) -> Result<()> {
         let Ok(target) = from.join(folder).canonicalize() else {
             self.not_linked.push((folder.to_owned(), "the project has no such folder"));
             return Ok(());
@@ -76,7 +78,9 @@ impl Provided {
         if self.holds(folder) {
             return Ok(());
         }
-        if make_room(to, folder)? {
+        if hidden.touches(&target) {
+            self.not_linked.push((folder.to_owned(), "it would show what is hidden"));
+        } else if make_room(to, folder)? {
             std::os::unix::fs::symlink(target, to.join(folder)).doing("create", &to.join(folder))?;
             self.placed.push(folder.to_owned());
         } else {

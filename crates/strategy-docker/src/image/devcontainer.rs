@@ -9,7 +9,6 @@ use strawpot_orchestrator::{ConfigProblem, Source, StrategyError, StrategyResult
 
 use super::recipe::{Build, Features, Recipe};
 use super::{features, inputs};
-use crate::error::unavailable;
 use crate::paths::WORKSPACE;
 use crate::settings::unusable;
 
@@ -71,12 +70,19 @@ pub(super) fn read(
         notice += &format!(" Its other keys are passed over: {}.", passed_over.join(", "));
     }
     notices.push(notice);
-    file.add_features(recipe, &keys, notices).map(Some)
+    file.add_features(recipe, &keys, offline, notices).map(Some)
 }
 
 fn feature_names(keys: &Map<String, Value>) -> Vec<&str> {
     let features = keys.get("features").and_then(Value::as_object);
     features.into_iter().flat_map(Map::keys).map(String::as_str).collect()
+}
+
+/// Whether features on top of `base` would see more than the `local` ones' own folders.
+fn shows_checkout(base: &Recipe, local: &[PathBuf]) -> StrategyResult<bool> {
+    let is_own_folder = |folder: &PathBuf| folder.parent().is_some_and(|it| it.starts_with(".devcontainer"));
+    let copies_files = matches!(base, Recipe::Build(build) if inputs::needs_context(build, &[])?);
+    Ok(copies_files || !local.iter().all(is_own_folder))
 }
 
 /// The places that the specification names, in its order.
@@ -116,6 +122,7 @@ impl File<'_> {
         &self,
         base: Recipe,
         keys: &Map<String, Value>,
+        offline: bool,
         notices: &mut Vec<String>,
     ) -> StrategyResult<Recipe> {
         let names = feature_names(keys);
@@ -130,18 +137,18 @@ impl File<'_> {
             ));
             return Ok(base);
         }
-        if let Recipe::Build(build @ Build { offline: true, .. }) = &base
-            && inputs::needs_context(build, &[])?
-        {
-            return Err(unavailable(
-                "Features are added with an open network, and so could send out what the Dockerfile copies",
-                "If you trust them, run `devcontainer build --image-name NAME`, and set `docker.image`.",
-            ));
-        }
         let within = |path: &Path| Some(path.canonicalize().ok()?.strip_prefix(self.top).ok()?.to_owned());
         let mut local = Vec::new();
         for name in names.iter().filter(|name| name.starts_with(['.', '/'])) {
             local.extend(within(&self.inside(name, Path::is_dir)?));
+        }
+        if offline && shows_checkout(&base, &local)? {
+            notices.push(format!(
+                "The image lacks its `features`, since they are added with an open network and would see files of \
+                your checkout: {}. If you trust them, run `devcontainer build --image-name NAME`, and set `docker.image`.",
+                names.join(", ")
+            ));
+            return Ok(base);
         }
         let file = within(self.path).unwrap_or_else(|| ".devcontainer/devcontainer.json".into());
         let lock = format!("{}-lock.json", file.file_stem().unwrap_or_default().display());

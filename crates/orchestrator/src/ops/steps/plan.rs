@@ -86,8 +86,9 @@ impl Planner<'_> {
         name::check_id(&id)?;
         let layers = self.layers_for(options, parent.as_ref())?;
         let mut config = layers.resolve()?;
-        if parent.is_none() {
-            config.read_worktreeinclude(self.project.top())?;
+        match &parent {
+            Some(parent) => config.keep_within(&parent.config),
+            None => config.read_worktreeinclude(self.project.top())?,
         }
         let role = config.role(options.agent.role.as_deref())?;
         let catalog = self.config_sources.catalog();

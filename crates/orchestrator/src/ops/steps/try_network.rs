@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use strawpot_fs::{Context as _, remove_within};
+use strawpot_fs::{Context as _, FileLock, remove_within};
 use strawpot_network::PROXY_PORT;
 use strawpot_network::gateway::{Grant, Port, Setup};
 
@@ -13,9 +13,10 @@ use crate::environment::{Environment, HostView, Io, ProcessSpec, Uplink};
 use crate::host;
 use crate::model::{Exit, NetworkAccess, Protection, Result, StrategyError, name};
 use crate::project::{Home, Project};
-use crate::store::Waiter;
+use crate::store::{Waiter, names_in};
 use crate::strategy::IsolationStrategy;
 
+const TRIAL: &str = "trial-";
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Runs a process under an allow-list, as `strategy` with these `settings` would, and tries each way out.
@@ -28,7 +29,8 @@ pub(crate) fn try_network(
     settings: serde_json::Value,
     helper: &Path,
 ) -> Result<bool> {
-    let name = format!("trial-{}", name::new_uid());
+    let _alone = clear_earlier_trials(home)?;
+    let name = format!("{TRIAL}{}", name::new_uid());
     let mut environment = Environment::new(name.clone(), home.gateways().join(&name).join("files"));
     environment.place_in(home, strategy.name());
     // Its files lie with its gateway's, so that they are never taken for a session's.
@@ -61,6 +63,16 @@ pub(crate) fn try_network(
     });
     remove_within(&home.gateways(), &environment.gateway)?;
     tried.and_then(|was_tried| Ok(cleared.map(|()| was_tried)?))
+}
+
+/// One that was killed has left its folder. No other begins while the lock is held.
+fn clear_earlier_trials(home: &Home) -> Result<FileLock> {
+    home.ensure(&home.gateways())?;
+    let alone = FileLock::acquire(&home.project().join("trial.writer"))?;
+    for name in names_in(&home.gateways())?.iter().filter(|name| name.starts_with(TRIAL)) {
+        remove_within(&home.gateways(), &home.gateways().join(name))?;
+    }
+    Ok(alone)
 }
 
 /// Two servers that never answer, and the ports by which we look at them from inside the sandbox.

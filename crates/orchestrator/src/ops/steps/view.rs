@@ -6,6 +6,7 @@ use derive_new::new;
 use strawpot_fs::in_parallel;
 use strawpot_network::gateway::blocked_hosts;
 
+use crate::config::{ConfigSources, frozen};
 use crate::history::message::Messages;
 use crate::landing::forecast::{self, Forecaster, Measure};
 use crate::landing::{choice, places};
@@ -21,6 +22,7 @@ use crate::workspace::isolation::Isolation;
 #[derive(new)]
 pub(crate) struct Viewer<'a> {
     project: &'a Project,
+    config_sources: ConfigSources<'a>,
     queues: &'a Queues<'a>,
     isolation: &'a Isolation<'a>,
 }
@@ -29,6 +31,7 @@ impl Viewer<'_> {
     pub(crate) fn view(&self, record: &Record) -> Session {
         let Record { status, start, captured, landings, runs, environment, .. } = record;
         let blocker = status.blocker();
+        let (allowed_hosts, blocked_hosts) = self.hosts(record);
         let entries: Vec<_> = agent_runs::list(record).collect();
         let agents: Vec<_> = entries.iter().map(|entry| self.view_run(record, entry)).collect();
         let running = entries.iter().zip(&agents).filter(|(_, run)| run.running).map(|(entry, _)| entry);
@@ -71,11 +74,8 @@ impl Viewer<'_> {
             confined: environment.confine,
             private_repository: self.isolation.protection(record).ok() > Some(Protection::Files),
             network: environment.network,
-            allowed_hosts: record.config.network.allow.clone(),
-            blocked_hosts: match environment.network {
-                NetworkAccess::Allowlist => blocked_hosts(&record.blocked_hosts_file()),
-                _ => Vec::new(),
-            },
+            allowed_hosts,
+            blocked_hosts,
             environment: BTreeMap::new(),
             branch: environment.branch.clone(),
             base: start.base,
@@ -175,6 +175,20 @@ impl Viewer<'_> {
         }
         self.note_places(records, &mut sessions);
         sessions
+    }
+
+    /// Those that are allowed, and those that were refused.
+    fn hosts(&self, record: &Record) -> (Vec<String>, Vec<String>) {
+        let at_start = record.config.network.allow.clone();
+        if record.environment.network != NetworkAccess::Allowlist {
+            return (at_start, Vec::new());
+        }
+        let blocked = blocked_hosts(&record.blocked_hosts_file());
+        // So that a long history does not read the config for each session.
+        if record.status.is_finished() && blocked.is_empty() {
+            return (at_start, blocked);
+        }
+        (frozen::allowed_hosts(self.config_sources, record.frozen_config()).unwrap_or(at_start), blocked)
     }
 
     fn view_run(&self, record: &Record, entry: &AgentEntry) -> AgentRun {
