@@ -93,7 +93,12 @@ fn doctor_tries_the_policy_and_leaves_nothing_behind() {
         let check = network_check(&venue, 0);
         assert!(check["detail"].as_str().unwrap().contains("let a listed server through"), "{check}");
         assert_all_gone(&venue);
-        assert_eq!(venue.run("strawpot gc --json").exits(0).json()["freed"], json!([]));
+        // A container's relay is kept for the next one, until `gc` finds that there is none.
+        let relays =
+            || venue.sh("find ~/.strawpot -path '*/relay/strawpot' | wc -l").parse::<usize>().unwrap();
+        let (kept, freed) = (relays(), venue.run("strawpot gc --json").exits(0).json()["freed"].clone());
+        let freed: Vec<_> = freed.as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap()).collect();
+        assert_eq!((freed, relays()), (vec!["relay"; kept], 0));
     }
 }
 

@@ -61,12 +61,15 @@ fn a_key_that_is_only_in_files_is_known_by_its_prefix() {
     let Some(venue) = worktree() else { return };
     let key = format!("sk-ant-api03-{}", "x".repeat(95));
     venue.also_configure("network.access = 'none'\nworktree.include = ['.env']");
-    venue.write(".env", format!("A={key}\n"));
+    venue.write("pkg/api/.env", format!("A={key}\n"));
     for file in [".claude.json", ".claude/backups/1"] {
         venue.write(venue.home.join(file), format!("\"{key}\"\n"));
     }
-    let ran = venue.start("", "cat .env ~/.claude.json; ls ~/.claude/backups").exits(0);
-    assert_eq!(ran.stdout, "A=withheld-by-strawpot\n\"withheld-by-strawpot\"\n");
+    let ran = venue.start(
+        "",
+        "cat pkg/api/.env $STRAWPOT_PROJECT_DIR/pkg/api/.env ~/.claude.json; ls ~/.claude/backups",
+    );
+    assert_eq!(ran.exits(0).stdout.replace("withheld-by-strawpot", "*"), "A=*\nA=*\n\"*\"\n");
 }
 
 #[test]

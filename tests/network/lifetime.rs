@@ -116,3 +116,17 @@ fn exit_codes_signals_and_the_terminal_are_as_without_a_closed_network() {
     venue.sh("strawpot discard s");
     assert_all_gone(&venue);
 }
+
+#[test]
+fn the_sessions_own_server_comes_before_a_whole_listed_loopback() {
+    let Some(venue) = worktree() else { return };
+    let (outside, shadowed) = (saying("outside"), saying("shadowed"));
+    let port = shadowed.address().trim_start_matches("127.0.0.1:");
+    venue.install("serve", SERVE);
+    venue.also_configure(&format!("session.setup = 'serve TCP-LISTEN:{port}'"));
+    venue.sh("strawpot create --name s --allow-host 127.0.0.1");
+    let get = |addresses: &str| venue.run(&format!("strawpot exec s -- get {addresses}")).stdout;
+    poll("the server", || get(&format!("localhost:{port}")) == "own\n");
+    assert_eq!(get(&format!("127.0.0.1:{port} 0.0.0.0:{port} {}", outside.url)), "own\nown\noutside\n");
+    venue.sh("strawpot discard s");
+}

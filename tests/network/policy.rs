@@ -81,7 +81,7 @@ fn a_refused_host_is_let_through_by_the_flag_or_by_the_line_that_the_summary_giv
 
     // Not from a repository that lacks trust.
     venue.write(".strawpot/config.toml", line);
-    venue.run("strawpot merge s").exits(3);
+    venue.run("strawpot merge s").exits(3).says("`strawpot trust` lets them through");
     venue.also_configure(&format!("{line}\n{verify}"));
     venue.run("rm -r .strawpot; strawpot merge s").exits(0);
     assert_eq!((venue.sh("cat got").as_str(), &venue.show("s")["blocked_hosts"]), ("second", &json!([])));
@@ -99,20 +99,24 @@ fn an_agents_hosts_are_its_own_and_a_team_gets_the_flag() {
         extra.url,
         model.address()
     ));
-    venue.sh(&format!("strawpot team t --allow-host {}", extra.address()));
+    let ran = venue.run(&format!("strawpot team t --allow-host {}", extra.address())).exits(0);
+    // To `verify`.
+    ran.says(&format!("Refused hosts: {}", model.address()));
     assert_eq!((venue.sh("cat got").as_str(), model.count()), ("model\nextra", 1));
 }
 
 #[test]
-fn a_role_cannot_join_a_session_that_has_more_network_than_it_allows() {
+fn a_role_or_the_flag_cannot_join_a_session_that_has_more_network_than_it_allows() {
     let Some(venue) = worktree() else { return };
     venue.also_configure("roles.offline.network.access = 'none'\nroles.reviewer.network.access = 'none'");
     venue.sh("strawpot create --name s");
     for command in ["exec", "resume"] {
-        venue
-            .run(&format!("strawpot {command} s --role offline -- signal ran"))
-            .exits(1)
-            .says("asks for the network");
+        for flag in ["--role offline", "--allow-host a.test"] {
+            venue
+                .run(&format!("strawpot {command} s {flag} -- signal ran"))
+                .exits(1)
+                .says("asks for the network");
+        }
     }
     venue.sh("strawpot create --name confined --confine");
     let from_within = "strawpot exec confined -- strawpot exec --role offline -- signal ran";
@@ -121,6 +125,21 @@ fn a_role_cannot_join_a_session_that_has_more_network_than_it_allows() {
     // A reviewer has a copy of its own.
     let server = saying("reached");
     venue.run(&format!("strawpot exec s --role reviewer -- get {}", server.url)).exits(7);
+}
+
+#[test]
+fn a_list_or_a_proxy_that_cannot_work_is_announced() {
+    let Some(venue) = worktree() else { return };
+    venue.also_configure("network.allow = ['a.test']");
+    venue.start("", "true").exits(0).says("have no effect").says(r#"Set `network.access = "allowlist"`"#);
+    for (variables, is_unusable) in [
+        ("ALL_PROXY=socks5://127.0.0.1:1", true),
+        ("https_proxy='no url'", true),
+        ("ALL_PROXY=socks5://127.0.0.1:1 http_proxy=127.0.0.1:1 https_proxy=127.0.0.1:1", false),
+    ] {
+        let ran = venue.run(&format!("{variables} strawpot start --allow-host a.test -- true")).exits(0);
+        assert_eq!(ran.stderr.contains("will not be reached"), is_unusable, "{variables}");
+    }
 }
 
 #[test]

@@ -119,7 +119,7 @@ async fn run_group(strawpot: &Orchestrator, ui: &Ui, queued: Vec<Session>) -> Ou
         let strawpot = strawpot.with_frontend(member.clone());
         tokio::spawn(async move {
             let ended = strawpot.run_queued(session.handle()).await.map_err(Failure::from);
-            member.finish(&ended.as_ref().map_or_else(ui::complaint, summary::outcome));
+            member.finish(&ended.as_ref().map_or_else(ui::complaint, summary::ended_in_group));
             ended.map_or_else(|failure| failure.exit, |session| Code::of(&session))
         })
     };

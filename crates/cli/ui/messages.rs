@@ -1,6 +1,6 @@
 //! The wording of failures, notices and events.
 
-use strawpot_orchestrator::{Event, Notice, Step};
+use strawpot_orchestrator::{Event, NetworkAccess, Notice, Step};
 
 use super::style::{CYAN, DIM, RED, YELLOW};
 use super::summary;
@@ -24,6 +24,8 @@ fn note(notice: &Notice) -> String {
         Notice::UndoesUserEdits(_) => " `strawpot undo` restores them.",
         Notice::PythonDeactivated(_) => " Make one of the session's own in `setup`.",
         Notice::Crashed(_) => " `strawpot sessions` lists it.",
+        Notice::HostsUntrusted => " `strawpot trust` lets them through.",
+        Notice::HostsUnused(NetworkAccess::Open) => " Set `network.access = \"allowlist\"`.",
         Notice::AlreadyVerified => " `strawpot verify --fresh` runs it anyway.",
         Notice::FailedWarm => " `strawpot verify --fresh` rules those out.",
         _ => "",

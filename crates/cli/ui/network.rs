@@ -30,7 +30,9 @@ pub(super) fn refusals(session: &Session) -> Vec<String> {
         // A list replaces any earlier one, so the line has what is allowed already.
         let all: Vec<_> = session.allowed_hosts.iter().chain(new).collect();
         let line = one_line(&format!("network.allow = {all:?}"));
-        text.push(format!("To allow them, pass `--allow-host`, or set {CYAN}{line}{CYAN:#}"));
+        text.push(format!(
+            "To allow them, pass `--allow-host` to `start` or `resume`, or set {CYAN}{line}{CYAN:#}"
+        ));
     }
     text
 }

@@ -84,6 +84,15 @@ pub(crate) fn outcome(session: &Session) -> String {
     [headline(session)].into_iter().chain(detail(session)).collect::<Vec<_>>().join("\n")
 }
 
+/// For one of a group, whose changes are in a table at the end.
+pub(crate) fn ended_in_group(session: &Session) -> String {
+    [outcome(session)].into_iter().chain(refusals(session)).collect::<Vec<_>>().join("\n")
+}
+
+fn refusals(session: &Session) -> impl Iterator<Item = String> {
+    network::refusals(session).into_iter().map(|line| format!("  {line}"))
+}
+
 pub(crate) fn ended(session: &Session, changes: &[FileStat]) -> String {
     let mut text = vec![outcome(session)];
     text.extend(conversation(session, session.answer(), ANSWER_LINES));
@@ -100,9 +109,14 @@ pub(crate) fn verified(session: &Session) -> Option<String> {
     let (style, word) = if session.verified? { (GREEN, "Passed:") } else { (YELLOW, "Failed:") };
     let headline = format!("{}{word}{style:#} {}", style.bold(), title(session));
     let parts = [Some(headline), session.verify_failure.as_deref().map(indented)];
-    let refusals = network::refusals(session).into_iter().map(|line| format!("  {line}"));
     Some(
-        parts.into_iter().flatten().chain(refusals).chain(next_steps(session)).collect::<Vec<_>>().join("\n"),
+        parts
+            .into_iter()
+            .flatten()
+            .chain(refusals(session))
+            .chain(next_steps(session))
+            .collect::<Vec<_>>()
+            .join("\n"),
     )
 }
 

@@ -15,7 +15,7 @@ mod relay;
 mod rules;
 mod wire;
 
-pub use proxy::{BaseUrl, Key};
+pub use proxy::{BaseUrl, Key, can_use_upstream};
 pub use relay::RELAY_NAME;
 pub use rules::{AllowList, Rule};
 

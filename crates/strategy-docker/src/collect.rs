@@ -12,6 +12,7 @@ use crate::container::blueprint::{BLUEPRINT_FILE, Blueprint, ENVIRONMENT_LABEL, 
 use crate::container::{remove_container, remove_volume};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT};
 use crate::image::repository_for;
+use crate::network::relay_files;
 use crate::store::{Store, read_json};
 
 const ORPHANED: &str = "no session has it";
@@ -87,6 +88,9 @@ pub(crate) async fn collect(engines: &Engines, sweep: &Sweep) -> StrategyResult<
         let (store, name) = (store.clone(), known.name.clone());
         blocking(move || store.forget(&name)).await?;
     }
+    let dry_run = sweep.dry_run;
+    let size = blocking(move || relay_files::free(&store, dry_run)).await?;
+    report.freed.extend(size.map(|size| Freed::new("relay", "files", size, "no container runs it")));
     Ok(report)
 }
 

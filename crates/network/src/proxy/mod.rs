@@ -30,6 +30,7 @@ use self::forward::{Body, forward};
 pub use self::key::{BaseUrl, Key};
 pub(crate) use self::tunnel::join;
 pub(crate) use self::upstream::Upstreams;
+pub use self::upstream::can_use_upstream;
 use crate::rules::{AllowList, Destination};
 
 /// How many connections a listener serves at once. Further ones wait their turn.
@@ -125,8 +126,9 @@ impl Proxy {
     }
 
     /// A client asks us for the sandbox's own servers too, once a rule has taken loopback out of `NO_PROXY`.
+    /// They come first, unless the rule names that very port.
     async fn own_server(&self, hosts: &AllowList, destination: &Destination) -> Option<TcpStream> {
-        if destination.host.is_loopback() && !hosts.has(destination) {
+        if destination.host.is_loopback() && !hosts.names(destination) {
             self.sandbox.connect(destination.port).await
         } else {
             None

@@ -58,3 +58,11 @@ impl Upstreams {
         }
     }
 }
+
+/// False if the variables name a proxy that cannot be gone through, such as one that speaks SOCKS.
+pub fn can_use_upstream() -> bool {
+    let Upstreams(matcher) = Upstreams::from_variables();
+    let chosen =
+        ["http://a.invalid", "https://a.invalid"].map(|url| matcher.intercept(&Uri::from_static(url)));
+    chosen.iter().flatten().all(|it| it.uri().host() != Some(UNREADABLE) && Purpose::of(it.uri()).is_ok())
+}

@@ -56,6 +56,7 @@ impl FromStr for Rule {
             let host = shown.rsplit("://").next().and_then(|rest| rest.split('/').next());
             match host.filter(|_| text.contains("://")).and_then(Self::parse) {
                 Some(rule) => format!("takes hosts, not URLs: write \"{rule}\""),
+                None if shown != text => "takes hosts, with no login before them".to_owned(),
                 None => format!(
                     "takes hosts such as \"example.org\", \"*.example.com\" or \"10.0.0.5:8080\", not {shown:?}"
                 ),
@@ -93,7 +94,7 @@ impl AllowList {
     /// The names for loopback that mean the sandbox itself, since no rule takes them for this machine.
     pub fn own_loopback(&self) -> Vec<&'static str> {
         let is_listed = |name: &str| self.0.iter().any(|rule| Host::parse(name).as_ref() == Some(&rule.host));
-        ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !is_listed(name)).collect()
+        ["localhost", "127.0.0.1", "::1", "0.0.0.0"].into_iter().filter(|name| !is_listed(name)).collect()
     }
 
     pub(crate) fn add(&mut self, other: Self) {
@@ -188,7 +189,7 @@ mod tests {
 
     #[test]
     fn loopback_is_the_sandboxs_own_unless_it_is_listed() {
-        assert_eq!(list("example.org").own_loopback(), ["localhost", "127.0.0.1", "::1"]);
-        assert_eq!(list("127.0.0.1:5432").own_loopback(), ["localhost", "::1"]);
+        assert_eq!(list("example.org").own_loopback(), ["localhost", "127.0.0.1", "::1", "0.0.0.0"]);
+        assert_eq!(list("127.0.0.1:5432").own_loopback(), ["localhost", "::1", "0.0.0.0"]);
     }
 }

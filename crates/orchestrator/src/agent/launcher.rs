@@ -4,13 +4,12 @@ use derive_new::new;
 
 use super::keys;
 use super::launch::{Continuation, Launch, room_for_task};
-use super::network::NetworkPolicy;
+use super::network::{self, NetworkPolicy};
 use super::template::Form;
 use crate::config::{Config, ConfigSources, frozen};
 use crate::environment::Environment;
 use crate::model::{
-    AgentOptions, NetworkAccess, Notice, Result, StartOptions, StrategyError, Task, abridged, quoted,
-    without_controls,
+    AgentOptions, Notice, Result, StartOptions, StrategyError, Task, abridged, quoted, without_controls,
 };
 use crate::project::Project;
 use crate::store::Record;
@@ -81,9 +80,8 @@ impl Launcher<'_> {
         let shares_into_home = self.isolation.shares_into_home(&config);
         let lacking = keys::check(launch, &config, self.config_sources.catalog(), shares_into_home)?;
         let has_new_hosts = launch.network.allow != record.config.network.allow;
-        let unused = (has_new_hosts && config.network.access != NetworkAccess::Allowlist)
-            .then_some(Notice::HostsUnused(config.network.access));
-        self.project.reporter.about(record).notices(lacking.into_iter().chain(unused));
+        let futile = network::check(config.network.access, has_new_hosts);
+        self.project.reporter.about(record).notices(lacking.into_iter().chain(futile));
         Ok(())
     }
 
@@ -193,17 +191,17 @@ impl Launcher<'_> {
     }
 }
 
-/// All processes of an environment share its network, so a role cannot have less of it than they do.
+/// All processes of an environment share its network, so a role or `--allow-host` cannot give one less.
 pub(crate) fn require_strict_enough(environment: &Environment, launch: &Launch) -> Result<()> {
     if launch.network.access <= environment.network {
         return Ok(());
     }
     Err(StrategyError::Unavailable {
         problem: format!(
-            "The role asks for the network `{}`, and the session's is `{}`",
+            "This run asks for the network `{}`, and the session's is `{}`",
             launch.network.access, environment.network
         ),
-        remedy: "Start a new session with that role.".to_owned(),
+        remedy: "A session keeps its network, so start a new one.".to_owned(),
     }
     .into())
 }

@@ -11,7 +11,7 @@ use super::keys::{self, Given, StandIns, proxy_url};
 use super::launch::Launch;
 use crate::config::{Config, ConfigSources, RealKeys, frozen};
 use crate::environment::{Environment, HostView, ProcessSpec, Uplink};
-use crate::model::{NetworkAccess, Result};
+use crate::model::{NetworkAccess, Notice, Result};
 use crate::project::Project;
 use crate::store::{Record, ports};
 use crate::strategy::ProxiedKey;
@@ -89,6 +89,12 @@ impl NetworkPolicy<'_> {
             host_view: HostView {
                 record: Some(record.file()),
                 reports: record.reports_folder().filter(|_| environment.name == record.environment.name),
+                originals: record
+                    .files
+                    .never_land
+                    .iter()
+                    .map(|path| record.source_folder(self.project).join(path))
+                    .collect(),
                 logins: login_files(&config),
                 keys: real_keys,
             },
@@ -97,16 +103,25 @@ impl NetworkPolicy<'_> {
     }
 
     fn hosts(&self, record: &Record, launch: &Launch) -> AllowList {
-        let configured = frozen::allowed_hosts(self.config_sources, record.frozen_config());
-        let configured =
-            self.project.reporter.about(record).tolerate("look for new hosts in the config", configured);
-        let entries = configured
-            .as_ref()
-            .unwrap_or(&record.config.network.allow)
-            .iter()
-            .chain(&launch.network.allow)
-            .chain(&launch.provider.hosts);
+        let (reporter, configured) = (
+            self.project.reporter.about(record),
+            frozen::allowed_hosts(self.config_sources, record.frozen_config()),
+        );
+        let configured = reporter.tolerate("look for new hosts in the config", configured);
+        if configured.as_ref().is_some_and(|it| it.has_untrusted) {
+            reporter.notice(Notice::HostsUntrusted);
+        }
+        let configured = configured.as_ref().map_or(&record.config.network.allow, |it| &it.hosts);
+        let entries = configured.iter().chain(&launch.network.allow).chain(&launch.provider.hosts);
         entries.filter_map(|entry| entry.parse().ok()).collect()
+    }
+}
+
+/// Says why listed hosts will not be reached, or will not be the only ones.
+pub(crate) fn check(access: NetworkAccess, expects_list: bool) -> Option<Notice> {
+    match access {
+        NetworkAccess::Allowlist => (!strawpot_network::can_use_upstream()).then_some(Notice::UnusableProxy),
+        _ => expects_list.then_some(Notice::HostsUnused(access)),
     }
 }
 

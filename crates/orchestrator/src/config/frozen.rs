@@ -68,12 +68,24 @@ pub(crate) fn pace(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Pace {
     }
 }
 
+pub(crate) struct AllowedHosts {
+    pub(crate) hosts: Vec<String>,
+    /// Whether the repository has added some that do not count, for want of trust.
+    pub(crate) has_untrusted: bool,
+}
+
 /// The frozen `network.allow`, and whatever has been added since, so that a refused host can be let through.
-pub(crate) fn allowed_hosts(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<Vec<String>> {
-    let (current, then) = (trusted_values(sources, &frozen)?, &frozen.config.network);
-    let now = current.get(&key_path("network.allow")).and_then(|hosts| Vec::deserialize(hosts).ok());
-    let is_new = |host: &String| !then.allow.contains(host) && !then.overridden.contains(host);
-    Ok(then.allow.iter().cloned().chain(now.into_iter().flatten().filter(is_new)).collect())
+pub(crate) fn allowed_hosts(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<AllowedHosts> {
+    let ((current, is_trusted), then) = (read_anew(sources, &frozen)?, &frozen.config.network);
+    let now = current.last_for(&key_path("network.allow"));
+    let listed = now.and_then(|it| Vec::<String>::deserialize(&it.value).ok()).unwrap_or_default();
+    let mut new =
+        listed.into_iter().filter(|host| !then.allow.contains(host) && !then.overridden.contains(host));
+    Ok(if is_trusted || now.is_none_or(|it| !it.from_repository) {
+        AllowedHosts { hosts: then.allow.iter().cloned().chain(new).collect(), has_untrusted: false }
+    } else {
+        AllowedHosts { hosts: then.allow.clone(), has_untrusted: new.next().is_some() }
+    })
 }
 
 /// The frozen config, with the hidden values read anew from the files that it came from.
@@ -110,16 +122,21 @@ pub(crate) fn with_secrets(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Re
 
 /// The value of each setting that someone sets now, by its key. The repository's are left out unless they are trusted.
 fn trusted_values(sources: ConfigSources<'_>, frozen: &Frozen<'_>) -> Result<BTreeMap<Vec<String>, Value>> {
+    let (current, is_trusted) = read_anew(sources, frozen)?;
+    let counts = |it: &Assignment| it.source != Source::Default && (is_trusted || !it.from_repository);
+    let trusted = current.in_force().into_iter().filter(|(_, assignment)| counts(assignment));
+    Ok(trusted.map(|(key, assignment)| (key.to_vec(), assignment.value.clone())).collect())
+}
+
+/// The layers as they are now, and whether the repository's are trusted.
+fn read_anew<'a>(sources: ConfigSources<'a>, frozen: &Frozen<'_>) -> Result<(Layers<'a>, bool)> {
     let checkout = frozen.checkout.unwrap_or(sources.project.root());
     let current = files::read_at(sources, checkout, frozen.subfolder)?;
     let trust = Trust::of(sources, &current);
     let is_trusted = frozen.consent == Some(&trust.digest()) || trust.is_given()?;
     let reporter = sources.project.reporter.about(frozen.session.clone());
     // A role's copies of its settings no longer say that they came from the repository.
-    let current = current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?;
-    let counts = |it: &Assignment| it.source != Source::Default && (is_trusted || !it.from_repository);
-    let trusted = current.in_force().into_iter().filter(|(_, assignment)| counts(assignment));
-    Ok(trusted.map(|(key, assignment)| (key.to_vec(), assignment.value.clone())).collect())
+    Ok((current.with_role(frozen.role.filter(|_| is_trusted), &reporter)?.with_variables()?, is_trusted))
 }
 
 /// The frozen `config` of the session `id`, with `role` over it.

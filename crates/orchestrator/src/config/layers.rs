@@ -152,9 +152,7 @@ impl<'a> Layers<'a> {
         }
         self.assignments.push(self.schema.assign(&allow, all.into(), source.clone())?);
         let access = key_path("network.access");
-        // The network of a session that exists stays as it began.
-        let can_be_closed = |it: &Assignment| it.value == "open" && !matches!(it.source, Source::Session(_));
-        if self.last_for(&access).is_some_and(can_be_closed) {
+        if self.last_for(&access).is_some_and(|it| it.value == "open") {
             self.assignments.push(self.schema.assign(&access, "allowlist".into(), source)?);
         }
         Ok(self)

@@ -84,6 +84,12 @@ impl Schema {
         let general = || self.settings.iter().filter(|setting| !setting.path.contains(&"*"));
         let misplaced =
             general().find(|setting| setting.path.last() == Some(&key)).map(|setting| setting.path.join("."));
+        if misplaced.as_deref() == Some(key) {
+            return ConfigProblem::new(
+                source,
+                format!("`{key}` belongs at the top, before [{}]", table.join(".")),
+            );
+        }
         let elsewhere: Vec<_> = general().map(|setting| setting.path.join(".")).collect();
         let suggestion = misplaced
             .or_else(|| nearest(key, self.names_in(table)))
@@ -114,6 +120,7 @@ mod tests {
         for (toml, message, suggestion) in [
             ("[session]\nverfy = []", "f:2: there is no key `verfy` in [session]", Some("verify")),
             ("\n\nsetup = []", "f:3: there is no key `setup`", Some("session.setup")),
+            ("[network]\nhide = []", "f:2: `hide` belongs at the top, before [network]", None),
             ("agents = 'codex'", "f:1: `agents` must be a table, written [agents]", Some("agent")),
             (
                 "[session]\nfix_attempts = 1\nfixAttempts = 2",

@@ -360,6 +360,12 @@ pub enum Notice {
     /// Hosts were given for a session whose network is not an allow-list.
     #[error("The allowed hosts have no effect, since the session's network is `{0}`")]
     HostsUnused(NetworkAccess),
+    /// The repository's config has gained hosts since the session began, and lacks trust.
+    #[error("The new hosts in the repository's config are still refused, since it is not trusted")]
+    HostsUntrusted,
+    /// The user's own proxy is one that ours cannot go through.
+    #[error("Listed hosts will not be reached, since `HTTPS_PROXY` or its kin name no HTTP or HTTPS proxy")]
+    UnusableProxy,
     /// `hide` is set for a session that is not confined.
     #[error("Nothing is hidden, since the session is not confined. Set `confine = true`")]
     HideUnused,

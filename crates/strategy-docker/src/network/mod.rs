@@ -1,6 +1,6 @@
 //! A closed network: the container has only loopback, and a relay in it hands sockets to a gateway on this machine.
 
-mod relay_files;
+pub(crate) mod relay_files;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;

@@ -4,10 +4,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use strawpot_fs::{Context as _, FileLock, copy_file, rename, set_modified, sync};
+use strawpot_fs::{
+    Context as _, FileLock, children, copy_file, disk_usage, remove_within, rename, set_modified, sync,
+};
 use strawpot_orchestrator::StrategyResult;
 
 use super::allow;
+use crate::store::Store;
 
 const PROGRAM: &str = "strawpot";
 const LOADER: &str = "loader";
@@ -27,6 +30,24 @@ pub(super) fn provide(helper: &Path, folder: &Path, place: &str) -> StrategyResu
     let loading = [format!("{place}/{LOADER}"), "--library-path".to_owned(), place.to_owned()];
     let loading = loading.into_iter().filter(|_| !libraries.is_empty());
     Ok(loading.chain([format!("{place}/{PROGRAM}")]).collect())
+}
+
+/// Removes the copies if the `store` has no environment, and returns their size. This blocks.
+pub(crate) fn free(store: &Store, dry_run: bool) -> StrategyResult<Option<u64>> {
+    let folder = store.relay();
+    if children(&folder)?.is_empty() {
+        return Ok(None);
+    }
+    // A session that starts meanwhile has its folder before it waits for this.
+    let _alone = FileLock::acquire(&folder.with_extension("writer"))?;
+    if !children(&store.environments())?.is_empty() {
+        return Ok(None);
+    }
+    let size = disk_usage(&folder);
+    for copy in children(&folder)?.iter().filter(|_| !dry_run) {
+        remove_within(&folder, copy)?;
+    }
+    Ok(Some(size))
 }
 
 /// The name that a copy must have, and the file, in a line such as `libc.so.6 => /lib/libc.so.6 (0x7f00)`.

@@ -11,8 +11,7 @@ use strawpot_fs::{Context as _, children, create_private_dir};
 use super::platform::{self, Entrance};
 use super::policy::Policy;
 use super::rules;
-use crate::config::RealKeys;
-use crate::environment::{Environment, GitDirectory, Uplink, blocking};
+use crate::environment::{Environment, GitDirectory, HostView, Uplink, blocking};
 use crate::host::gateway::{Lease, join_gateway};
 use crate::host::process::id_of;
 use crate::host::{GRACE, roster, table};
@@ -64,7 +63,7 @@ fn start(
     }
     replace_socket_folders(&mut policy);
     let copies = tempfile::tempdir_in(&environment.gateway).doing("write in", &environment.gateway)?;
-    take_keys_out(&mut policy, &view.keys, &[project.root(), &environment.provisions.source], copies.path())?;
+    take_keys_out(&mut policy, view, &[project.root(), &environment.provisions.source], copies.path())?;
 
     let (relay, link) = platform::start_closed(policy, &uplink.helper)?;
     let file = relay_file(environment);
@@ -117,7 +116,7 @@ fn replace_socket_folders(policy: &mut Policy) {
 /// Shows a copy without the keys in place of each file of settings that has one, such as `~/.bashrc`.
 fn take_keys_out(
     policy: &mut Policy,
-    keys: &RealKeys,
+    HostView { keys, originals, .. }: &HostView,
     checkouts: &[&Path],
     copies: &Path,
 ) -> StrategyResult<()> {
@@ -127,6 +126,7 @@ fn take_keys_out(
     let home = std::env::home_dir();
     let mut files: Vec<_> =
         checkouts.iter().copied().chain(home.as_deref()).flat_map(files_of_settings).collect();
+    files.extend(originals.iter().filter_map(|path| path.canonicalize().ok()));
     files.sort();
     files.dedup();
     for (number, file) in files.iter().enumerate() {

@@ -4,15 +4,15 @@ use derive_new::new;
 use strawpot_git::{Authorship, branch_ref, commit, in_cone};
 
 use super::{choose_isolation, plan_pull_request, plan_work};
-use crate::agent::keys;
 use crate::agent::launch::{Launch, read_task};
+use crate::agent::{keys, network};
 use crate::config::{ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
 use crate::environment::Environment;
 use crate::history::base::{self, Base};
 use crate::history::borrowed;
 use crate::history::fork::{self, Fork};
 use crate::landing::pull_request::route;
-use crate::model::{Error, NetworkAccess, Notice, Protection, Result, Source, StartOptions, name};
+use crate::model::{Error, Notice, Protection, Result, Source, StartOptions, name};
 use crate::project::{Home, Project};
 use crate::store::format::{Launched, Origin};
 use crate::store::{Record, Store};
@@ -155,9 +155,10 @@ impl Planner<'_> {
                 self.isolation.shares_into_home(&config),
             )?);
         }
-        if !options.agent.allow_hosts.is_empty() && config.network.access != NetworkAccess::Allowlist {
-            plan.notices.push(Notice::HostsUnused(config.network.access));
-        }
+        let forgot_access =
+            !config.network.allow.is_empty() && layers.source_of("network.access") == Source::Default;
+        let expects_list = forgot_access || !options.agent.allow_hosts.is_empty();
+        plan.notices.extend(network::check(config.network.access, expects_list));
         let program = plan.launch.as_ref().and_then(Launch::program);
         plan.notices.extend(choose_isolation::choose(
             self.isolation,

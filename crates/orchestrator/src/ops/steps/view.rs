@@ -188,7 +188,11 @@ impl Viewer<'_> {
         if record.status.is_finished() && blocked.is_empty() {
             return (at_start, blocked);
         }
-        (frozen::allowed_hosts(self.config_sources, record.frozen_config()).unwrap_or(at_start), blocked)
+        (
+            frozen::allowed_hosts(self.config_sources, record.frozen_config())
+                .map_or(at_start, |it| it.hosts),
+            blocked,
+        )
     }
 
     fn view_run(&self, record: &Record, entry: &AgentEntry) -> AgentRun {
