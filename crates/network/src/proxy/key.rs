@@ -45,10 +45,10 @@ impl BaseUrl {
         self.destination.entry()
     }
 
-    /// Whether an entry of `hosts` singles its server out. Anyone may have a server below a wildcard, and
-    /// a sandbox has some of an address's ports.
-    pub fn is_named_in(&self, hosts: &AllowList) -> bool {
-        hosts.names(&self.destination)
+    /// Whether `hosts` has its server by its whole name, or by its address and port. A wider entry may also
+    /// cover a stranger's server, or the sandbox's own.
+    pub fn is_listed_exactly(&self, hosts: &AllowList) -> bool {
+        hosts.has_exactly(&self.destination)
     }
 
     pub(super) fn destination(&self) -> &Destination {

@@ -128,7 +128,7 @@ impl Proxy {
     /// A client asks us for the sandbox's own servers too, once a rule has taken loopback out of `NO_PROXY`.
     /// They come first, unless the rule names that very port.
     async fn own_server(&self, hosts: &AllowList, destination: &Destination) -> Option<TcpStream> {
-        if destination.host.is_loopback() && !hosts.names(destination) {
+        if destination.host.is_loopback() && !hosts.has_exactly(destination) {
             self.sandbox.connect(destination.port).await
         } else {
             None

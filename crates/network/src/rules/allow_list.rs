@@ -106,8 +106,8 @@ impl AllowList {
         self.0.iter().any(|rule| rule.matches(destination))
     }
 
-    /// Whether it is listed by its whole name, or by its address and port.
-    pub(crate) fn names(&self, destination: &Destination) -> bool {
+    /// Whether it is listed by its whole name, or by its address and port. `localhost` counts as an address.
+    pub(crate) fn has_exactly(&self, destination: &Destination) -> bool {
         let is_exact = |rule: &&Rule| match rule.host {
             Host::Name(_) if !rule.host.is_loopback() => !rule.is_wildcard,
             _ => rule.port.is_some(),
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn a_wildcard_or_a_whole_address_singles_no_server_out() {
         let list = list("a.test *.b.test localhost 127.0.0.1 10.0.0.5:80");
-        let is_named = |text: &&str| list.names(&Destination::of(&text.parse().unwrap()).unwrap());
+        let is_named = |text: &&str| list.has_exactly(&Destination::of(&text.parse().unwrap()).unwrap());
         let asked = ["a.test:8", "x.b.test:443", "localhost:80", "127.0.0.1:80", "10.0.0.5:80"];
         assert_eq!(Vec::from_iter(asked.into_iter().filter(is_named)), ["a.test:8", "10.0.0.5:80"]);
     }

@@ -98,7 +98,7 @@ fn base_url(launch: &Launch, given: &Given, hosts: &AllowList) -> Result<BaseUrl
     };
     // An earlier agent may have written those settings, in order to have the key sent to a server of its own.
     let url = parse(users_url, &format!("the base URL in the settings of {}", launch.name))?;
-    if url.is_named_in(hosts) {
+    if url.is_listed_exactly(hosts) {
         return Ok(url);
     }
     Err(StrategyError::Unavailable {

@@ -7,10 +7,7 @@ use super::launch::{Continuation, Launch, room_for_task};
 use super::network::{self, NetworkPolicy};
 use super::template::Form;
 use crate::config::{Config, ConfigSources, frozen};
-use crate::environment::Environment;
-use crate::model::{
-    AgentOptions, Notice, Result, StartOptions, StrategyError, Task, abridged, quoted, without_controls,
-};
+use crate::model::{AgentOptions, Notice, Result, StartOptions, Task, abridged, quoted, without_controls};
 use crate::project::Project;
 use crate::store::Record;
 use crate::store::agent_runs::{self, AgentEntry};
@@ -74,14 +71,14 @@ impl Launcher<'_> {
 
     /// For a later run of `launch` under `config`: fails if the agent cannot log in, and says what it will lack.
     pub(crate) fn check_network(&self, record: &Record, launch: &Launch, config: &Config) -> Result<()> {
-        require_strict_enough(&record.environment, launch)?;
+        network::require_strict_enough(&record.environment, launch)?;
         let mut config = Config { isolation: record.config.isolation.clone(), ..config.clone() };
         config.network.access = record.environment.network;
         let shares_into_home = self.isolation.shares_into_home(&config);
         let lacking = keys::check(launch, &config, self.config_sources.catalog(), shares_into_home)?;
         let has_new_hosts = launch.network.allow != record.config.network.allow;
-        let futile = network::check(config.network.access, has_new_hosts);
-        self.project.reporter.about(record).notices(lacking.into_iter().chain(futile));
+        let warning = network::warning(config.network.access, has_new_hosts);
+        self.project.reporter.about(record).notices(lacking.into_iter().chain(warning));
         Ok(())
     }
 
@@ -189,21 +186,6 @@ impl Launcher<'_> {
         self.drivers
             .find(&launch.name, launch.command.get(..configured.task_at.unwrap_or(launch.command.len()))?)
     }
-}
-
-/// All processes of an environment share its network, so a role or `--allow-host` cannot give one less.
-pub(crate) fn require_strict_enough(environment: &Environment, launch: &Launch) -> Result<()> {
-    if launch.network.access <= environment.network {
-        return Ok(());
-    }
-    Err(StrategyError::Unavailable {
-        problem: format!(
-            "This run asks for the network `{}`, and the session's is `{}`",
-            launch.network.access, environment.network
-        ),
-        remedy: "A session keeps its network, so start a new one.".to_owned(),
-    }
-    .into())
 }
 
 /// What a [`Launch`] is made from.

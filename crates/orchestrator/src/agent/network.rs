@@ -11,7 +11,7 @@ use super::keys::{self, Given, StandIns, proxy_url};
 use super::launch::Launch;
 use crate::config::{Config, ConfigSources, RealKeys, frozen};
 use crate::environment::{Environment, HostView, ProcessSpec, Uplink};
-use crate::model::{NetworkAccess, Notice, Result};
+use crate::model::{NetworkAccess, Notice, Result, StrategyError};
 use crate::project::Project;
 use crate::store::{Record, ports};
 use crate::strategy::ProxiedKey;
@@ -77,6 +77,7 @@ impl NetworkPolicy<'_> {
         }
         let ports = record.port_of(environment).into_iter().flat_map(ports::block);
         let ports = ports.map(|port| Port { outside: port, inside: port }).collect();
+        let source = record.source_folder(self.project);
         process.uplink = Some(Uplink {
             helper: self.config_sources.network_helper()?.to_owned(),
             setup: Setup {
@@ -89,12 +90,7 @@ impl NetworkPolicy<'_> {
             host_view: HostView {
                 record: Some(record.file()),
                 reports: record.reports_folder().filter(|_| environment.name == record.environment.name),
-                originals: record
-                    .files
-                    .never_land
-                    .iter()
-                    .map(|path| record.source_folder(self.project).join(path))
-                    .collect(),
+                originals: record.files.never_land.iter().map(|path| source.join(path)).collect(),
                 logins: login_files(&config),
                 keys: real_keys,
             },
@@ -103,10 +99,8 @@ impl NetworkPolicy<'_> {
     }
 
     fn hosts(&self, record: &Record, launch: &Launch) -> AllowList {
-        let (reporter, configured) = (
-            self.project.reporter.about(record),
-            frozen::allowed_hosts(self.config_sources, record.frozen_config()),
-        );
+        let reporter = self.project.reporter.about(record);
+        let configured = frozen::allowed_hosts(self.config_sources, record.frozen_config());
         let configured = reporter.tolerate("look for new hosts in the config", configured);
         if configured.as_ref().is_some_and(|it| it.has_untrusted) {
             reporter.notice(Notice::HostsUntrusted);
@@ -117,8 +111,23 @@ impl NetworkPolicy<'_> {
     }
 }
 
+/// All processes of an environment share its network, so a role or `--allow-host` cannot give one less.
+pub(crate) fn require_strict_enough(environment: &Environment, launch: &Launch) -> Result<()> {
+    if launch.network.access <= environment.network {
+        return Ok(());
+    }
+    Err(StrategyError::Unavailable {
+        problem: format!(
+            "This run asks for the network `{}`, and the session's is `{}`",
+            launch.network.access, environment.network
+        ),
+        remedy: "A session keeps its network, so start a new one.".to_owned(),
+    }
+    .into())
+}
+
 /// Says why listed hosts will not be reached, or will not be the only ones.
-pub(crate) fn check(access: NetworkAccess, expects_list: bool) -> Option<Notice> {
+pub(crate) fn warning(access: NetworkAccess, expects_list: bool) -> Option<Notice> {
     match access {
         NetworkAccess::Allowlist => (!strawpot_network::can_use_upstream()).then_some(Notice::UnusableProxy),
         _ => expects_list.then_some(Notice::HostsUnused(access)),
@@ -140,8 +149,11 @@ fn proxy_variables(hosts: &AllowList) -> impl Iterator<Item = (OsString, OsStrin
 
 /// The saved logins of all agents whose keys the proxy can hold.
 fn login_files(config: &Config) -> Vec<PathBuf> {
-    let providers = config.agents.values().map(|agent| &agent.provider).filter(|it| !it.keys.is_empty());
-    providers.flat_map(|provider| &provider.login_files).filter_map(|file| locate(file)).collect()
+    config
+        .providers_with_keys()
+        .flat_map(|provider| &provider.login_files)
+        .filter_map(|file| locate(file))
+        .collect()
 }
 
 /// `None` if `file` starts with a variable that is not set.

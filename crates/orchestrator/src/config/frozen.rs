@@ -76,7 +76,8 @@ pub(crate) struct AllowedHosts {
 
 /// The frozen `network.allow`, and whatever has been added since, so that a refused host can be let through.
 pub(crate) fn allowed_hosts(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Result<AllowedHosts> {
-    let ((current, is_trusted), then) = (read_anew(sources, &frozen)?, &frozen.config.network);
+    let (current, is_trusted) = read_anew(sources, &frozen)?;
+    let then = &frozen.config.network;
     let now = current.last_for(&key_path("network.allow"));
     let listed = now.and_then(|it| Vec::<String>::deserialize(&it.value).ok()).unwrap_or_default();
     let mut new =

@@ -35,17 +35,15 @@ impl std::fmt::Debug for RealKeys {
 impl RealKeys {
     /// What our own variables and `config`, which must have its secrets, give to any agent's `keys`.
     pub(crate) fn of(config: &Config, catalog: &Catalog) -> Self {
-        let providers =
-            || config.agents.values().map(|agent| &agent.provider).filter(|it| !it.keys.is_empty());
-        let ours =
-            providers().flat_map(|it| &it.keys).filter_map(std::env::var_os).map(OsStringExt::into_vec);
+        let names = config.providers_with_keys().flat_map(|it| &it.keys);
+        let ours = names.filter_map(std::env::var_os).map(OsStringExt::into_vec);
         let entries = secrets::variables_in(catalog, &[], serde_json::to_value(config).unwrap_or_default());
         let configured = entries.iter().filter_map(|entry| entry.split_once('='));
         let configured = configured.filter(|(name, _)| config.is_key_variable(name.as_ref()));
         let values = ours.chain(configured.map(|(_, value)| value.into())).map(|it| it.trim_ascii().to_vec());
         Self {
             values: values.filter(|value| value.len() >= SHORTEST).collect(),
-            prefixes: providers().flat_map(|it| it.key_prefixes.clone()).collect(),
+            prefixes: config.providers_with_keys().flat_map(|it| it.key_prefixes.clone()).collect(),
         }
     }
 
@@ -76,7 +74,7 @@ impl RealKeys {
         [&cleared, &text[copied..]].concat()
     }
 
-    /// By their starts. They may overlap.
+    /// Where `text` has a key, sorted by start. Two places may overlap.
     fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut places = Vec::new();
         for value in &self.values {

@@ -39,7 +39,8 @@ pub(crate) struct Config {
 pub(crate) struct NetworkConfig {
     pub(crate) access: NetworkAccess,
     pub(crate) allow: Vec<String>,
-    /// The hosts that an earlier layer allowed and a later one left out. No later command takes them for new.
+    /// The hosts that an earlier layer allowed and a later one left out. When the config is read again, they
+    /// must not count as newly added.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) overridden: BTreeSet<String>,
 }
@@ -119,7 +120,7 @@ pub(crate) struct ProviderConfig {
     pub(crate) hosts: Vec<String>,
     /// The names of the variables that can hold its key.
     pub(crate) keys: Vec<String>,
-    /// How its keys begin, by which one is known in a file.
+    /// How its keys begin, so that one can be found in a file.
     pub(crate) key_prefixes: Vec<String>,
     pub(crate) key_help: String,
     pub(crate) base_url: String,
@@ -193,6 +194,11 @@ impl Config {
         let paths = self.hide.iter().map(|path| strawpot_fs::in_home(path).unwrap_or_else(|| path.clone()));
         let found = paths.flat_map(|path| checkouts.iter().map(move |top| top.join(&path)));
         BTreeSet::from_iter(found).into_iter().collect()
+    }
+
+    /// Those of the agents whose keys the proxy can hold.
+    pub(crate) fn providers_with_keys(&self) -> impl Iterator<Item = &ProviderConfig> {
+        self.agents.values().map(|agent| &agent.provider).filter(|provider| !provider.keys.is_empty())
     }
 
     /// Whether `name` is among any agent's `keys`.

@@ -39,7 +39,8 @@ fn users_choice<'a>(layers: &'a Layers<'_>, key: &[String]) -> Option<&'a Value>
     read.iter().filter(is_users).rfind(|it| it.path == key).map(|it| &it.value)
 }
 
-/// Whether the user has an allow-list, and `agent` is a preset of another's choosing that the proxy has no recipe for.
+/// Whether `agent` would get real keys in spite of the user's allow-list: it is a preset that the proxy has no
+/// recipe for, and not the user's own choice.
 fn exposes_keys(layers: &Layers<'_>, agent: &Value) -> bool {
     let users = |key| users_choice(layers, &key_path(key));
     let name = agent.as_str().unwrap_or_default().to_lowercase();

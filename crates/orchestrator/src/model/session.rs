@@ -68,7 +68,7 @@ pub struct Session {
     pub confined: bool,
     /// How much of the network its processes have.
     pub network: NetworkAccess,
-    /// The hosts that it has by `network.allow` or by name, beside those of its agent.
+    /// The hosts from `network.allow` and `--allow-host`, beside those of its agent.
     pub allowed_hosts: Vec<String>,
     /// The hosts that its proxy has refused and not let through since, each as an entry for `network.allow`.
     pub blocked_hosts: Vec<String>,

@@ -8,7 +8,8 @@ use super::review::{Reviewed, Reviewer};
 use super::steps::idle::IdleSessions;
 use super::steps::notify::Notifier;
 use crate::agent::launch::Launch;
-use crate::agent::launcher::{Launcher, Memory, require_strict_enough};
+use crate::agent::launcher::{Launcher, Memory};
+use crate::agent::network;
 use crate::agent::runner::{Ending, Runner, Running, Streams};
 use crate::config::ConfigSources;
 use crate::host;
@@ -96,7 +97,7 @@ impl Executor<'_> {
             if wants_isolation {
                 return Err(Error::CannotNest(record.id));
             }
-            require_strict_enough(&record.environment, &launch)?;
+            network::require_strict_enough(&record.environment, &launch)?;
             if needs_a_copy {
                 reporter.notice(Notice::ReviewShares);
             }

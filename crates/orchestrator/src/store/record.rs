@@ -85,7 +85,8 @@ impl Record {
         }
     }
 
-    /// Gives the environment the network and the hidden paths of the config. Those go by the session's origin.
+    /// Gives the environment the network and the hidden paths of the config. Call it again if the origin
+    /// changes, since relative paths start there.
     pub(crate) fn guard_environment(&mut self) {
         self.environment.network = self.config.network.access;
         self.environment.hidden =

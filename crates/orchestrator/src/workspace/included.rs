@@ -53,10 +53,10 @@ pub(super) fn find(
     found.dedup_by(|inner, outer| inner.starts_with(outer));
 
     let top = &source.work_tree;
-    let (checkouts, hidden) =
-        (linked_checkouts(top, &found, home.root())?, Hidden::of(&record.environment, top));
+    let checkouts = linked_checkouts(top, &found, home.root())?;
+    let hidden = Hidden::of(&record.environment, top);
     let skipped = checkouts.iter().map(PathBuf::as_path).chain(home.root().strip_prefix(top).ok());
-    let kept = around(top, found, &Vec::from_iter(skipped.chain(hidden.in_checkout())))?;
+    let kept = split_around(top, found, &Vec::from_iter(skipped.chain(hidden.in_checkout())))?;
     if !checkouts.is_empty() && is_for_agent {
         session.reporter.notice(Notice::CheckoutsNotCopied(checkouts));
     }
@@ -109,7 +109,8 @@ fn may_run_agent(record: &Record, name: &str) -> bool {
     }
 }
 
-/// Those at or below `paths`, outside strawpot's `home`. A copy would still be tied to the original's git directory.
+/// The linked checkouts at or below `paths`, outside strawpot's `home`. A copy of one would still be tied to
+/// the original's git directory.
 fn linked_checkouts(top: &Path, paths: &[PathBuf], home: &Path) -> Result<Vec<PathBuf>> {
     let mut checkouts = Vec::new();
     for path in paths {
@@ -124,7 +125,7 @@ fn linked_checkouts(top: &Path, paths: &[PathBuf], home: &Path) -> Result<Vec<Pa
 }
 
 /// Splits the folders among `paths`, so that they hold nothing that is to be `skipped`.
-fn around(top: &Path, mut paths: Vec<PathBuf>, skipped: &[&Path]) -> Result<Vec<PathBuf>> {
+fn split_around(top: &Path, mut paths: Vec<PathBuf>, skipped: &[&Path]) -> Result<Vec<PathBuf>> {
     let mut kept = Vec::new();
     while let Some(path) = paths.pop() {
         if skipped.iter().any(|skipped| path.starts_with(skipped)) {

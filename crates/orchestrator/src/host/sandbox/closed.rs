@@ -116,10 +116,11 @@ fn replace_socket_folders(policy: &mut Policy) {
 /// Shows a copy without the keys in place of each file of settings that has one, such as `~/.bashrc`.
 fn take_keys_out(
     policy: &mut Policy,
-    HostView { keys, originals, .. }: &HostView,
+    view: &HostView,
     checkouts: &[&Path],
     copies: &Path,
 ) -> StrategyResult<()> {
+    let HostView { keys, originals, .. } = view;
     if keys.is_empty() {
         return Ok(());
     }

@@ -158,7 +158,7 @@ impl Planner<'_> {
         let forgot_access =
             !config.network.allow.is_empty() && layers.source_of("network.access") == Source::Default;
         let expects_list = forgot_access || !options.agent.allow_hosts.is_empty();
-        plan.notices.extend(network::check(config.network.access, expects_list));
+        plan.notices.extend(network::warning(config.network.access, expects_list));
         let program = plan.launch.as_ref().and_then(Launch::program);
         plan.notices.extend(choose_isolation::choose(
             self.isolation,

@@ -65,7 +65,7 @@ pub(crate) fn try_network(
     tried.and_then(|was_tried| Ok(cleared.map(|()| was_tried)?))
 }
 
-/// One that was killed has left its folder. No other begins while the lock is held.
+/// Removes the folders that killed trials have left. No other trial begins while the returned lock is held.
 fn clear_earlier_trials(home: &Home) -> Result<FileLock> {
     home.ensure(&home.gateways())?;
     let alone = FileLock::acquire(&home.project().join("trial.writer"))?;

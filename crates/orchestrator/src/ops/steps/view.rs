@@ -177,7 +177,7 @@ impl Viewer<'_> {
         sessions
     }
 
-    /// Those that are allowed, and those that were refused.
+    /// The hosts that are allowed, and those that were refused.
     fn hosts(&self, record: &Record) -> (Vec<String>, Vec<String>) {
         let at_start = record.config.network.allow.clone();
         if record.environment.network != NetworkAccess::Allowlist {
@@ -188,11 +188,8 @@ impl Viewer<'_> {
         if record.status.is_finished() && blocked.is_empty() {
             return (at_start, blocked);
         }
-        (
-            frozen::allowed_hosts(self.config_sources, record.frozen_config())
-                .map_or(at_start, |it| it.hosts),
-            blocked,
-        )
+        let allowed = frozen::allowed_hosts(self.config_sources, record.frozen_config());
+        (allowed.map_or(at_start, |it| it.hosts), blocked)
     }
 
     fn view_run(&self, record: &Record, entry: &AgentEntry) -> AgentRun {
