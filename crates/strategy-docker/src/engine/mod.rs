@@ -135,7 +135,8 @@ impl Engine {
             Ok((head, body.collect().await?.to_bytes()))
         };
         let answer = tokio::time::timeout(QUICK_ANSWER_LIMIT, answer).await;
-        answer.unwrap_or(Err(ApiError::RequestTimeoutError)).map_err(|error| self.unreachable(&error))
+        let answer = answer.unwrap_or(Err(ApiError::RequestTimeoutError));
+        answer.map_err(|error| self.failed("describe itself", &error))
     }
 
     /// Starts an exec, and returns its stream as the engine sends it.
@@ -160,6 +161,13 @@ impl Engine {
 
     /// The error for a request that was to make the engine `do_what`.
     pub(crate) fn failed(&self, do_what: &str, error: &ApiError) -> StrategyError {
+        if matches!(error, ApiError::RequestTimeoutError) {
+            let endpoint = self.endpoint();
+            return unavailable(
+                format!("The Docker engine at {endpoint} gave no answer in time when asked to {do_what}"),
+                "It may be busy or stuck. Try again, and see its log if this goes on.",
+            );
+        }
         let Some(refusal) = refusal(error) else { return self.unreachable(error) };
         let remedy = if refusal.contains("bind source path does not exist") {
             "If the engine cannot see this machine's files, set `transfer = \"copy\"` under [docker]."
@@ -223,5 +231,27 @@ pub(crate) fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiErro
     match answer {
         Err(error) if status(&error) == Some(404) => Ok(None),
         answer => answer.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_engine_is_told_from_one_that_is_off_and_the_request_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let _silent = std::os::unix::net::UnixListener::bind(folder.path().join("silent")).unwrap();
+        let start_at = async |socket, limit| {
+            let endpoint = Endpoint { address: Address::Unix(folder.path().join(socket)), tls: None };
+            let engine = Engines::default().at(&endpoint).unwrap();
+            let error = engine.api.clone().with_timeout(limit).start_container("c", None).await.unwrap_err();
+            engine.failed("start the container", &error).to_string()
+        };
+
+        let silent = start_at("silent", Duration::from_secs(1)).await;
+        assert!(silent.ends_with("gave no answer in time when asked to start the container"), "{silent}");
+        let off = start_at("off", ANSWER_LIMIT).await;
+        assert!(off.starts_with("Cannot reach the Docker engine"), "{off}");
     }
 }
