@@ -86,7 +86,32 @@ pub(super) async fn hand_over(
     Ok(strawpot.detach(queued, supervisor).await?)
 }
 
-/// The same, and says where each stands.
+/// If the session's agent has gone on elsewhere since its strawpot died, gives it a new supervisor.
+pub(super) async fn adopt(strawpot: &Orchestrator, session: &Session) -> Result<(), Failure> {
+    if session.unsupervised {
+        let terminal = session.interactive && session.state.is_underway() && tmux::is_installed().await;
+        hand_over(strawpot, std::slice::from_ref(session), terminal).await?;
+    }
+    Ok(())
+}
+
+/// Waits for the session's end, or with `until_needed` for its agent to need the user, whoever dies meanwhile.
+pub(super) async fn see_through(
+    strawpot: &Orchestrator,
+    name: &str,
+    until_needed: bool,
+) -> Result<Session, Failure> {
+    loop {
+        let session =
+            if until_needed { strawpot.wait_until_needed(name).await? } else { strawpot.wait(name).await? };
+        if !session.unsupervised {
+            return Ok(session);
+        }
+        adopt(strawpot, &session).await?;
+    }
+}
+
+/// As [`hand_over`], and says where each stands.
 pub(super) async fn detach(
     strawpot: &Orchestrator,
     ui: &Ui,
@@ -167,6 +192,7 @@ pub(super) async fn logs(strawpot: &Orchestrator, ui: &Ui, name: &str, follow: b
 
 pub(super) async fn attach(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcome {
     let session = strawpot.session(name).await?;
+    adopt(strawpot, &session).await?;
     if !tmux::is_open(&session).await {
         if session.state.is_underway() {
             ui.status(&format!(
@@ -195,11 +221,12 @@ pub(super) async fn attach(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outc
     if ui.is_interrupted() {
         return Ok(Code::Done);
     }
-    let mut ended = strawpot.wait(session.handle()).await?;
+    let mut ended = see_through(strawpot, session.handle(), false).await?;
     let _ = strawpot.mark_seen(ended.handle()).await;
     replay_notes(ui, &ended).await;
     let is_undecided = ended.merge_strategy == MergeStrategy::Ask && ended.reason == Some(Reason::Requested);
-    if session.state.is_underway() && is_undecided && !ended.attempt && ui.is_at_terminal() {
+    let was_underway = session.state.is_underway() || session.unsupervised;
+    if was_underway && is_undecided && !ended.attempt && ui.is_at_terminal() {
         let mut options = MergeOptions::default();
         options.merge_strategy = Some(MergeStrategy::Ask);
         ended = strawpot.merge(ended.handle(), options).await?;

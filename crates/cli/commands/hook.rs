@@ -81,6 +81,7 @@ async fn create_for_claude(strawpot: &Orchestrator, ui: &Ui, name: Option<&str>)
     if session.state != State::Open {
         return report(strawpot, ui, &session).await;
     }
+    strawpot.fill_in(session.handle()).await?;
     print_path(&session.path);
     Ok(Code::Done)
 }

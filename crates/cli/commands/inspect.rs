@@ -134,6 +134,7 @@ pub(super) async fn with_folder(strawpot: &Orchestrator, name: &str) -> Result<S
     if !session.has_environment && session.base.is_some() {
         return Err(Error::NoEnvironment(session.handle().to_owned()));
     }
+    strawpot.fill_in(session.handle()).await?;
     Ok(session)
 }
 

@@ -7,7 +7,7 @@ use strawpot_orchestrator::{Activity, Dispatch, Orchestrator, Sent};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use super::background::hand_over;
+use super::background::{adopt, hand_over};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::tmux;
@@ -48,6 +48,10 @@ pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text:
 
 /// Sends `text`, and starts a supervisor if the session had ended.
 pub(super) async fn deliver(strawpot: &Orchestrator, name: &str, text: &str) -> Result<Sent, Failure> {
+    let session = strawpot.session(name).await?;
+    if session.state.is_underway() {
+        adopt(strawpot, &session).await?;
+    }
     let mut sent = strawpot.send(name, text).await?;
     if sent.delivery == Dispatch::Resumed {
         let hint =

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use strawpot_orchestrator::{Attention, EventKind, Events, Orchestrator, Session};
 use tokio::task::JoinSet;
 
+use super::background::{adopt, see_through};
 use super::lookup::look_up;
 use super::report::{replay_notes, summarize};
 use crate::failure::{Failure, Outcome};
@@ -19,6 +20,9 @@ pub(super) async fn wait(strawpot: &Orchestrator, ui: &Ui, names: &[String], any
     if sessions.is_empty() {
         ui.status("No session is running.");
     }
+    for session in &sessions {
+        adopt(strawpot, session).await?;
+    }
     let ended =
         if any { first_of(strawpot, ui, &sessions).await? } else { all_of(strawpot, ui, &sessions).await? };
     if ui.json {
@@ -30,7 +34,7 @@ pub(super) async fn wait(strawpot: &Orchestrator, ui: &Ui, names: &[String], any
 /// The sessions that run, and those that have ended unseen: one that failed just before the wait began counts too.
 async fn outstanding(strawpot: &Orchestrator) -> strawpot_orchestrator::Result<Vec<Session>> {
     let mut sessions = unfinished_or_unseen(strawpot, strawpot.sessions(false).await?).await?;
-    sessions.retain(|session| session.state.is_underway() || session.unseen);
+    sessions.retain(|session| session.state.is_underway() || session.unseen || session.unsupervised);
     // An agent that waits for all would wait for itself.
     if let Ok(id) = std::env::var("STRAWPOT_SESSION_ID")
         && let Ok(caller) = strawpot.session(&id).await
@@ -58,7 +62,7 @@ async fn first_of(strawpot: &Orchestrator, ui: &Ui, sessions: &[Session]) -> Res
     let mut waits = JoinSet::new();
     for session in ended.map_or(sessions, std::slice::from_ref) {
         let (strawpot, name) = (strawpot.clone(), session.handle().to_owned());
-        waits.spawn(async move { strawpot.wait_until_needed(&name).await });
+        waits.spawn(async move { see_through(&strawpot, &name, true).await });
     }
     let Some(first) = waits.join_next().await else { return Ok(Vec::new()) };
     let first = first.map_err(std::io::Error::other)??;
@@ -94,7 +98,7 @@ async fn all_of(strawpot: &Orchestrator, ui: &Ui, sessions: &[Session]) -> Resul
     let waiting = async {
         let mut ended = Vec::new();
         for session in sessions {
-            let session = strawpot.wait(session.handle()).await?;
+            let session = see_through(strawpot, session.handle(), false).await?;
             call_user(&session);
             tell(strawpot, ui, &session).await;
             ended.push(session);

@@ -71,6 +71,8 @@ pub mod status;
 #[doc(hidden)]
 pub mod submodule;
 mod tool_data;
+#[doc(hidden)]
+pub mod transfer;
 mod tree;
 mod worktree_config;
 
@@ -86,6 +88,7 @@ pub use oid::Oid;
 pub use private::{PrivateRepository, Sharing};
 pub use refs::{branch_ref, is_valid_branch_name};
 pub use repository::Repository;
+pub use submodule::SubmoduleState;
 pub use tree::{Change, Entry, EntryKind};
 
 #[doc(hidden)]

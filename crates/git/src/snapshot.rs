@@ -29,6 +29,9 @@ pub struct SnapshotRequest<'a> {
     pub excluded: &'a [PathBuf],
     /// If given, nothing has changed on disk except at and below these paths.
     pub touched: Option<&'a [PathBuf]>,
+    /// Set if the files are elsewhere, and the disk has only those that were `touched`. It says what has become of
+    /// the repositories among them, and of each submodule that is no longer an empty folder.
+    pub elsewhere: Option<&'a BTreeMap<PathBuf, SubmoduleState>>,
     /// A folder for temporary files.
     pub scratch: &'a Path,
 }
@@ -108,9 +111,14 @@ impl Observer {
             // The strategy may know what was touched. Otherwise a scan finds out, or else git does.
             .touched
             .map(|paths| paths.iter().cloned().chain(records(&applied).map(to_path)).collect());
-        let touched = reported.or_else(|| self.scan(original, work_tree));
-        let touched = touched.as_deref().filter(|paths| paths.len() <= MAX_PATHSPECS);
-        let status = index.status_of(touched)?;
+        let all_touched = reported.or_else(|| self.scan(original, work_tree));
+        let touched = all_touched.as_deref().filter(|paths| paths.len() <= MAX_PATHSPECS);
+        let mut status = index.status_of(touched)?;
+        if request.elsewhere.is_some() {
+            // A full scan takes every file that is not here for deleted.
+            let here = BTreeSet::from_iter(all_touched.iter().flatten().map(PathBuf::as_path));
+            status.changed.retain(|path| path.ancestors().any(|part| here.contains(part)));
+        }
         let mut changed: BTreeSet<_> = status.changed.into_iter().collect();
         // Ignore rules do not apply to what the agent has added by force.
         changed.extend(files_only_in(tracked, original).filter(|path| !tracked.skips(path)));
@@ -126,6 +134,10 @@ impl Observer {
         let submodules = self.submodules(request, [original, tracked], &mut ignored)?;
         let mut nested_repositories = status.repositories;
         nested_repositories.extend(repositories_in_tracked_folders(work_tree, &[original, tracked], touched));
+        let told = request.elsewhere.into_iter().flatten();
+        nested_repositories.extend(
+            told.filter(|(_, state)| **state != SubmoduleState::Removed).map(|(path, _)| path.clone()),
+        );
         nested_repositories.retain(|path| !is_excluded(path) && !submodules.contains_key(path));
         // The agent may have replaced the link to its git directory with a repository of its own.
         let top = work_tree.join(".git");
@@ -311,15 +323,21 @@ impl Observer {
                     .get(&path)
                     .filter(|entry| entry.kind == EntryKind::Submodule)
                     .map(|entry| entry.id);
-                let state = submodule::inspect(
-                    &self.repository,
-                    request.work_tree,
-                    &path,
-                    checked_out,
-                    commit,
-                    request.scratch,
-                    ignored,
-                )?;
+                let (top, scratch) = (request.work_tree, request.scratch);
+                let state = match request.elsewhere {
+                    Some(told) => {
+                        submodule::as_told(top, &path, checked_out, commit, told.get(&path).copied())?
+                    }
+                    None => submodule::inspect(
+                        &self.repository,
+                        top,
+                        &path,
+                        checked_out,
+                        commit,
+                        scratch,
+                        ignored,
+                    )?,
+                };
                 states.insert(path, state);
             }
         }

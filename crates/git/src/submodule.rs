@@ -11,7 +11,9 @@ use crate::index::{ScratchIndex, copy_index};
 use crate::quarantine::Quarantine;
 use crate::{Checkout, Oid, Repository, Result};
 
-pub(crate) enum SubmoduleState {
+/// What has become of a submodule, or of another repository among an environment's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SubmoduleState {
     /// This commit describes all that is there.
     At(Oid),
     /// The submodule's folder is gone, or is no longer a folder.
@@ -114,6 +116,23 @@ pub(crate) fn inspect(
         true if Some(head) == checked_out => SubmoduleState::At(recorded),
         true => SubmoduleState::At(head),
         false => SubmoduleState::HoldsWork,
+    })
+}
+
+/// As [`inspect`], for an environment whose files are elsewhere. `told` is what was found there, if anything was.
+pub(crate) fn as_told(
+    work_tree: &Path,
+    path: &Path,
+    checked_out: Option<Oid>,
+    recorded: Oid,
+    told: Option<SubmoduleState>,
+) -> Result<SubmoduleState> {
+    let is_declared = || Ok::<_, crate::Error>(declared_submodules(work_tree)?.iter().any(|it| it == path));
+    Ok(match told {
+        Some(SubmoduleState::At(head)) if Some(head) == checked_out => SubmoduleState::At(recorded),
+        Some(SubmoduleState::At(_)) if checked_out.is_none() && !is_declared()? => SubmoduleState::HoldsWork,
+        Some(state) => state,
+        None => SubmoduleState::At(recorded),
     })
 }
 

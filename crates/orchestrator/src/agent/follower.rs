@@ -7,6 +7,7 @@ use strawpot_fs::Context as _;
 
 use super::knowledge::{Knowledge, SharedKnowledge};
 use super::report_file::ReportFile;
+use super::tally::Tally;
 use super::terminal_watch::TerminalWatch;
 use super::translator::Translator;
 use super::typist::Typist;
@@ -63,6 +64,14 @@ impl Follower {
     /// For the agent's stdout, if a driver can make sense of that.
     pub(super) fn translator(&self) -> Option<Translator> {
         self.knowledge.lock().observer.is_some().then(|| Translator::new(self.knowledge.clone()))
+    }
+
+    /// For an agent whose output would come again after a crash. A terminal's does not.
+    pub(super) fn tally(&self, record: &Record) -> Result<Option<Tally>> {
+        let (path, AgentEntry { is_guest, is_interactive, .. }) =
+            (self.entry.tally_file(record), &self.entry);
+        let is_needed = record.files.are_remote && !is_guest && !is_interactive;
+        Ok(is_needed.then(|| Tally::open(&path).doing("create", &path)).transpose()?)
     }
 
     pub(super) fn begin(&mut self, record: &Record, process: ProcessId) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Launches in a session that exists, which go on with its agent's conversation where they can.
 
+use std::ffi::OsString;
+
 use derive_new::new;
 
 use super::keys;
@@ -127,14 +129,39 @@ impl Launcher<'_> {
         let mut invocation = self.invocation(record, launch)?;
         let (driver, program_at) =
             self.driver_of(launch).map_or((None, 0), |(driver, at)| (Some(driver), at));
-        let wrapper: Vec<_> = invocation.command.drain(..program_at).collect();
-        invocation.task_at = invocation.task_at.and_then(|at| at.checked_sub(program_at));
+        let wrapper = take_wrapper(&mut invocation, program_at);
         let observer = driver.map(|driver| driver.prepare(&mut invocation));
         reporter.notices(invocation.notices.into_iter().map(Notice::Agent));
         reporter.notices(invocation.unplaced_task.map(|_| Notice::TaskNotPassed(launch.name.clone())));
         let command = [wrapper, invocation.command].concat();
         let users_url = invocation.proxied_key.and_then(|key| key.users_url);
         Ok(Prepared { launch: Launch { command, users_url, ..launch.clone() }, observer })
+    }
+
+    /// What made sense of `run` when it was started, as it was then.
+    pub(super) fn observer_of(
+        &self,
+        record: &Record,
+        run: &AgentEntry,
+    ) -> Result<Option<Box<dyn AgentObserver>>> {
+        if !run.has_driver {
+            return Ok(None);
+        }
+        // Of the task, an observer needs only that there was one.
+        let task = (!run.is_interactive).then(|| Task::Text("Go on.".to_owned()));
+        let options = AgentOptions { task, interactive: run.is_interactive, ..record.runs.last.to_options() };
+        let (launch, _) = self.launch(record, &options, run.is_interactive, Memory::Fresh)?;
+        let Some((driver, program_at)) = self.driver_of(&launch) else { return Ok(None) };
+        let mut invocation = self.invocation(record, &launch)?;
+        take_wrapper(&mut invocation, program_at);
+        let is_earlier = |other: &AgentEntry| {
+            other.started_at < run.started_at
+                && run.continued.is_some()
+                && other.conversation() == run.continued.as_deref()
+        };
+        invocation.earlier_usage =
+            agent_runs::total_usage(&Vec::from_iter(agent_runs::list(record).filter(is_earlier)));
+        Ok(Some(driver.prepare(&mut invocation)))
     }
 
     fn invocation(&self, record: &Record, launch: &Launch) -> Result<Invocation> {
@@ -186,6 +213,12 @@ impl Launcher<'_> {
         self.drivers
             .find(&launch.name, launch.command.get(..configured.task_at.unwrap_or(launch.command.len()))?)
     }
+}
+
+/// Removes the words before the agent's program, of which its driver is to know nothing.
+fn take_wrapper(invocation: &mut Invocation, program_at: usize) -> Vec<OsString> {
+    invocation.task_at = invocation.task_at.and_then(|at| at.checked_sub(program_at));
+    invocation.command.drain(..program_at).collect()
 }
 
 /// What a [`Launch`] is made from.

@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::tally::Tally;
 use super::translator::Translator;
 use crate::environment::Io;
 use crate::model::{Frontend, Stream};
@@ -37,11 +38,12 @@ pub(crate) enum Show {
 
 /// A thread that reads a process's output, and a shell that takes over from it if we die.
 pub(super) struct Pump {
-    /// Returns the end of the output, and whether both pipes have ended.
-    thread: JoinHandle<(Vec<u8>, bool)>,
+    /// Also returns whether both pipes have ended.
+    thread: JoinHandle<(Sink, bool)>,
     /// Closing this tells the thread to stop.
     finish: PipeWriter,
-    standby: Child,
+    /// Output that has a tally is kept elsewhere, and needs none.
+    standby: Option<Child>,
 }
 
 impl Pump {
@@ -52,42 +54,59 @@ impl Pump {
         show: Show,
         inherit_stdin: bool,
         translator: Option<Translator>,
+        tally: Option<Tally>,
     ) -> io::Result<(Self, Io)> {
         let (from_stdout, stdout) = io::pipe()?;
         let (from_stderr, stderr) = io::pipe()?;
         let (finishing, finish) = io::pipe()?;
-        let mut sink = Sink { log: log.writer(), tail: Vec::new(), frontend, show, translator };
-        let mut standby = Command::new("/bin/sh");
-        standby
-            .args(["-c", STANDBY])
-            .arg(&log.path)
-            .current_dir("/")
-            .process_group(0)
-            .stdin(std::process::Stdio::piped());
-        let standby = standby.stdout(from_stdout.try_clone()?).stderr(from_stderr.try_clone()?).spawn()?;
+        let standby = tally.is_none().then(|| start_standby(log, &from_stdout, &from_stderr)).transpose()?;
+        let mut sink = Sink { log: log.writer(), tail: Vec::new(), frontend, show, translator, tally };
+
         let thread = std::thread::Builder::new().spawn(move || {
             let ended =
                 sink.drain(vec![(Stream::Stdout, from_stdout), (Stream::Stderr, from_stderr)], &finishing);
-            sink.finish();
-            (sink.tail, ended)
+            (sink, ended)
         })?;
         Ok((Self { thread, finish, standby }, Io::Pipes { inherit_stdin, stdout, stderr }))
     }
 
-    /// Passes on what is left and returns the end of the output. If something still holds the
-    /// pipes, such as a server that `setup` started, the standby goes on logging for it.
+    /// Passes on what is left and returns the end of the output.
     pub(super) fn finish(self) -> String {
-        let Self { thread, finish, mut standby } = self;
-        drop(finish);
-        let (tail, ended) = thread.join().unwrap_or_default();
-        if ended {
-            let _ = standby.kill();
-            let _ = standby.wait();
-        } else {
-            let _ = std::thread::Builder::new().spawn(move || standby.wait());
-        }
-        String::from_utf8_lossy(&tail).into_owned()
+        let Some(mut sink) = self.stop() else { return String::new() };
+        sink.finish();
+        String::from_utf8_lossy(&sink.tail).into_owned()
     }
+
+    /// For a process that goes on without us.
+    pub(super) fn let_go(self) {
+        self.stop();
+    }
+
+    /// If something still holds the pipes, such as a server that `setup` started, the standby goes on logging for it.
+    fn stop(self) -> Option<Sink> {
+        let Self { thread, finish, standby } = self;
+        drop(finish);
+        let (sink, ended) = thread.join().ok().unzip();
+        match standby {
+            Some(mut standby) if ended == Some(true) => {
+                let _ = standby.kill();
+                let _ = standby.wait();
+            }
+            Some(mut standby) => drop(std::thread::Builder::new().spawn(move || standby.wait())),
+            None => {}
+        }
+        sink
+    }
+}
+
+fn start_standby(log: &Log, stdout: &PipeReader, stderr: &PipeReader) -> io::Result<Child> {
+    let mut standby = Command::new("/bin/sh");
+    standby.args(["-c", STANDBY]).arg(&log.path).current_dir("/").process_group(0);
+    standby
+        .stdin(std::process::Stdio::piped())
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?)
+        .spawn()
 }
 
 struct Sink {
@@ -97,6 +116,7 @@ struct Sink {
     show: Show,
     /// For the stdout of an agent that has a driver.
     translator: Option<Translator>,
+    tally: Option<Tally>,
 }
 
 impl Sink {
@@ -135,18 +155,22 @@ impl Sink {
     }
 
     fn take(&mut self, stream: Stream, bytes: &[u8]) {
+        let (old, new) = self.tally.as_mut().map_or((&[][..], bytes), |tally| tally.split(stream, bytes));
         match self.translator.as_mut().filter(|_| stream == Stream::Stdout) {
             Some(translator) => {
-                translator.push(bytes).iter().for_each(|(stream, bytes)| self.pass_on(*stream, bytes));
+                // The driver must hear all of it, though the log has it.
+                translator.push(old);
+                translator.push(new).iter().for_each(|(stream, bytes)| self.pass_on(*stream, bytes));
             }
-            None => self.pass_on(stream, bytes),
+            None => self.pass_on(stream, new),
         }
+        self.tally.iter_mut().for_each(|tally| tally.note_logged(stream));
     }
 
     fn finish(&mut self) {
         let Some(((stream, rest), answer)) = self.translator.take().map(Translator::finish) else { return };
         self.pass_on(stream, &rest);
-        answer.inspect(|answer| self.frontend.answer(answer));
+        answer.filter(|_| self.show != Show::Nothing).inspect(|answer| self.frontend.answer(answer));
     }
 
     fn pass_on(&mut self, stream: Stream, bytes: &[u8]) {

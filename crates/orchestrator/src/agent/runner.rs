@@ -16,14 +16,14 @@ use super::network::NetworkPolicy;
 use super::output::{Pump, Show};
 use crate::environment::{Environment, Io, Process, ProcessSpec};
 use crate::host;
-use crate::model::{Error, EventKind, Exit, Notice, Reason, Report, Result};
+use crate::model::{Blocker, Error, EventKind, Exit, Notice, Reason, Report, Result};
 use crate::project::{Home, Project};
 use crate::store::agent_runs::AgentEntry;
 use crate::store::log::Log;
 use crate::store::{Bell, Record, Waited, Waiter};
-use crate::workspace::files;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::variables::Inherited;
+use crate::workspace::{files, room};
 
 /// Why we stopped waiting for a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,10 +88,10 @@ impl Streams {
 
 /// A process that has been started. Give it to [`Runner::wait_for_end`], and then to [`Runner::end`].
 pub(crate) struct Running {
-    process: Box<dyn Process>,
-    pump: Option<Pump>,
+    pub(super) process: Box<dyn Process>,
+    pub(super) pump: Option<Pump>,
     /// For an agent that is listed among the session's runs.
-    follower: Option<Follower>,
+    pub(super) follower: Option<Follower>,
 }
 
 /// A process that is over.
@@ -103,6 +103,30 @@ pub(crate) struct Ended {
     pub(crate) output: String,
     /// What it has told, if it is an agent.
     pub(crate) report: Report,
+}
+
+/// Why the work of an agent that came to this `ending` must not land; `None` if the agent succeeded.
+pub(crate) fn blocker_for(
+    ending: Result<Ending>,
+    postmortem: Option<String>,
+    report: Report,
+    is_interactive: bool,
+) -> Option<Blocker> {
+    const SIGINT: i32 = nix::sys::signal::Signal::SIGINT as i32;
+    Some(match ending {
+        Ok(ending) if ending.is_success() => {
+            Blocker::new(Reason::AgentFailed, format!("The agent reported an error: {}", report.error?))
+        }
+        // Ctrl-C went to the agent alone, since it had the terminal.
+        Ok(Ending::Exited(Exit::Signal(SIGINT))) if is_interactive => {
+            Blocker::new(Reason::Interrupted, "The agent was interrupted")
+        }
+        Ok(ending) => {
+            let cause = postmortem.or(report.error).map(|cause| format!(": {cause}")).unwrap_or_default();
+            Blocker::new(ending.reason(Reason::AgentFailed), format!("The agent {ending}{cause}"))
+        }
+        Err(error) => Blocker::new(Reason::Crashed, format!("The agent was lost. {error}")),
+    })
 }
 
 /// Runs processes in sessions' environments.
@@ -136,7 +160,7 @@ impl Runner<'_> {
         streams: Streams,
     ) -> Result<Running> {
         let reporter = self.project.reporter.about(record);
-        let start_in = files::nearest_folder(record, subfolder);
+        let start_in = files::nearest_folder(self.project, record, subfolder);
         if start_in != subfolder {
             reporter.notice(Notice::NoSubfolder(subfolder.to_owned()));
         }
@@ -172,17 +196,8 @@ impl Runner<'_> {
     ) -> Result<Running> {
         let (program, arguments) =
             launch.command.split_first().ok_or_else(|| Error::TaskNeeded(launch.name.clone()))?;
-        let (pump, io) = match streams {
-            Streams::Terminal => (None, Io::Terminal),
-            Streams::Pipes { show, inherit_stdin } => {
-                let log = Log::of_output(self.home, record);
-                let frontend = self.project.reporter.frontend().clone();
-                let translator = follower.and_then(Follower::translator);
-                let (pump, io) = Pump::start(&log, frontend, show, inherit_stdin, translator)
-                    .doing("log to", &log.path)?;
-                (Some(pump), io)
-            }
-        };
+        room::wait(self.isolation, &self.project.reporter.about(record), record, environment)?;
+        let (pump, io) = self.connect(record, streams, follower)?;
         let inherited = self.inherited(record, environment);
         let is_agent = !launch.name.is_empty();
         let report = follower.map(|follower| follower.entry().report_file(record));
@@ -214,6 +229,23 @@ impl Runner<'_> {
                 Err(error)
             }
         }
+    }
+
+    /// Makes what a process is to read from and write to.
+    pub(super) fn connect(
+        &self,
+        record: &Record,
+        streams: Streams,
+        follower: Option<&Follower>,
+    ) -> Result<(Option<Pump>, Io)> {
+        let Streams::Pipes { show, inherit_stdin } = streams else { return Ok((None, Io::Terminal)) };
+        let log = Log::of_output(self.home, record);
+        let frontend = self.project.reporter.frontend().clone();
+        let translator = follower.and_then(Follower::translator);
+        let tally = follower.map_or(Ok(None), |follower| follower.tally(record))?;
+        let (pump, io) =
+            Pump::start(&log, frontend, show, inherit_stdin, translator, tally).doing("log to", &log.path)?;
+        Ok((Some(pump), io))
     }
 
     /// Waits until the process ends, time is up, or someone asks for the session to stop.

@@ -27,6 +27,7 @@ use crate::ops::{diff, group, inbox, logs};
 use crate::project::{Home, Project};
 use crate::store::{EventLog, Record};
 use crate::workspace::changes::Trees;
+use crate::workspace::files::fill_in;
 
 /// Runs and manages the sessions of one project. Cheap to clone.
 ///
@@ -173,7 +174,8 @@ impl Orchestrator {
         self.run("team", move |services| services.planner.team(&team, &options)).await
     }
 
-    /// Runs a queued session to its end, once its turn has come.
+    /// Runs a queued session to its end, once its turn has come. It does the same for one that is
+    /// [`unsupervised`](Session::unsupervised).
     pub async fn run_queued(&self, name: &str) -> Result<Session> {
         self.run_on("run_queued", name, |services, record| {
             Ok(services.viewer.view(&services.queued_runner.run(record)?))
@@ -322,6 +324,15 @@ impl Orchestrator {
     pub async fn undo(&self, name: Option<&str>) -> Result<Session> {
         let name = name.map(str::to_owned);
         self.run("undo", move |services| services.undoer.undo(name.as_deref())).await
+    }
+}
+
+/// Looking into sessions.
+impl Orchestrator {
+    /// Makes sure that the session's [`path`](Session::path) has all of its files, as they are now. That of an
+    /// environment on another machine holds only the changed ones until this is called.
+    pub async fn fill_in(&self, name: &str) -> Result<()> {
+        self.run_on("fill_in", name, |services, record| fill_in(services.isolation, record)).await
     }
 }
 

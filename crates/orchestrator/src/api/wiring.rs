@@ -4,6 +4,7 @@ use super::installation::Installation;
 use crate::agent::commands::Commands;
 use crate::agent::launcher::Launcher;
 use crate::agent::network::NetworkPolicy;
+use crate::agent::rejoiner::Rejoiner;
 use crate::agent::runner::Runner;
 use crate::config::ConfigSources;
 use crate::history::refs::WorkRefs;
@@ -128,6 +129,7 @@ pub(super) fn with_services<T>(
     let network = &NetworkPolicy::new(project, config_sources);
     let launcher = &Launcher::new(project, config_sources, drivers, isolation, network);
     let runner = &Runner::new(project, home, isolation, launcher, network, waiter);
+    let rejoiner = &Rejoiner::new(reporter, isolation, launcher, runner, waiter);
     let commands = &Commands::new(project, isolation, runner);
 
     // landing
@@ -146,18 +148,21 @@ pub(super) fn with_services<T>(
     let viewer = &Viewer::new(project, config_sources, queues, isolation);
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
-    let recovery =
-        &Recovery::new(project, isolation, provider, leftovers, capturer, catch_up, finisher, notifier);
+    let recovery = &Recovery::new(
+        project, isolation, provider, rejoiner, leftovers, capturer, catch_up, finisher, notifier,
+    );
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);
     let maintenance = &Maintenance::new(home, expiry);
     let planner = &Planner::new(project, home, config_sources, store, isolation, changes, forges);
     let admission = &Admission::new(project, home, locks, provider, maintenance);
-    let reopener =
-        &Reopener::new(project, waiter, watcher, work_refs, provider, capturer, catch_up, tracker, finisher);
-    let agent_steps =
-        &AgentSteps::new(project, isolation, runner, commands, capturer, finisher, notifier, recovery);
+    let reopener = &Reopener::new(
+        project, isolation, waiter, watcher, work_refs, provider, capturer, catch_up, tracker, finisher,
+    );
+    let agent_steps = &AgentSteps::new(
+        project, isolation, runner, rejoiner, commands, capturer, finisher, notifier, recovery,
+    );
     let delivery = &Delivery::new(
         project, store, work_refs, capturer, catch_up, lander, publisher, finisher, notifier, viewer,
     );
@@ -207,7 +212,7 @@ pub(super) fn with_services<T>(
             resumer,
             notifier,
         ),
-        detacher: &Detacher::new(locks, waiter, watcher, finisher, viewer),
+        detacher: &Detacher::new(home, store, locks, waiter, watcher, finisher, viewer),
         executor: &Executor::new(
             project,
             config_sources,

@@ -1,5 +1,6 @@
 //! The handle that names an environment to its strategy.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -75,6 +76,8 @@ pub struct Provisions {
     /// For `create`, with [`Self::fresh_times`]: the time that each file is to have instead, so that a warm
     /// gate builds only what has changed. Leaving the present time is slower, but safe.
     pub times: Option<FileTimes>,
+    /// The ports of this host that are the environment's own, from `STRAWPOT_PORT` on.
+    pub ports: Range<u16>,
 }
 
 impl Environment {

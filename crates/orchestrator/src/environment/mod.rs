@@ -5,15 +5,16 @@
 
 mod export;
 mod handle;
+pub mod ignored_files;
 mod process;
 mod uplink;
 
 use crate::model::{StrategyError, StrategyResult, on_own_thread};
 
-pub use export::{Created, Export, GitDirectory};
+pub use export::{Created, Elsewhere, Export, GitDirectory, Room};
 pub use handle::{Environment, Provisions};
 pub(crate) use process::SESSION_VARIABLES;
-pub use process::{Io, Process, ProcessId, ProcessSpec};
+pub use process::{Io, Process, ProcessId, ProcessSpec, Rejoining};
 pub(crate) use uplink::HostView;
 pub use uplink::Uplink;
 

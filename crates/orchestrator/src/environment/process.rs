@@ -36,6 +36,18 @@ pub struct ProcessSpec {
     pub uplink: Option<Uplink>,
 }
 
+/// A process of a remote environment that an earlier strawpot started, and that is to be followed again.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rejoining {
+    /// What [`Process::id`] said.
+    pub id: ProcessId,
+    /// Pipes get all that it has ever printed. If it has a terminal, only what nobody has had yet is passed on.
+    pub io: Io,
+    /// As [`ProcessSpec::report`]. It is empty, and gets all that was ever reported.
+    pub report: PathBuf,
+}
+
 /// What a process's standard streams are connected to.
 #[derive(Debug)]
 #[non_exhaustive]

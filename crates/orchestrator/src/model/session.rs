@@ -36,6 +36,9 @@ pub struct Session {
     pub attention: Option<Attention>,
     /// Whether it went to the background, and nobody has waited for it or acted on it since.
     pub unseen: bool,
+    /// Whether its agent has gone on elsewhere after its strawpot died, and nobody has taken it up since.
+    /// [`Orchestrator::detach`](crate::Orchestrator::detach) or `run_queued` then ends it by its merge strategy.
+    pub unsupervised: bool,
     /// The name of the agent that ran last, not counting those from `exec`.
     pub agent: Option<String>,
     /// What its agent is doing, while one runs that tells.

@@ -14,6 +14,8 @@ pub(crate) enum Transition {
     Supervise,
     /// The session has to wait for others, as this sentence says.
     Wait(String),
+    /// The same while its environment is being made, of which a part may exist.
+    WaitForRoom(String),
     /// Back to an earlier status: after a wait, or after a run that could not begin.
     ReturnTo(Status),
     /// An agent is about to run again.
@@ -58,6 +60,7 @@ impl Transition {
                 // Nothing is made until the wait is over.
                 environment: if environment == Creating { Gone } else { environment },
             },
+            (Self::WaitForRoom(why), _, Creating) => with_phase(Queued(Awaiting::Others(why))),
             (Self::ReturnTo(earlier), _, now)
                 if earlier.environment == now || (earlier.environment, now) == (Creating, Gone) =>
             {

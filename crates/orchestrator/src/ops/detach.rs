@@ -8,16 +8,20 @@ use derive_new::new;
 use strawpot_fs::write_synced;
 
 use super::steps::finish::{Finisher, STOPPED_EARLY};
+use super::steps::recovery::HANDOVER;
 use super::steps::view::Viewer;
 use super::steps::watch::Watcher;
 use crate::host;
 use crate::model::{Awaiting, Error, Exit, Phase, Result, Session};
-use crate::store::{LOCK_PATIENCE, LockedSession, Locks, Record, Waiter};
+use crate::project::Home;
+use crate::store::{Bell, LOCK_PATIENCE, LockedSession, Locks, Record, Store, Waiter, agent_runs};
 
 const STDERR_SHOWN: u64 = 2000;
 
 #[derive(new)]
 pub(crate) struct Detacher<'a> {
+    home: &'a Home,
+    store: &'a Store,
     locks: &'a Locks<'a>,
     waiter: &'a Waiter,
     watcher: &'a Watcher<'a>,
@@ -32,6 +36,9 @@ impl Detacher<'_> {
         queued: &[Record],
         mut command_for: impl FnMut(&Session) -> Command,
     ) -> Result<Vec<Session>> {
+        for record in queued.iter().filter(|record| agent_runs::lacks_supervisor(record)) {
+            self.have_adopted(record, command_for(&self.viewer.view(record)))?;
+        }
         // Those still to be handed over stay locked, so that nobody takes them for crashed however long it takes.
         let uninterruptible = self.waiter.uninterruptible();
         let locks = self.locks.waiting_with(&uninterruptible);
@@ -59,6 +66,20 @@ impl Detacher<'_> {
             .iter()
             .map(|record| Ok(self.viewer.view(&self.watcher.wait_until_begun(self.waiter, record)?)))
             .collect()
+    }
+
+    /// For a remote session whose strawpot has died. Returns once a supervisor has it.
+    fn have_adopted(&self, record: &Record, command: Command) -> Result<()> {
+        write_synced(&record.unseen_file(), b"")?;
+        let cannot_detach = |cause: String| Error::CannotDetach { id: record.id.clone(), cause };
+        let mut supervisor = Supervisor::spawn(command).map_err(|error| cannot_detach(error.to_string()))?;
+        let waited = self.waiter.until(&Bell::changes(self.home, &record.key), Some(HANDOVER), || {
+            if !agent_runs::lacks_supervisor(&self.store.reload(&record.id, &record.uid)?) {
+                return Ok(Some(()));
+            }
+            supervisor.failure().map_or(Ok(None), |how| Err(cannot_detach(how)))
+        })?;
+        waited.unless_interrupted()?.ok_or_else(|| cannot_detach("it has not taken the session".to_owned()))
     }
 
     /// Returns once the session has its place under `max_parallel`, so that sessions take those in order.

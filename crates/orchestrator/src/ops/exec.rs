@@ -116,13 +116,15 @@ impl Executor<'_> {
         }
 
         let (record, exec_lock) = self.locks.acquire_exec_lock(&record)?;
-        if record.is_isolated() && !files::has_folder(&record, subfolder) {
+        if record.is_isolated() && !files::has_folder(self.project, &record, subfolder) {
             files::require(self.isolation, &record)?;
         }
         if wants_isolation {
-            return Ok(Execution::NeedsChild(
-                record.environment.path.join(subfolder_or_top(&record, subfolder)),
-            ));
+            return Ok(Execution::NeedsChild(record.environment.path.join(subfolder_or_top(
+                self.project,
+                &record,
+                subfolder,
+            ))));
         }
         self.launcher.check_network(&record, &launch, &config)?;
         self.runner.announce_variables(&record, &record.environment);
@@ -143,7 +145,7 @@ impl Executor<'_> {
         agent: &AgentOptions,
     ) -> Result<Executed> {
         (record.environment.confine, record.environment.network) = (false, NetworkAccess::Open);
-        let subfolder = subfolder_or_top(&record, subfolder);
+        let subfolder = subfolder_or_top(self.project, &record, subfolder);
         let running = self.runner.spawn(
             &record,
             &record.environment,
@@ -169,8 +171,8 @@ impl Executor<'_> {
     }
 }
 
-fn subfolder_or_top<'a>(record: &Record, subfolder: &'a Path) -> &'a Path {
-    if files::has_folder(record, subfolder) { subfolder } else { Path::new("") }
+fn subfolder_or_top<'a>(project: &Project, record: &Record, subfolder: &'a Path) -> &'a Path {
+    if files::has_folder(project, record, subfolder) { subfolder } else { Path::new("") }
 }
 
 /// A command that the caller gave can be piped into. A configured agent cannot.

@@ -63,7 +63,7 @@ impl Merger<'_> {
         if strategy != Pr && strategy.lands() && record.has_pull_request() {
             session.reporter.notice(Notice::PastPullRequest);
         }
-        self.capturer.stop_and_capture(&mut session)?;
+        self.capturer.put_to_rest(&mut session)?;
         let part = match Part::of(self.project, &session.record, &options.only, Purpose::of(strategy)) {
             Ok(part) => part,
             Err(error) => return session.save().and(Err(error)),

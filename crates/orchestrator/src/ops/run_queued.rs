@@ -36,6 +36,9 @@ pub(crate) struct QueuedRunner<'a> {
 impl QueuedRunner<'_> {
     /// Nobody may be there to see an error, so one that comes before the agent parks the session.
     pub(crate) fn run(&self, found: &Record) -> Result<Record> {
+        if agent_runs::adoptable(found).is_some() {
+            return self.adopt(found);
+        }
         let is_taken =
             |record: &Record| !record.status.needs_supervisor() && record.state() != State::Skipped;
         // Not cut short by an interrupt: the session must still be brought to rest.
@@ -68,6 +71,23 @@ impl QueuedRunner<'_> {
             Err(error) => return Err(error),
         }
         self.notifier.notify_at_rest(&mut session);
+        Ok(session.record.clone())
+    }
+
+    /// Takes up a remote session whose strawpot has died, unless someone else has by now.
+    fn adopt(&self, found: &Record) -> Result<Record> {
+        let mut session =
+            match self.locks.wait_and_open(found, HANDOVER, |now| !agent_runs::lacks_supervisor(now)) {
+                Err(Error::Busy(_)) => return Ok(found.clone()),
+                opened => opened?,
+            };
+        if let Some(run) = agent_runs::adoptable(&session.record) {
+            let record = &session.record;
+            let strategy = record.repair.strategy.unwrap_or(record.config.session.merge_strategy);
+            session.open_reception()?;
+            self.session_runner.adopt(&mut session, &run, strategy)?;
+            self.turns.finish(&mut session, strategy)?;
+        }
         Ok(session.record.clone())
     }
 

@@ -69,7 +69,9 @@ impl Stopper<'_> {
         let was_live = matches!(session.record.state(), State::Running | State::Open);
         let is_isolated = session.record.is_isolated();
         if is_isolated {
-            self.capturer.stop_and_capture(session)?;
+            session.record.runs.awaits_delivery = false;
+            session.disown_agent()?;
+            self.capturer.put_to_rest(session)?;
         }
         match (was_live, is_isolated) {
             (true, true) => session.park(Blocker::new(Reason::Interrupted, "It was stopped")),

@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use strawpot_fs::{children, copy_tree, create_private_dir, write_synced};
 
 use super::format::Record;
+use super::mailbox::Mailbox;
 use crate::environment::ProcessId;
 use crate::model::{Activity, Exit, Report, Result, State, Usage, to_json};
+use crate::model::{Phase, RunStep};
 
 /// The file of one run. Only the process that started the agent writes it, or recovery after that has died.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct AgentEntry {
     #[serde(skip)]
     file: PathBuf,
@@ -83,6 +85,11 @@ impl AgentEntry {
         folder.join(self.file.file_name().unwrap_or_default()).with_extension("report")
     }
 
+    /// The file that says how much of a remote agent's output is in the log.
+    pub(crate) fn tally_file(&self, record: &Record) -> PathBuf {
+        record.folder.join("logged").join(self.file.file_stem().unwrap_or_default())
+    }
+
     pub(crate) fn conversation(&self) -> Option<&str> {
         self.report.conversation.as_deref().or(self.continued.as_deref())
     }
@@ -125,6 +132,20 @@ pub(crate) fn list(record: &Record) -> impl Iterator<Item = AgentEntry> + use<> 
 /// The runs of the session's own agent, without those of guests.
 pub(crate) fn own(record: &Record) -> Vec<AgentEntry> {
     list(record).filter(|entry| !entry.is_guest).collect()
+}
+
+/// The run that a remote session is in, or has just had. If its strawpot has died, another can see it through.
+pub(crate) fn adoptable(record: &Record) -> Option<AgentEntry> {
+    let is_at_work = *record.status.phase() == Phase::Running(RunStep::Work) || record.runs.awaits_delivery;
+    if !record.files.are_remote || !is_at_work || !record.status.environment_is_ready() {
+        return None;
+    }
+    own(record).pop().filter(|run| Some(run.started_at) >= record.runs.counts_from)
+}
+
+/// Whether the session has such a run, and nobody who sees it through.
+pub(crate) fn lacks_supervisor(record: &Record) -> bool {
+    adoptable(record).is_some() && !Mailbox::of(record).has_reception()
 }
 
 /// Whether the agent of the last of `runs` had a terminal, and has no command for working without one.

@@ -12,14 +12,15 @@ use strawpot_fs::raw;
 use strawpot_git::{Entry, Oid};
 
 use crate::config::Config;
-use crate::environment::Environment;
+use crate::environment::{Elsewhere, Environment};
 use crate::model::{
     Awaiting, Blocker, EnvironmentState, Exit, Gap, MergeStrategy, Outcome, Phase, Reason, RunStep, State,
     Status, Warning,
 };
 
 pub(crate) const FORMAT: u64 = 1;
-/// The same, for a session with a closed network or hidden paths. An older strawpot would run it with neither.
+/// The same, for a session with a closed network, hidden paths or remote files. An older strawpot would run it
+/// unguarded, or take the files that are not here for deleted.
 pub(super) const GUARDED_FORMAT: u64 = 2;
 pub(super) const RECORD_FILE: &str = "session.json";
 
@@ -173,6 +174,9 @@ pub(crate) struct Files {
     pub(crate) known: Option<KnownFiles>,
     #[serde(default)]
     pub(crate) in_doubt: Vec<InDoubt>,
+    /// See [`Created::is_remote`](crate::Created::is_remote).
+    #[serde(default)]
+    pub(crate) are_remote: bool,
 }
 
 /// The environment's files when they were last made or captured. Damage by a power cut shows against them.
@@ -230,6 +234,12 @@ pub(crate) struct Runs {
     /// Set while a resume waits for its supervisor.
     #[serde(default)]
     pub(crate) resumption: Option<Resumption>,
+    /// An agent that began before this is not followed again after a crash: its run is over, or was cut short.
+    #[serde(default)]
+    pub(crate) counts_from: Option<Timestamp>,
+    /// Set while the session is parked only because its agent ended with nobody there to apply the merge strategy.
+    #[serde(default)]
+    pub(crate) awaits_delivery: bool,
 }
 
 /// A resume that has been checked, and whose environment is ready.
@@ -309,6 +319,7 @@ pub(crate) struct Captured {
 pub(crate) struct Scan {
     pub(crate) began: SystemTime,
     pub(crate) ignored: Vec<PathBuf>,
+    pub(crate) elsewhere: Option<Elsewhere>,
 }
 
 /// What has become of the work.

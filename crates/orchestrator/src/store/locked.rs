@@ -88,7 +88,21 @@ impl LockedSession {
                 record.id, record.status
             ))
         })?;
+        record.runs.awaits_delivery = false;
+        if matches!(transition, Transition::Run) {
+            record.runs.counts_from = Some(Timestamp::now());
+        }
         Ok(())
+    }
+
+    /// Before an agent is made to stop: however it exits, a crash must not lead to its work being landed.
+    pub(crate) fn disown_agent(&mut self) -> Result<()> {
+        if !self.record.files.are_remote {
+            return Ok(());
+        }
+        self.lock_out_exec()?;
+        self.record.runs.counts_from = Some(Timestamp::now());
+        self.save()
     }
 
     pub(crate) fn change_and_save(&mut self, transition: Transition) -> Result<()> {

@@ -96,8 +96,14 @@ impl Record {
         }
     }
 
+    /// Notes whether the environment that has just been made is a remote one.
+    pub(crate) fn set_remote(&mut self, is_remote: bool) {
+        self.files.are_remote = is_remote;
+        self.format = if self.is_guarded() { GUARDED_FORMAT } else { FORMAT };
+    }
+
     fn is_guarded(&self) -> bool {
-        self.environment.network.is_closed() || !self.environment.hidden.is_empty()
+        self.environment.network.is_closed() || !self.environment.hidden.is_empty() || self.files.are_remote
     }
 
     /// The name that commands find this session by: its id, or its uid once the id has been reused.

@@ -54,6 +54,12 @@ impl Waiter {
         if self.should_stop(record) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    /// Lets some time pass, and then does as [`Self::fail_if_stopped`].
+    pub(crate) fn pause(&self, record: &Record, length: Duration) -> Result<()> {
+        self.wait_for(deadline_in(Some(length)), std::future::pending::<()>());
+        self.fail_if_stopped(record)
+    }
+
     /// From now on, rings of `bell` reach the returned listener.
     pub(crate) fn listen(&self, bell: &Bell) -> Listener {
         let _in_runtime = self.runtime.enter();

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 
 use super::sweep::Sweep;
 use crate::config::Setting;
-use crate::environment::{Created, Environment, Export, Process, ProcessId, ProcessSpec};
+use crate::environment::{Created, Environment, Export, Process, ProcessId, ProcessSpec, Rejoining, Room};
 use crate::host;
-use crate::model::{Collected, Protection, StrategyResult};
+use crate::model::{Collected, Protection, StrategyError, StrategyResult};
 use crate::project::Project;
 
 /// Gives a session a place to work. Preparing, capturing and landing are the orchestrator's job.
@@ -73,6 +73,13 @@ pub trait IsolationStrategy: Send + Sync {
         Ok(false)
     }
 
+    /// For a strategy that may have to wait for a place to run in, or may lose it: gets one. It is called before
+    /// [`Self::create`] and [`Self::spawn`], and again after a pause for as long as the answer is [`Room::Awaited`].
+    /// It should answer within seconds. [`Self::destroy`] must undo it.
+    async fn make_room(&self, _project: &Project, _environment: &Environment) -> StrategyResult<Room> {
+        Ok(Room::Ready)
+    }
+
     /// Puts the files of [`Environment::commit`] at [`Environment::path`], whose parent exists.
     /// After a failure or a crash, [`Self::destroy`] is called.
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created>;
@@ -81,6 +88,40 @@ pub trait IsolationStrategy: Send + Sync {
     /// process is running. A strategy whose files live elsewhere sends them there.
     async fn import(&self, _project: &Project, _environment: &Environment) -> StrategyResult<()> {
         Ok(())
+    }
+
+    /// For a [remote](Created::is_remote) environment: puts the tracked files at and below `paths` in
+    /// [`Environment::path`], so that someone can read, change or delete them there. An empty path stands for all.
+    async fn fill_in(
+        &self,
+        _project: &Project,
+        _environment: &Environment,
+        _paths: &[PathBuf],
+    ) -> StrategyResult<()> {
+        Ok(())
+    }
+
+    /// For a remote environment: `setup` has ended, so the ignored files that it has now need never come home.
+    async fn end_setup(&self, _project: &Project, _environment: &Environment) -> StrategyResult<()> {
+        Ok(())
+    }
+
+    /// For a remote environment: no process runs, and all that it holds is captured. Until the next
+    /// [`Self::make_room`], the strategy may give its place to another.
+    async fn let_rest(&self, _environment: &Environment) -> StrategyResult<()> {
+        Ok(())
+    }
+
+    /// For a remote environment: follows a process again. It returns once all that the process has printed so far
+    /// is passed on, and if it has ended, [`Process::wait`] is then ready at once. Dropping the result leaves the
+    /// process running. After an error it is taken to run on.
+    async fn rejoin(
+        &self,
+        _project: &Project,
+        _environment: &Environment,
+        _process: Rejoining,
+    ) -> StrategyResult<Box<dyn Process>> {
+        Err(StrategyError::other("this isolation cannot follow a process again"))
     }
 
     /// Starts a process in the environment, such that [`Self::stop`] finds it and all that it starts.

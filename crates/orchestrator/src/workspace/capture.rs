@@ -8,7 +8,7 @@ use strawpot_git::{Oid, Repository};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
-use super::{gaps, known_files, reboot, saved_ignored, shared_git};
+use super::{gaps, known_files, reboot, room, saved_ignored, shared_git};
 use crate::environment::GitDirectory;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{borrowed, drafts, rewrite};
@@ -32,6 +32,15 @@ impl Capturer<'_> {
     pub(crate) fn stop_and_capture(&self, session: &mut LockedSession) -> Result<()> {
         let stopped = if session.is_visit() { Ok(()) } else { self.stop_processes(session) };
         self.capture_after(session, stopped)
+    }
+
+    /// The same, for a session in which no agent is about to run. Its gate may need the room that it takes.
+    pub(crate) fn put_to_rest(&self, session: &mut LockedSession) -> Result<()> {
+        self.stop_and_capture(session)?;
+        if !session.is_visit() {
+            room::let_rest(self.isolation, session);
+        }
+        Ok(())
     }
 
     /// For a command that only looks at the work, and so stops no process.
@@ -100,9 +109,10 @@ impl Capturer<'_> {
             {
                 snapshot.install_index(repository, git_dir)?;
             }
-            gaps.extend(saved_ignored::save(repository, session, &export.files, &snapshot)?);
+            gaps.extend(saved_ignored::save(repository, session, &export, &snapshot)?);
             session.record.captured.gaps = gaps;
-            session.record.captured.scan = Some(Scan { began, ignored: snapshot.ignored.clone() });
+            session.record.captured.scan =
+                Some(Scan { began, ignored: snapshot.ignored.clone(), elsewhere: export.elsewhere.clone() });
             known_files::note(repository, session, &export.files, snapshot.on_disk, began);
             left_out.note_in(&mut session.record);
             session

@@ -10,7 +10,7 @@ use super::bay::{self, Bay};
 use super::isolation::Isolation;
 use super::provider::Provider;
 use super::warmth::Warmth;
-use super::{included, provision};
+use super::{included, provision, room};
 use crate::environment::Environment;
 use crate::model::Result;
 use crate::model::name::short_hash;
@@ -93,9 +93,11 @@ impl GateProvider<'_> {
         let mut included = conditions.included.clone();
         let lent = warmth.as_ref().map_or(&[][..], Warmth::folders);
         included.retain(|path| !lent.iter().any(|folder| path.starts_with(folder)));
+        room::wait(self.isolation, &session.reporter, &session.record, &handle)?;
         let (handle, created) = self.provider.check_out(session, &handle, included)?;
-        let provided =
-            provision::provision(self.project, self.isolation, session, &handle, created.provided)?;
+        // What a run builds on another machine stays there.
+        warmth = warmth.filter(|_| !created.is_remote);
+        let provided = provision::provision(self.project, self.isolation, session, &handle, &created)?;
         if let Some(git_dir) = created.git_dir.filter(|_| needs_hooks) {
             let source = session.record.source_folder(self.project);
             let own_git_dir = (!self.isolation.runs_on_host(&session.record)?).then_some(git_dir.as_path());

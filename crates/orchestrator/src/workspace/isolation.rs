@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use std::time::Duration;
+
 use derive_new::new;
 
 use super::hidden::Hidden;
 use crate::config::{Config, ConfigSources, RealKeys, secrets};
-use crate::environment::{Created, Environment, Export, Process, ProcessSpec};
+use crate::environment::{Created, Environment, Export, Process, ProcessSpec, Rejoining, Room};
 use crate::host;
 use crate::model::{EnvironmentState, Error, Protection, Result, StrategyError};
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
+use crate::store::ports;
 use crate::store::{Record, Waiter};
 use crate::strategy::{IsolationStrategy, Strategies};
 
@@ -71,6 +74,47 @@ impl Isolation<'_> {
         Ok(self.waiter.block_on(self.strategy(record)?.create(&self.project_for(record), environment))?)
     }
 
+    /// One try. See [`room::wait`](super::room::wait).
+    pub(super) fn make_room(&self, record: &Record, environment: &Environment) -> Result<Room> {
+        let environment = self.with_secrets(record, environment)?;
+        Ok(self.waiter.block_on(self.strategy(record)?.make_room(&self.project_for(record), &environment))?)
+    }
+
+    /// Fails with [`Error::Interrupted`] if the session is to stop meanwhile.
+    pub(super) fn pause(&self, record: &Record, length: Duration) -> Result<()> {
+        self.waiter.pause(record, length)
+    }
+
+    /// In a remote environment, makes sure that the tracked files at and below `paths` are on this machine.
+    pub(super) fn fill_in(
+        &self,
+        record: &Record,
+        environment: &Environment,
+        paths: &[PathBuf],
+    ) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.fill_in(
+            &self.project_for(record),
+            environment,
+            paths,
+        ))?)
+    }
+
+    pub(super) fn end_setup(&self, record: &Record) -> Result<()> {
+        Ok(self
+            .waiter
+            .block_on(self.strategy(record)?.end_setup(&self.project_for(record), &record.environment))?)
+    }
+
+    pub(super) fn let_rest(&self, record: &Record) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.let_rest(&record.environment))?)
+    }
+
+    pub(crate) fn rejoin(&self, record: &Record, process: Rejoining) -> Result<Box<dyn Process>> {
+        let (project, mut environment) = (self.project_for(record), record.environment.clone());
+        environment.provisions.ports = record.port.map(ports::block).unwrap_or_default();
+        Ok(self.waiter.block_on(self.strategy(record)?.rejoin(&project, &environment, process))?)
+    }
+
     /// Tells the strategy that we are done writing to the environment's files.
     pub(super) fn sync_to_environment(&self, record: &Record, environment: &Environment) -> Result<()> {
         let environment = self.with_secrets(record, environment)?;
@@ -84,7 +128,11 @@ impl Isolation<'_> {
 
     /// The same for either of its environments.
     pub(super) fn export_from(&self, record: &Record, environment: &Environment) -> Result<Option<Export>> {
-        Ok(self.waiter.block_on(self.strategy(record)?.export(&self.project_for(record), environment))?)
+        let export =
+            self.waiter.block_on(self.strategy(record)?.export(&self.project_for(record), environment))?;
+        // If the strategy has lost track of a remote one, the files that are not here must not pass for deleted.
+        let is_remote = record.files.are_remote && environment.name == record.environment.name;
+        Ok(export.filter(|export| !is_remote || export.elsewhere.is_some()))
     }
 
     pub(crate) fn spawn(
@@ -173,6 +221,7 @@ impl Isolation<'_> {
         let source = record.source_folder(self.project);
         environment.provisions.linked = linked_folders(record, source);
         environment.provisions.source = source.to_owned();
+        environment.provisions.ports = record.port_of(&environment).map(ports::block).unwrap_or_default();
         Ok(environment)
     }
 

@@ -38,7 +38,7 @@ fn was_written_after(
     scan: &Scan,
 ) -> Result<bool> {
     let Some(export) = isolation.export(record)? else { return Ok(true) };
-    if has_git_moved(&export.git, scan.began)? {
+    if export.elsewhere != scan.elsewhere || has_git_moved(&export.git, scan.began)? {
         return Ok(true);
     }
     // A folder with a cache's name only counts as one where it is ignored: `src/target` is code.

@@ -20,6 +20,7 @@ mod packages;
 pub(crate) mod provider;
 mod provision;
 pub(crate) mod reboot;
+pub(crate) mod room;
 mod saved_ignored;
 pub(crate) mod setup_output;
 pub(crate) mod shared_git;

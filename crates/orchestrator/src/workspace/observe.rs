@@ -80,6 +80,7 @@ pub(super) fn observe(
                 .collect();
             head = rewrite::with_filtered_files_of(repository, record, head, &taken, &filters)?;
         }
+        taken.unreadable.extend(export.elsewhere.iter().flat_map(|it| it.unreadable.clone()));
         left_out = left_out::remove_from(repository, record, &export.files, head, &mut taken)?;
         snapshot = Some(taken);
     }
@@ -111,6 +112,7 @@ pub(super) fn snapshot_request<'a>(
         agent_git_dir: export.git.path(),
         excluded: &record.files.never_land,
         touched: export.touched.as_deref(),
+        elsewhere: export.elsewhere.as_ref().map(|it| &it.repositories),
         scratch,
     }
 }

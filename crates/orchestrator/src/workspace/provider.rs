@@ -8,7 +8,7 @@ use strawpot_fs::{lstat, remove_within, sync_trees};
 use strawpot_git::{Change, EntryKind, Observer, Oid, Repository, linked, submodule};
 
 use super::isolation::Isolation;
-use super::{conversations, included, known_files, provision, saved_ignored, shared_git};
+use super::{conversations, included, known_files, provision, room, saved_ignored, shared_git};
 use crate::environment::{Created, Environment};
 use crate::history::refs;
 use crate::model::{EnvironmentState, Error, Notice, Reason, Result, Step, Transition};
@@ -34,8 +34,10 @@ impl Provider<'_> {
     /// Makes the environment of a session that was saved as creating one.
     pub(crate) fn create(&self, session: &mut LockedSession) -> Result<()> {
         ports::claim(self.home, session, |record| &mut record.port)?;
+        room::wait_as_queued(self.isolation, session)?;
         let included = self.find_included(session, true)?;
         let (environment, created) = self.check_out(session, &session.record.environment, included)?;
+        session.record.set_remote(created.is_remote);
         if session.record.is_isolated() {
             self.fill(session, &environment, created)?;
         }
@@ -108,10 +110,9 @@ impl Provider<'_> {
         if let Some(snapshot) =
             session.record.start.snapshot.filter(|_| session.record.captured.work.is_none())
         {
-            apply_snapshot(repository, session, snapshot, created.git_dir.as_deref())?;
+            apply_snapshot(repository, self.isolation, session, snapshot, created.git_dir.as_deref())?;
         }
-        let provided =
-            provision::provision(self.project, self.isolation, session, environment, created.provided)?;
+        let provided = provision::provision(self.project, self.isolation, session, environment, &created)?;
         // Unlike the other files, these clones could not be made again from the work.
         sync_trees(&environment.path, &submodule::folders(&environment.path)?)?;
         let on_host = self.isolation.runs_on_host(&session.record)?;
@@ -194,6 +195,7 @@ impl Provider<'_> {
 /// Gives a fresh checkout the files of `snapshot`, uncommitted.
 fn apply_snapshot(
     repository: &Repository,
+    isolation: &Isolation<'_>,
     session: &LockedSession,
     snapshot: Oid,
     git_dir: Option<&Path>,
@@ -204,6 +206,7 @@ fn apply_snapshot(
     let from = repository.tree_of(environment.require_commit()?)?;
     let to = repository.tree_of(snapshot)?;
     let observer = Observer::new(repository, &environment.name);
+    isolation.fill_in(record, environment, &Vec::from_iter(repository.changed_paths(from, to)?))?;
     observer.apply(&environment.path, from, to, &scratch)?;
 
     // A reviewer of another session is to see all of its change in `git diff HEAD`.

@@ -9,7 +9,7 @@ use super::hidden::Hidden;
 use super::isolation::Isolation;
 use super::{dependency_links, included};
 use crate::config::RealKeys;
-use crate::environment::Environment;
+use crate::environment::{Created, Environment};
 use crate::model::{Notice, Result, Step};
 use crate::project::Project;
 use crate::store::{LockedSession, Record};
@@ -28,13 +28,12 @@ pub(super) struct Provided {
     had_keys: Vec<PathBuf>,
 }
 
-/// `placed` is what the strategy has already put in the environment.
 pub(super) fn provision(
     project: &Project,
     isolation: &Isolation<'_>,
     session: &LockedSession,
     environment: &Environment,
-    placed: Vec<PathBuf>,
+    created: &Created,
 ) -> Result<Provided> {
     let repository = project.git()?;
     let Some(source) = included::source_checkout(project, &session.record)? else {
@@ -43,14 +42,20 @@ pub(super) fn provision(
     let _working = session.reporter.working(Step::Copying);
     let from = &source.work_tree;
     let tree = repository.tree_of(environment.require_commit()?)?;
+    let (linked, placed) = (&session.record.config.worktree.symlink_directories, created.provided.clone());
+    // What the session has in those places decides what can be put there.
+    isolation.fill_in(
+        &session.record,
+        environment,
+        &[&linked[..], &environment.provisions.included].concat(),
+    )?;
     let empty_submodules = submodule::fill(repository, from, &environment.path, tree)?;
     let mut provided =
         Provided { placed, source: Some(from.clone()), empty_submodules, ..Provided::default() };
 
     let hidden = Hidden::of(environment, from);
-    let linked = &session.record.config.worktree.symlink_directories;
     for folder in linked.iter().filter(|folder| environment.covers(folder)) {
-        provided.link(from, &environment.path, folder, &hidden)?;
+        provided.link(from, &environment.path, folder, &hidden, created.lacks_links)?;
     }
     provided.copy_included(from, environment)?;
     for copy in provided.placed.iter().filter(|path| !linked.contains(path)) {
@@ -70,7 +75,14 @@ impl Provided {
         self.placed.iter().any(|placed| path.starts_with(placed))
     }
 
-    fn link(&mut self, from: &Path, to: &Path, folder: &Path, hidden: &Hidden<'_>) -> Result<()> {
+    fn link(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        folder: &Path,
+        hidden: &Hidden<'_>,
+        must_copy: bool,
+    ) -> Result<()> {
         let Ok(target) = from.join(folder).canonicalize() else {
             self.not_linked.push((folder.to_owned(), "the project has no such folder"));
             return Ok(());
@@ -81,7 +93,11 @@ impl Provided {
         if hidden.touches(&target) {
             self.not_linked.push((folder.to_owned(), "it would show what is hidden"));
         } else if make_room(to, folder)? {
-            std::os::unix::fs::symlink(target, to.join(folder)).doing("create", &to.join(folder))?;
+            if must_copy {
+                copy_tree(&target, &to.join(folder))?;
+            } else {
+                std::os::unix::fs::symlink(target, to.join(folder)).doing("create", &to.join(folder))?;
+            }
             self.placed.push(folder.to_owned());
         } else {
             self.not_linked.push((folder.to_owned(), "the session has files of its own there"));

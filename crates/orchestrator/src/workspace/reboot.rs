@@ -54,7 +54,9 @@ pub(crate) fn mend(project: &Project, isolation: &Isolation<'_>, session: &mut L
     if !record.status.environment_is_ready() || !record.is_isolated() || !may_have_restarted {
         return Ok(());
     }
-    let Some(export) = isolation.export(record)?.filter(|export| export.files.is_dir()) else {
+    // A remote environment's files were not on this machine.
+    let export = if record.files.are_remote { None } else { isolation.export(record)? };
+    let Some(export) = export.filter(|export| export.files.is_dir()) else {
         session.record.files.known = None;
         return Ok(());
     };

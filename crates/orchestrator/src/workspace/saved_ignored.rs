@@ -12,43 +12,11 @@ use strawpot_fs::{
 };
 use strawpot_git::{Repository, Snapshot};
 
+use crate::environment::Export;
+use crate::environment::ignored_files::{CACHE_FOLDERS, CACHE_MARKS, MAX_BYTES, MAX_FILES};
 use crate::model::name::short_hash;
 use crate::model::{Error, Gap, Result};
 use crate::store::{LockedSession, Record};
-
-const MAX_BYTES: u64 = 100 << 20;
-const MAX_FILES: usize = 10_000;
-
-/// Folders that a tool makes again by itself.
-const CACHE_FOLDERS: &[&str] = &[
-    "node_modules",
-    "target",
-    ".venv",
-    "venv",
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".tox",
-    ".nox",
-    ".gradle",
-    ".next",
-    ".nuxt",
-    ".svelte-kit",
-    ".turbo",
-    ".parcel-cache",
-    ".pnpm-store",
-    ".cache",
-    ".direnv",
-    ".dart_tool",
-    ".zig-cache",
-    ".stack-work",
-    "_build",
-    "DerivedData",
-    "Pods",
-];
-/// Files that mark their folder as such, whatever its name.
-const CACHE_MARKS: &[&str] = &["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
 
 pub(super) fn is_cache(folder: &Path) -> bool {
     CACHE_FOLDERS.iter().any(|name| folder.ends_with(name))
@@ -143,20 +111,26 @@ pub(super) fn add_to_inventory(record: &Record, root: &Path, paths: &[PathBuf]) 
 pub(super) fn save(
     repository: &Repository,
     session: &mut LockedSession,
-    root: &Path,
+    export: &Export,
     snapshot: &Snapshot,
 ) -> Result<Option<Gap>> {
+    let (root, elsewhere) = (&export.files, export.elsewhere.clone().unwrap_or_default());
     let inventory = read_if_exists(&inventory_file(&session.record))?.unwrap_or_default();
     let provided: BTreeSet<_> = inventory.split(|byte| *byte == b'\n').collect();
     let is_new = |path: &Path, file: &Metadata| !provided.contains(identity(path, file).as_bytes());
     let Found { files, caches, mut unreadable } =
         find_ignored(&session.record, root, &snapshot.ignored, MAX_FILES, is_new);
-    session.record.captured.ignored_caches = caches.into_keys().collect();
+    session.record.captured.ignored_caches =
+        if export.elsewhere.is_some() { elsewhere.caches } else { caches.into_keys().collect() };
+    let too_much =
+        |paths| Gap::TooMuchIgnored { paths, limit: format!("{} MiB or {MAX_FILES} files", MAX_BYTES >> 20) };
+    if !elsewhere.too_much.is_empty() {
+        return Ok(Some(too_much(elsewhere.too_much)));
+    }
     if files.values().map(Metadata::len).sum::<u64>() > MAX_BYTES || files.len() > MAX_FILES {
         let with_new_files =
             snapshot.ignored.iter().filter(|start| files.keys().any(|file| file.starts_with(start)));
-        let limit = format!("{} MiB or {MAX_FILES} files", MAX_BYTES >> 20);
-        return Ok(Some(Gap::TooMuchIgnored { paths: with_new_files.take(100).cloned().collect(), limit }));
+        return Ok(Some(too_much(with_new_files.take(100).cloned().collect())));
     }
 
     let record = &session.record;

@@ -21,6 +21,7 @@ pub(crate) fn note(
 ) -> Result<()> {
     let work = session.record.work()?;
     let began = SystemTime::now();
+    isolation.end_setup(&session.record)?;
     let observed = observe::observe(repository, isolation, &session.record, &session.scratch()?)?;
     let Some(Observed { export, snapshot: Some(snapshot), .. }) = observed else { return Ok(()) };
 

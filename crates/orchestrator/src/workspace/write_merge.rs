@@ -49,6 +49,8 @@ impl MergeWriter {
         arrival: &Arrival,
     ) -> Result<()> {
         let branch = record.branch()?;
+        let changed = repository.changed_paths(self.snapshot.tree, self.files)?;
+        isolation.fill_in(record, &record.environment, &Vec::from_iter(changed))?;
         self.snapshot.switch(repository, self.files, repository.tree_of(arrival.commit)?)?;
         match &self.export.git {
             GitDirectory::Linked(git_dir) => {

@@ -9,16 +9,20 @@ use strawpot_git::{branch_ref, checkout_update, ref_storage};
 use super::finish::Finisher;
 use super::notify::Notifier;
 use crate::agent::follower;
+use crate::agent::rejoiner::Rejoiner;
+use crate::agent::runner::{Ended, Ending, blocker_for};
 use crate::landing::catch_up::CatchUp;
 use crate::landing::leftovers::Leftovers;
 use crate::landing::{target, warnings};
 use crate::model::{Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, RunStep, Transition};
 use crate::project::Project;
+use crate::store::agent_runs;
 use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::provider::Provider;
 use crate::workspace::{reboot, setup_output};
+use strawpot_fs::write_synced;
 
 /// How long a queued session waits for the process that is to run it.
 pub(crate) const HANDOVER: Duration = Duration::from_secs(60);
@@ -50,6 +54,7 @@ pub(crate) struct Recovery<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
     provider: &'a Provider<'a>,
+    rejoiner: &'a Rejoiner<'a>,
     leftovers: &'a Leftovers<'a>,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
@@ -60,7 +65,14 @@ pub(crate) struct Recovery<'a> {
 impl Recovery<'_> {
     /// Brings the session to rest, unless its agent lives on. `None` if nothing of it was worth keeping.
     pub(crate) fn recover(&self, mut session: LockedSession) -> Result<Option<LockedSession>> {
-        if awaits_supervisor(&session.record) || self.isolation.has_live_agent(&session.record) {
+        let record = &session.record;
+        let remote_run = agent_runs::adoptable(record).filter(|_| !record.runs.awaits_delivery);
+        let remote_end =
+            remote_run.map(|run| Some((self.rejoiner.catch_up(record, &run)?, run.is_interactive)));
+        if matches!(remote_end, Some(None))
+            || awaits_supervisor(record)
+            || self.isolation.has_live_agent(record)
+        {
             return Ok(Some(session));
         }
         let _span = session.record.enter_span();
@@ -78,7 +90,12 @@ impl Recovery<'_> {
             RecoveryStep::MarkNeverStarted => self.mark_never_started(&mut session)?,
             RecoveryStep::FinishRemoving => self.provider.finish_removing(&mut session)?,
             RecoveryStep::MarkDone => self.finisher.finish_in_place(&mut session, Some(Reason::Crashed))?,
-            RecoveryStep::CaptureAndPark => self.capture_and_park(&mut session)?,
+            RecoveryStep::CaptureAndPark => match remote_end.flatten() {
+                Some((ended, is_interactive)) => {
+                    self.park_as_it_ended(&mut session, ended, is_interactive)?
+                }
+                None => self.capture_and_park(&mut session)?,
+            },
             RecoveryStep::RemoveUnlessEdited => self.finisher.remove_unless_edited(&mut session)?,
             RecoveryStep::Nothing => {}
         }
@@ -131,9 +148,30 @@ impl Recovery<'_> {
                 .and_then(|()| setup_output::note(self.project.git()?, self.isolation, session));
             session.reporter.tolerate("list the files that setup wrote", noted);
         }
-        self.capturer.stop_and_capture(session)?;
+        self.capturer.put_to_rest(session)?;
         session.park(Blocker::new(Reason::Crashed, "strawpot ended before the session did"))?;
         session.reporter.notice(Notice::Crashed(session.record.id.clone()));
+        Ok(())
+    }
+
+    /// For a remote agent, whose exit is known. If it succeeded, a new supervisor may apply the merge strategy.
+    fn park_as_it_ended(
+        &self,
+        session: &mut LockedSession,
+        ended: Ended,
+        is_interactive: bool,
+    ) -> Result<()> {
+        session.record.runs.exit = ended.exit.as_ref().ok().copied();
+        let Ended { exit, postmortem, report, .. } = ended;
+        let blocker = blocker_for(exit.map(Ending::Exited), postmortem, report, is_interactive);
+        self.capturer.put_to_rest(session)?;
+        let has_succeeded = blocker.is_none();
+        let detail = "Its agent has succeeded while strawpot was away. Waiting for the session ends it by its merge strategy";
+        session
+            .change(Transition::Park(blocker.unwrap_or_else(|| Blocker::new(Reason::Requested, detail))))?;
+        session.record.runs.awaits_delivery = has_succeeded;
+        write_synced(&session.record.unseen_file(), b"")?;
+        session.save()?;
         Ok(())
     }
 }

@@ -16,14 +16,16 @@ use crate::model::{Error, Gap, Notice, Reason, Result, State, Transition};
 use crate::project::Project;
 use crate::store::{LockedSession, Record, Waiter};
 use crate::workspace::capture::Capturer;
-use crate::workspace::files;
+use crate::workspace::isolation::Isolation;
 use crate::workspace::provider::Provider;
+use crate::workspace::{files, room};
 
 /// Readies the kept environment, or rebuilds one from the work.
 #[derive(new)]
 #[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Reopener<'a> {
     project: &'a Project,
+    isolation: &'a Isolation<'a>,
     waiter: &'a Waiter,
     watcher: &'a Watcher<'a>,
     work_refs: &'a WorkRefs<'a>,
@@ -46,6 +48,8 @@ impl Reopener<'_> {
         if record.status.environment_is_gone() || !files::exist(record) {
             return self.rebuild(session);
         }
+        room::wake(self.isolation, session)?;
+        let record = &session.record;
         // Whatever is there after `setup` counts as its output, so save what people wrote first.
         if !record.setup.has_succeeded || record.landings.published.is_some() {
             self.capturer.stop_and_capture(session)?;

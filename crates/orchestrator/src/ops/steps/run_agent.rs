@@ -10,15 +10,18 @@ use super::recovery::Recovery;
 use crate::agent::commands::{Commands, FailedCommand};
 use crate::agent::launch::Launch;
 use crate::agent::output::Show;
-use crate::agent::runner::{Ended, Ending, Runner, Streams};
+use crate::agent::rejoiner::Rejoiner;
+use crate::agent::runner::{Ended, Ending, Runner, Running, Streams, blocker_for};
 use crate::model::{Blocker, Exit, Reason, Result, Transition};
 use crate::project::Project;
+use crate::store::agent_runs::AgentEntry;
 use crate::store::{LockedSession, deadline_in};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
+use crate::workspace::room;
 use crate::workspace::{known_files, setup_output, shared_git};
+use jiff::Timestamp;
 
-const SIGINT: i32 = nix::sys::signal::Signal::SIGINT as i32;
 /// An agent at a terminal that fails later than this has found its conversation, whether or not it said so.
 const TIME_TO_LOAD: Duration = Duration::from_secs(10);
 
@@ -38,6 +41,7 @@ pub(crate) struct AgentSteps<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
     runner: &'a Runner<'a>,
+    rejoiner: &'a Rejoiner<'a>,
     commands: &'a Commands<'a>,
     capturer: &'a Capturer<'a>,
     finisher: &'a Finisher<'a>,
@@ -115,8 +119,45 @@ impl AgentSteps<'_> {
                 session.reporter.tolerate("keep the message", message.put_back(&message.text));
             }
         }
+        self.capture_run(session, run, launch.is_interactive)
+    }
+
+    /// As [`Self::run_agent`], for a remote one that an earlier strawpot has started.
+    pub(crate) fn adopt_agent(&self, session: &mut LockedSession, entry: &AgentEntry) -> Result<Flow> {
+        let age = Timestamp::now().duration_since(entry.started_at).unsigned_abs();
+        let run = match (Ended::earlier(entry), entry.exit) {
+            (Some(ended), Some(exit)) => {
+                session.record.runs.exit = Some(exit);
+                let stopped = self.capturer.stop_processes(session);
+                Run { ending: Ok(Ending::Exited(exit)), took: age, stopped, ended }
+            }
+            _ => {
+                let running = self.rejoiner.rejoin(&session.record, entry)?;
+                let deadline =
+                    deadline_in(session.record.runs.last.timeout.map(|limit| limit.saturating_sub(age)));
+                self.follow(session, running, age, deadline)
+            }
+        };
+        self.capture_run(session, run, entry.is_interactive)
+    }
+
+    /// For a parked session that is about to be repaired: runs `setup` again, if what that made has been lost.
+    pub(crate) fn wake(&self, session: &mut LockedSession, blocker: &Blocker) -> Result<Flow> {
+        let had_setup = session.record.setup.has_succeeded;
+        room::wake(self.isolation, session)?;
+        if had_setup && !session.record.setup.has_succeeded {
+            session.change(Transition::Run)?;
+            if self.set_up(session, None)? == Flow::Ended {
+                return Ok(Flow::Ended);
+            }
+            session.park(blocker.clone())?;
+        }
+        Ok(Flow::GoOn)
+    }
+
+    fn capture_run(&self, session: &mut LockedSession, run: Run, is_interactive: bool) -> Result<Flow> {
         let Run { ending, ended, stopped, .. } = run;
-        let blocker = blocker_for(ending, launch, ended);
+        let blocker = blocker_for(ending, ended.postmortem, ended.report, is_interactive);
         if !session.record.is_isolated() {
             self.finisher.finish_in_place(session, blocker.map(|blocker| blocker.reason))?;
             return Ok(Flow::Ended);
@@ -124,6 +165,7 @@ impl AgentSteps<'_> {
         // Someone may have died while they landed its work so far.
         self.recovery.settle_cut_short(session)?;
         self.capturer.capture_after(session, stopped)?;
+        room::let_rest(self.isolation, session);
         match blocker.or_else(|| session.owes_a_turn().then(Blocker::unread_message)) {
             Some(blocker) => session.park(blocker).map(|()| Flow::Ended),
             None => Ok(Flow::GoOn),
@@ -141,15 +183,31 @@ impl AgentSteps<'_> {
         // A review stands in for `exec`, whose command can be piped into.
         let inherit_stdin = record.review_of.is_some() && !record.runs.last.command.is_empty();
         let streams = Streams::for_agent(launch, inherit_stdin);
-        let mut running = self.runner.spawn_agent(record, launch, &record.origin.subfolder, streams)?;
+        let running = self.runner.spawn_agent(record, launch, &record.origin.subfolder, streams)?;
+        Ok(self.follow(session, running, began.elapsed(), deadline))
+    }
+
+    /// Waits for an agent that has run for `age` so far, and then ends all of the session's processes.
+    fn follow(
+        &self,
+        session: &mut LockedSession,
+        mut running: Running,
+        age: Duration,
+        deadline: Option<Instant>,
+    ) -> Run {
+        let (record, began) = (&session.record, Instant::now());
         let ending =
             self.runner.wait_for_end(record, &mut running, deadline.into(), || self.notifier.notify(record));
-        let took = began.elapsed();
+        let took = age + began.elapsed();
         session.record.runs.total_time += took;
+        if !matches!(ending, Ok(Ending::Exited(_))) {
+            let noted = session.disown_agent();
+            session.reporter.tolerate("note that the agent is cut short", noted);
+        }
         let stopped = self.capturer.stop_processes(session);
         let ended = self.runner.end(&session.record, running);
         session.record.runs.exit = ended.exit.as_ref().ok().copied();
-        Ok(Run { ending, took, stopped, ended })
+        Run { ending, took, stopped, ended }
     }
 }
 
@@ -173,23 +231,4 @@ impl Run {
             || (launch.is_interactive && self.took > TIME_TO_LOAD);
         has_failed && !has_begun && self.stopped.is_ok()
     }
-}
-
-/// Why the work of an agent that ended like this must not land; `None` if the agent succeeded.
-fn blocker_for(ending: Result<Ending>, launch: &Launch, ended: Ended) -> Option<Blocker> {
-    Some(match ending {
-        Ok(ending) if ending.is_success() => {
-            Blocker::new(Reason::AgentFailed, format!("The agent reported an error: {}", ended.report.error?))
-        }
-        // Ctrl-C went to the agent alone, since it had the terminal.
-        Ok(Ending::Exited(Exit::Signal(SIGINT))) if launch.is_interactive => {
-            Blocker::new(Reason::Interrupted, "The agent was interrupted")
-        }
-        Ok(ending) => {
-            let cause =
-                ended.postmortem.or(ended.report.error).map(|cause| format!(": {cause}")).unwrap_or_default();
-            Blocker::new(ending.reason(Reason::AgentFailed), format!("The agent {ending}{cause}"))
-        }
-        Err(error) => Blocker::new(Reason::Crashed, format!("The agent was lost. {error}")),
-    })
 }

@@ -9,6 +9,7 @@ use super::view::Viewer;
 use crate::agent::launch::Launch;
 use crate::agent::launcher::Memory;
 use crate::model::{Blocker, Error, Event, MergeStrategy, Result, Status, Transition, counted};
+use crate::store::agent_runs::AgentEntry;
 use crate::store::{LockedSession, Queues};
 
 /// Takes a session through `setup`, its agent, its merge strategy and any repairs.
@@ -88,6 +89,31 @@ impl SessionRunner<'_> {
         if launch.is_none() {
             return session.change_and_save(Transition::LeaveOpen);
         }
+        self.deliver(session, strategy)
+    }
+
+    /// The same for a remote session whose agent, of the `run`, has gone on since its strawpot died.
+    pub(crate) fn adopt(
+        &self,
+        session: &mut LockedSession,
+        run: &AgentEntry,
+        strategy: MergeStrategy,
+    ) -> Result<()> {
+        // The run is to count after another crash too.
+        let counts_from = session.record.runs.counts_from;
+        session.change(Transition::Run)?;
+        session.record.runs.counts_from = counts_from;
+        // Otherwise a visit might save at the same time.
+        session.lock_out_exec()?;
+        session.save()?;
+        session.allow_exec();
+        match self.agent_steps.adopt_agent(session, run)? {
+            Flow::GoOn => self.deliver(session, strategy),
+            Flow::Ended => Ok(()),
+        }
+    }
+
+    fn deliver(&self, session: &mut LockedSession, strategy: MergeStrategy) -> Result<()> {
         self.delivery.after_run(session, strategy)?;
         let limit = session.record.config.session.fix_attempts;
         self.repair_while_needed(session, None, limit, None, Memory::Continue)
@@ -123,9 +149,11 @@ impl SessionRunner<'_> {
         for number in 1..=limit {
             let Some(blocker) = self.repairer.next_to_repair(&session.record, first.take()) else { break };
             // The session gave up its slot if the user was asked about its work.
-            match self.wait_for_slot(session) {
+            match self.wait_for_slot(session).and_then(|()| self.agent_steps.wake(session, &blocker)) {
                 Err(Error::Interrupted) => return session.park(blocker),
-                waited => waited?,
+                Err(error) => return Err(error),
+                Ok(Flow::Ended) => break,
+                Ok(Flow::GoOn) => {}
             }
             if self.repairer.repair(session, &blocker, advice, memory, number, limit)? == Flow::Ended {
                 break;

@@ -55,6 +55,7 @@ impl Viewer<'_> {
             detail: status.detail().map(str::to_owned),
             attention: attention(record, speaker, pull_request_status.as_ref()),
             unseen: record.unseen_file().exists(),
+            unsupervised: agent_runs::lacks_supervisor(record),
             agent: last_own.map(|entry| entry.name.clone()),
             activity: speaker.and_then(|entry| entry.report.activity),
             last_message: latest_first.find_map(|entry| entry.report.last_message.clone()),
