@@ -8,6 +8,7 @@ pub(crate) fn builder() -> Builder {
         .strategy(strawpot_strategy_worktree::Worktree::default())
         .strategy(strawpot_strategy_overlay::Overlay::default())
         .strategy(strawpot_strategy_docker::Docker::default())
+        .strategy(strawpot_strategy_kubernetes::Kubernetes::default())
         .strategy(strawpot_strategy_none::NoIsolation::default())
         .automatic(&["overlay", "worktree"])
         .drivers(strawpot_agents::drivers())

@@ -1,7 +1,8 @@
 //! Each session gets a container, on this host or another.
 //!
 //! The container only idles; agents and commands join it one by one. Its `/workspace` is either
-//! the environment's folder itself, or a volume that is kept in step with that folder.
+//! the environment's folder itself, or a volume that is kept in step with that folder: by git objects
+//! where the image has git, and else by archives.
 
 #![warn(missing_docs)]
 
@@ -12,6 +13,7 @@ mod digest;
 mod engine;
 mod error;
 mod image;
+mod link;
 mod network;
 mod paths;
 mod plan;
@@ -28,10 +30,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use strawpot_git::PrivateRepository;
+use strawpot_network::RELAY_NAME;
 use strawpot_orchestrator::{
     Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessId,
-    ProcessSpec, Project, Protection, Setting, StrategyResult, Sweep, blocking,
+    ProcessSpec, Project, Protection, Rejoining, Setting, StrategyError, StrategyResult, Sweep, blocking,
 };
+use strawpot_remote::Remote;
 
 use crate::container::{Container, home, make};
 use crate::engine::{Endpoint, Engines};
@@ -61,6 +65,10 @@ impl Docker {
         Container::find(&self.engines, environment).await
     }
 
+    async fn remote(&self, environment: &Environment) -> StrategyResult<Option<Remote>> {
+        Ok(self.find(environment).await?.and_then(|container| container.remote()))
+    }
+
     async fn require(&self, environment: &Environment) -> StrategyResult<Container> {
         self.find(environment).await?.ok_or_else(|| {
             unavailable(
@@ -68,6 +76,15 @@ impl Docker {
                 "Its files are still here: merge it, or discard it and resume it in a new container.",
             )
         })
+    }
+}
+
+/// Gives the container what was written here, unless it sees that anyway.
+async fn send(container: &mut Container, project: &Project) -> StrategyResult<()> {
+    match (container.remote(), container.transfer()) {
+        (Some(remote), _) => link::send(container, &remote, project).await,
+        (None, Transfer::Copy) => copy::send(container, project).await,
+        (None, Transfer::Bind) => Ok(()),
     }
 }
 
@@ -128,6 +145,14 @@ impl IsolationStrategy for Docker {
         };
         let transfer = plan.transfer;
         let mut container = make::register(plan, project, environment).await?;
+        // Only a whole checkout here can keep the caches of `verify`, which runs on no branch.
+        if transfer == Transfer::Copy && environment.branch.is_some() {
+            make::launch(&mut container, project).await?;
+            return match link::create(&mut container, project).await? {
+                Some(created) => Ok(created),
+                None => workspace::check_out(project, environment, transfer).await.map(Created::with_git_dir),
+            };
+        }
         // Both run to their end, so that a roll-back races neither.
         let (git_dir, started) = tokio::join!(
             workspace::check_out(project, environment, transfer),
@@ -147,10 +172,35 @@ impl IsolationStrategy for Docker {
     async fn import(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
         let mut container = self.require(environment).await?;
         make::settle_links(&mut container, project, &environment.provisions.linked).await?;
-        match container.transfer() {
-            Transfer::Bind => Ok(()),
-            Transfer::Copy => copy::send(&mut container, project).await,
-        }
+        send(&mut container, project).await
+    }
+
+    async fn fill_in(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        paths: &[PathBuf],
+    ) -> StrategyResult<()> {
+        let Some(remote) = self.remote(environment).await? else { return Ok(()) };
+        remote.fill_in(project, paths).await
+    }
+
+    async fn end_setup(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {
+        let Some(remote) = self.remote(environment).await? else { return Ok(()) };
+        Ok(remote.end_setup(project).await?)
+    }
+
+    async fn rejoin(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        process: Rejoining,
+    ) -> StrategyResult<Box<dyn Process>> {
+        let remote = self
+            .remote(environment)
+            .await?
+            .ok_or_else(|| StrategyError::other("Its container is unknown"))?;
+        Ok(remote.rejoin(project, process).await?.with(()))
     }
 
     async fn spawn(
@@ -160,15 +210,14 @@ impl IsolationStrategy for Docker {
         process: ProcessSpec,
     ) -> StrategyResult<Box<dyn Process>> {
         let mut container = self.require(environment).await?;
-        if container.transfer() == Transfer::Copy {
-            copy::send(&mut container, project).await?;
-        }
+        send(&mut container, project).await?;
         process::spawn(container, project, process).await
     }
 
     /// A local engine that does not answer is off. On a remote one the process may well be running.
     async fn is_alive(&self, environment: &Environment, process: &ProcessId) -> bool {
         match self.find(environment).await {
+            Ok(Some(container)) if let Some(remote) = container.remote() => remote.is_alive(process).await,
             Ok(Some(container)) => {
                 let is_remote = container.blueprint.endpoint.is_remote();
                 process::is_running(&container, process).await.unwrap_or(is_remote)
@@ -179,21 +228,31 @@ impl IsolationStrategy for Docker {
 
     async fn processes(&self, environment: &Environment) -> Vec<String> {
         let Ok(Some(container)) = self.find(environment).await else { return Vec::new() };
+        if let Some(remote) = container.remote() {
+            let is_relay = |name: &String| name.starts_with(&format!("{RELAY_NAME} ("));
+            return remote.processes().await.into_iter().filter(|name| !is_relay(name)).collect();
+        }
         tokio::time::timeout(LISTING_LIMIT, process::list(&container)).await.unwrap_or_default()
     }
 
     async fn stop(&self, environment: &Environment) -> StrategyResult<()> {
         match self.find(environment).await? {
+            Some(container) if let Some(remote) = container.remote() => link::stop(&container, &remote).await,
             Some(container) => container.stop().await,
             None => Ok(()),
         }
     }
 
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
-        if let Some(mut container) = self.find(environment).await?
-            && container.transfer() == Transfer::Copy
-        {
-            copy::fetch(&mut container, project).await?;
+        match self.find(environment).await? {
+            Some(mut container) if let Some(remote) = container.remote() => {
+                link::fetch(&mut container, &remote, project).await?;
+                return remote.export(project).await;
+            }
+            Some(mut container) if container.transfer() == Transfer::Copy => {
+                copy::fetch(&mut container, project).await?
+            }
+            _ => {}
         }
         let path = environment.path.clone();
         blocking(move || {
@@ -227,8 +286,10 @@ impl IsolationStrategy for Docker {
                 None => Ok(()),
             }
         };
+        let folder = container::folder_of(environment);
         // It has been stopped, so nothing writes to the files while they go.
-        let (container, files) = tokio::join!(remove_container, workspace::remove(project, environment));
+        let (container, files) =
+            tokio::join!(remove_container, strawpot_remote::remove(project, environment, &folder));
         container.and(files)?;
         let (store, name) = (store::Store::at(&environment.store), environment.name.clone());
         blocking(move || store.forget(&name)).await

@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-/// Where the session's files are in the container.
-pub(crate) const WORKSPACE: &str = "/workspace";
-/// The HOME of every process in the container.
-pub(crate) const HOME: &str = "/home/strawpot";
+pub(crate) use strawpot_remote::{HOME, WORKSPACE};
+
 /// Where a container with a gateway has the relay's program, and the socket that leads to the gateway.
 pub(crate) const RELAY_FILES: &str = "/.strawpot/relay";
 pub(crate) const LINK: &str = "/.strawpot/link";

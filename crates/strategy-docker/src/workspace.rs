@@ -30,13 +30,3 @@ pub(crate) async fn check_out(
     })
     .await
 }
-
-pub(crate) async fn remove(project: &Project, environment: &Environment) -> StrategyResult<()> {
-    let (repository, environment) = (project.require_repository()?, environment.clone());
-    blocking(move || {
-        environment.remove_files()?;
-        Ok(PrivateRepository::new(&repository, &environment.name, &environment.path.join(".git"))
-            .release()?)
-    })
-    .await
-}

@@ -2,23 +2,34 @@
 //!
 //! A plain blocking read could not be called off, and would take the user's answer to the next question.
 
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use crate::container::exec::Input;
+/// Our input, which is read until this is dropped.
+pub(super) struct Stdin {
+    pub(super) chunks: mpsc::Receiver<Vec<u8>>,
+    _until_dropped: io::Result<PipeWriter>,
+}
+
+impl Stdin {
+    pub(super) fn start() -> Self {
+        let (sender, chunks) = mpsc::channel(16);
+        let _until_dropped = io::pipe().and_then(|(called_off, until_dropped)| {
+            std::thread::Builder::new().spawn(move || read(&called_off, &sender)).map(|_| until_dropped)
+        });
+        Self { chunks, _until_dropped }
+    }
+}
 
 /// Returns at the end of the input. Dropping the future stops the reading.
-pub(super) async fn forward(input: &mut Input) {
-    let (sender, mut chunks) = mpsc::channel(4);
-    let _until_dropped = io::pipe().and_then(|(called_off, until_dropped)| {
-        std::thread::Builder::new().spawn(move || read(&called_off, &sender)).map(|_| until_dropped)
-    });
-    while let Some(chunk) = chunks.recv().await {
+pub async fn forward_stdin(input: &mut (impl AsyncWrite + Unpin)) {
+    let mut stdin = Stdin::start();
+    while let Some(chunk) = stdin.chunks.recv().await {
         if input.write_all(&chunk).await.is_err() || input.flush().await.is_err() {
             return;
         }

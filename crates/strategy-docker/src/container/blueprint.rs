@@ -28,6 +28,9 @@ const CACHE_LABEL: &str = "strawpot.cache";
 pub(crate) struct Blueprint {
     pub(crate) endpoint: Endpoint,
     pub(crate) transfer: Transfer,
+    /// For the `copy` transfer: whether git in the container does its part.
+    #[serde(default)]
+    pub(crate) uses_git: bool,
     pub(crate) image: Image,
     #[serde(with = "strawpot_fs::raw")]
     pub(crate) workspace: PathBuf,
@@ -107,16 +110,18 @@ impl Blueprint {
         Self {
             endpoint: engine.endpoint().clone(),
             transfer,
+            uses_git: false,
             image,
             workspace: environment.path.clone(),
             ids: if let User::Ids(ids) = user { Some(ids) } else { None },
             user,
             mounts: settings.mounts,
+            // A copy is only made once it is known what to copy.
             linked: environment
                 .provisions
                 .linked
                 .iter()
-                .filter(|folder| fits_inside(folder))
+                .filter(|folder| is_bound && fits_inside(folder))
                 .cloned()
                 .collect(),
             in_use: false,

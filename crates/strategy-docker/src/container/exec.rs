@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use bollard::errors::Error as ApiError;
 use bollard::models::ExecConfig;
+use bollard::query_parameters::ResizeExecOptions;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use strawpot_orchestrator::Stream;
@@ -18,7 +19,7 @@ use crate::paths::WORKSPACE;
 const LAUNCH: &str = include_str!("launch.sh");
 const ANNOUNCEMENT: &[u8] = b"strawpot-launch:";
 /// The engine always has some keys for detaching. Its own start with Ctrl-P, which agents use.
-const DETACH_KEYS: &str = "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-^,ctrl-]";
+pub(crate) const DETACH_KEYS: &str = "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-^,ctrl-]";
 /// How long the engine may still call a process running after it has closed its streams.
 const EXIT_LIMIT: Duration = Duration::from_secs(3);
 
@@ -84,6 +85,12 @@ impl Exec {
             exit_code(container, &exec.id).await? == Ended::With(0),
         ))
     }
+}
+
+/// Gives the terminal of the exec `id` so many rows and columns.
+pub(crate) async fn resize(container: &Container, id: &str, (rows, columns): (u16, u16)) {
+    let _ =
+        container.engine.api.resize_exec(id, ResizeExecOptions { h: rows.into(), w: columns.into() }).await;
 }
 
 #[derive(PartialEq, Eq)]

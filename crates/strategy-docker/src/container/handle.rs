@@ -36,7 +36,7 @@ pub(crate) struct Container {
 }
 
 /// The folder of an environment's container in the store.
-pub(super) fn folder_of(environment: &Environment) -> PathBuf {
+pub(crate) fn folder_of(environment: &Environment) -> PathBuf {
     Store::at(&environment.store).environments().join(&environment.name)
 }
 
@@ -57,7 +57,7 @@ impl Container {
         self.blueprint.transfer
     }
 
-    pub(super) async fn save(&self) -> StrategyResult<()> {
+    pub(crate) async fn save(&self) -> StrategyResult<()> {
         let (file, content) = (self.folder.join(BLUEPRINT_FILE), to_json(&self.blueprint)?);
         blocking(move || Ok(write_synced(&file, &content)?)).await
     }

@@ -87,13 +87,8 @@ fn make_mount_points(container: &Container) -> strawpot_fs::Result<()> {
     Ok(())
 }
 
-/// Makes and starts the container while the files are checked out.
-///
-/// If linked folders must be copied into the container, that is left to [`settle_links`].
+/// Makes the container, and starts it.
 pub(crate) async fn launch(container: &mut Container, project: &Project) -> StrategyResult<()> {
-    if container.transfer() == Transfer::Copy && !container.blueprint.linked.is_empty() {
-        return Ok(());
-    }
     make(container, project).await?;
     container.start().await
 }
@@ -113,8 +108,7 @@ pub(crate) async fn settle_links(
             folder.display()
         )));
     }
-    let has_waited = container.transfer() == Transfer::Copy && !container.blueprint.linked.is_empty();
-    if has_waited || container.blueprint.linked != linked {
+    if container.blueprint.linked != linked {
         remove_container(&container.engine, &container.name).await?;
         container.blueprint.linked = linked.to_vec();
         make(container, project).await?;

@@ -8,4 +8,4 @@ pub(crate) mod home;
 pub(crate) mod make;
 mod provision;
 
-pub(crate) use self::handle::{Container, is_running, remove_container, remove_volume};
+pub(crate) use self::handle::{Container, folder_of, is_running, remove_container, remove_volume};

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use strawpot_fs::{Context as _, Result, copy_file, lstat, lstat_within, read_if_exists, sync};
+use strawpot_fs::{Context as _, Result, copy_file, lstat, lstat_within};
+use strawpot_remote::gives_way;
 
 use super::ledger::{Agreed, Folder, Ledger, Stamp};
 use super::receive::{Arrival, Arrivals, Content};
@@ -49,25 +50,6 @@ pub(super) fn apply(arrivals: Arrivals, folder: &Folder, ledger: &mut Ledger) ->
         }
     }
     Ok(conflicts)
-}
-
-/// Whether this side's version of a file that both have changed can go. What git rewrites on any
-/// command can. So can a branch, once another holds its commit, which capture then saves.
-fn gives_way(top: &Path, path: &Path) -> Result<bool> {
-    const ROUTINE: &[&str] =
-        &[".git/COMMIT_EDITMSG", ".git/ORIG_HEAD", ".git/index", ".git/logs/HEAD", ".git/logs/refs/heads"];
-    const BRANCHES: &str = ".git/refs/heads";
-    if !path.starts_with(BRANCHES) || !lstat_within(top, path)?.is_some_and(|found| found.is_file()) {
-        return Ok(ROUTINE.iter().any(|routine| path.starts_with(routine)));
-    }
-    let line = read_if_exists(&top.join(path))?.unwrap_or_default();
-    let Ok(commit) = hex::decode(line.trim_ascii()).map(hex::encode) else { return Ok(false) };
-    let aside = top.join(BRANCHES).join(format!("host-{commit}"));
-    if lstat(&aside)?.is_none() {
-        copy_file(&top.join(path), &aside)?;
-        sync(&aside)?;
-    }
-    Ok(true)
 }
 
 /// Removes a file, a link or an empty folder. Returns false for a folder that holds something.

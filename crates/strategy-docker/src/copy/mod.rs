@@ -1,4 +1,4 @@
-//! The `copy` transfer: keeping the environment's folder and the container's volume in step.
+//! The `copy` transfer without git: keeping a whole checkout here and the container's volume in step.
 //!
 //! The agent writes there; strawpot and the user write here. A ledger of what both sides last
 //! agreed on tells who changed what, so that neither side's work is overwritten.

@@ -18,6 +18,7 @@ use hyper::upgrade::Upgraded;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use strawpot_orchestrator::{StrategyError, StrategyResult};
+use strawpot_remote::Contact;
 
 pub(crate) use self::command::{DOCKER, run_client};
 pub(crate) use self::endpoint::{Address, Endpoint, config_folder};
@@ -49,7 +50,8 @@ impl Engines {
         // The paths carry no version, so each engine answers in its own.
         let (address, version) = (Some("http://docker"), bollard::API_DEFAULT_VERSION);
         let api = Docker::connect_with_custom_transport(send, address, ANSWER_LIMIT.as_secs(), version);
-        let engine = Engine { api: api.map_err(StrategyError::other)?, transport };
+        let engine =
+            Engine { api: api.map_err(StrategyError::other)?, transport, contact: Contact::default() };
         known.insert(endpoint.clone(), engine.clone());
         Ok(engine)
     }
@@ -58,6 +60,7 @@ impl Engines {
 #[derive(Clone)]
 pub(crate) struct Engine {
     pub(crate) api: Docker,
+    pub(crate) contact: Contact,
     transport: Arc<Transport>,
 }
 

@@ -4,10 +4,13 @@ use std::ffi::OsStr;
 use std::time::Duration;
 
 use strawpot_orchestrator::Exit;
+use strawpot_remote::exit_from;
 
 use crate::container::Container;
 use crate::container::exec::{Ended, Exec, exit_code};
 
+pub(crate) const STOPPED: &str = "Its container was stopped from outside, or the Docker engine was restarted";
+pub(crate) const REMOVED: &str = "Its container was removed";
 const KILLED: i32 = 128 + 9;
 /// Prints how many processes the kernel has killed for want of memory, under either kind of cgroup.
 const COUNT_KILLS: &str = r#"for file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
@@ -19,9 +22,11 @@ pub(super) struct Ending {
     pub(super) cause: Option<String>,
 }
 
-/// The engine reports a signal as a shell does.
-fn exit_from(code: i32) -> Exit {
-    if (129..=143).contains(&code) { Exit::Signal(code - 128) } else { Exit::Code(code) }
+pub(crate) fn out_of_memory(container: &Container) -> String {
+    match container.blueprint.memory_limit() {
+        Some(limit) => format!("the container ran out of memory (`docker.memory` is {} MiB)", limit >> 20),
+        None => "the engine's host ran out of memory".to_owned(),
+    }
 }
 
 impl Ending {
@@ -47,12 +52,7 @@ impl Ending {
         if !code.is_none_or(is_suspect) || container.was_stopped_by_us().await {
             return exited(None);
         }
-        let out_of_memory = || match container.blueprint.memory_limit() {
-            Some(limit) => {
-                format!("the container ran out of memory (`docker.memory` is {} MiB)", limit >> 20)
-            }
-            None => "the engine's host ran out of memory".to_owned(),
-        };
+        let out_of_memory = || out_of_memory(container);
         if code.is_some() {
             let counted = Exec::run(container, &["/bin/sh", "-c", COUNT_KILLS].map(OsStr::new)).await;
             if let Ok((kills, true)) = counted {
@@ -64,10 +64,8 @@ impl Ending {
         }
         match container.inspect().await.map(|found| found?.state) {
             Ok(Some(state)) if state.oom_killed == Some(true) => exited(Some(out_of_memory())),
-            Ok(Some(_)) => {
-                Self::lost("Its container was stopped from outside, or the Docker engine was restarted")
-            }
-            Ok(None) => Self::lost("Its container was removed"),
+            Ok(Some(_)) => Self::lost(STOPPED),
+            Ok(None) => Self::lost(REMOVED),
             Err(_) => lost_connection(),
         }
     }

@@ -3,13 +3,10 @@
 mod ending;
 mod listing;
 mod report;
-mod stdin;
-mod terminal;
 
-use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -18,16 +15,18 @@ use bollard::errors::Error as ApiError;
 use bollard::models::ExecConfig;
 use strawpot_orchestrator::host::Lease;
 use strawpot_orchestrator::{
-    Exit, Io, Process, ProcessId, ProcessSpec, Project, StrategyError, StrategyResult, Stream,
+    Exit, Process, ProcessId, ProcessSpec, Project, StrategyError, StrategyResult, Stream,
 };
+use strawpot_remote::{Terminal, descriptors, forward_stdin};
 use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::Signal;
 use tokio::task::JoinHandle;
 
 use self::ending::Ending;
+pub(crate) use self::ending::{REMOVED, STOPPED, out_of_memory};
 pub(crate) use self::listing::list;
 use self::report::Report;
-use self::terminal::Terminal;
-use crate::container::exec::{Exec, Launched, launching};
+use crate::container::exec::{Exec, Launched, launching, resize};
 use crate::container::{Container, make};
 use crate::engine::{QUICK_ANSWER_LIMIT, found, status};
 use crate::error::unavailable;
@@ -41,11 +40,13 @@ pub(crate) async fn spawn(
     mut process: ProcessSpec,
 ) -> StrategyResult<Box<dyn Process>> {
     let lease = network::join(&mut container, project, process.uplink.take()).await?;
-    let is_terminal =
-        matches!(process.io, Io::Terminal) && io::stdin().is_terminal() && io::stdout().is_terminal();
+    let configured = Settings::read(&container.environment.settings)?.env;
+    if let Some(remote) = container.remote() {
+        return Ok(remote.spawn(project, process, &configured).await?.with(lease));
+    }
+    let is_terminal = Terminal::is_for(&process.io);
     let report = process.report.clone().map(Report::new);
-    let env =
-        variables(&Settings::read(&container.environment.settings)?, &process, report.as_ref(), is_terminal)?;
+    let env = variables(&configured, &process, report.as_ref())?;
     let (has_stdin, outputs) = descriptors(process.io).map_err(StrategyError::other)?;
     let mut folder = PathBuf::from(WORKSPACE);
     folder.extend(&process.subfolder);
@@ -58,7 +59,7 @@ pub(crate) async fn spawn(
     };
 
     let mut exec = start_exec(&mut container, project, config).await?;
-    let terminal = if is_terminal { Some(Terminal::take(&container, &mut exec).await?) } else { None };
+    let terminal = if is_terminal { Some(take_terminal(&container, &mut exec).await?) } else { None };
     let pid = match exec
         .output
         .launched()
@@ -128,26 +129,30 @@ pub(crate) async fn explain(container: &Container, error: StrategyError) -> Stra
     )
 }
 
-/// They go with each process, so that they are in neither the container's settings nor our records.
+/// The process waits for a line from us, so that it starts at the right size.
+async fn take_terminal(container: &Container, exec: &mut Exec) -> StrategyResult<(Terminal, Signal)> {
+    let resizes = Terminal::resizes()?;
+    resize(container, &exec.id, Terminal::size()).await;
+    // If this fails, so does reading the announcement, which tells more.
+    let _ = exec.input.write_all(b"\n").await;
+    let _ = exec.input.flush().await;
+    Ok((Terminal::take()?, resizes))
+}
+
+async fn follow_size(resizes: Option<Signal>, container: &Container, exec: &str) -> Infallible {
+    if let Some(mut resizes) = resizes {
+        while resizes.recv().await.is_some() {
+            resize(container, exec, Terminal::size()).await;
+        }
+    }
+    std::future::pending().await
+}
+
 fn variables(
-    settings: &Settings,
+    configured: &[String],
     process: &ProcessSpec,
     report: Option<&Report>,
-    is_terminal: bool,
 ) -> StrategyResult<Vec<String>> {
-    let mut variables = BTreeMap::<OsString, OsString>::new();
-    // Few images know the name of the user's own terminal.
-    variables.extend(is_terminal.then(|| ("TERM".into(), "xterm-256color".into())));
-    for entry in settings.env.iter().chain(&process.passed) {
-        variables.extend(match entry.split_once('=') {
-            Some((name, value)) => Some((name.into(), value.into())),
-            None => std::env::var_os(entry).map(|value| (entry.into(), value)),
-        });
-    }
-    variables.retain(|name, _| !process.withheld.contains(name));
-    variables.extend(process.variables.iter().cloned());
-    variables.insert("STRAWPOT_WORKDIR".into(), WORKSPACE.into());
-    variables.extend(report.map(|report| ("STRAWPOT_REPORT".into(), report.path().into())));
     let entry = |(name, value): (OsString, OsString)| match value.to_str() {
         // That folder is not in the container, so its exact bytes are of no use there.
         None if name != "STRAWPOT_PROJECT_DIR" => Err(unavailable(
@@ -156,18 +161,7 @@ fn variables(
         )),
         _ => Ok(format!("{}={}", name.display(), value.display())),
     };
-    variables.into_iter().map(entry).collect()
-}
-
-/// Whether it gets our input, and where its stdout and stderr go.
-fn descriptors(io: Io) -> io::Result<(bool, [OwnedFd; 2])> {
-    match io {
-        Io::Pipes { inherit_stdin, stdout, stderr } => Ok((inherit_stdin, [stdout.into(), stderr.into()])),
-        _ => Ok((
-            true,
-            [io::stdout().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?],
-        )),
-    }
+    strawpot_remote::variables(configured, process, report.map(Report::path)).into_iter().map(entry).collect()
 }
 
 /// Relays a process's input and output until it ends, and then finds out how it did.
@@ -176,11 +170,11 @@ async fn attend(
     exec: Exec,
     has_stdin: bool,
     outputs: [OwnedFd; 2],
-    mut terminal: Option<Terminal>,
+    terminal: Option<(Terminal, Signal)>,
 ) -> Ending {
     let Exec { id, mut output, mut input } = exec;
     let mut outputs = outputs.map(|descriptor| tokio::fs::File::from_std(descriptor.into()));
-    let resizes = terminal.as_mut().and_then(Terminal::resizes);
+    let (mut terminal, resizes) = terminal.unzip();
     let relay = async {
         while let Ok(Some((stream, bytes))) = output.next().await {
             terminal.iter_mut().for_each(|terminal| terminal.observe(&bytes));
@@ -192,20 +186,20 @@ async fn attend(
     };
     let feed = async {
         if has_stdin {
-            stdin::forward(&mut input).await;
+            forward_stdin(&mut input).await;
         }
         std::future::pending::<()>().await;
     };
     tokio::select! {
         () = relay => {}
         () = feed => {}
-        never = terminal::follow(resizes, &container, &id) => match never {},
+        never = follow_size(resizes, &container, &id) => match never {},
     }
     // Before asking the engine, which may take long if the connection is what ended.
     terminal.iter_mut().for_each(Terminal::restore_modes);
     let ending = Ending::find_out(&container, &id).await;
     if let Some(terminal) = terminal.filter(|_| !matches!(ending.exit, Ok(Exit::Code(_)))) {
-        terminal.reset_screen(&mut outputs[0]).await;
+        terminal.reset_screen().await;
     }
     ending
 }

@@ -1,0 +1,64 @@
+# Finding and ending the session's processes. The first argument says what to do.
+
+main() {
+    case $1 in
+        alive) ! is_alive "$ours/runs/$id/watcher" || [ -e "$ours/runs/$id/exit" ] || say alive ;;
+        signal) signal_run "$ours/runs/$id" "$2" ;;
+        list) find_processes && say_text names "$names" ;;
+        stop) stop ;;
+        evict) evict ;;
+    esac
+}
+
+# signal_run FOLDER SIGNAL: for the process's group, if it leads one.
+signal_run() {
+    is_alive "$1/watcher" && [ ! -e "$1/exit" ] && read -r pid < "$1/pid" || return 0
+    for signal in "$2" CONT; do kill -s "$signal" -- "-$pid" || kill -s "$signal" "$pid" || :; done 2> /dev/null
+}
+
+# Sets $pids and $names to all but the container's own processes and ours, which have a mark in their variables.
+find_processes() {
+    set -- /proc/[0-9]*
+    marked=" $(grep -l STRAWPOT_HELPER= /proc/[0-9]*/environ 2> /dev/null | tr '\n' ' ')"
+    pids='' names=''
+    for folder; do
+        inspect "${folder#/proc/}" && [ "$session" != 1 ] || continue
+        # A process shows no variables while it starts a program, so its session's leader speaks for it.
+        # A terminal from the runtime has one of ours as its leader, though.
+        leader=/proc/$session
+        [ "$terminal" = 0 ] || leader=$folder
+        case $marked in *" $folder/environ "* | *" $leader/environ "*) continue ;; esac
+        case $name in runc:*) continue ;; esac
+        pids="$pids ${folder#/proc/}" names="$names$name (pid ${folder#/proc/})
+"
+    done
+}
+
+# Five seconds lie between the two signals.
+# shellcheck disable=SC2086 # They are numbers.
+stop() {
+    find_processes
+    [ -n "$pids" ] || return 0
+    { kill -s TERM $pids; kill -s CONT $pids; } 2> /dev/null || :
+    read -r began _ < /proc/uptime
+    while sleep 0.03 && find_processes && [ -n "$pids" ]; do
+        read -r now _ < /proc/uptime
+        waited=$((${now%.*} - ${began%.*}))
+        [ $waited -le 5 ] || kill -s KILL $pids 2> /dev/null || :
+        [ $waited -le 20 ] || { echo "these processes cannot be stopped: $names" >&2 && return 1; }
+    done
+}
+
+# For when the machine is about to go. No process gets to exit 0 with half its work done, and whoever follows
+# one has time to fetch what it has written.
+# shellcheck disable=SC2086 # They are numbers.
+evict() {
+    for run in "$ours"/runs/*; do
+        ! is_alive "$run/watcher" || [ -e "$run/exit" ] || : > "$run/evicted"
+    done
+    find_processes
+    [ -z "$pids" ] || kill -s KILL $pids 2> /dev/null || :
+    for run in "$ours"/runs/*; do
+        while [ -e "$run/evicted" ] && is_alive "$run/follower"; do sleep 0.1; done
+    done
+}

@@ -1,0 +1,34 @@
+# Takes in a parcel, if one comes, and then sends home what has changed since the commit $seen.
+# The arguments are the folders that the parcel has files for.
+
+main() {
+    open_depot
+    [ -z "$parcel" ] || receive "$length" "$tmp/parcel"
+    keep_talking
+    lock
+    if [ ! -e "$ours/ready" ]; then
+        is_blank || { echo "$ours has been deleted, and with it the history" >&2 && return 1; }
+        if [ -z "$is_first" ]; then
+            fall_silent
+            say blank
+            return
+        fi
+        seed "$@"
+    elif [ -n "$parcel" ] && [ ! -e "$ours/applied/$parcel" ]; then
+        git index-pack --stdin < "$tmp/parcel" > /dev/null
+        apply "$@"
+    fi
+    look
+    unlock
+    fall_silent
+    say state "$now"
+    [ ! -e "$tmp/pack" ] || say_file pack "$tmp/pack"
+}
+
+# Whether there is nothing here but mount points, or what an unfinished `seed` has left.
+is_blank() {
+    [ ! -e "$ours/seeding" ] || return 0
+    for path in * .[!.]*; do
+        [ ! -f "$path" ] && [ "$path" != .git ] || return 1
+    done
+}

@@ -1,0 +1,55 @@
+//! What the strategy remembers about a project, in the folder that the orchestrator gives it. All of it blocks.
+//!
+//! ```text
+//! owner                 a random id, in the label of all that we make
+//! addresses.json        each namespace that was ever used
+//! environments/NAME/    pod.json, a file for each mark, and what strawpot-remote keeps
+//! ```
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use strawpot_fs::{Context as _, FileLock, create_private_dir, read_if_exists, write_synced};
+use strawpot_orchestrator::{StrategyError, StrategyResult};
+
+use crate::cluster::Address;
+
+pub(crate) const PLAN_FILE: &str = "pod.json";
+
+pub(crate) fn environments(store: &Path) -> PathBuf {
+    store.join("environments")
+}
+
+/// Teammates share namespaces, and may have the same paths, so only a random id tells ours from theirs.
+pub(crate) fn owner(store: &Path) -> StrategyResult<Option<String>> {
+    read(&store.join("owner"))
+}
+
+pub(crate) fn addresses(store: &Path) -> StrategyResult<BTreeSet<Address>> {
+    Ok(read(&store.join("addresses.json"))?.unwrap_or_default())
+}
+
+/// Before anything is made at `address`, so that `gc` can find it. Returns the owner's id.
+pub(crate) fn remember(store: &Path, address: &Address) -> StrategyResult<String> {
+    create_private_dir(store)?;
+    let _alone = FileLock::acquire(&store.join("writer"))?;
+    let mut known = addresses(store)?;
+    if known.insert(address.clone()) {
+        write(&store.join("addresses.json"), &known)?;
+    }
+    if let Some(owner) = owner(store)? {
+        return Ok(owner);
+    }
+    let owner = uuid::Uuid::new_v4().simple().to_string();
+    write(&store.join("owner"), &owner).map(|()| owner)
+}
+
+pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> StrategyResult<Option<T>> {
+    Ok(read_if_exists(file)?.map(|text| serde_json::from_slice(&text).doing("read", file)).transpose()?)
+}
+
+pub(crate) fn write(file: &Path, value: &impl Serialize) -> StrategyResult<()> {
+    Ok(write_synced(file, &serde_json::to_vec(value).map_err(StrategyError::other)?)?)
+}
