@@ -8,6 +8,8 @@ target=${CARGO_TARGET_DIR:-target}
 [[ $target == /* ]] || target=$PWD/$target
 # The tests look here for the programs that these scripts provide.
 provided=$target/ci
+# Outside the clone, so that the next clone need not install them again.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/strawpot-ci
 # The released commits, oldest first.
 mapfile -t releases < .ci/releases
 

@@ -21,6 +21,7 @@ mod fleet;
 mod gc;
 mod honest_gate;
 mod index;
+mod kubernetes;
 mod landing;
 mod library;
 mod long_sessions;

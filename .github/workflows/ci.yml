@@ -26,6 +26,8 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Check and test, as root so that the tests can mount
         run: sudo --preserve-env env "PATH=$PATH" .ci/run
+        env:
+          WITHOUT_CLUSTER: "1" # These runners have cgroup v2.
 
   macos:
     runs-on: macos-latest

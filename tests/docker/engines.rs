@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixListener;
 
+use super::fixture::proxy;
 use super::fixture::{DockerWorld, SOCKET, port_after};
-use super::proxy::Proxy;
 use crate::support::{has, skip};
 
 /// Runs a session after `prelude`, and checks that it was copied to `engine` and came home.
@@ -20,12 +20,12 @@ fn works_remotely(world: &DockerWorld, prelude: &str, engine: &str) {
 #[test]
 fn a_context_chooses_the_engine_and_read_only_mounts_are_sent_to_it() {
     let Some(world) = DockerWorld::new("mounts = ['~/rc:~/.config/rc']") else { return };
-    let proxy = Proxy::start();
+    let (_proxy, address) = proxy();
     world.sh(&format!(
         "echo rc > ~/rc; docker context create far --docker host={}; docker context use far",
-        proxy.address()
+        address
     ));
-    works_remotely(&world, "", &proxy.address());
+    works_remotely(&world, "", &address);
     let agent = "cat ~/.config/rc; (echo x > ~/.config/rc) || echo refused; touch ~/.config/own";
     assert_eq!(world.start("", agent).exits(0).stdout, "rc\nrefused\n");
 

@@ -2,8 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use super::fixture::{DockerWorld, docker};
-use super::proxy::Proxy;
+use super::fixture::{DockerWorld, docker, image_for_archives, proxy};
 use crate::support::poll;
 
 #[test]
@@ -25,12 +24,33 @@ fn a_container_that_is_stopped_or_removed_from_outside_leaves_its_work() {
 }
 
 #[test]
-fn a_lost_connection_keeps_the_work_until_the_engine_is_back() {
-    let proxy = Proxy::start();
-    let Some(world) = DockerWorld::new(&format!("host = '{}'", proxy.address())) else { return };
+fn with_git_an_agent_outlasts_its_connection_and_its_strawpot() {
+    let (proxy, address) = proxy();
+    let Some(world) = DockerWorld::new(&format!("host = '{address}'")) else { return };
+    let agent = "for step in one two; do echo $step >&2; until [ -e ~/$step ]; do sleep 0.05; done; done; echo three; echo x > work";
+    let session = world.spawn("--name s", agent);
+    session.wait_until_it_says("one\n");
+    world.wait_for_agent_of("s");
+    let container = world.container();
+    let allow = |step| docker(&["exec", &container, "touch", &format!("/home/strawpot/{step}")]).unwrap();
+    proxy.cut(true);
+    allow("one");
+    proxy.cut(false);
+    session.wait_until_it_says("two\n");
+    session.signal(Signal::SIGKILL);
+    session.finish();
+    allow("two");
+    assert_eq!(world.sh("strawpot wait s; strawpot logs s; cat work"), "one\ntwo\nthree\nx");
+    world.assert_nothing_left();
+}
+
+#[test]
+fn without_git_a_lost_connection_keeps_the_work_until_the_engine_is_back() {
+    let ((proxy, address), Some(image)) = (proxy(), image_for_archives()) else { return };
+    let Some(world) = DockerWorld::new(&format!("host = '{address}'\nimage = '{image}'")) else { return };
     let session = world.spawn_sleeper();
     proxy.cut(true);
-    session.finish().says(&format!("The connection to the Docker engine at {} was lost", proxy.address()));
+    session.finish().says(&format!("The connection to the Docker engine at {address} was lost"));
     assert_eq!(world.state("s"), "kept/crashed");
     assert!(!world.run("strawpot discard s").status.success());
     world.run("strawpot stop s").says("Cannot reach the Docker engine");

@@ -8,18 +8,20 @@ use std::sync::OnceLock;
 
 use sha2::{Digest, Sha256};
 
+use crate::support::proxy::Proxy;
 use crate::support::{World, poll, skip};
 
 pub(crate) const SOCKET: &str = "/var/run/docker.sock";
 
-/// Makes the image `$1` from this host's own programs, and those named in `$2`.
+/// Makes the image `$1` from this host's own programs, and those named in `$2`. It lacks any that has a `-` there.
 const MAKE_IMAGE: &str = r#"
     root=$(mktemp -d); trap 'rm -rf "$root"' EXIT; cd "$root"; chmod 755 .
     mkdir -p usr/bin usr/share/git-core/templates etc tmp; ln -s usr/bin bin; chmod 1777 tmp
     printf '%s\n' root:x:0:0::/root:/bin/sh dev:x:1500:1600::/home/dev:/bin/sh > etc/passwd
     for name in sh cat chmod cp cut echo env git grep head id ln ls mkdir mkfifo mv od rm sed seq setsid sleep sort \
         stty tail touch tr true wc whoami xargs $2; do
-        program=$(which $name); cp -L "$program" usr/bin/$name
+        case "$name $2 " in -* | *" -$name "*) continue ;; esac
+    program=$(which $name); cp -L "$program" usr/bin/$name
         ldd "$program" 2> /dev/null | grep -o '/[^ ]*' || true
     done | sort -u | while read -r library; do mkdir -p ".${library%/*}"; cp -L "$library" ".$library"; done
     tar -c --owner=0 --group=0 . | docker import - "$1""#;
@@ -43,6 +45,19 @@ pub(crate) fn image_with_clients() -> Option<&'static str> {
     static IMAGE: OnceLock<Option<String>> = OnceLock::new();
     let has_clients = crate::support::has("curl") && crate::support::has("socat");
     has_clients.then(|| IMAGE.get_or_init(|| make_once("curl socat")).as_deref().or_else(no_engine))?
+}
+
+/// The same without `wc`. For want of that, the `copy` transfer uses archives, as it does where there is no git.
+pub(super) fn image_for_archives() -> Option<&'static str> {
+    static IMAGE: OnceLock<Option<String>> = OnceLock::new();
+    IMAGE.get_or_init(|| make_once("-wc")).as_deref().or_else(no_engine)
+}
+
+/// A way to the engine that can be cut, and its address.
+pub(super) fn proxy() -> (Proxy, String) {
+    let proxy = Proxy::start(SOCKET);
+    let address = format!("tcp://127.0.0.1:{}", proxy.port);
+    (proxy, address)
 }
 
 fn no_engine() -> Option<&'static str> {
@@ -175,6 +190,12 @@ impl DockerWorld {
         let world = Self { litter: Litter(world.root.clone()), world, image };
         world.set(table);
         Some(world)
+    }
+
+    /// One for each way in which the `copy` transfer works: by git objects, and by archives.
+    pub(super) fn copying() -> impl Iterator<Item = Self> {
+        let images = [test_image(), image_for_archives()].into_iter().flatten();
+        images.filter_map(|image| Self::new(&format!("transfer = 'copy'\nimage = '{image}'")))
     }
 
     pub(crate) fn set(&self, table: &str) {

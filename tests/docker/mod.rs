@@ -7,8 +7,7 @@ pub(crate) mod fixture;
 mod images;
 mod isolation;
 mod project;
-mod proxy;
-mod terminal;
+pub(crate) mod terminal;
 
 use strawpot_orchestrator::Orchestrator;
 use strawpot_strategy_docker::Docker;

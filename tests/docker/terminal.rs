@@ -1,10 +1,10 @@
 //! An interactive agent in a container, at a real terminal.
 
 use super::fixture::{DockerWorld, docker};
-use crate::support::{Tmux, poll};
+use crate::support::{Tmux, World, poll};
 
 /// Runs `strawpot ARGUMENTS` under a shell that would not mend the terminal, and reports on both.
-fn enter_checked(terminal: &Tmux, arguments: &str) {
+pub(crate) fn enter_checked(terminal: &Tmux, arguments: &str) {
     terminal.enter(&format!(
         r#"clear; sh -c 'modes=$(stty -g); strawpot "$@"; code=$?; [ $modes = $(stty -g) ] && echo "restored $code"' sh {arguments}"#
     ));
@@ -12,8 +12,14 @@ fn enter_checked(terminal: &Tmux, arguments: &str) {
 
 #[test]
 fn keys_size_and_exit_code_pass_through() {
-    let Some(world) = DockerWorld::new("") else { return };
-    let Some(terminal) = Tmux::open(&world) else { return };
+    for transfer in ["bind", "copy"] {
+        let Some(world) = DockerWorld::new(&format!("transfer = '{transfer}'")) else { return };
+        keys_size_and_exit_code_pass_through_in(&world);
+    }
+}
+
+pub(crate) fn keys_size_and_exit_code_pass_through_in(world: &World) {
+    let Some(terminal) = Tmux::open(world) else { return };
     world.write(
         "agent",
         r#"echo "size $(stty size) $TERM"; trap 'echo got-INT' INT; trap 'echo "size $(stty size)"' WINCH; echo listening

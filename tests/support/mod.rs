@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod process;
+pub(crate) mod proxy;
 mod release;
 pub(crate) mod server;
 mod tmux;

@@ -47,6 +47,12 @@ impl Ran {
         self
     }
 
+    #[track_caller]
+    pub(crate) fn says_on_stdout(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "{text:?} is not in:\n{}", self.stdout);
+        self
+    }
+
     pub(crate) fn was_killed(&self) -> bool {
         self.status.signal() == Some(Signal::SIGKILL as i32)
     }

@@ -12,7 +12,7 @@ use crate::complete;
 
 #[derive(Debug, Args)]
 pub(crate) struct SessionArgs {
-    /// How to isolate the session: worktree, overlay, docker, auto or none
+    /// How to isolate the session: worktree, overlay, docker, kubernetes, auto or none
     #[arg(long, value_name = "STRATEGY", add = complete::isolations())]
     isolation: Option<String>,
     /// Where to start from: head, fresh, dirty or any revision

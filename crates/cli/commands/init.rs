@@ -89,7 +89,7 @@ impl Fit {
             r#"# strawpot's settings for this repository. Commit this file, and put your own
 # in config.local.toml. `strawpot config` shows every key.
 
-# worktree, overlay, docker, auto or none
+# worktree, overlay, docker, kubernetes, auto or none
 # isolation = "worktree"
 
 [session]

@@ -88,7 +88,14 @@ impl Remote {
             return Ok(());
         }
         let paths = paths.to_vec();
-        Ok(self.transfer(project, move |transfer| Ok(transfer.mirror.fill_in(&paths)?)).await?)
+        Ok(self
+            .transfer(project, move |transfer| {
+                if !transfer.mirror.is_complete() {
+                    transfer.exchange(None, false)?;
+                }
+                Ok(transfer.mirror.fill_in(&paths)?)
+            })
+            .await?)
     }
 
     /// The mirror as it is. `None` if someone has deleted it, and nothing has been fetched since.

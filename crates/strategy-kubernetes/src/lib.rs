@@ -138,6 +138,10 @@ impl IsolationStrategy for Kubernetes {
         pod::rehearse(&cluster, &plan).await
     }
 
+    fn probes_with_a_login(&self) -> bool {
+        true
+    }
+
     async fn make_room(&self, project: &Project, environment: &Environment) -> StrategyResult<Room> {
         let pod = match self.find(environment).await? {
             Some(pod) => pod,
@@ -165,7 +169,12 @@ impl IsolationStrategy for Kubernetes {
         environment: &Environment,
         paths: &[PathBuf],
     ) -> StrategyResult<()> {
-        self.require(environment).await?.remote().fill_in(project, paths).await
+        let pod = self.require(environment).await?;
+        // Whoever asks for all of them is about to look.
+        if paths == [PathBuf::new()] {
+            pod.fetch(&self.clusters, project).await?;
+        }
+        pod.remote().fill_in(project, paths).await
     }
 
     async fn end_setup(&self, project: &Project, environment: &Environment) -> StrategyResult<()> {

@@ -329,7 +329,7 @@ impl Orchestrator {
 
 /// Looking into sessions.
 impl Orchestrator {
-    /// Makes sure that the session's [`path`](Session::path) has all of its files, as they are now. That of an
+    /// Makes sure that the session's [`path`](Session::path) has all of its files. That of an
     /// environment on another machine holds only the changed ones until this is called.
     pub async fn fill_in(&self, name: &str) -> Result<()> {
         self.run_on("fill_in", name, |services, record| fill_in(services.isolation, record)).await

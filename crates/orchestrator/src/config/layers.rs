@@ -191,6 +191,13 @@ impl<'a> Layers<'a> {
         self.last_for(&key_path(key)).map_or(Source::Default, |assignment| assignment.source.clone())
     }
 
+    /// Whether anyone has set a key of the top-level `table`.
+    pub(crate) fn sets_anything_in(&self, table: &str) -> bool {
+        self.assignments
+            .iter()
+            .any(|it| it.source != Source::Default && it.path.first().is_some_and(|key| key == table))
+    }
+
     /// The files that set anything, in order.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let file = |assignment: &Assignment| match &assignment.source {

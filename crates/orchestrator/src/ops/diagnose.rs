@@ -11,7 +11,9 @@ use crate::config::{AUTO, Config, ConfigSources, Trust, files, teams};
 use crate::environment::Environment;
 use crate::history::base;
 use crate::host;
-use crate::model::{AgentOptions, ConfigValue, Error, NetworkAccess, Notice, Protection, Result};
+use crate::model::{
+    AgentOptions, ConfigValue, Error, NetworkAccess, Notice, Protection, Result, StrategyError,
+};
 use crate::project::{Home, Project};
 use crate::store::Waiter;
 use crate::strategy::{IsolationStrategy, Strategies};
@@ -62,8 +64,19 @@ pub(crate) fn diagnose(
         if strategy.protection() != Protection::Nothing {
             base::resolve(project, "head")?;
         }
+        let is_chosen = config.isolation == strategy.name();
+        if strategy.probes_with_a_login() && !is_chosen && !layers.sets_anything_in(strategy.name()) {
+            let remedy = format!(
+                "Set `isolation = \"{}\"`, or a key of its table, to have it checked.",
+                strategy.name()
+            );
+            return Err(StrategyError::Unavailable { problem: "It is not set up".to_owned(), remedy }.into());
+        }
         let mut environment = Environment::new("probe".to_owned(), home.worktrees().join("probe"));
         environment.settings = config.table(strategy.name());
+        if is_chosen && strategy.protection() >= Protection::Host {
+            environment.network = config.network.access;
+        }
         environment.provisions.source = project.top().to_owned();
         environment.place_in(home, strategy.name());
         Ok(waiter.block_on(strategy.probe(project, &environment))?)

@@ -66,6 +66,12 @@ pub trait IsolationStrategy: Send + Sync {
         self.check(project, environment, None).await
     }
 
+    /// Whether [`Self::probe`] would use a login of the user's that may be meant for something else. `doctor` then
+    /// only calls it if the config chooses the strategy, or sets a key of its table.
+    fn probes_with_a_login(&self) -> bool {
+        false
+    }
+
     /// For `doctor`, and a strategy whose processes run elsewhere: makes an environment with no files, in which
     /// a closed network can be tried. It returns false if that would take a download or a build.
     /// [`Self::destroy`] is called afterwards.

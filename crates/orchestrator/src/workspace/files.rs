@@ -40,7 +40,6 @@ fn is_remote_folder(project: &Project, record: &Record, folder: &Path) -> bool {
 /// For someone who is about to look into the working directory: gives a remote environment's all of its files.
 pub(crate) fn fill_in(isolation: &Isolation<'_>, record: &Record) -> Result<()> {
     if record.files.are_remote && record.status.environment_is_ready() {
-        isolation.export(record)?;
         isolation.fill_in(record, &record.environment, &[PathBuf::new()])?;
     }
     Ok(())

@@ -2,13 +2,13 @@
 
 main() {
     cd "$ours/runs/$id" || return
-    read -r pid < pid
+    read -r process < pid
     say ready
     while read -r order one other; do
         case $order in
             data) feed "$one" "$other" ;;
-            size) stty rows "$one" cols "$other" < "/proc/$pid/fd/0" || : ;;
-            end) read -r holder < holder && kill -s KILL "$holder" || : ;;
+            size) stty rows "$one" cols "$other" < "/proc/$process/fd/0" || : ;;
+            end) kill -s KILL "$(cat holder)" || : ;;
         esac
         say ready
     done

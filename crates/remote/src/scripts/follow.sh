@@ -28,8 +28,8 @@ main() {
 
 find_ending() {
     ending=
-    is_alive watcher && [ ! -e exit ] && return
-    { read -r ending < exit; } 2> /dev/null || is_alive watcher || read -r ending < exit || ending=lost
+    is_alive watcher && [ ! -e code ] && return
+    { read -r ending < code; } 2> /dev/null || is_alive watcher || read -r ending < code || ending=lost
     [ ! -e evicted ] || ending=evicted
 } 2> /dev/null
 

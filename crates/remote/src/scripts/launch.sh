@@ -9,7 +9,7 @@ main() {
     tries=0
     until { read -r outcome < "$run/started"; } 2> /dev/null; do
         tries=$((tries + 1))
-        [ $tries -lt 2000 ] && [ ! -e "$run/exit" ] || [ -e "$run/started" ] || { cat "$run/trouble" >&2 && return 1; }
+        [ $tries -lt 2000 ] && [ ! -e "$run/code" ] || [ -e "$run/started" ] || { cat "$run/trouble" >&2 && return 1; }
         sleep 0.01
     done
     say "$outcome"

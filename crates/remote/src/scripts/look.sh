@@ -2,6 +2,7 @@
 # shellcheck disable=SC2016 # Those scripts are for `each`.
 
 look() {
+    export base caches marks volumes
     : > "$tmp/notes"
     : > "$tmp/warnings"
     record_files
@@ -44,15 +45,20 @@ record() {
         case $path in */) printf "nested\t%s\0" "${path%/}" >&6; continue ;; esac
         if is_behind_a_link; then printf "%s\0" "$path" >&5
         elif [ -L "./$path" ] || { [ -f "./$path" ] && [ -r "./$path" ]; }; then printf "%s\0" "$path"
+        elif [ -f "./$path" ] && chmod u+r "./$path" 2> /dev/null; then printf "%s\0" "$path"; printf "./%s\0" "$path" >&7
         elif [ -f "./$path" ]; then printf "unreadable\t%s\0" "$path" >&4
         else printf "%s\0" "$path" >&5; fi' '
         is_behind_a_link() {
             above=$path
             while [ "${above%/*}" != "$above" ]; do above=${above%/*}; [ ! -L "./$above" ] || return 0; done
             return 1
-        }' > "$tmp/present" 4>> "$tmp/notes" 5> "$tmp/absent" 6>> "$tmp/nested"
+        }' > "$tmp/present" 4>> "$tmp/notes" 5> "$tmp/absent" 6>> "$tmp/nested" 7> "$tmp/opened"
     [ ! -s "$tmp/absent" ] || git update-index --force-remove -z --stdin < "$tmp/absent"
-    [ ! -s "$tmp/present" ] || heeding git update-index --add --remove --replace ${2:+"$2"} -z --stdin < "$tmp/present"
+    code=0
+    [ ! -s "$tmp/present" ] || heeding git update-index --add --remove --replace ${2:+"$2"} -z --stdin < "$tmp/present" || code=$?
+    # Those were only made readable for this.
+    [ ! -s "$tmp/opened" ] || xargs -0 chmod u-r < "$tmp/opened"
+    return $code
 }
 
 # Sets $files to the tree of all that is tracked or not ignored.
@@ -77,7 +83,7 @@ record_files() {
 
 # Each entry of the list has a tab before its path, and starts with 160000 for a submodule.
 note_repositories() {
-    base=$base each "$1" '
+    each "$1" '
         kind=${path%% *} path=${path#*"$tab"}
         if [ -e "./$path/.git" ] && [ ! -L "./$path" ]; then
             printf "repository %s\t%s\0" "$(clean_head 2> /dev/null)" "$path"
@@ -98,7 +104,7 @@ note_repositories() {
 # Sets $ignored to the tree of the ignored files that have appeared since setup, outside the caches.
 record_ignored() {
     heeding git ls-files --others --ignored --exclude-standard --directory -z > "$tmp/tops"
-    caches=$caches marks=$marks volumes=$volumes each "$tmp/tops" 'walk "${path%/}"' '
+    each "$tmp/tops" 'walk "${path%/}"' '
         is_cache() {
             case " $caches " in *" ${1##*/} "*) return ;; esac
             for mark in $marks; do [ ! -e "./$1/$mark" ] || return 0; done

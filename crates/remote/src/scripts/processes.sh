@@ -2,17 +2,21 @@
 
 main() {
     case $1 in
-        alive) ! is_alive "$ours/runs/$id/watcher" || [ -e "$ours/runs/$id/exit" ] || say alive ;;
+        alive) ! is_running "$ours/runs/$id" || say alive ;;
         signal) signal_run "$ours/runs/$id" "$2" ;;
         list) find_processes && say_text names "$names" ;;
         stop) stop ;;
-        evict) evict ;;
     esac
+}
+
+is_running() {
+    is_alive "$1/watcher" && [ ! -e "$1/code" ]
 }
 
 # signal_run FOLDER SIGNAL: for the process's group, if it leads one.
 signal_run() {
-    is_alive "$1/watcher" && [ ! -e "$1/exit" ] && read -r pid < "$1/pid" || return 0
+    is_running "$1" || return 0
+    read -r pid < "$1/pid"
     for signal in "$2" CONT; do kill -s "$signal" -- "-$pid" || kill -s "$signal" "$pid" || :; done 2> /dev/null
 }
 
@@ -22,7 +26,8 @@ find_processes() {
     marked=" $(grep -l STRAWPOT_HELPER= /proc/[0-9]*/environ 2> /dev/null | tr '\n' ' ')"
     pids='' names=''
     for folder; do
-        inspect "${folder#/proc/}" && [ "$session" != 1 ] || continue
+        inspect "${folder#/proc/}" || continue
+        [ "$session" != 1 ] || continue
         # A process shows no variables while it starts a program, so its session's leader speaks for it.
         # A terminal from the runtime has one of ours as its leader, though.
         leader=/proc/$session
@@ -54,7 +59,7 @@ stop() {
 # shellcheck disable=SC2086 # They are numbers.
 evict() {
     for run in "$ours"/runs/*; do
-        ! is_alive "$run/watcher" || [ -e "$run/exit" ] || : > "$run/evicted"
+        ! is_running "$run" || : > "$run/evicted"
     done
     find_processes
     [ -z "$pids" ] || kill -s KILL $pids 2> /dev/null || :

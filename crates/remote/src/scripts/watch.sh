@@ -30,7 +30,7 @@ export STRAWPOT_RUN="$run"
 # shellcheck disable=SC2016 # `script` gives that to a shell.
 case $mode in
     attached) /bin/sh "$run/become" ;;
-    terminal) SHELL=/bin/sh STRAWPOT_SHELL=${SHELL-} script -qefc 'exec /bin/sh "$STRAWPOT_RUN/become"' /dev/null < "$input" >> "$run/out" ;;
+    terminal) STRAWPOT_SHELL=${SHELL-} SHELL=/bin/sh script -qefc 'exec /bin/sh "$STRAWPOT_RUN/become"' /dev/null < "$input" >> "$run/out" ;;
     *)
         # Through pipes, since `> /dev/stderr` would empty a file.
         for stream in out err; do
@@ -53,4 +53,4 @@ for copier in $copiers; do
 done
 count_memory_kills
 [ "$kills" = "$kills_before" ] || [ $code = 0 ] || code="$code memory"
-echo "$code" > "$run/exit"
+echo "$code" > "$run/code"
