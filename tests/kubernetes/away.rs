@@ -70,7 +70,7 @@ fn an_agent_works_on_while_the_connection_is_down() {
 #[test]
 fn after_a_kill_the_next_command_finds_the_whole_log_and_wait_lands_the_work() {
     let Some(world) = PodWorld::new("session.verify = ['test -e work']") else { return };
-    let agent = r#"echo waiting >&2; await one; seq 3; echo '{"message": "halfway"}' >> $STRAWPOT_REPORT; touch ~/said
+    let agent = r#"echo waiting >&2; await one; seq 3; echo '{"last_message": "halfway"}' >> $STRAWPOT_REPORT; touch ~/said
         await two; echo last; echo x > work"#;
     kill(world.spawn_waiting("", agent));
     world.in_pod("touch ~/one; until [ -e ~/said ]; do sleep 0.05; done");

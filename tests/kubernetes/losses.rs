@@ -29,6 +29,19 @@ fn with_a_volume_a_pod_is_made_again_with_its_work() {
 }
 
 #[test]
+fn a_volume_also_keeps_the_log_and_the_exit_code() {
+    let Some(world) = PodWorld::new("") else { return };
+    world.set(&world.add_volume());
+    let session = world.spawn_waiting("", "echo waiting >&2; await end; echo x > work; echo done");
+    world.namespace.proxy.cut(true);
+    world.allow_to_end("end");
+    world.namespace.kubectl(&["delete", "pod", &world.pod()]);
+    world.namespace.proxy.cut(false);
+    assert_eq!((session.finish().exits(0).stdout.as_str(), world.sh("cat work").as_str()), ("done\n", "x"));
+    world.assert_nothing_left();
+}
+
+#[test]
 fn without_one_an_eviction_waits_for_a_last_checkpoint() {
     let Some(world) = PodWorld::new(SETUP) else { return };
     let session = world.spawn_waiting("", HALFWAY);

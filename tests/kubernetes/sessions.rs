@@ -22,7 +22,7 @@ fn a_pod_has_its_settings_and_no_token_or_secret_of_the_users() {
     );
     world.sh("git tag old; for n in 2 3; do git commit -qm $n --allow-empty; done; git tag new; strawpot create --name s");
 
-    let script = "echo ${SET#*-} ${PASSED#*-} $SHARED; git log --format=%s; git tag; test ! -e /var/run/secrets; ! grep -rs hidde[n]- ~ /proc/*/cmdline";
+    let script = "echo ${SET#*-} ${PASSED#*-} $SHARED; git log --format=%s; git tag; test ! -e /var/run/secrets; ! grep -s hidde[n]- $(find ~ -type f) /proc/*/cmdline";
     let ran = world.spawn_with(r#"PASSED=hidden-two strawpot exec s -- sh -ec "$1""#, &[script]);
     assert_eq!(ran.finish().exits(0).stdout, "one two three\n3\n2\nnew\n");
 
@@ -114,7 +114,7 @@ fn a_conflict_and_a_failed_verify_go_back_to_the_agent() {
 #[test]
 fn a_conversation_goes_on_in_a_new_pod() {
     let agent = r#"mkdir -p ~/talk; echo "$0" >> ~/talk/$1; cp ~/talk/$1 heard
-        echo "{\"conversation\": \"$1\", \"message\": \"heard $0\"}" > "$STRAWPOT_REPORT""#;
+        echo "{\"conversation\": \"$1\", \"last_message\": \"heard $0\"}" > "$STRAWPOT_REPORT""#;
     let command = |conversation| format!("['sh', '-ec', '''{agent}''', '{{task}}', '{conversation}']");
     let config = format!(
         "agent = 'talker'\nagents.talker.conversation_files = ['talk']\nagents.talker.task_command = {}\nagents.talker.resume_task_command = {}",

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use strawpot_orchestrator::{Exit, StrategyError};
+use strawpot_orchestrator::{Exit, Project, StrategyError};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// For how long after the last answer a broken connection is tried again.
@@ -23,6 +23,11 @@ pub trait Link: Send + Sync {
 
     /// Whether the files outlast what the processes run in. If not, an agent's work is fetched as it goes.
     fn has_lasting_storage(&self) -> bool;
+
+    /// For lasting storage that has lost what ran on it: gets another. Returns whether there now is one.
+    async fn revive(&self, _project: &Project) -> Result<bool, Fault> {
+        Ok(false)
+    }
 
     /// A process has vanished without an exit code. Says what it died of, or else why it is lost.
     async fn autopsy(&self) -> Result<(Exit, String), String>;

@@ -147,7 +147,7 @@ impl IsolationStrategy for Kubernetes {
             Some(pod) => pod,
             None => Pod::register(&self.clusters, project, environment).await?,
         };
-        pod.make_room(&self.clusters, project).await
+        pod.make_room(project).await
     }
 
     async fn create(&self, project: &Project, environment: &Environment) -> StrategyResult<Created> {
@@ -172,7 +172,7 @@ impl IsolationStrategy for Kubernetes {
         let pod = self.require(environment).await?;
         // Whoever asks for all of them is about to look.
         if paths == [PathBuf::new()] {
-            pod.fetch(&self.clusters, project).await?;
+            pod.fetch(project).await?;
         }
         pod.remote().fill_in(project, paths).await
     }
@@ -232,7 +232,7 @@ impl IsolationStrategy for Kubernetes {
 
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
         let Some(pod) = self.find(environment).await? else { return Ok(None) };
-        pod.fetch(&self.clusters, project).await?;
+        pod.fetch(project).await?;
         pod.remote().export(project).await
     }
 

@@ -92,7 +92,12 @@ impl Follower {
 
     /// Passes on all there is. `None` if the process goes on.
     pub(super) async fn catch_up(&mut self) -> Result<Option<Ending>, Fault> {
-        let ending = match self.read().await {
+        let mut read = self.read().await;
+        // The rest of its output may still be there, and its exit code too.
+        if matches!(read, Err(Fault::Gone(_))) && self.remote.link.revive(&self.project).await? {
+            read = self.read().await;
+        }
+        let ending = match read {
             Ok(None) => return Ok(None),
             Ok(Some(ending)) => ending,
             Err(Fault::Gone(how)) => Ending::lost(how),

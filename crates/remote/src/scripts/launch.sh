@@ -12,6 +12,8 @@ main() {
         [ $tries -lt 2000 ] && [ ! -e "$run/code" ] || [ -e "$run/started" ] || { cat "$run/trouble" >&2 && return 1; }
         sleep 0.01
     done
+    # Both ends are open by now, and a search through HOME must not read from them.
+    rm -f "$run/command" "$run/out.pipe" "$run/err.pipe"
     say "$outcome"
 }
 
@@ -20,7 +22,8 @@ start() {
     printf %s "$watch" > "$run/watch"
     printf %s "$become" > "$run/become"
     for file in out err report trouble; do : > "$run/$file"; done
-    mkfifo "$run/command" "$run/in.pipe" "$run/out.pipe" "$run/err.pipe"
+    mkfifo "$run/command" "$run/out.pipe" "$run/err.pipe"
+    [ "$mode" = pipes ] || mkfifo "$run/in.pipe"
     if [ "$mode" = terminal ] && ! script --version 2> /dev/null | grep -q util-linux; then
         # Only the container's runtime can give it a terminal, and the other side has to ask for that.
         say attach

@@ -106,7 +106,7 @@ record_ignored() {
     heeding git ls-files --others --ignored --exclude-standard --directory -z > "$tmp/tops"
     each "$tmp/tops" 'walk "${path%/}"' '
         is_cache() {
-            case " $caches " in *" ${1##*/} "*) return ;; esac
+            case " $caches " in *" ${1##*/} "*) return 0 ;; esac
             for mark in $marks; do [ ! -e "./$1/$mark" ] || return 0; done
             return 1
         }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod as ApiPod;
 use kube::api::{Api, AttachParams, TerminalSize};
 use kube::core::Status;
-use strawpot_orchestrator::{Exit, StrategyError};
+use strawpot_orchestrator::{Exit, Project, StrategyError};
 use strawpot_remote::{Channel, Contact, Fault, Link};
 
 use super::{Mark, Pod, status};
@@ -61,6 +61,10 @@ impl Link for Pod {
         self.plan.claim.is_some()
     }
 
+    async fn revive(&self, project: &Project) -> Result<bool, Fault> {
+        Ok(self.has_lasting_storage() && self.replace(project).await?)
+    }
+
     async fn autopsy(&self) -> Result<(Exit, String), String> {
         let found = self
             .cluster
@@ -77,7 +81,7 @@ impl Link for Pod {
             Some("OOMKilled") => Ok((KILLED, self.out_of_memory())),
             Some(_) => Err("Its container was restarted".to_owned()),
             None => Err(status::loss(Some(pod))
-                .unwrap_or("Its pod was replaced, or all processes in it were killed".to_owned())),
+                .unwrap_or("Its pod was deleted, or all processes in it were killed".to_owned())),
         }
     }
 

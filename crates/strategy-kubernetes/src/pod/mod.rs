@@ -54,11 +54,23 @@ fn folder_of(environment: &Environment) -> PathBuf {
     store::environments(&environment.store).join(&environment.name)
 }
 
+async fn saved_plan(environment: &Environment) -> StrategyResult<Option<Plan>> {
+    let file = folder_of(environment).join(PLAN_FILE);
+    blocking(move || store::read(&file)).await
+}
+
 impl Pod {
     /// `None` if nothing was ever asked of a cluster.
     pub(crate) async fn find(clusters: &Clusters, environment: &Environment) -> StrategyResult<Option<Self>> {
-        let file = folder_of(environment).join(PLAN_FILE);
-        Ok(blocking(move || store::read(&file)).await?.map(|plan| Self::new(clusters, plan, environment)))
+        Ok(saved_plan(environment)
+            .await?
+            .map(|plan| Self::new(clusters.at(&plan.address), plan, environment)))
+    }
+
+    /// The pod of another environment, if that is in the same namespace.
+    async fn neighbour(&self, environment: &Environment) -> StrategyResult<Option<Self>> {
+        let plan = saved_plan(environment).await?.filter(|plan| plan.address == self.plan.address);
+        Ok(plan.map(|plan| Self::new(self.cluster.clone(), plan, environment)))
     }
 
     /// Saves the plan, so that whatever is made from here on can be found and destroyed.
@@ -69,7 +81,8 @@ impl Pod {
     ) -> StrategyResult<Self> {
         let mut plan = Plan::make(environment).await?;
         // Without an answer to this, a roll-back could not tell that there is nothing to delete.
-        clusters.at(&plan.address).pod(&plan.name).await?;
+        let cluster = clusters.at(&plan.address);
+        cluster.pod(&plan.name).await?;
         let (owned, project) = (environment.clone(), project.hash());
         let plan = blocking(move || {
             let owner = store::remember(&owned.store, &plan.address)?;
@@ -77,11 +90,11 @@ impl Pod {
             create_private_dir(&folder_of(&owned))?;
             store::write(&folder_of(&owned).join(PLAN_FILE), &plan).map(|()| plan)
         });
-        Ok(Self::new(clusters, plan.await?, environment))
+        Ok(Self::new(cluster, plan.await?, environment))
     }
 
-    fn new(clusters: &Clusters, plan: Plan, environment: &Environment) -> Self {
-        let (cluster, folder) = (clusters.at(&plan.address), folder_of(environment));
+    fn new(cluster: Cluster, plan: Plan, environment: &Environment) -> Self {
+        let folder = folder_of(environment);
         Self { cluster, plan: Arc::new(plan), environment: Arc::new(environment.clone()), folder }
     }
 
@@ -124,6 +137,9 @@ impl Pod {
     }
 
     pub(crate) async fn destroy(&self) -> StrategyResult<()> {
+        // So that nobody who looks at it just now takes it for lost, and makes it again.
+        let _alone = self.lock().await?;
+        self.set(Mark::Ready, false).await?;
         for kind in self.plan.needs() {
             self.cluster.delete(kind, &self.plan.name).await.map_err(|fault| self.with_last_resort(fault))?;
         }

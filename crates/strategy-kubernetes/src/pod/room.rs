@@ -12,7 +12,7 @@ use strawpot_remote::{Fault, Found, Link};
 
 use super::status::{self, Progress};
 use super::{Mark, Pod, network};
-use crate::cluster::{Cluster, Clusters, Creation, Kind};
+use crate::cluster::{Cluster, Creation, Kind};
 use crate::plan::Plan;
 use crate::{store, unavailable};
 
@@ -32,18 +32,26 @@ pub(crate) async fn rehearse(cluster: &Cluster, plan: &Plan) -> StrategyResult<(
 }
 
 impl Pod {
-    pub(crate) async fn make_room(&self, clusters: &Clusters, project: &Project) -> StrategyResult<Room> {
-        let file = self.folder.join("lock");
-        let _alone = blocking(move || Ok(FileLock::acquire(&file)?)).await?;
+    pub(crate) async fn make_room(&self, project: &Project) -> StrategyResult<Room> {
+        let _alone = self.lock().await?;
         self.set(Mark::Resting, false).await?;
+        self.make_room_alone(project).await
+    }
 
+    /// Takes the lock for making or deleting the pod.
+    pub(super) async fn lock(&self) -> StrategyResult<FileLock> {
+        let file = self.folder.join("lock");
+        blocking(move || Ok(FileLock::acquire(&file)?)).await
+    }
+
+    async fn make_room_alone(&self, project: &Project) -> StrategyResult<Room> {
         let mut found = self.cluster.pod(&self.plan.name).await?;
         if found.as_ref().is_some_and(|pod| matches!(status::progress(pod), Progress::Over)) {
             self.cluster.delete(Kind::Pod, &self.plan.name).await?;
             found = None;
         }
         if found.is_none()
-            && let Creation::OverQuota(why) = self.create(clusters, project).await?
+            && let Creation::OverQuota(why) = self.create(project).await?
         {
             return Ok(Room::Awaited(format!("room in {}: {why}", self.plan.address)));
         }
@@ -59,7 +67,7 @@ impl Pod {
                 Ok(Room::Awaited(format!("a volume of its `storage_class`: {why}")))
             }
             Progress::Unplaced(why) => {
-                self.release_another(clusters, project).await;
+                self.release_another(project).await;
                 Ok(Room::Awaited(format!("a node with room: {why}")))
             }
             Progress::Hopeless(error) => {
@@ -70,7 +78,7 @@ impl Pod {
         }
     }
 
-    async fn create(&self, clusters: &Clusters, project: &Project) -> StrategyResult<Creation> {
+    async fn create(&self, project: &Project) -> StrategyResult<Creation> {
         if let Some(claim) = &self.plan.claim
             && let over @ Creation::OverQuota(_) = self.create_claim(claim).await?
         {
@@ -79,7 +87,7 @@ impl Pod {
         let (mut created, mut deadline) =
             (self.cluster.create(Kind::Pod, &self.plan.pod, false).await?, None);
         while matches!(created, Creation::OverQuota(_)) {
-            if deadline.is_none() && self.release_another(clusters, project).await {
+            if deadline.is_none() && self.release_another(project).await {
                 deadline = Some(Instant::now() + QUOTA_LAG);
             }
             if deadline.is_none_or(|deadline| Instant::now() > deadline) {
@@ -177,7 +185,7 @@ impl Pod {
     }
 
     /// Brings the mirror up to date. A volume that has lost its pod gets a new one for that.
-    pub(crate) async fn fetch(&self, clusters: &Clusters, project: &Project) -> StrategyResult<()> {
+    pub(crate) async fn fetch(&self, project: &Project) -> StrategyResult<()> {
         let Some(uid) = self.read(Mark::Ready).await else { return Ok(()) };
         match self.remote().fetch(project).await {
             Ok(Found::Workspace) => return Ok(()),
@@ -187,8 +195,16 @@ impl Pod {
         if self.plan.claim.is_none() {
             return self.note_loss(project, uid).await;
         }
-        let (deadline, was_resting) = (Instant::now() + PATIENCE_FOR_A_LOOK, self.has(Mark::Resting).await);
-        while let Room::Awaited(what) = self.make_room(clusters, project).await? {
+        self.replace(project).await.map(drop)
+    }
+
+    /// Gets the volume a pod again. Returns false if it has been let go meanwhile, or is being destroyed.
+    pub(super) async fn replace(&self, project: &Project) -> StrategyResult<bool> {
+        let deadline = Instant::now() + PATIENCE_FOR_A_LOOK;
+        loop {
+            let Some(alone) = self.lock_if_there().await else { return Ok(false) };
+            let Room::Awaited(what) = self.make_room_alone(project).await? else { return Ok(true) };
+            drop(alone);
             if Instant::now() > deadline {
                 let problem = format!(
                     "The session's work is on its volume, which has no pod yet. That waits for {what}"
@@ -196,14 +212,17 @@ impl Pod {
                 return Err(unavailable(problem, "Try again later."));
             }
             project.progress(format!("waiting for {what}")).await;
-            tokio::time::sleep(Duration::from_secs(2)).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        self.set(Mark::Resting, was_resting).await
+    }
+
+    async fn lock_if_there(&self) -> Option<FileLock> {
+        let alone = self.lock().await.ok()?;
+        self.is_there().await.then_some(alone)
     }
 
     async fn note_loss(&self, project: &Project, uid: String) -> StrategyResult<()> {
-        let file = self.folder.join("lock");
-        let _alone = blocking(move || Ok(FileLock::acquire(&file)?)).await?;
+        let Some(_alone) = self.lock_if_there().await else { return Ok(()) };
         // Someone may have made a new one meanwhile.
         if self.read(Mark::Ready).await == Some(uid) {
             if !self.has(Mark::Resting).await {
@@ -218,12 +237,11 @@ impl Pod {
 
     /// Deletes one of the project's resting pods, if it has any. Otherwise sessions that wait to land would
     /// hold all the room that their `verify` needs.
-    async fn release_another(&self, clusters: &Clusters, project: &Project) -> bool {
+    async fn release_another(&self, project: &Project) -> bool {
         let own = self.environment.clone();
         let resting = blocking(move || Ok(resting_environments(&own))).await.unwrap_or_default();
         for environment in resting {
-            if let Ok(Some(other)) = Self::find(clusters, &environment).await
-                && other.plan.address == self.plan.address
+            if let Ok(Some(other)) = self.neighbour(&environment).await
                 && other.release(project).await.unwrap_or(false)
             {
                 return true;

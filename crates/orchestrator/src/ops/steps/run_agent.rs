@@ -82,6 +82,10 @@ impl AgentSteps<'_> {
             return Ok(Flow::Ended);
         }
         session.record.setup.has_succeeded = true;
+        if session.record.files.are_remote {
+            // Another strawpot may see this run through.
+            session.save()?;
+        }
         Ok(Flow::GoOn)
     }
 
