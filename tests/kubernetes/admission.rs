@@ -112,12 +112,27 @@ fn a_closed_network_is_only_promised_where_it_is_seen_to_hold() {
     world.assert_refuses("network.access = 'none'", "under a policy that forbids it, the pod still reaches");
 
     // The test does what a network plug-in would.
-    let session = world.spawn("", "echo x > work");
-    poll("the policy", || world.namespace.objects().len() == 2);
     let drop_all = r#"for net in $(ls /run/netns); do
         if ip -n $net -o address 2> /dev/null | grep -qF " $1/"; then ip netns exec $net iptables -A OUTPUT ! -o lo -j DROP; fi; done"#;
-    world.on_node(&world.namespace.objects()[0], drop_all);
-    session.finish().exits(0);
+    let ask = |kind, field| {
+        world.namespace.kubectl(&["get", kind, "-o", &format!("jsonpath={{.items[*].{field}}}")])
+    };
+    let enforce = || {
+        poll("the policy and the pod", || {
+            !ask("netpol", "metadata.uid").is_empty() && !ask("pods", "status.podIP").is_empty()
+        });
+        world.on_node(&world.namespace.objects()[0], drop_all);
+        ask("netpol", "metadata.uid")
+    };
+    let created = world.spawn_with("strawpot create --name s", &[]);
+    let policy = enforce();
+    created.finish().exits(0);
+
+    // A later pod may hold the agent's files from its start, and so is never without the policy.
+    world.namespace.kubectl(&["delete", "pod", &world.pod(), "--force"]);
+    let resumed = world.spawn_with("strawpot resume s -- touch work", &[]);
+    assert_eq!(enforce(), policy);
+    resumed.finish().exits(0).says("Landed");
     world.assert_nothing_left();
 
     let open = json!({ "podSelector": {}, "policyTypes": ["Egress"], "egress": [{}] });

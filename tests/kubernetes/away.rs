@@ -93,6 +93,7 @@ fn after_a_kill_the_next_command_finds_the_whole_log_and_wait_lands_the_work() {
         ("waiting\n1\n2\n3\nlast".into(), &json!(0))
     );
     assert_eq!(world.sh("git show strawpot/s:work; git log --format=%s main"), "x\nfirst");
+    assert!(world.sh("strawpot show s 2>&1").contains("strawpot wait s sees it through"));
     world.sh("strawpot wait");
     assert_eq!(
         (world.state("s"), world.sh("cat work"), &world.show("s")["verified"]),
@@ -128,5 +129,35 @@ fn an_agent_that_was_told_to_stop_never_lands_however_it_exits() {
     assert_eq!(
         (world.state("s"), world.sh("git log --format=%s main")),
         ("kept/crashed".into(), "first".into())
+    );
+}
+
+#[test]
+fn a_request_to_stop_holds_although_the_supervisor_never_saw_it() {
+    let Some(world) = PodWorld::new("") else { return };
+    let session = world.spawn_waiting("", "echo half > work; echo waiting >&2; await end");
+    session.signal(Signal::SIGSTOP);
+    let stop = world.spawn_with("exec strawpot stop s", &[]);
+    poll("the request", || {
+        world.sh("ls ~/.strawpot/sessions/*/s").lines().any(|file| file.starts_with("stop"))
+    });
+    kill(stop);
+    world.allow_to_end("end");
+    kill(session);
+    world.run("strawpot wait s");
+    assert_eq!(world.sh("git log --format=%s main; git show strawpot/s:work"), "first\nhalf");
+}
+
+#[test]
+fn wait_lands_nothing_that_the_user_has_taken_in_hand_since() {
+    let Some(world) = PodWorld::new("agents.guest.command = ['touch', 'unfinished']") else { return };
+    kill(world.spawn_waiting("", "echo x > work; echo waiting >&2; await end"));
+    world.allow_to_end("end");
+    assert_eq!(world.show("s")["unsupervised"], true);
+    world.sh("strawpot exec s --agent guest");
+    world.run("strawpot wait s");
+    assert_eq!(
+        (world.state("s"), world.sh("git log --format=%s main")),
+        ("kept/requested".into(), "first".into())
     );
 }

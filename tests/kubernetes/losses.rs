@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use super::fixture::PodWorld;
+use super::fixture::{IMAGE, PodWorld};
 use crate::support::poll;
 
 /// It would exit 0 if it were asked to stop, with half of its work done.
@@ -75,6 +75,48 @@ fn a_pod_that_vanishes_while_we_are_away_leaves_its_last_checkpoint_and_lands_no
         (world.state("s"), world.sh("strawpot diff s --name-only")),
         ("kept/crashed".into(), "early".into())
     );
+}
+
+#[test]
+fn the_last_checkpoint_outlasts_the_cluster() {
+    let Some(world) = PodWorld::new("") else { return };
+    let session = world.spawn_waiting("", "echo early > early; echo waiting >&2; sleep 600");
+    poll("a checkpoint", || world.run("test -e ~/.strawpot/worktrees/*/s/early").status.success());
+    session.signal(Signal::SIGKILL);
+    session.finish();
+    world.sh("rm ~/.kube/config");
+    let refusal = world.run("strawpot stop s").says("Not captured").stderr;
+    let advice = refusal.split("If the cluster is gone for good, delete ").nth(1).unwrap();
+    std::fs::remove_file(advice.split(' ').next().unwrap()).unwrap();
+    assert_eq!(world.sh("strawpot merge s; cat early"), "early");
+}
+
+#[test]
+fn a_success_does_not_count_until_its_work_is_home() {
+    let Some(world) = PodWorld::new("") else { return };
+    let session = world.spawn_waiting("", "echo waiting >&2; await end; echo theirs > work");
+    world.sh("echo mine > $(echo ~/.strawpot/worktrees/*/s)/work");
+    world.allow("end");
+    session.finish().says("It has succeeded, but its work has not come home");
+    world.namespace.kubectl(&["delete", "pod", &world.pod(), "--force"]);
+    world.run("strawpot wait s");
+    assert_eq!(world.sh("git log --format=%s main"), "first");
+}
+
+#[test]
+fn a_pod_that_cannot_start_again_keeps_its_work() {
+    let Some(world) = PodWorld::new("") else { return };
+    world.sh("strawpot create --name s");
+    world.in_pod("echo x > /workspace/work");
+    let (pod, state) = (world.pod(), "jsonpath={.status.containerStatuses[0].state}");
+    let switch_image = |image: &str, awaited: &str| {
+        world.namespace.kubectl(&["set", "image", &format!("pod/{pod}"), &format!("session={image}")]);
+        poll(awaited, || world.namespace.kubectl(&["get", "pod", &pod, "-o", state]).contains(awaited));
+    };
+    switch_image("localhost/NoImage", "InvalidImageName");
+    world.run("strawpot exec s -- true").exits(1).says("cannot get the image");
+    switch_image(IMAGE, "running");
+    assert_eq!(world.exec("cat work"), "x");
 }
 
 #[test]

@@ -78,6 +78,23 @@ fn any_number_of_changes_comes_home_and_no_other_file_is_taken_for_deleted() {
 }
 
 #[test]
+fn what_git_ignores_in_the_pod_never_lands_and_all_else_does() {
+    let settings = "session.setup = ['mkdir out; echo \\* > out/.gitignore']";
+    let Some(world) = PodWorld::new(settings) else { return };
+    let agent = "echo x > out/log; mkdir \u{e9}.git; echo x > \u{e9}.git/file
+        mkdir -p .venv/lib; echo \\* > .venv/.gitignore; head -c 110000000 /dev/zero > .venv/lib/huge";
+    world.start("", agent).exits(0).says("out/log");
+    assert_eq!(world.sh("git -c core.quotePath=false diff --name-only main~ main"), "\u{e9}.git/file");
+
+    // The second pod gets that file from here, and its deletion has to come back.
+    world
+        .start("--name s --merge-strategy discard", "mkdir notes; echo x > notes/old; echo x > work")
+        .exits(0);
+    world.sh("strawpot resume s --merge-strategy merge -- sh -ec 'rm notes/old; : > .gitignore'");
+    assert_eq!(world.sh("git diff --name-only main^1 main | xargs"), ".gitignore work");
+}
+
+#[test]
 fn submodules_are_there_and_their_changes_are_held() {
     let Some(world) = PodWorld::new("") else { return };
     world.sh("git init -q ../inner; cd ../inner; echo inner > file; git add .; git commit -qm inner

@@ -295,6 +295,7 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
     let reply = run("send ID TEXT");
     let has_spoken = session.answer().is_some();
     let steps = match (session.state, session.reason) {
+        _ if session.unsupervised => format!("{diff} shows it, {} sees it through", run("wait ID")),
         _ if session.activity == Some(Activity::Waiting) && session.interactive => {
             format!("{} lets you answer", run("attach ID"))
         }

@@ -26,7 +26,7 @@ pub use self::process::{
     RemoteProcess, Terminal, descriptors, eviction_command, exit_from, forward_stdin, variables,
 };
 use self::request::{Reply, Request, find};
-pub use self::transfer::{Found, remove};
+pub use self::transfer::{Found, export, remove};
 
 /// Where the session's files are on the far side.
 pub const WORKSPACE: &str = "/workspace";

@@ -50,7 +50,7 @@ impl Remote {
     /// Whether [`Self::create`] has been called.
     pub async fn exists(&self) -> bool {
         let folder = self.folder.clone();
-        blocking(move || Extent::load(&folder)).await.is_ok()
+        blocking(move || Ok(Extent::is_saved(&folder))).await.unwrap_or(false)
     }
 
     /// Sends what has changed here, if anything has. With `is_in_doubt` it also asks whether the far side still has
@@ -98,15 +98,6 @@ impl Remote {
             .await?)
     }
 
-    /// The mirror as it is. `None` if someone has deleted it, and nothing has been fetched since.
-    pub async fn export(&self, project: &Project) -> StrategyResult<Option<Export>> {
-        let export = |remote: &Self, repository: &Repository, _: &Handle| {
-            let mirror = Mirror::open(repository, &remote.environment, Extent::load(&remote.folder)?)?;
-            Ok(mirror.filter(Mirror::is_complete).map(|mirror| mirror.export()).transpose()?)
-        };
-        Ok(self.alone(project, export).await?)
-    }
-
     async fn alone<T: Send + 'static>(
         &self,
         project: &Project,
@@ -132,6 +123,26 @@ impl Remote {
         })
         .await
     }
+}
+
+/// The mirror as it is, whatever has become of the far side. `None` if there is none, or if someone has deleted it
+/// and nothing has been fetched since. `folder` is as for [`Remote::new`].
+pub async fn export(
+    project: &Project,
+    environment: &Environment,
+    folder: &Path,
+) -> StrategyResult<Option<Export>> {
+    let (repository, environment, folder) =
+        (project.require_repository()?, environment.clone(), folder.to_owned());
+    blocking(move || {
+        if !Extent::is_saved(&folder) {
+            return Ok(None);
+        }
+        let _alone = lock(&folder)?;
+        let mirror = Mirror::open(repository.lasting(), &environment, Extent::load(&folder)?)?;
+        mirror.filter(Mirror::is_complete).map(|mirror| mirror.export()).transpose()
+    })
+    .await
 }
 
 /// Deletes an environment's mirror, if it has one. `folder` is as for [`Remote::new`].

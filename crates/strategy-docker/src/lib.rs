@@ -246,13 +246,17 @@ impl IsolationStrategy for Docker {
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
         match self.find(environment).await? {
             Some(mut container) if let Some(remote) = container.remote() => {
-                link::fetch(&mut container, &remote, project).await?;
-                return remote.export(project).await;
+                link::fetch(&mut container, &remote, project).await?
             }
             Some(mut container) if container.transfer() == Transfer::Copy => {
                 copy::fetch(&mut container, project).await?
             }
             _ => {}
+        }
+        if let Some(mirror) =
+            strawpot_remote::export(project, environment, &container::folder_of(environment)).await?
+        {
+            return Ok(Some(mirror));
         }
         let path = environment.path.clone();
         blocking(move || {

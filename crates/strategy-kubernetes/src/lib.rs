@@ -231,9 +231,10 @@ impl IsolationStrategy for Kubernetes {
     }
 
     async fn export(&self, project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
-        let Some(pod) = self.find(environment).await? else { return Ok(None) };
-        pod.fetch(project).await?;
-        pod.remote().export(project).await
+        if let Some(pod) = self.find(environment).await? {
+            pod.fetch(project).await?;
+        }
+        pod::export(project, environment).await
     }
 
     async fn save_home(

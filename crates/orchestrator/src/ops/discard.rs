@@ -37,6 +37,7 @@ impl Discarder<'_> {
             return Err(Error::HasChildren { id, children });
         }
         session.take_over()?;
+        session.record.runs.awaits_delivery_since = None;
         self.capturer.stop_and_capture(&mut session)?;
         let gaps = session.record.captured.gaps.clone();
         if !gaps.is_empty() && !force && session.record.status.environment_is_ready() {

@@ -69,7 +69,7 @@ impl Stopper<'_> {
         let was_live = matches!(session.record.state(), State::Running | State::Open);
         let is_isolated = session.record.is_isolated();
         if is_isolated {
-            session.record.runs.awaits_delivery = false;
+            session.record.runs.awaits_delivery_since = None;
             session.disown_agent()?;
             self.capturer.put_to_rest(session)?;
         }

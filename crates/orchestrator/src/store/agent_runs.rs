@@ -136,8 +136,14 @@ pub(crate) fn own(record: &Record) -> Vec<AgentEntry> {
 
 /// The run that a remote session is in, or has just had. If its strawpot has died, another can see it through.
 pub(crate) fn adoptable(record: &Record) -> Option<AgentEntry> {
-    let is_at_work = *record.status.phase() == Phase::Running(RunStep::Work) || record.runs.awaits_delivery;
+    let parked_at = record.runs.awaits_delivery_since;
+    let is_at_work = *record.status.phase() == Phase::Running(RunStep::Work) || parked_at.is_some();
     if !record.files.are_remote || !is_at_work || !record.status.environment_is_ready() {
+        return None;
+    }
+    // Then the user has taken it in hand, and its work is no longer what the agent meant to leave.
+    let has_new_guest = parked_at.is_some_and(|then| list(record).any(|run| run.started_at > then));
+    if has_new_guest || record.stop_request_file().exists() {
         return None;
     }
     own(record).pop().filter(|run| Some(run.started_at) >= record.runs.counts_from)

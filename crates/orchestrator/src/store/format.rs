@@ -239,7 +239,7 @@ pub(crate) struct Runs {
     pub(crate) counts_from: Option<Timestamp>,
     /// Set while the session is parked only because its agent ended with nobody there to apply the merge strategy.
     #[serde(default)]
-    pub(crate) awaits_delivery: bool,
+    pub(crate) awaits_delivery_since: Option<Timestamp>,
 }
 
 /// A resume that has been checked, and whose environment is ready.

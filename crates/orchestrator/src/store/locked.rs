@@ -88,7 +88,7 @@ impl LockedSession {
                 record.id, record.status
             ))
         })?;
-        record.runs.awaits_delivery = false;
+        record.runs.awaits_delivery_since = None;
         if matches!(transition, Transition::Run) {
             record.runs.counts_from = Some(Timestamp::now());
         }

@@ -12,7 +12,7 @@ use super::{gaps, known_files, reboot, room, saved_ignored, shared_git};
 use crate::environment::GitDirectory;
 use crate::history::refs::{self, WorkRefs};
 use crate::history::{borrowed, drafts, rewrite};
-use crate::model::{Gap, Notice, Result, Step, Warning};
+use crate::model::{Error, Gap, Notice, Result, Step, StrategyError, Warning};
 use crate::project::Project;
 use crate::store::format::Scan;
 use crate::store::{LockedSession, Queues, Record, Store, agent_runs};
@@ -72,7 +72,13 @@ impl Capturer<'_> {
         let _working = session.reporter.working(Step::Capturing);
         match stopped.and_then(|()| self.capture(session)) {
             Err(error) if session.record.status.environment_is_ready() => {
-                session.record.captured.gaps = vec![Gap::Failed(error.to_string())];
+                let why = match error {
+                    Error::Strategy(StrategyError::Unavailable { problem, remedy }) => {
+                        format!("{problem}. {}", remedy.trim_end_matches('.'))
+                    }
+                    error => error.to_string(),
+                };
+                session.record.captured.gaps = vec![Gap::Failed(why)];
                 Ok(())
             }
             result => result,

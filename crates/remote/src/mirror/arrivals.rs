@@ -27,10 +27,9 @@ pub(super) fn is_plain(path: &Path) -> bool {
 /// Nothing may lead out of the mirror, into another git directory, or to a file that git here would obey.
 pub(super) fn may_arrive(path: &Path) -> bool {
     // Some file systems ignore case, and some invisible characters too.
-    let is_like = |name: &OsStr, other: &str| {
-        let letters = Vec::from_iter(name.as_bytes().iter().copied().filter(u8::is_ascii));
-        letters.eq_ignore_ascii_case(other.as_bytes())
-    };
+    let is_invisible = |letter| matches!(letter, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
+    let is_like =
+        |name: &OsStr, other| name.to_string_lossy().replace(is_invisible, "").eq_ignore_ascii_case(other);
     let inside = path.strip_prefix(".git").ok();
     let is_staying =
         |name: &OsStr| !name.is_ascii() || STAYING.split(' ').any(|staying| is_like(name, staying));
@@ -237,6 +236,7 @@ mod tests {
             "a/.gitignore",
             "config",
             "caf\u{e9}",
+            "\u{e9}.git/file",
             ".git/HEAD",
             ".git/refs/heads/config",
             ".git/annex/x",
@@ -251,6 +251,7 @@ mod tests {
             ".git/strawpot-mirror/ledger.json",
             "a/.git/config",
             ".GIT/config",
+            ".g\u{200c}it/config",
         ];
         for path in [&outside[..], &obeyed, &own].concat() {
             assert!(!may_arrive(path.as_ref()), "{path}");

@@ -23,6 +23,10 @@ impl Extent {
         Ok(write_synced(&folder.join(FILE), &serde_json::to_vec(self).map_err(StrategyError::other)?)?)
     }
 
+    pub(crate) fn is_saved(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
     pub(crate) fn load(folder: &Path) -> StrategyResult<Self> {
         let file = folder.join(FILE);
         Ok(serde_json::from_slice(&std::fs::read(&file).doing("read", &file)?).doing("read", &file)?)

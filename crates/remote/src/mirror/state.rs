@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! files/     all that is tracked or not ignored, each file as it is on the disk
-//! ignored/   the ignored files that have appeared since setup, outside the caches
+//! ignored/   the ignored files outside the caches, but of those that setup made only each .gitignore
 //! git/       the git directory, without objects, index, config and hooks
 //! staged     how the agent's index differs from the base
 //! skipped    the paths for which that index has no file, as in a sparse checkout

@@ -159,7 +159,11 @@ impl Follower {
             match self.remote.fetch(&self.project).await {
                 Ok(Found::Nothing) | Err(Fault::Gone(_)) => return Ok(self.autopsy().await),
                 Err(cut @ Fault::Cut(_)) => return Err(cut),
-                // Capture says what is wrong.
+                Err(Fault::Failed(error)) if ending == "0" => {
+                    return Ok(Ending::lost(format!(
+                        "It has succeeded, but its work has not come home. {error}"
+                    )));
+                }
                 Ok(Found::Workspace) | Err(Fault::Failed(_)) => {}
             }
         }

@@ -17,7 +17,7 @@ make_depot() {
     mkdir -p "$1/objects" "$1/refs" "$1/info"
     echo 'ref: refs/heads/none' > "$1/HEAD"
     echo '* -text -filter -ident !eol !working-tree-encoding' > "$1/info/attributes"
-    printf '%s\n' '[core]' 'protectNTFS = false' 'compression = 1' '[checkout]' 'workers = 4' > "$1/config"
+    printf '%s\n' '[core]' 'protectNTFS = false' 'protectHFS = true' 'compression = 1' '[checkout]' 'workers = 4' > "$1/config"
     [ "$format" = sha1 ] ||
         printf '%s\n' '[core]' 'repositoryFormatVersion = 1' '[extensions]' "objectFormat = $format" >> "$1/config"
 }

@@ -101,9 +101,10 @@ note_repositories() {
         }' >> "$tmp/notes"
 }
 
-# Sets $ignored to the tree of the ignored files that have appeared since setup, outside the caches.
+# Sets $ignored to the tree of the ignored files that are to come home.
 record_ignored() {
-    heeding git ls-files --others --ignored --exclude-standard --directory -z > "$tmp/tops"
+    heeding git ls-files --others --ignored --exclude-standard --directory -z > "$tmp/list"
+    tr '\0\n' '\n\001' < "$tmp/list" | outermost | tr '\n\001' '\0\n' > "$tmp/tops"
     each "$tmp/tops" 'walk "${path%/}"' '
         is_cache() {
             case " $caches " in *" ${1##*/} "*) return 0 ;; esac
@@ -126,13 +127,24 @@ record_ignored() {
     if [ -s "$tmp/ignored" ] || [ -e "$ours/git/all.index" ]; then
         with_index all record_anew "$tmp/ignored" --info-only
         with_index all list_new_ignored > "$tmp/new"
-        if ! is_too_much "$tmp/new"; then
-            with_index new record_anew "$tmp/new"
-        else
+        if is_too_much "$tmp/new"; then
             tr '\0' '\n' < "$tmp/new" | head -n 20 | sed "s/^/too-much$(printf '\t')/" | tr '\n' '\0' >> "$tmp/notes"
+        else
+            # Without its rule, the other side would not ignore a file. And it must learn when one that it sent is deleted.
+            with_index all git ls-files -z -- ':(glob)**/.gitignore' ${is_first:+.} >> "$tmp/new"
+            with_index new record_anew "$tmp/new"
         fi
     fi
     ignored=$(with_index new git write-tree)
+}
+
+# Of a folder whose own .gitignore hides it all, git also lists what is inside.
+outermost() {
+    folder=/
+    while IFS= read -r path; do
+        case $path in "$folder"*) continue ;; */) folder=$path ;; esac
+        printf '%s\n' "$path"
+    done
 }
 
 # As `record`, and for what the index has already.

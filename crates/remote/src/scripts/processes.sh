@@ -17,7 +17,7 @@ is_running() {
 signal_run() {
     is_running "$1" || return 0
     read -r pid < "$1/pid"
-    for signal in "$2" CONT; do kill -s "$signal" -- "-$pid" || kill -s "$signal" "$pid" || :; done 2> /dev/null
+    for signal in "$2" CONT; do kill "-$signal" "-$pid" || kill "-$signal" "$pid" || :; done 2> /dev/null
 }
 
 # Sets $pids and $names to all but the container's own processes and ours, which have a mark in their variables.

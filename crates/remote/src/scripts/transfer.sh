@@ -6,6 +6,10 @@ main() {
     [ -z "$parcel" ] || receive "$length" "$tmp/parcel"
     keep_talking
     lock
+    # HOME may have outlasted the workspace. That is a loss, and no deletion of every file.
+    if [ -e "$ours/ready" ] && is_blank && [ "$(git ls-files | wc -l)" = "$(git ls-files --deleted | wc -l)" ]; then
+        rm "$ours/ready"
+    fi
     if [ ! -e "$ours/ready" ]; then
         is_blank || { echo "$ours has been deleted, and with it the history" >&2 && return 1; }
         if [ -z "$is_first" ]; then

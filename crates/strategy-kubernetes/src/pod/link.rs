@@ -7,7 +7,7 @@ use kube::core::Status;
 use strawpot_orchestrator::{Exit, Project, StrategyError};
 use strawpot_remote::{Channel, Contact, Fault, Link};
 
-use super::{Mark, Pod, status};
+use super::{Pod, status};
 use crate::manifest::CONTAINER;
 
 /// With the default of 1 KiB, transfers crawl.
@@ -39,7 +39,10 @@ impl Link for Pod {
                     ))
                 };
                 let found = self.cluster.pod(&self.plan.name).await?;
-                return Err(status::loss(found.as_ref()).map_or_else(|| Fault::Cut(cut()), Fault::Gone));
+                let is_same = self.is_same_as(found.as_ref()).await;
+                return Err(
+                    status::loss(found.as_ref(), is_same).map_or_else(|| Fault::Cut(cut()), Fault::Gone)
+                );
             }
         };
         let (input, output) =
@@ -71,7 +74,7 @@ impl Link for Pod {
             .pod(&self.plan.name)
             .await
             .map_err(|fault| StrategyError::from(fault).to_string())?;
-        let is_the_same = status::uid(found.as_ref()) == self.read(Mark::Ready).await;
+        let is_the_same = self.is_same_as(found.as_ref()).await;
         let Some(pod) =
             found.as_ref().filter(|pod| is_the_same && pod["metadata"]["deletionTimestamp"].is_null())
         else {
@@ -80,7 +83,7 @@ impl Link for Pod {
         match status::container(pod)["lastState"]["terminated"]["reason"].as_str() {
             Some("OOMKilled") => Ok((KILLED, self.out_of_memory())),
             Some(_) => Err("Its container was restarted".to_owned()),
-            None => Err(status::loss(Some(pod))
+            None => Err(status::loss(Some(pod), true)
                 .unwrap_or("Its pod was deleted, or all processes in it were killed".to_owned())),
         }
     }

@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::Value;
 use strawpot_fs::{create_private_dir, remove_within, write_synced};
-use strawpot_orchestrator::{Environment, Project, StrategyError, StrategyResult, blocking};
+use strawpot_orchestrator::{Environment, Export, Project, StrategyError, StrategyResult, blocking};
 use strawpot_remote::{Fault, Remote};
 
 pub(crate) use self::room::rehearse;
@@ -136,6 +137,11 @@ impl Pod {
         self.has(Mark::Ready).await
     }
 
+    /// Whether `found` is the very pod that has been given the files.
+    async fn is_same_as(&self, found: Option<&Value>) -> bool {
+        found.is_some() && status::uid(found) == self.read(Mark::Ready).await
+    }
+
     pub(crate) async fn destroy(&self) -> StrategyResult<()> {
         // So that nobody who looks at it just now takes it for lost, and makes it again.
         let _alone = self.lock().await?;
@@ -152,7 +158,7 @@ impl Pod {
             StrategyError::Unavailable { problem, remedy } => {
                 let file = self.folder.join(PLAN_FILE);
                 let last_resort = format!(
-                    "If the cluster is gone for good, delete {} to go on with what was last captured.",
+                    "If the cluster is gone for good, delete {} to go on with what has come home.",
                     file.display()
                 );
                 unavailable(problem, format!("{remedy} {last_resort}"))
@@ -180,6 +186,11 @@ impl Pod {
         ];
         facts.into_iter().filter_map(|(label, fact)| Some((label.to_owned(), fact?))).collect()
     }
+}
+
+/// What this machine has of an environment. That outlasts its cluster.
+pub(crate) async fn export(project: &Project, environment: &Environment) -> StrategyResult<Option<Export>> {
+    strawpot_remote::export(project, environment, &folder_of(environment)).await
 }
 
 /// Removes all that this machine has of an environment.

@@ -9,7 +9,7 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 use strawpot_remote::Fault;
 
-use super::Pod;
+use super::{Mark, Pod};
 use crate::cluster::{Creation, Kind};
 use crate::unavailable;
 
@@ -18,11 +18,12 @@ const POLICY_LAG: Duration = Duration::from_secs(8);
 const KUBELET_PORT: u16 = 10250;
 /// Prints the first of the API's service and `$1` that accepts a connection. git is the one client that every image
 /// has. Neither server speaks its protocol, so it fails either way, but it says first whether it has connected.
+/// It gets no HOME, where an agent may have left a config that runs a command.
 const FIND_REACHABLE: &str = r#"
 case $KUBERNETES_SERVICE_HOST in *:*) host=[$KUBERNETES_SERVICE_HOST] ;; *) host=$KUBERNETES_SERVICE_HOST ;; esac
 for server in "$host:$KUBERNETES_SERVICE_PORT" "$1"; do
     [ "${2:-$server}" = "$server" ] || continue
-    said=$(cd / && { LC_ALL=C GIT_TRACE_PACKET=1 git ls-remote "git://$server/probe" 2>&1 &
+    said=$(cd / && { env -i PATH="$PATH" GIT_CONFIG_NOSYSTEM=1 GIT_TRACE_PACKET=1 git ls-remote "git://$server/probe" 2>&1 &
         asker=$!; (sleep 2; kill $asker) > /dev/null 2>&1 & wait $asker; })
     case $said in *git-upload-pack*) echo "$server"; break ;; esac
 done"#;
@@ -39,7 +40,8 @@ pub(super) async fn close(pod: &Pod) -> Result<(), Fault> {
     let (cluster, name) = (&pod.cluster, &pod.plan.name);
     let running = cluster.pod(name).await?.ok_or_else(|| Fault::Gone(super::status::DELETED.to_owned()))?;
     // Policies add up, so another could let out what the probe does not try.
-    if let Some(other) = cluster.list(Kind::Policy, None).await?.iter().find(|other| opens(other, &running)) {
+    let policies = cluster.list(Kind::Policy, None).await?;
+    if let Some(other) = policies.iter().find(|other| opens(other, &running)) {
         return Err(refusal(format_args!(
             "the network policy {} lets traffic out of the pod",
             other["metadata"]["name"]
@@ -52,39 +54,44 @@ pub(super) async fn close(pod: &Pod) -> Result<(), Fault> {
         format!("{node}:{KUBELET_PORT}")
     };
 
-    // An earlier pod of this session may have left its policy.
-    cluster.delete(Kind::Policy, name).await?;
-    let Some(server) = probe_until(pod, &kubelet, "", |reached| reached.is_some()).await?.flatten() else {
-        return Err(refusal(
-            "the pod reaches no server even without a policy, so nothing shows what one does",
-        ));
-    };
-    if let Creation::OverQuota(why) = cluster.create(Kind::Policy, policy, false).await? {
+    // Once an agent has run, its files may be here, and the policy is never lifted again.
+    let is_proven = pod.has(Mark::Used).await;
+    let mut server = String::new();
+    if !is_proven {
+        // An earlier try may have left its policy.
+        cluster.delete(Kind::Policy, name).await?;
+        let reached = probe_until(pod, &kubelet, "", |reached| reached.is_some()).await?;
+        let no_proof = "the pod reaches no server even without a policy, so nothing shows what one does";
+        server = reached.ok_or_else(|| refusal(no_proof))?;
+    }
+    let has_policy = is_proven && policies.iter().any(|ours| ours["metadata"]["name"] == *name);
+    if !has_policy && let Creation::OverQuota(why) = cluster.create(Kind::Policy, policy, false).await? {
         return Err(refusal(why));
     }
     match probe_until(pod, &kubelet, &server, |reached| reached.is_none()).await? {
-        Some(_) => Ok(()),
-        None => Err(refusal(format_args!("under a policy that forbids it, the pod still reaches {server}"))),
+        Some(server) => {
+            Err(refusal(format_args!("under a policy that forbids it, the pod still reaches {server}")))
+        }
+        None => Ok(()),
     }
 }
 
-/// The server that is reached, once that `is_wanted`. Unless `only` is empty, no other is tried.
+/// The server that is reached, once that `is_wanted` or the time is up. Unless `only` is empty, no other is tried.
 async fn probe_until(
     pod: &Pod,
     kubelet: &str,
     only: &str,
     is_wanted: fn(&Option<String>) -> bool,
-) -> Result<Option<Option<String>>, Fault> {
+) -> Result<Option<String>, Fault> {
     let deadline = Instant::now() + POLICY_LAG;
-    while Instant::now() < deadline {
+    loop {
         let printed = pod.remote().ask(FIND_REACHABLE, &[kubelet, only]).await?;
         let reached = printed.lines().next().map(str::to_owned);
-        if is_wanted(&reached) {
-            return Ok(Some(reached));
+        if is_wanted(&reached) || Instant::now() > deadline {
+            return Ok(reached);
         }
         tokio::time::sleep(Duration::from_millis(300)).await;
     }
-    Ok(None)
 }
 
 /// Whether `policy` allows `pod` to send anything. In doubt it does.

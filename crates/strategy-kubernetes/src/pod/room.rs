@@ -67,12 +67,17 @@ impl Pod {
                 Ok(Room::Awaited(format!("a volume of its `storage_class`: {why}")))
             }
             Progress::Unplaced(why) => {
-                self.release_another(project).await;
+                // No other pod's going would help against a taint or a selector.
+                if why.contains("Insufficient") || why.contains("Too many pods") {
+                    self.release_another(project).await;
+                }
                 Ok(Room::Awaited(format!("a node with room: {why}")))
             }
             Progress::Hopeless(error) => {
-                // If it has lost its first pod, the next try is to start anew too.
-                self.cluster.delete(Kind::Pod, &self.plan.name).await?;
+                // The next try is to start anew, unless this pod holds work and only fails to start again.
+                if self.plan.claim.is_some() || !self.is_same_as(found.as_ref()).await {
+                    self.cluster.delete(Kind::Pod, &self.plan.name).await?;
+                }
                 Err(error)
             }
         }
@@ -262,7 +267,7 @@ impl Pod {
             return Ok(false);
         }
         remote.fetch(project).await?;
-        let left = remote.export(project).await?.and_then(|export| export.elsewhere);
+        let left = super::export(project, &self.environment).await?.and_then(|export| export.elsewhere);
         let is_all_home = left.is_some_and(|left| {
             let has_work = left.repositories.values().any(|state| *state == SubmoduleState::HoldsWork);
             !has_work && left.unreadable.is_empty() && left.too_much.is_empty()

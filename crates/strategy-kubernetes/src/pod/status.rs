@@ -40,14 +40,17 @@ pub(super) fn container(pod: &Value) -> &Value {
         .unwrap_or(&Value::Null)
 }
 
-/// For a pod in which no command can be run: how it was lost, unless that may pass.
-pub(super) fn loss(pod: Option<&Value>) -> Option<String> {
+/// For a pod in which no command can be run: how it was lost, unless that may pass. One that `has_run` may
+/// only be waiting for its node to come back.
+pub(super) fn loss(pod: Option<&Value>, has_run: bool) -> Option<String> {
     let Some(pod) = pod else { return Some(DELETED.to_owned()) };
     match text(&pod["status"]["phase"]) {
         "Failed" if pod["status"]["message"].is_string() => {
             Some(format!("Its pod was ended: {}", text(&pod["status"]["message"])))
         }
-        "Running" if pod["metadata"]["deletionTimestamp"].is_null() => None,
+        _ if !pod["metadata"]["deletionTimestamp"].is_null() => Some(DELETED.to_owned()),
+        "Running" => None,
+        "Pending" | "Unknown" if has_run => None,
         _ => Some(DELETED.to_owned()),
     }
 }
@@ -122,7 +125,13 @@ mod tests {
         };
         assert!(matches!(progress(&backing_off("OOMKilled")), Progress::Starting));
         assert!(matches!(progress(&backing_off("Error")), Progress::Hopeless(_)));
-        assert_eq!(loss(Some(&backing_off("OOMKilled"))), None);
+        assert_eq!(loss(Some(&backing_off("OOMKilled")), true), None);
+    }
+
+    #[test]
+    fn a_pending_pod_is_another_one_unless_it_has_run() {
+        let pending = json!({ "status": { "phase": "Pending" } });
+        assert_eq!([true, false].map(|has_run| loss(Some(&pending), has_run).is_some()), [false, true]);
     }
 
     #[test]
@@ -130,6 +139,9 @@ mod tests {
         let evicted =
             json!({ "status": { "phase": "Failed", "message": "The node was low on resource: memory. " } });
         assert!(matches!(progress(&evicted), Progress::Over));
-        assert_eq!(loss(Some(&evicted)).unwrap(), "Its pod was ended: The node was low on resource: memory");
+        assert_eq!(
+            loss(Some(&evicted), true).unwrap(),
+            "Its pod was ended: The node was low on resource: memory"
+        );
     }
 }

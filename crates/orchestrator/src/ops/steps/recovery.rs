@@ -66,7 +66,8 @@ impl Recovery<'_> {
     /// Brings the session to rest, unless its agent lives on. `None` if nothing of it was worth keeping.
     pub(crate) fn recover(&self, mut session: LockedSession) -> Result<Option<LockedSession>> {
         let record = &session.record;
-        let remote_run = agent_runs::adoptable(record).filter(|_| !record.runs.awaits_delivery);
+        let remote_run =
+            agent_runs::adoptable(record).filter(|_| record.runs.awaits_delivery_since.is_none());
         let remote_end =
             remote_run.map(|run| Some((self.rejoiner.catch_up(record, &run)?, run.is_interactive)));
         if matches!(remote_end, Some(None))
@@ -169,7 +170,7 @@ impl Recovery<'_> {
         let detail = "Its agent has succeeded while strawpot was away. Waiting for the session ends it by its merge strategy";
         session
             .change(Transition::Park(blocker.unwrap_or_else(|| Blocker::new(Reason::Requested, detail))))?;
-        session.record.runs.awaits_delivery = has_succeeded;
+        session.record.runs.awaits_delivery_since = has_succeeded.then(jiff::Timestamp::now);
         write_synced(&session.record.unseen_file(), b"")?;
         session.save()?;
         Ok(())
