@@ -13,6 +13,7 @@ mod link;
 mod mirror;
 mod process;
 mod request;
+mod stillness;
 mod transfer;
 
 use std::path::PathBuf;

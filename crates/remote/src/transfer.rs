@@ -74,6 +74,9 @@ impl Remote {
 
     /// Brings the far side's changes home.
     pub async fn fetch(&self, project: &Project) -> Result<Found, Fault> {
+        if self.is_still().await {
+            return Ok(Found::Workspace);
+        }
         self.transfer(project, |transfer| transfer.exchange(None, false)).await
     }
 
@@ -174,6 +177,7 @@ impl Transfer<'_> {
 
     /// Sends the `parcel`, if there is one, and takes in what has changed there.
     fn exchange(&mut self, parcel: Option<&Parcel>, ends_setup: bool) -> Result<Found, Fault> {
+        self.remote.note_stillness(None);
         let pack = self.scratch()?.join("news");
         let request = self.request(parcel, ends_setup)?;
         let mut tries = 1;
@@ -184,13 +188,15 @@ impl Transfer<'_> {
             }
         };
         remove_within(&self.remote.folder, &self.remote.folder.join("packs"))?;
-        let Some(state) = state? else { return Ok(Found::Nothing) };
+        let Some((state, ended)) = state? else { return Ok(Found::Nothing) };
         self.mirror.take_in(state, parcel, ends_setup)?;
+        self.remote.note_stillness(ended.as_deref());
         Ok(Found::Workspace)
     }
 
-    /// The commit that describes the workspace, with all that it needs in the mirror. `None` if there is no workspace.
-    fn try_exchange(&self, request: &Request, pack: &Path) -> Result<Option<Oid>, Fault> {
+    /// The commit that describes the workspace, with all that it needs in the mirror, and what is said of its
+    /// stillness. `None` if there is no workspace.
+    fn try_exchange(&self, request: &Request, pack: &Path) -> Result<Option<(Oid, Option<String>)>, Fault> {
         let frames = self.runtime.block_on(request.download(&*self.remote.link, pack))?;
         if find(&frames, "blank").is_some() {
             return Ok(None);
@@ -201,11 +207,12 @@ impl Transfer<'_> {
         }
         let state =
             find(&frames, "state").ok_or_else(|| StrategyError::other("The workspace sent no answer"))?;
-        Ok(Some(state.parse()?))
+        Ok(Some((state.parse()?, find(&frames, "still").map(str::to_owned))))
     }
 
     fn request(&self, parcel: Option<&Parcel>, ends_setup: bool) -> StrategyResult<Request> {
         let scripts = [
+            include_str!("scripts/census.sh"),
             include_str!("scripts/depot.sh"),
             include_str!("scripts/unpack.sh"),
             include_str!("scripts/look.sh"),

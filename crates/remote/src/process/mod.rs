@@ -29,7 +29,8 @@ pub use self::terminal::Terminal;
 use crate::request::{AS_HELPER, COMMON, Request, compact, find};
 use crate::{Fault, Remote};
 
-const PROCESSES: &str = include_str!("../scripts/processes.sh");
+const PROCESSES: &str =
+    concat!(include_str!("../scripts/census.sh"), include_str!("../scripts/processes.sh"));
 /// How long naming the processes may delay stopping them.
 const LISTING_LIMIT: Duration = Duration::from_secs(3);
 
@@ -132,6 +133,9 @@ impl Remote {
 
     /// Each as `name (pid N)`. Empty if the far side cannot be asked.
     pub async fn processes(&self) -> Vec<String> {
+        if self.is_still().await {
+            return Vec::new();
+        }
         let listed = tokio::time::timeout(LISTING_LIMIT, self.about_processes(["list"], "")).await;
         let frames = listed.ok().and_then(Result::ok).unwrap_or_default();
         find(&frames, "names").unwrap_or_default().lines().map(str::to_owned).collect()
@@ -139,6 +143,9 @@ impl Remote {
 
     /// Ends every process of the session, politely first.
     pub async fn stop(&self) -> Result<(), Fault> {
+        if self.is_still().await {
+            return Ok(());
+        }
         match self.about_processes(["stop"], "").await {
             Ok(_) | Err(Fault::Gone(_)) => Ok(()),
             Err(fault) => Err(fault),

@@ -1,4 +1,4 @@
-# Finding and ending the session's processes. The first argument says what to do.
+# Asking about and ending the session's processes. The first argument says what to do.
 
 main() {
     case $1 in
@@ -18,25 +18,6 @@ signal_run() {
     is_running "$1" || return 0
     read -r pid < "$1/pid"
     for signal in "$2" CONT; do kill "-$signal" "-$pid" || kill "-$signal" "$pid" || :; done 2> /dev/null
-}
-
-# Sets $pids and $names to all but the container's own processes and ours, which have a mark in their variables.
-find_processes() {
-    set -- /proc/[0-9]*
-    marked=" $(grep -l STRAWPOT_HELPER= /proc/[0-9]*/environ 2> /dev/null | tr '\n' ' ')"
-    pids='' names=''
-    for folder; do
-        inspect "${folder#/proc/}" || continue
-        [ "$session" != 1 ] || continue
-        # A process shows no variables while it starts a program, so its session's leader speaks for it.
-        # A terminal from the runtime has one of ours as its leader, though.
-        leader=/proc/$session
-        [ "$terminal" = 0 ] || leader=$folder
-        case $marked in *" $folder/environ "* | *" $leader/environ "*) continue ;; esac
-        case $name in runc:*) continue ;; esac
-        pids="$pids ${folder#/proc/}" names="$names$name (pid ${folder#/proc/})
-"
-    done
 }
 
 # Five seconds lie between the two signals.

@@ -22,10 +22,14 @@ main() {
         git index-pack --stdin < "$tmp/parcel" > /dev/null
         apply "$@"
     fi
+    ended=0
+    for code in "$ours"/runs/*/code; do [ ! -s "$code" ] || ended=$((ended + 1)); done
+    find_processes
     look
     unlock
     fall_silent
     say state "$now"
+    [ -n "$pids" ] || say still $ended
     [ ! -e "$tmp/pack" ] || say_file pack "$tmp/pack"
 }
 
