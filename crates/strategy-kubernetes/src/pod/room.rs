@@ -9,6 +9,7 @@ use strawpot_fs::{FileLock, children};
 use strawpot_git::SubmoduleState;
 use strawpot_orchestrator::{Environment, Project, Room, StrategyError, StrategyResult, blocking};
 use strawpot_remote::{Fault, Found, Link};
+use tokio::io::AsyncReadExt;
 
 use super::status::{self, Progress};
 use super::{Mark, Pod, network};
@@ -19,6 +20,10 @@ use crate::{store, unavailable};
 /// How long a pod may take to start, or to find a node, before the session shows that it waits.
 const QUIET_START: Duration = Duration::from_secs(15);
 const QUIET_PLACING: Duration = Duration::from_secs(3);
+/// For [`Pod::knock`]. A pod whose image is on its node starts within this span.
+const FIRST_KNOCK: Duration = Duration::from_millis(450);
+const BETWEEN_KNOCKS: Duration = Duration::from_millis(120);
+const KNOCKS: usize = 6;
 /// How long a quota may take to notice that a pod has gone.
 const QUOTA_LAG: Duration = Duration::from_secs(3);
 /// How long a look at a volume waits for a pod to look through.
@@ -46,7 +51,7 @@ impl Pod {
 
     async fn make_room_alone(&self, project: &Project) -> StrategyResult<Room> {
         let mut found = self.cluster.pod(&self.plan.name).await?;
-        if found.as_ref().is_some_and(|pod| matches!(status::progress(pod), Progress::Over)) {
+        if matches!(status::progress_of(found.as_ref()), Progress::Over) {
             self.cluster.delete(Kind::Pod, &self.plan.name).await?;
             found = None;
         }
@@ -55,10 +60,18 @@ impl Pod {
         {
             return Ok(Room::Awaited(format!("room in {}: {why}", self.plan.address)));
         }
-        if !found.as_ref().is_some_and(|pod| matches!(status::progress(pod), Progress::Running)) {
-            found = self.watch_start().await?;
+        if found.as_ref().is_some_and(status::is_being_created) && self.is_same_as(found.as_ref()).await {
+            // It has answered a knock, and its node has yet to say that it runs.
+            return Ok(Room::Ready);
         }
-        match found.as_ref().map_or(Progress::Starting, status::progress) {
+        let mut progress = status::progress_of(found.as_ref());
+        if !matches!(progress, Progress::Running) {
+            (progress, found) = tokio::select! {
+                seen = self.watch_start() => seen.map(|seen| (status::progress_of(seen.as_ref()), seen))?,
+                Some(pod) = self.knock(), if found.is_none() => (Progress::Running, Some(pod)),
+            };
+        }
+        match progress {
             Progress::Running => self.prepare(project, status::uid(found.as_ref()).unwrap_or_default()).await,
             Progress::Starting | Progress::Over => Ok(Room::Awaited("its pod to start".to_owned())),
             Progress::Unplaced(why)
@@ -113,6 +126,21 @@ impl Pod {
         Ok(Creation::Done)
     }
 
+    /// The new pod, if a command soon runs in it. Its node looks only once a second, and so says that later.
+    async fn knock(&self) -> Option<Value> {
+        tokio::time::sleep(FIRST_KNOCK).await;
+        for _ in 0..KNOCKS {
+            let command = ["/bin/sh", "-c", "echo; read -r _"].map(str::to_owned);
+            if let Ok(mut channel) = self.open(&command, false).await
+                && channel.output.read_u8().await.is_ok_and(|byte| byte == b'\n')
+            {
+                return self.cluster.pod(&self.plan.name).await.ok()?;
+            }
+            tokio::time::sleep(BETWEEN_KNOCKS).await;
+        }
+        None
+    }
+
     /// The pod once it runs or has failed, or else as it is when the wait should be shown.
     async fn watch_start(&self) -> StrategyResult<Option<Value>> {
         let options =
@@ -125,7 +153,7 @@ impl Pod {
                 let (began, mut latest) = (tokio::time::Instant::now(), None);
                 let mut events = client.request_events::<Value>(request).await?.boxed();
                 loop {
-                    let limit = match latest.as_ref().map_or(Progress::Starting, status::progress) {
+                    let limit = match status::progress_of(latest.as_ref()) {
                         Progress::Starting => QUIET_START,
                         Progress::Unplaced(_) => QUIET_PLACING,
                         _ => return Ok(latest),

@@ -55,7 +55,16 @@ pub(super) fn loss(pod: Option<&Value>, has_run: bool) -> Option<String> {
     }
 }
 
-pub(super) fn progress(pod: &Value) -> Progress {
+/// Whether it is said to be on the way to its first start.
+pub(super) fn is_being_created(pod: &Value) -> bool {
+    pod["status"]["phase"] == "Pending" && matches!(progress(pod), Progress::Starting)
+}
+
+pub(super) fn progress_of(pod: Option<&Value>) -> Progress {
+    pod.map_or(Progress::Starting, progress)
+}
+
+fn progress(pod: &Value) -> Progress {
     let status = &pod["status"];
     if !pod["metadata"]["deletionTimestamp"].is_null()
         || matches!(text(&status["phase"]), "Failed" | "Succeeded")
