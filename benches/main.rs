@@ -2,8 +2,12 @@
 //! docs/performance.md has the method. Words choose among the suites that `main` lists.
 
 mod contenders;
+#[expect(dead_code, reason = "the tests also cut connections with it")]
+#[path = "../tests/support/proxy.rs"]
+mod counter;
 mod gates;
 mod inputs;
+mod kubernetes;
 mod large;
 mod measure;
 mod proxy;
@@ -36,6 +40,8 @@ fn main() {
         ("capture", large::capture),
         ("proxy", proxy::download),
         ("linux", linux),
+        ("kubernetes", kubernetes::small),
+        ("kubernetes-linux", kubernetes::linux),
     ];
     let mut report = Report::default();
     for (_, suite) in

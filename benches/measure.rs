@@ -94,15 +94,30 @@ pub(crate) fn load_of_children(period: Duration) -> f64 {
     (nanoseconds_run_by_children() - before) / period.as_nanos() as f64
 }
 
+/// The megabytes that our live children hold. Pages that they share count once.
+pub(crate) fn memory_of_children() -> f64 {
+    let kibibytes = |pid: String| {
+        let memory = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+        memory
+            .lines()
+            .find_map(|line| line.strip_prefix("Pss:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
+    };
+    children().into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+}
+
 /// From each thread's `schedstat`, since `stat` counts in ticks, which are too coarse for an idle process.
 fn nanoseconds_run_by_children() -> f64 {
-    let read_for_threads = |pid: &str, file: &str| -> Vec<String> {
-        let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join(file)).ok()).collect()
-    };
-    let children = read_for_threads("self", "children").join(" ");
-    let statistics = children.split_whitespace().flat_map(|pid| read_for_threads(pid, "schedstat"));
+    let statistics = children().into_iter().flat_map(|pid| read_for_threads(&pid, "schedstat"));
     statistics.filter_map(|line| line.split(' ').next()?.parse::<f64>().ok()).sum()
+}
+
+fn children() -> Vec<String> {
+    read_for_threads("self", "children").join(" ").split_whitespace().map(str::to_owned).collect()
+}
+
+fn read_for_threads(pid: &str, file: &str) -> Vec<String> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| std::fs::read_to_string(thread.path().join(file)).ok()).collect()
 }
 
 pub(crate) fn rounds(usual: usize) -> usize {

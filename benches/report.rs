@@ -63,6 +63,12 @@ impl Report {
         self.push(format!("| Peak memory, {work} | {megabytes:.0} MB | | | {goal} MB{verdict} | |"));
     }
 
+    pub(crate) fn amount(&mut self, what: &str, amount: f64, unit: &str, goal: Option<f64>) {
+        let judge = |goal| format!("{goal} {unit}{}", if amount > goal { ", missed" } else { "" });
+        let (goal, decimals) = (goal.map(judge).unwrap_or_default(), if amount < 10.0 { 2 } else { 0 });
+        self.push(format!("| {what} | {amount:.decimals$} {unit} | | | {goal} | |"));
+    }
+
     pub(crate) fn load(&mut self, work: &str, share_of_core: f64, goal_percent: u32) {
         let percent = share_of_core * 100.0;
         let verdict = if percent > goal_percent.into() { ", missed" } else { "" };
