@@ -8,7 +8,7 @@ use strawpot_fs::remove_within;
 
 use super::follower::Follower;
 use super::launcher::Launcher;
-use super::output::{Pump, Show};
+use super::output::Show;
 use super::runner::{Ended, Runner, Running, Streams};
 use crate::environment::Rejoining;
 use crate::model::{Reporter, Result};
@@ -45,7 +45,9 @@ impl Rejoiner<'_> {
         }
         let Running { process, pump, follower } = running;
         drop(process);
-        pump.map(Pump::let_go);
+        if let Some(pump) = pump {
+            pump.let_go();
+        }
         follower.map(|mut follower| follower.look());
         None
     }
@@ -87,7 +89,9 @@ impl Rejoiner<'_> {
         match self.isolation.rejoin(record, Rejoining { id, io, report }) {
             Ok(process) => Ok(Running { process, pump, follower: Some(follower) }),
             Err(error) => {
-                pump.map(Pump::let_go);
+                if let Some(pump) = pump {
+                    pump.let_go();
+                }
                 Err(error)
             }
         }

@@ -58,7 +58,7 @@ impl Remote {
         let input = match (launch.start(&*self.link, &run).await?, resizes) {
             (Some(channel), Some(resizes)) => {
                 let attached = run.clone();
-                blocking(move || Ok(attached.mark("attached"))).await?;
+                let _ = blocking(move || attached.mark("attached")).await;
                 Input::Attached { channel, terminal: Terminal::take()?, resizes }
             }
             (_, Some(resizes)) => {
@@ -126,7 +126,7 @@ impl Remote {
             Err(fault) => !matches!(fault, Fault::Gone(_)),
         };
         if !is_alive {
-            let _ = blocking(move || Ok(run.mark("ended"))).await;
+            let _ = blocking(move || run.mark("ended")).await;
         }
         is_alive
     }

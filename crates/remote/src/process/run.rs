@@ -46,9 +46,9 @@ impl Run {
         self.folder.join(mark).exists()
     }
 
-    /// Without the mark, the far side is only asked again.
-    pub(super) fn mark(&self, mark: &str) {
-        let _ = std::fs::write(self.folder.join(mark), b"");
+    pub(super) fn mark(&self, mark: &str) -> StrategyResult<()> {
+        let file = self.folder.join(mark);
+        Ok(std::fs::write(&file, b"").doing("write", &file)?)
     }
 
     pub(super) fn is_followed(&self) -> bool {
@@ -121,7 +121,8 @@ impl Sinks {
 
     /// The copies may be large or hold secrets, and unless the process `is_lost` the far side still has it all.
     pub(super) fn end(&mut self, is_lost: bool) {
-        self.run.mark("ended");
+        // Without the mark, the far side is only asked again.
+        let _ = self.run.mark("ended");
         for index in (0..STREAMS.len()).filter(|index| self.keeps_content[*index] && !is_lost) {
             let _ = self.copies[index].set_len(0);
         }

@@ -30,7 +30,10 @@ export STRAWPOT_RUN="$run"
 # shellcheck disable=SC2016 # `script` gives that to a shell.
 case $mode in
     attached) /bin/sh "$run/become" ;;
-    terminal) STRAWPOT_SHELL=${SHELL-} SHELL=/bin/sh script -qefc 'exec /bin/sh "$STRAWPOT_RUN/become"' /dev/null < "$input" >> "$run/out" ;;
+    terminal)
+        export STRAWPOT_SHELL="${SHELL-}"
+        SHELL=/bin/sh script -qefc 'exec /bin/sh "$STRAWPOT_RUN/become"' /dev/null < "$input" >> "$run/out"
+        ;;
     *)
         # Through pipes, since `> /dev/stderr` would empty a file.
         for stream in out err; do
