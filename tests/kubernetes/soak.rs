@@ -16,7 +16,7 @@ const AGENT: &str = r#"mkdir -p "done/$0"; run=$(cat /proc/sys/kernel/random/uui
     [ $((RANDOM % 2)) = 0 ] || { git add -A; git commit -qm "$0"; }; sleep $((RANDOM % 4)); echo "wrote $run""#;
 
 #[test]
-#[ignore = "takes a quarter of an hour"]
+#[ignore = "takes up to twenty minutes"]
 fn three_hundred_sessions_pass_through_thirty_pods() {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     soak(number("SOAK_SESSIONS", 300), number("SOAK_PODS", 30), number("SOAK_SEED", 1) as u64);
