@@ -1,9 +1,12 @@
 //! A session's pod, with its volume and its network policy.
 
 mod link;
+mod loss;
 mod network;
 mod ports;
+mod release;
 mod room;
+mod startup;
 mod status;
 
 use std::collections::BTreeMap;
