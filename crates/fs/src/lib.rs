@@ -9,6 +9,7 @@ mod copy;
 mod damage;
 mod durable;
 mod error;
+mod json;
 mod kill_point;
 mod lock;
 mod mirror;
@@ -27,6 +28,7 @@ pub use durable::{
     create_private_dir, read_if_exists, rename, sync, sync_all, sync_in_bulk, sync_trees, write_synced,
 };
 pub use error::{Context, Error, Result};
+pub use json::{read_json, write_json};
 pub use kill_point::kill_point;
 pub use lock::FileLock;
 pub use mirror::mirror;

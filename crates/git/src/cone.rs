@@ -20,7 +20,7 @@ pub(crate) const SPARSE_CHECKOUT: &[&str] = &[
 ];
 
 /// What `git sparse-checkout set --cone` would write for these folders.
-pub(crate) fn cone_patterns(cone: &[PathBuf]) -> Vec<u8> {
+pub fn cone_patterns(cone: &[PathBuf]) -> Vec<u8> {
     let outermost =
         cone.iter().filter(|folder| !cone.iter().any(|other| other != *folder && folder.starts_with(other)));
     let whole: BTreeSet<&Path> = outermost.map(PathBuf::as_path).collect();

@@ -6,6 +6,7 @@ use bollard::errors::Error as ApiError;
 use bollard::query_parameters::{
     ListContainersOptions, ListImagesOptions, ListVolumesOptions, RemoveImageOptions,
 };
+use strawpot_fs::read_json;
 use strawpot_orchestrator::{Collected, Freed, Spared, StrategyResult, Sweep, blocking};
 
 use crate::container::blueprint::{BLUEPRINT_FILE, Blueprint, ENVIRONMENT_LABEL, OWNER_LABEL};
@@ -13,7 +14,7 @@ use crate::container::{remove_container, remove_volume};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT};
 use crate::image::repository_for;
 use crate::network::relay_files;
-use crate::store::{Store, read_json};
+use crate::store::Store;
 
 const ORPHANED: &str = "no session has it";
 

@@ -11,11 +11,8 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use strawpot_fs::{
-    Context as _, FileLock, children, create_private_dir, read_if_exists, remove_within, write_synced,
-};
+use strawpot_fs::{FileLock, children, create_private_dir, read_json, remove_within, write_synced};
 use strawpot_orchestrator::{StrategyError, StrategyResult};
 
 use crate::engine::Endpoint;
@@ -30,7 +27,7 @@ impl Store {
 
     /// Teammates share engines, and may have the same paths, so only a random id tells ours from theirs.
     pub(crate) fn owner(&self) -> StrategyResult<Option<String>> {
-        read_json(&self.0.join("owner"))
+        Ok(read_json(&self.0.join("owner"))?)
     }
 
     /// The owner id, which is made if there is none yet.
@@ -81,11 +78,6 @@ impl Store {
     pub(crate) fn forget(&self, environment: &str) -> StrategyResult<()> {
         Ok(remove_within(&self.0, &self.environments().join(environment))?)
     }
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> StrategyResult<Option<T>> {
-    let content = read_if_exists(file)?;
-    Ok(content.map(|content| serde_json::from_slice(&content).doing("read", file)).transpose()?)
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> StrategyResult<Vec<u8>> {

@@ -9,10 +9,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use strawpot_fs::{Context as _, FileLock, create_private_dir, read_if_exists, write_synced};
-use strawpot_orchestrator::{StrategyError, StrategyResult};
+use strawpot_fs::{FileLock, create_private_dir, read_json, write_json};
+use strawpot_orchestrator::StrategyResult;
 
 use crate::cluster::Address;
 
@@ -24,11 +22,11 @@ pub(crate) fn environments(store: &Path) -> PathBuf {
 
 /// Teammates share namespaces, and may have the same paths, so only a random id tells ours from theirs.
 pub(crate) fn owner(store: &Path) -> StrategyResult<Option<String>> {
-    read(&store.join("owner"))
+    Ok(read_json(&store.join("owner"))?)
 }
 
 pub(crate) fn addresses(store: &Path) -> StrategyResult<BTreeSet<Address>> {
-    Ok(read(&store.join("addresses.json"))?.unwrap_or_default())
+    Ok(read_json(&store.join("addresses.json"))?.unwrap_or_default())
 }
 
 /// Before anything is made at `address`, so that `gc` can find it. Returns the owner's id.
@@ -37,19 +35,12 @@ pub(crate) fn remember(store: &Path, address: &Address) -> StrategyResult<String
     let _alone = FileLock::acquire(&store.join("writer"))?;
     let mut known = addresses(store)?;
     if known.insert(address.clone()) {
-        write(&store.join("addresses.json"), &known)?;
+        write_json(&store.join("addresses.json"), &known)?;
     }
     if let Some(owner) = owner(store)? {
         return Ok(owner);
     }
     let owner = uuid::Uuid::new_v4().simple().to_string();
-    write(&store.join("owner"), &owner).map(|()| owner)
-}
-
-pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> StrategyResult<Option<T>> {
-    Ok(read_if_exists(file)?.map(|text| serde_json::from_slice(&text).doing("read", file)).transpose()?)
-}
-
-pub(crate) fn write(file: &Path, value: &impl Serialize) -> StrategyResult<()> {
-    Ok(write_synced(file, &serde_json::to_vec(value).map_err(StrategyError::other)?)?)
+    write_json(&store.join("owner"), &owner)?;
+    Ok(owner)
 }

@@ -4,9 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use strawpot_fs::{Context, create_private_dir, read_if_exists, remove_within, write_synced};
+use strawpot_fs::{Context, create_private_dir, read_if_exists, remove_within};
 use strawpot_orchestrator::{StrategyError, StrategyResult};
 
 #[derive(Clone, Debug)]
@@ -56,8 +55,4 @@ impl Store {
 pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> StrategyResult<Option<T>> {
     let parsed = read_if_exists(file)?.map(|text| serde_json::from_slice(&text)).transpose();
     parsed.map_err(|error| StrategyError::other(format!("{} is damaged: {error}", file.display())))
-}
-
-pub(crate) fn write_json(file: &Path, value: &impl Serialize) -> StrategyResult<()> {
-    Ok(write_synced(file, &serde_json::to_vec(value).map_err(StrategyError::other)?)?)
 }

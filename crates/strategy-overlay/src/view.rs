@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{
     Context, FileLock, children, kill_point, lstat, read_if_exists, remove_within, same_mount, sync_all,
+    write_json,
 };
 use strawpot_orchestrator::{Environment, StrategyError, StrategyResult};
 
 use crate::driver::{self, Driver, Folders};
-use crate::store::{Store, read_json, write_json};
+use crate::store::{Store, read_json};
 use crate::{system, upper};
 
 /// Written before the first mount and removed before the last unmount.
@@ -125,7 +126,7 @@ impl View {
 
     pub(crate) fn record(&self, stack: &Stack) -> StrategyResult<()> {
         sync_all(&[self.upper().join(".git"), self.upper(), self.store.views()])?;
-        write_json(&self.folder.join(STACK_FILE), stack)
+        Ok(write_json(&self.folder.join(STACK_FILE), stack)?)
     }
 
     fn stack(&self) -> StrategyResult<Option<Stack>> {

@@ -12,16 +12,13 @@ use strawpot_fs::{Context, read_if_exists};
 
 use crate::{Entry, EntryKind, Oid, Repository, Result, objects};
 
-/// The files of a git directory that name commits which must not be lost.
-const NAMING_FILES: &str = "HEAD ORIG_HEAD MERGE_HEAD CHERRY_PICK_HEAD REBASE_HEAD packed-refs refs logs/HEAD \
-                            logs/refs/stash worktrees/*/HEAD";
-
 /// A git directory of our own inside a private one. It has that one's objects, and nothing else of it.
 pub struct Depot(Repository);
 
 impl Depot {
-    /// Patterns for the files that [`Self::commits_named_in`] reads, with spaces between them.
-    pub const NAMING_FILES: &str = NAMING_FILES;
+    /// The files of a git directory that name commits which must not be lost: patterns, with spaces between them.
+    pub const NAMING_FILES: &str = "HEAD ORIG_HEAD MERGE_HEAD CHERRY_PICK_HEAD REBASE_HEAD packed-refs refs \
+                                    logs/HEAD logs/refs/stash worktrees/*/HEAD";
 
     /// `folder` must lie directly in a private repository of `project`.
     pub fn create(project: &Repository, folder: &Path) -> Result<Self> {
@@ -95,7 +92,8 @@ impl Depot {
     /// What the refs and reflogs name in `tree`, which holds the files of a git directory.
     pub fn commits_named_in(&self, tree: Oid) -> Result<Vec<Oid>> {
         let git = self.0.git("grep --no-color --no-line-number --no-column -h -o -E [0-9a-f]{40,64}");
-        let found = git.oid(tree).arg("--").args(NAMING_FILES.split(' ')).run_optional()?.unwrap_or_default();
+        let found =
+            git.oid(tree).arg("--").args(Self::NAMING_FILES.split(' ')).run_optional()?.unwrap_or_default();
         let ids = found.lines().filter_map(|id| Oid::parse(id).ok());
         Ok(ids.filter(|id| id.0.kind() == self.0.hash_kind() && self.0.has_object(*id)).collect())
     }

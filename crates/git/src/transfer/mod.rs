@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 pub use self::depot::Depot;
 pub use self::shallow::cut_history;
 pub use self::staged::Staged;
-use crate::command::Git;
-use crate::{Checkout, Entry, Files, Oid, Repository, Result, attributes, cone, private};
+pub use crate::cone::cone_patterns;
+use crate::{Checkout, Entry, Files, Oid, Repository, Result, attributes, private};
 
 /// Every file, link and submodule of `commit`, sorted.
 pub fn list_files(repository: &Repository, commit: Oid) -> Result<Vec<(PathBuf, Entry)>> {
@@ -26,11 +26,6 @@ pub fn empty_tree(repository: &Repository) -> Oid {
 /// What `git init --object-format` calls the repository's kind of ids.
 pub fn object_format(repository: &Repository) -> String {
     repository.hash_kind().to_string()
-}
-
-/// The content of `info/sparse-checkout` for `folders`.
-pub fn cone_patterns(folders: &[PathBuf]) -> Vec<u8> {
-    cone::cone_patterns(folders)
 }
 
 /// Writes `files` below `top` as a checkout would, through the repository's filters. None may exist yet.
@@ -62,6 +57,5 @@ pub fn fetch_missing(repository: &Repository, blobs: &[(PathBuf, Entry)]) -> Res
     let empty = empty_tree(repository);
     let tree = repository.tree_with(empty, missing.map(|(path, entry)| (path.as_path(), Some(*entry))))?;
     // To count their lines git needs them all, and asks for them at once.
-    let count_lines: Git = repository.git("diff-tree -r --shortstat").oid(empty).oid(tree);
-    count_lines.without_permit().run().map(drop)
+    repository.git("diff-tree -r --shortstat").oid(empty).oid(tree).without_permit().run().map(drop)
 }

@@ -329,8 +329,8 @@ impl Orchestrator {
 
 /// Looking into sessions.
 impl Orchestrator {
-    /// Makes sure that the session's [`path`](Session::path) has all of its files. That of an
-    /// environment on another machine holds only the changed ones until this is called.
+    /// Makes sure that the session's [`path`](Session::path) has all of its files. Until then, a session
+    /// on another machine has only the changed ones there.
     pub async fn fill_in(&self, name: &str) -> Result<()> {
         self.run_on("fill_in", name, |services, record| fill_in(services.isolation, record)).await
     }

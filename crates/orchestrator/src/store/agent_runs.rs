@@ -10,8 +10,7 @@ use strawpot_fs::{children, copy_tree, create_private_dir, write_synced};
 use super::format::Record;
 use super::mailbox::Mailbox;
 use crate::environment::ProcessId;
-use crate::model::{Activity, Exit, Report, Result, State, Usage, to_json};
-use crate::model::{Phase, RunStep};
+use crate::model::{Activity, Exit, Phase, Report, Result, RunStep, State, Usage, to_json};
 
 /// The file of one run. Only the process that started the agent writes it, or recovery after that has died.
 #[derive(Clone, Serialize, Deserialize)]
@@ -141,7 +140,7 @@ pub(crate) fn adoptable(record: &Record) -> Option<AgentEntry> {
     if !record.files.are_remote || !is_at_work || !record.status.environment_is_ready() {
         return None;
     }
-    // Then the user has taken it in hand, and its work is no longer what the agent meant to leave.
+    // After a guest or a request to stop, its work is no longer what the agent meant to leave.
     let has_new_guest = parked_at.is_some_and(|then| list(record).any(|run| run.started_at > then));
     if has_new_guest || record.stop_request_file().exists() {
         return None;

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use strawpot_fs::{Context as _, disk_usage, lstat_within, remove_within};
+use strawpot_git::EntryKind;
 
 use super::isolation::Isolation;
 use crate::model::{Error, Result};
 use crate::project::Project;
 use crate::store::Record;
-use strawpot_git::EntryKind;
 
 /// Whether the working directory is there. Someone may have deleted it by hand, which costs a remote one nothing.
 pub(crate) fn exist(record: &Record) -> bool {
@@ -37,7 +37,7 @@ fn is_remote_folder(project: &Project, record: &Record, folder: &Path) -> bool {
         && look_up().is_some_and(|entry| entry.kind == EntryKind::Folder)
 }
 
-/// For someone who is about to look into the working directory: gives a remote environment's all of its files.
+/// For someone who is about to look into the working directory: if it is a mirror, adds the files that it lacks.
 pub(crate) fn fill_in(isolation: &Isolation<'_>, record: &Record) -> Result<()> {
     if record.files.are_remote && record.status.environment_is_ready() {
         isolation.fill_in(record, &record.environment, &[PathBuf::new()])?;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-
 use std::time::Duration;
 
 use derive_new::new;
@@ -15,8 +14,7 @@ use crate::host;
 use crate::model::{EnvironmentState, Error, Protection, Result, StrategyError};
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
-use crate::store::ports;
-use crate::store::{Record, Waiter};
+use crate::store::{Record, Waiter, ports};
 use crate::strategy::{IsolationStrategy, Strategies};
 
 /// The strategies, as an operation's thread calls them. Each method uses the one that `record` names.

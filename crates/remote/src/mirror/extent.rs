@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use strawpot_fs::{Context as _, remove_within, write_synced};
-use strawpot_orchestrator::{StrategyError, StrategyResult};
+use strawpot_fs::{Context as _, remove_within, write_json};
+use strawpot_orchestrator::StrategyResult;
 
 const FILE: &str = "extent.json";
 
@@ -20,7 +20,7 @@ pub struct Extent {
 
 impl Extent {
     pub(crate) fn save(&self, folder: &Path) -> StrategyResult<()> {
-        Ok(write_synced(&folder.join(FILE), &serde_json::to_vec(self).map_err(StrategyError::other)?)?)
+        Ok(write_json(&folder.join(FILE), self)?)
     }
 
     pub(crate) fn is_saved(folder: &Path) -> bool {

@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use strawpot_fs::{Context as _, read_if_exists, walk, write_synced};
+use strawpot_fs::{read_json, walk, write_json};
 use strawpot_git::{Change, Oid};
-use strawpot_orchestrator::{StrategyError, StrategyResult};
+use strawpot_orchestrator::StrategyResult;
 
 use super::{INDEX, Mirror, OWN_FOLDER};
 
@@ -71,14 +71,11 @@ impl Ledger {
     }
 
     pub(super) fn load(folder: &Path) -> StrategyResult<Option<Self>> {
-        let file = folder.join(FILE);
-        Ok(read_if_exists(&file)?
-            .map(|text| serde_json::from_slice(&text).doing("read", &file))
-            .transpose()?)
+        Ok(read_json(&folder.join(FILE))?)
     }
 
     pub(super) fn save(&self, folder: &Path) -> StrategyResult<()> {
-        Ok(write_synced(&folder.join(FILE), &serde_json::to_vec(self).map_err(StrategyError::other)?)?)
+        Ok(write_json(&folder.join(FILE), self)?)
     }
 
     /// The stamp that the file at `path` has unless it was changed here.

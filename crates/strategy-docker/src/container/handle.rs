@@ -8,14 +8,14 @@ use bollard::errors::Error as ApiError;
 use bollard::models::ContainerInspectResponse;
 use bollard::query_parameters::{KillContainerOptions, RemoveContainerOptions, RemoveVolumeOptions};
 use futures_util::StreamExt;
-use strawpot_fs::{Context as _, FileLock, write_synced};
+use strawpot_fs::{Context as _, FileLock, read_json, write_synced};
 use strawpot_orchestrator::{Environment, StrategyError, StrategyResult, blocking};
 
 use super::blueprint::{BLUEPRINT_FILE, Blueprint, name_of, volumes_of};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT, found, status};
 use crate::error::unavailable;
 use crate::settings::Transfer;
-use crate::store::{Store, read_json, to_json};
+use crate::store::{Store, to_json};
 
 /// How long processes have between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -44,7 +44,9 @@ impl Container {
     /// `None` if nothing was ever asked of an engine. The engine is the one it was made on.
     pub(crate) async fn find(engines: &Engines, environment: &Environment) -> StrategyResult<Option<Self>> {
         let file = folder_of(environment).join(BLUEPRINT_FILE);
-        let Some(blueprint) = blocking(move || read_json::<Blueprint>(&file)).await? else { return Ok(None) };
+        let Some(blueprint) = blocking(move || Ok(read_json::<Blueprint>(&file)?)).await? else {
+            return Ok(None);
+        };
         Ok(Some(Self::new(engines.at(&blueprint.endpoint)?, blueprint, environment)))
     }
 

@@ -8,11 +8,10 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use strawpot_fs::{walk, write_synced};
+use strawpot_fs::{read_json, walk, write_json};
 use strawpot_orchestrator::StrategyResult;
 
 use crate::digest::add_content;
-use crate::store::{read_json, to_json};
 
 /// Tells a file on this host from any later version of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +112,7 @@ impl Ledger {
         let (paths, agreed) = self.entries.clone().into_iter().unzip();
         let stored =
             Stored { paths, agreed, sending: self.sending, fetched_after: self.fetched_after.clone() };
-        Ok(write_synced(&self.file, &to_json(&stored)?)?)
+        Ok(write_json(&self.file, &stored)?)
     }
 
     pub(super) fn here(&self, path: &Path) -> Option<Stamp> {

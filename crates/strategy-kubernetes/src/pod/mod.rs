@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
-use strawpot_fs::{create_private_dir, remove_within, write_synced};
+use strawpot_fs::{create_private_dir, read_json, remove_within, write_json, write_synced};
 use strawpot_orchestrator::{Environment, Export, Project, StrategyError, StrategyResult, blocking};
 use strawpot_remote::{Fault, Remote};
 
@@ -60,7 +60,7 @@ fn folder_of(environment: &Environment) -> PathBuf {
 
 async fn saved_plan(environment: &Environment) -> StrategyResult<Option<Plan>> {
     let file = folder_of(environment).join(PLAN_FILE);
-    blocking(move || store::read(&file)).await
+    blocking(move || Ok(read_json(&file)?)).await
 }
 
 impl Pod {
@@ -92,7 +92,8 @@ impl Pod {
             let owner = store::remember(&owned.store, &plan.address)?;
             plan.objects().for_each(|object| manifest::label(object, &owner, &project, &owned.name));
             create_private_dir(&folder_of(&owned))?;
-            store::write(&folder_of(&owned).join(PLAN_FILE), &plan).map(|()| plan)
+            write_json(&folder_of(&owned).join(PLAN_FILE), &plan)?;
+            Ok(plan)
         });
         Ok(Self::new(cluster, plan.await?, environment))
     }

@@ -1,7 +1,7 @@
 //! Having a resting pod make way for one that waits.
 
 use serde_json::Value;
-use strawpot_fs::{FileLock, children};
+use strawpot_fs::{FileLock, children, read_json, write_json};
 use strawpot_git::SubmoduleState;
 use strawpot_orchestrator::{Environment, Project, StrategyResult, blocking};
 
@@ -17,7 +17,7 @@ impl Pod {
         let (file, mut handle) = (self.folder.join(HANDLE_FILE), (*self.environment).clone());
         // They may hold secrets.
         handle.settings = Value::Null;
-        blocking(move || store::write(&file, &handle)).await
+        blocking(move || Ok(write_json(&file, &handle)?)).await
     }
 
     /// Deletes one of the project's resting pods, if it has any. Otherwise sessions that wait to land would
@@ -66,7 +66,7 @@ fn resting_environments(own: &Environment) -> Vec<Environment> {
     let with_pods = folders.iter().filter(|folder| folder.join(Mark::Ready.file_name()).exists());
     let mut resting = Vec::from_iter(with_pods.filter_map(|folder| {
         let since = folder.join(Mark::Resting.file_name()).metadata().ok()?.modified().ok()?;
-        let mut other: Environment = store::read(&folder.join(HANDLE_FILE)).ok()??;
+        let mut other: Environment = read_json(&folder.join(HANDLE_FILE)).ok()??;
         other.store = own.store.clone();
         other.path = own.path.with_file_name(other.path.file_name()?);
         Some((since, other))

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use derive_new::new;
 use jiff::Timestamp;
+use strawpot_fs::write_synced;
 use strawpot_git::{branch_ref, checkout_update, ref_storage};
 
 use super::finish::Finisher;
@@ -16,13 +17,11 @@ use crate::landing::leftovers::Leftovers;
 use crate::landing::{target, warnings};
 use crate::model::{Blocker, Notice, Outcome, Phase, Reason, RecoveryStep, Result, RunStep, Transition};
 use crate::project::Project;
-use crate::store::agent_runs;
-use crate::store::{LockedSession, Record};
+use crate::store::{LockedSession, Record, agent_runs};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
 use crate::workspace::provider::Provider;
 use crate::workspace::{reboot, setup_output};
-use strawpot_fs::write_synced;
 
 /// How long a queued session waits for the process that is to run it.
 pub(crate) const HANDOVER: Duration = Duration::from_secs(60);
@@ -68,12 +67,12 @@ impl Recovery<'_> {
         let record = &session.record;
         let remote_run =
             agent_runs::adoptable(record).filter(|_| record.runs.awaits_delivery_since.is_none());
-        let remote_end =
-            remote_run.map(|run| Some((self.rejoiner.catch_up(record, &run)?, run.is_interactive)));
-        if matches!(remote_end, Some(None))
-            || awaits_supervisor(record)
-            || self.isolation.has_live_agent(record)
-        {
+        let mut remote_end = None;
+        if let Some(run) = remote_run {
+            let Some(ended) = self.rejoiner.catch_up(record, &run) else { return Ok(Some(session)) };
+            remote_end = Some((ended, run.is_interactive));
+        }
+        if awaits_supervisor(record) || self.isolation.has_live_agent(record) {
             return Ok(Some(session));
         }
         let _span = session.record.enter_span();
@@ -91,7 +90,7 @@ impl Recovery<'_> {
             RecoveryStep::MarkNeverStarted => self.mark_never_started(&mut session)?,
             RecoveryStep::FinishRemoving => self.provider.finish_removing(&mut session)?,
             RecoveryStep::MarkDone => self.finisher.finish_in_place(&mut session, Some(Reason::Crashed))?,
-            RecoveryStep::CaptureAndPark => match remote_end.flatten() {
+            RecoveryStep::CaptureAndPark => match remote_end {
                 Some((ended, is_interactive)) => {
                     self.park_as_it_ended(&mut session, ended, is_interactive)?
                 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use derive_new::new;
+use jiff::Timestamp;
 
 use super::finish::Finisher;
 use super::notify::Notifier;
@@ -18,9 +19,7 @@ use crate::store::agent_runs::AgentEntry;
 use crate::store::{LockedSession, deadline_in};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
-use crate::workspace::room;
-use crate::workspace::{known_files, setup_output, shared_git};
-use jiff::Timestamp;
+use crate::workspace::{known_files, room, setup_output, shared_git};
 
 /// An agent at a terminal that fails later than this has found its conversation, whether or not it said so.
 const TIME_TO_LOAD: Duration = Duration::from_secs(10);
