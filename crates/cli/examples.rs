@@ -66,6 +66,11 @@ pub(crate) const PICK: &str = "Examples:
   strawpot compare fix     See the attempts side by side
   strawpot pick fix-2      Land the second";
 
+pub(crate) const MCP: &str = r#"Examples:
+  claude mcp add strawpot -- strawpot mcp          Give Claude Code the tools, in this project
+  codex mcp add strawpot -- strawpot mcp           The same for Codex
+  strawpot start --role lead --task "Port it"      An isolated agent that has them already"#;
+
 pub(crate) const COMPLETIONS: &str = "Examples:
   source <(strawpot completions bash)     in ~/.bashrc
   source <(strawpot completions zsh)      in ~/.zshrc, after compinit

@@ -7,9 +7,11 @@ mod emulator;
 mod examples;
 mod failure;
 mod foreground;
+mod mcp;
 mod outcome;
 mod signals;
 mod strategies;
+mod supervisors;
 mod text;
 mod tmux;
 mod transcript;
@@ -18,12 +20,10 @@ mod ui;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
-use crate::args::Cli;
 use crate::failure::Failure;
 use crate::outcome::Code;
 use crate::signals::Signals;
@@ -34,8 +34,8 @@ fn main() -> ExitCode {
         ran.as_ref().err().inspect(|error| ui::remark(&error.to_string()));
         return ran.map_or(Code::Failure, |()| Code::Done).into();
     }
-    complete::answer_if_asked(Cli::command);
-    let cli = match Cli::try_parse() {
+    complete::answer_if_asked(args::public);
+    let cli = match args::parse() {
         Ok(cli) => cli,
         Err(error) => return ui::usage::report(&error).into(),
     };

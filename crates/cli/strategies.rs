@@ -14,5 +14,6 @@ pub(crate) fn builder() -> Builder {
         .drivers(strawpot_agents::drivers())
         .forges(strawpot_forges::forges())
         .defaults(include_str!("../../config/presets.toml"));
-    std::env::current_exe().into_iter().fold(builder, Builder::network_helper)
+    let Ok(program) = std::env::current_exe() else { return builder };
+    builder.network_helper(&program).tool_server([program.into(), "serve-lead".into()])
 }

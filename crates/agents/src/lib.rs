@@ -21,6 +21,9 @@ use std::sync::Arc;
 
 use strawpot_orchestrator::AgentDriver;
 
+/// What a lead's agent calls the MCP server that has its tools.
+const TOOL_SERVER: &str = "strawpot";
+
 /// A driver for the program of each preset.
 pub fn drivers() -> Vec<Arc<dyn AgentDriver>> {
     vec![

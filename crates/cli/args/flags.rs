@@ -146,7 +146,7 @@ pub(super) fn shell_command(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.to_owned()) }
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let parsed = seconds.or_else(|| humantime::parse_duration(text).ok());
     parsed.filter(|duration| !duration.is_zero()).ok_or("expected a length of time such as 90s, 15m or 2h")

@@ -1,20 +1,23 @@
 //! The command line.
 
 mod flags;
+mod help;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-pub(crate) use self::flags::{AgentArgs, DiffArgs, HostArgs, LandingArgs, MergeArgs, Program, SessionArgs};
-use self::flags::{duration, shell_command};
+use self::flags::shell_command;
+pub(crate) use self::flags::{
+    AgentArgs, DiffArgs, HostArgs, LandingArgs, MergeArgs, Program, SessionArgs, duration,
+};
+pub(crate) use self::help::{parse, public};
 use crate::complete::{self, Shell};
 use crate::examples;
 
-/// Run many coding agents on one git repository at once, and never lose their work
 #[derive(Debug, Parser)]
-#[command(name = "strawpot", version, after_help = examples::GENERAL, max_term_width = 110)]
+#[command(name = "strawpot")]
 pub(crate) struct Cli {
     /// Run as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true, display_order = 900)]
@@ -293,6 +296,9 @@ pub(crate) enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Let an agent start, steer and land sessions, as an MCP server on stdio
+    #[command(after_help = examples::MCP)]
+    Mcp,
     /// Serve another tool's worktree hooks, given as JSON on stdin
     Hook { tool: Tool },
     /// Run a queued session, as the background half of `--detach`
@@ -304,6 +310,9 @@ pub(crate) enum Command {
         #[arg(long)]
         terminal: bool,
     },
+    /// Serve a lead its tools, from outside its session
+    #[command(hide = true)]
+    ServeLead { id: String },
     /// Delete large folders and sweep old records, in the background
     #[command(name = "chores", hide = true)]
     Maintenance,
@@ -354,13 +363,13 @@ impl Command {
 
 #[cfg(test)]
 mod tests {
-    use clap::{CommandFactory, Parser};
+    use clap::Parser;
 
     use super::Cli;
 
     #[test]
     fn every_example_parses() {
-        let top = Cli::command();
+        let top = super::public();
         let texts = top
             .get_subcommands()
             .chain([&top])

@@ -1,8 +1,7 @@
 //! Sessions that outlive the command that started them: `--detach`, `attach` and `logs`.
 
 use std::io::{IsTerminal, stdout};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use strawpot_orchestrator::{
@@ -12,6 +11,7 @@ use strawpot_orchestrator::{
 use super::report::{replay_notes, report, summarize};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
+use crate::supervisors::{adopt, hand_over, see_through};
 use crate::ui::relay::{Collector, Journal, Relay};
 use crate::ui::{self, CYAN, DIM, Ui, summary};
 use crate::{foreground, tmux, transcript};
@@ -63,54 +63,6 @@ async fn detach_one(strawpot: &Orchestrator, ui: &Ui, queued: Session, terminal:
     Ok(code)
 }
 
-/// Gives each queued session a supervisor in the background, and returns them once they have begun.
-pub(super) async fn hand_over(
-    strawpot: &Orchestrator,
-    queued: &[Session],
-    terminal: bool,
-) -> Result<Vec<Session>, Failure> {
-    let program = std::env::current_exe()?;
-    for session in queued {
-        // What an earlier supervisor had to say is about a run that is over.
-        let _ = tokio::fs::remove_file(Journal::path(session)).await;
-        tmux::forget(session).await;
-    }
-    let caller = strawpot.clone();
-    let supervisor = move |session: &Session| {
-        if terminal {
-            tmux::supervisor(session, &program, &caller)
-        } else {
-            own_command(&program, &caller, &["supervise", session.handle()])
-        }
-    };
-    Ok(strawpot.detach(queued, supervisor).await?)
-}
-
-/// If the session's agent has gone on elsewhere since its strawpot died, gives it a new supervisor.
-pub(super) async fn adopt(strawpot: &Orchestrator, session: &Session) -> Result<(), Failure> {
-    if session.unsupervised {
-        let terminal = session.interactive && session.state.is_underway() && tmux::is_installed().await;
-        hand_over(strawpot, std::slice::from_ref(session), terminal).await?;
-    }
-    Ok(())
-}
-
-/// Waits for the session's end, or with `until_needed` for its agent to need the user, whoever dies meanwhile.
-pub(super) async fn see_through(
-    strawpot: &Orchestrator,
-    name: &str,
-    until_needed: bool,
-) -> Result<Session, Failure> {
-    loop {
-        let session =
-            if until_needed { strawpot.wait_until_needed(name).await? } else { strawpot.wait(name).await? };
-        if !session.unsupervised {
-            return Ok(session);
-        }
-        adopt(strawpot, &session).await?;
-    }
-}
-
 /// As [`hand_over`], and says where each stands.
 pub(super) async fn detach(
     strawpot: &Orchestrator,
@@ -148,21 +100,6 @@ pub(super) async fn detach(
         ui.status(&format!("{DIM}Next:{DIM:#} {steps}"));
     }
     Ok((begun, code))
-}
-
-/// One of our own commands, for the same project and home, wherever it is run from.
-pub(super) fn own_command(program: &Path, strawpot: &Orchestrator, arguments: &[&str]) -> Command {
-    let mut command = Command::new(program);
-    command.arg("-C").arg(strawpot.project().root()).args(arguments).current_dir("/");
-    command.env("STRAWPOT_HOME", strawpot.home());
-    command
-}
-
-/// Runs one of our own commands, holding none of the caller's streams open.
-pub(super) fn in_background(strawpot: &Orchestrator, arguments: &[&str]) -> std::io::Result<()> {
-    let mut command =
-        tokio::process::Command::from(own_command(&std::env::current_exe()?, strawpot, arguments));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 
 pub(super) async fn supervise(strawpot: &Orchestrator, name: &str, terminal: bool) -> Outcome {

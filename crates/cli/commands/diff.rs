@@ -3,8 +3,7 @@
 use std::io::{IsTerminal, stdout};
 use std::os::unix::ffi::OsStrExt;
 
-use serde_json::json;
-use strawpot_orchestrator::{DiffOptions, Error, FileStat, Orchestrator};
+use strawpot_orchestrator::{DiffOptions, Error, Orchestrator};
 
 use crate::args::DiffArgs;
 use crate::failure::{Failure, Outcome};
@@ -26,9 +25,7 @@ pub(super) async fn diff(strawpot: &Orchestrator, ui: &Ui, args: DiffArgs) -> Ou
         if is_list || ui.json { strawpot.diffstat_with(name, options.clone()).await? } else { Vec::new() };
     let patch = if is_list { None } else { Some(strawpot.patch_with(name, options).await?) };
     if ui.json {
-        let files: Vec<_> = changes.iter().map(to_json).collect();
-        let patch = patch.as_deref().map(String::from_utf8_lossy);
-        ui::print_json(&json!({ "id": session.id, "files": files, "patch": patch }));
+        ui::print_json(&diff::to_json(&session.id, &changes, patch.as_deref()));
         return Ok(Code::Done);
     }
     let is_for_person = stdout().is_terminal();
@@ -59,10 +56,4 @@ fn with_hint_at_paths(error: Error, id: &str, word: &str) -> Failure {
     let hint =
         [failure.hint.clone(), hint].into_iter().flatten().reduce(|one, other| format!("{one} {other}"));
     Failure { hint, ..failure }
-}
-
-fn to_json(change: &FileStat) -> serde_json::Value {
-    let (added, removed) = change.lines.unzip();
-    let from = change.renamed_from.as_deref().map(|from| from.to_string_lossy());
-    json!({ "path": change.path.to_string_lossy(), "renamed_from": from, "added": added, "removed": removed })
 }

@@ -44,7 +44,7 @@ pub(super) async fn sessions(strawpot: &Orchestrator, ui: &Ui, all: bool, refres
     }
     ui::pull_requests::note_trouble(ui, &under_review);
     if !ui.json && !all {
-        let finished = strawpot.finished_unseen().await?.len();
+        let finished = strawpot.finished_unseen().await?.iter().filter(|it| it.attention.is_some()).count();
         if finished > 0 {
             ui.status(&format!(
                 "{DIM}{finished} finished in the background; `strawpot inbox` has more.{DIM:#}"
@@ -96,6 +96,7 @@ pub(super) async fn show(strawpot: &Orchestrator, ui: &Ui, name: &str) -> Outcom
         ("sparse", list(&session.sparse_paths)),
         ("conflicts", list(&session.conflicts)),
         ("group", text(&session.group)),
+        ("lead", text(&session.lead)),
         ("role", text(&session.role)),
         ("task", text(&session.task).map(|task| clipped(&task, 200))),
         (

@@ -2,16 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
-
-use crate::args::Cli;
+use crate::args;
 use crate::failure::Outcome;
 use crate::outcome::Code;
 
 pub(super) async fn write(folder: PathBuf) -> Outcome {
     let generate = move || {
         std::fs::create_dir_all(&folder)?;
-        clap_mangen::generate_to(Cli::command(), &folder)
+        clap_mangen::generate_to(args::public(), &folder)
     };
     tokio::task::spawn_blocking(generate).await.map_err(std::io::Error::other)??;
     Ok(Code::Done)

@@ -27,10 +27,10 @@ use std::sync::Arc;
 use strawpot_orchestrator::{AgentOptions, Builder, Orchestrator};
 
 use crate::args::{Cli, Command, Program, Tool};
-use crate::complete;
 use crate::failure::Outcome;
 use crate::outcome::Code;
 use crate::ui::{self, Ui};
+use crate::{complete, mcp, supervisors};
 
 pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Arc<Ui>) -> Outcome {
     let directory = cli.directory.unwrap_or_else(|| PathBuf::from("."));
@@ -43,15 +43,15 @@ pub(crate) async fn run(cli: Cli, builder: Builder, ui: &Arc<Ui>) -> Outcome {
             ui::print_bytes(&complete::script(shell)?);
             return Ok(Code::Done);
         }
+        Command::Mcp => return mcp::run(builder, &directory, ui.interrupt()).await,
         Command::Man { folder } => return manual::write(directory.join(folder)).await,
         _ => {}
     }
     let strawpot = builder.open(&directory).await?;
     let may_need_maintenance = cli.command.must_finish_cleanly();
     let outcome = dispatch(&strawpot, ui, cli.command, &directory).await;
-    if may_need_maintenance && strawpot.has_chores().await {
-        // If maintenance cannot start now, the next command or `gc` does it.
-        let _ = background::in_background(&strawpot, &["chores"]);
+    if may_need_maintenance {
+        supervisors::start_maintenance_if_due(&strawpot).await;
     }
     outcome
 }
@@ -96,6 +96,7 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Arc<Ui>, command: Command, direc
         Command::Pick { id, options } => group::pick(strawpot, ui, &id, options.options()).await,
         Command::Maintenance => background::run_maintenance(strawpot).await,
         Command::Supervise { id, terminal } => background::supervise(strawpot, &id, terminal).await,
+        Command::ServeLead { id } => mcp::serve(strawpot.clone(), Some(id), ui.interrupt()).await,
         Command::RecordOutput { id, tty } => background::record_output(strawpot, &id, tty).await,
         Command::Undo { id } => manage::undo(strawpot, ui, id.as_deref()).await,
         Command::Merge { ids, all, only, options } => {
@@ -123,6 +124,7 @@ async fn dispatch(strawpot: &Orchestrator, ui: &Arc<Ui>, command: Command, direc
         Command::Hook { .. }
         | Command::Inbox { .. }
         | Command::Doctor
+        | Command::Mcp
         | Command::Completions { .. }
         | Command::Man { .. } => Ok(Code::Done),
     }

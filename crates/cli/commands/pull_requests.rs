@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use strawpot_orchestrator::{Orchestrator, Result, Session};
 
-use super::background;
 use crate::failure::Outcome;
 use crate::outcome::Code;
+use crate::supervisors::in_background;
 
 /// How old an answer may be before a command has the forge asked again.
 pub(super) const FRESH: Duration = Duration::from_secs(10);
@@ -18,7 +18,7 @@ pub(super) async fn from_cache(strawpot: &Orchestrator, max_age: Duration) -> Re
     let open = strawpot.pull_requests(max_age).await?;
     if open.are_stale {
         // If it cannot start, the next listing tries again.
-        let _ = background::in_background(strawpot, &["ask-forge", &max_age.as_secs().to_string()]);
+        let _ = in_background(strawpot, &["ask-forge", &max_age.as_secs().to_string()]);
     }
     Ok(open.sessions)
 }

@@ -7,9 +7,9 @@ use strawpot_orchestrator::{Activity, Dispatch, Orchestrator, Sent};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use super::background::{adopt, hand_over};
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 use crate::outcome::Code;
+use crate::supervisors::deliver;
 use crate::tmux;
 use crate::ui::{self, CYAN, DIM, Ui};
 
@@ -44,23 +44,6 @@ pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text:
         ui::print_json(&sent);
     }
     Ok(Code::Done)
-}
-
-/// Sends `text`, and starts a supervisor if the session had ended.
-pub(super) async fn deliver(strawpot: &Orchestrator, name: &str, text: &str) -> Result<Sent, Failure> {
-    let session = strawpot.session(name).await?;
-    if session.state.is_underway() {
-        adopt(strawpot, &session).await?;
-    }
-    let mut sent = strawpot.send(name, text).await?;
-    if sent.delivery == Dispatch::Resumed {
-        let hint =
-            format!("The message is kept, and `strawpot resume {}` delivers it.", sent.session.label());
-        let begun = hand_over(strawpot, std::slice::from_ref(&sent.session), sent.session.interactive).await;
-        sent.session =
-            begun.map_err(|failure| Failure { hint: Some(hint), ..failure })?.pop().unwrap_or(sent.session);
-    }
-    Ok(sent)
 }
 
 pub(super) fn describe(Sent { delivery, session, .. }: &Sent) -> String {

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use strawpot_orchestrator::{Attention, EventKind, Events, Orchestrator, Session};
 use tokio::task::JoinSet;
 
-use super::background::{adopt, see_through};
 use super::lookup::look_up;
 use super::report::{replay_notes, summarize};
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
+use crate::supervisors::{adopt, see_through};
 use crate::ui::alert::alert;
 use crate::ui::{self, Ui, listing, summary};
 
@@ -40,6 +40,11 @@ async fn outstanding(strawpot: &Orchestrator) -> strawpot_orchestrator::Result<V
         && let Ok(caller) = strawpot.session(&id).await
     {
         sessions.retain(|session| session.parent.as_ref() == Some(&caller.uid));
+    } else {
+        // How a delegate ends is for its lead to judge.
+        let running = sessions.iter().filter(|session| session.state.is_underway());
+        let leads = BTreeSet::from_iter(running.map(|session| Some(session.uid.clone())));
+        sessions.retain(|session| session.lead.is_none() || !leads.contains(&session.parent));
     }
     sessions.sort_by_key(|session| session.created_at);
     Ok(sessions)

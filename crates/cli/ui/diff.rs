@@ -1,6 +1,7 @@
 //! Diffstats and patches for a terminal.
 
 use anstyle::Style;
+use serde_json::json;
 use strawpot_orchestrator::FileStat;
 
 use super::style::{BOLD, CYAN, DIM, GREEN, RED};
@@ -100,6 +101,17 @@ pub(crate) fn patch(patch: &[u8]) -> String {
         in_binary |= line == "GIT binary patch";
     }
     shown.join("\n")
+}
+
+/// The changes of the session `id`, for scripts.
+pub(crate) fn to_json(id: &str, changes: &[FileStat], patch: Option<&[u8]>) -> serde_json::Value {
+    let file = |change: &FileStat| {
+        let (added, removed) = change.lines.unzip();
+        let from = change.renamed_from.as_deref().map(|from| from.to_string_lossy());
+        json!({ "path": change.path.to_string_lossy(), "renamed_from": from, "added": added, "removed": removed })
+    };
+    let files: Vec<_> = changes.iter().map(file).collect();
+    json!({ "id": id, "files": files, "patch": patch.map(String::from_utf8_lossy) })
 }
 
 #[cfg(test)]

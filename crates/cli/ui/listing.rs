@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use strawpot_orchestrator::{Attention, Reason, Session, State};
+use strawpot_orchestrator::{Attention, Reason, Session, State, Usage};
 
 use super::standing::Standing;
 use super::style::{BOLD, DIM, GREEN, RED, YELLOW};
-use super::{pull_requests, queue};
+use super::{pull_requests, queue, tree};
 use crate::text::{clipped, counted, display_width, lines, one_line, paths, short_path, table};
 
 /// How much of each attempt's answer a comparison quotes.
@@ -128,9 +128,15 @@ pub(crate) fn agent(session: &Session) -> String {
     one_line(session.agent.as_deref().and_then(|agent| agent.rsplit('/').next()).unwrap_or_default())
 }
 
-/// Such as `$0.42`, or else `12k tok`. Empty if neither is known.
+/// Such as `$0.42`, or else `12k tok`. Empty if neither is known. A lead's includes its delegates'.
 pub(crate) fn cost(session: &Session) -> String {
-    let usage = session.usage.unwrap_or_default();
+    match session.total_usage {
+        Some(total) => format!("{} total", cost_of(total)),
+        None => cost_of(session.usage.unwrap_or_default()),
+    }
+}
+
+pub(super) fn cost_of(usage: Usage) -> String {
     match (
         usage.cost_usd,
         usage.input_tokens.into_iter().chain(usage.output_tokens).reduce(u64::saturating_add),
@@ -202,21 +208,27 @@ fn inbox_with(all: &[Session], project: fn(&Path) -> String) -> String {
 }
 
 pub(crate) fn sessions(all: &[Session]) -> String {
-    with_ids_if_they_fit(all, |all| fitted(40, |task_width| sessions_with(all, task_width)))
+    let mut all = all.to_vec();
+    tree::arrange(&mut all);
+    with_ids_if_they_fit(&all, |all| fitted(40, |task_width| sessions_with(all, task_width)))
 }
 
 fn sessions_with(all: &[Session], task_width: usize) -> String {
-    let targets_differ = all.iter().any(|session| session.target != all[0].target);
+    // Where a delegate lands shows from its place in the tree.
+    let mut tops = all.iter().filter(|session| tree::branches(all, session).is_empty());
+    let targets_differ = tops.any(|session| session.target != all[0].target);
+    let has_leads = all.iter().any(|session| session.total_usage.is_some());
     let row = |session: &Session| {
         let target =
             if targets_differ { one_line(session.target.as_deref().unwrap_or("-")) } else { String::new() };
         let state_tells_verdict = session.state.is_finished() || session.reason == Some(Reason::VerifyFailed);
         let task = if task_width < 10 { String::new() } else { clipped(&task(session), task_width) };
         [
-            id(session),
+            tree::branches(all, session) + &id(session),
             session.name.as_deref().map(one_line).unwrap_or_default(),
             Standing::of(session).to_string(),
             age(session.created_at),
+            if has_leads { cost(session) } else { String::new() },
             files(session),
             lines_changed(session),
             target,
@@ -232,7 +244,10 @@ fn sessions_with(all: &[Session], task_width: usize) -> String {
         ]
     };
     titled(
-        ["ID", "NAME", "STATE", "AGE", "FILES", "LINES", "TARGET", "BEHIND", "VERIFY", "FORECAST", "TASK"],
+        [
+            "ID", "NAME", "STATE", "AGE", "COST", "FILES", "LINES", "TARGET", "BEHIND", "VERIFY", "FORECAST",
+            "TASK",
+        ],
         all.iter().map(row).collect(),
     )
 }

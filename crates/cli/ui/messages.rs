@@ -35,7 +35,7 @@ fn note(notice: &Notice) -> String {
 }
 
 /// The status lines for an event, if the event is worth any.
-pub(super) fn describe(event: &Event<'_>) -> Option<String> {
+pub(crate) fn describe(event: &Event<'_>) -> Option<String> {
     let announce = |name: &str, command: &str| format!("{DIM}{name}: {}{DIM:#}", one_line(command));
     Some(match event {
         Event::Started(session) | Event::Queued(session) => summary::started(session),

@@ -20,9 +20,11 @@ pub(crate) mod stream;
 mod style;
 pub(crate) mod summary;
 mod terminal;
+pub(crate) mod tree;
 pub(crate) mod usage;
 
-pub(crate) use self::messages::complaint;
+pub(crate) use self::messages::{complaint, describe};
+pub(crate) use self::mutex::lock;
 pub(crate) use self::print::{answer, print_bytes, print_json, print_path, remark};
 pub(crate) use self::style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 pub(crate) use self::terminal::Ui;

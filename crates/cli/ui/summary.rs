@@ -2,7 +2,7 @@
 
 use strawpot_orchestrator::{Activity, Attention, FileStat, MergeStrategy, Reason, Session, State};
 
-use super::listing::{dollars, rounded};
+use super::listing::{cost_of, dollars, rounded};
 use super::style::{BOLD, CYAN, DIM, GREEN, YELLOW};
 use super::{diff, network};
 use crate::text::{counted, lines, one_line, paths, short_path};
@@ -177,6 +177,9 @@ fn account(session: &Session) -> Vec<String> {
             figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
         ));
     }
+    text.extend(
+        session.total_usage.map(|total| format!("  {DIM}With its delegates, {}{DIM:#}", cost_of(total))),
+    );
     if session.pending_messages > 0 {
         let when = if session.state.is_underway() { "" } else { "; `resume` delivers what waits" };
         text.push(format!(
@@ -371,7 +374,10 @@ pub(crate) fn next_steps(session: &Session) -> Option<String> {
         (State::Kept, Some(Reason::LandFailed)) => {
             format!("once that is sorted out, {merge}; `--into` or `--merge-strategy` lands it another way")
         }
-        (State::Kept, Some(Reason::IncompleteCapture | Reason::TargetBusy | Reason::ChildOutstanding)) => {
+        (State::Kept, Some(Reason::ChildOutstanding)) => {
+            format!("merge or discard those, then {merge}; or {reply} lets its agent see to them")
+        }
+        (State::Kept, Some(Reason::IncompleteCapture | Reason::TargetBusy)) => {
             format!("once that is sorted out, {merge}")
         }
         (State::Kept, _) if session.work.is_none() => format!("{resume} runs it again, {discard} removes it"),

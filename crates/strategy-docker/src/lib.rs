@@ -16,6 +16,7 @@ mod image;
 mod link;
 mod network;
 mod paths;
+mod pipes;
 mod plan;
 mod process;
 mod settings;
@@ -32,7 +33,7 @@ use async_trait::async_trait;
 use strawpot_git::PrivateRepository;
 use strawpot_network::RELAY_NAME;
 use strawpot_orchestrator::{
-    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Process, ProcessId,
+    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Pipes, Process, ProcessId,
     ProcessSpec, Project, Protection, Rejoining, Setting, StrategyError, StrategyResult, Sweep, blocking,
 };
 use strawpot_remote::Remote;
@@ -212,6 +213,28 @@ impl IsolationStrategy for Docker {
         let mut container = self.require(environment).await?;
         send(&mut container, project).await?;
         process::spawn(container, project, process).await
+    }
+
+    fn can_hold_a_lead(&self) -> bool {
+        true
+    }
+
+    async fn open_pipes(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        script: &str,
+        arguments: &[OsString],
+    ) -> StrategyResult<Pipes> {
+        pipes::open(self.require(environment).await?, project, script, arguments).await
+    }
+
+    /// Under `copy`, the container cannot reach the files that are here.
+    async fn pause(&self, environment: &Environment, is_paused: bool) -> StrategyResult<()> {
+        match self.find(environment).await? {
+            Some(container) if container.transfer() == Transfer::Bind => container.pause(is_paused).await,
+            _ => Ok(()),
+        }
     }
 
     /// A local engine that does not answer is off. On a remote one the process may well be running.

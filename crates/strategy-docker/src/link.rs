@@ -9,8 +9,6 @@ use bollard::errors::Error as ApiError;
 use bollard::models::ExecConfig;
 use strawpot_orchestrator::{Created, Exit, Project, StrategyResult};
 use strawpot_remote::{Channel, Contact, Extent, Fault, Found, Link, Remote};
-use tokio::io::AsyncWriteExt;
-use tokio::task::JoinSet;
 
 use crate::container::exec::{DETACH_KEYS, Exec, resize};
 use crate::container::{Container, is_running, make};
@@ -18,7 +16,6 @@ use crate::engine::status;
 use crate::paths::HOME;
 use crate::process::{REMOVED, STOPPED, out_of_memory};
 
-const BUFFER_SIZE: usize = 256 << 10;
 /// At its limit of processes a container has no room for the shell that would stop them.
 const STOP_LIMIT: Duration = Duration::from_secs(25);
 
@@ -105,15 +102,9 @@ impl Link for Container {
             attach_stdout: Some(true),
             ..Default::default()
         };
-        let Exec { id, mut output, input } =
+        let Exec { id, output, input } =
             Exec::start(self, config).await.map_err(|error| self.fault(&error))?;
-        let (reader, mut writer) = tokio::io::duplex(BUFFER_SIZE);
-        let mut tasks = JoinSet::new();
-        tasks.spawn(async move {
-            while let Ok(Some((_, bytes))) = output.next().await
-                && writer.write_all(&bytes).await.is_ok()
-            {}
-        });
+        let (reader, mut tasks) = output.into_stdout();
         let container = self.clone();
         let resize = move |rows, columns| {
             let (container, id) = (container.clone(), id.clone());

@@ -7,14 +7,15 @@ mod terminal;
 
 use std::ffi::OsString;
 
+use serde_json::json;
 use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
-use crate::commit_message;
 use crate::plain::Plain;
 use crate::verbatim::verbatim_if;
+use crate::{TOOL_SERVER, commit_message};
 
 const ADD_TO_PROMPT: &str = "--append-system-prompt";
 
@@ -39,6 +40,12 @@ impl AgentDriver for Claude {
 
     fn prepare(&self, invocation: &mut Invocation) -> Box<dyn AgentObserver> {
         settings::add(invocation);
+        if let Some(script) = invocation.tool_server.take() {
+            let server = json!({ "command": "/bin/sh", "args": [script.to_string_lossy()] });
+            // In one word, since the flag would take all that follow it.
+            let flag = format!("--mcp-config={}", json!({ "mcpServers": { TOOL_SERVER: server } }));
+            Arguments(invocation).add(&[&flag]);
+        }
         if let Some(conversation) = invocation.resume.clone() {
             let mut arguments = Arguments(invocation);
             // It refuses a new id together with a conversation to resume.

@@ -9,6 +9,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use strawpot_orchestrator::{Invocation, read_json_settings};
 
+use crate::TOOL_SERVER;
 use crate::arguments::Arguments;
 use crate::progress::{items, text};
 
@@ -86,6 +87,7 @@ fn permission_rules(invocation: &Invocation) -> Vec<(&'static str, String)> {
     let escaped =
         |command: &String| command.trim().replace('\\', r"\\").replace('(', r"\(").replace(')', r"\)");
     rules.extend(verify.iter().map(|command| ("allow", format!("Bash({})", escaped(command)))));
+    rules.extend(invocation.tool_server.iter().map(|_| ("allow", format!("mcp__{TOOL_SERVER}"))));
     rules.sort();
     rules.dedup();
     rules

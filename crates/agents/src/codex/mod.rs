@@ -10,8 +10,8 @@ use strawpot_orchestrator::{AgentDriver, AgentObserver, Enclosure, Invocation};
 use self::output::Output;
 use self::terminal::Terminal;
 use crate::arguments::Arguments;
-use crate::commit_message;
 use crate::verbatim::verbatim_if;
+use crate::{TOOL_SERVER, commit_message};
 
 const CONFIG: [&str; 2] = ["-c", "--config"];
 const SANDBOX: [&str; 2] = ["-s", "--sandbox"];
@@ -34,6 +34,7 @@ impl AgentDriver for Codex {
             leave_out_its_sandbox(invocation);
         }
         provider::point_at_proxy(invocation);
+        add_tool_server(invocation);
         let has_json_flag = Arguments(invocation).has(&["--json", "--experimental-json"]);
         let observer: Box<dyn AgentObserver> = if invocation.interactive {
             terminal::add_notify(invocation);
@@ -63,6 +64,16 @@ impl AgentDriver for Codex {
         }
         observer
     }
+}
+
+/// Unattended, Codex would refuse each tool that it has to ask about.
+fn add_tool_server(invocation: &mut Invocation) {
+    let Some(script) = invocation.tool_server.take() else { return };
+    let script = toml::Value::from(&*script.to_string_lossy());
+    let server = format!(
+        r#"mcp_servers.{TOOL_SERVER}={{command="/bin/sh",args=[{script}],required=true,default_tools_approval_mode="approve"}}"#
+    );
+    Arguments(invocation).add(&["-c", &server]);
 }
 
 /// Codex has one text of instructions only. Where the user has one that is not on the command line, it stays.

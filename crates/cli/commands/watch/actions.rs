@@ -2,9 +2,9 @@
 
 use strawpot_orchestrator::{Error, Orchestrator, RunOptions, Session, StartOptions, Task};
 
-use crate::commands::background::hand_over;
 use crate::commands::send;
 use crate::failure::Failure;
+use crate::supervisors::{deliver, hand_over};
 use crate::ui::{complaint, summary};
 
 /// Each names its session by uid, since an id can go to another while a question is open.
@@ -65,7 +65,7 @@ async fn attempt(strawpot: &Orchestrator, action: &Action) -> Result<(String, Op
         Action::Discard(uid) => strawpot.discard(uid, false).await?,
         Action::Clear(uid) => return Ok(strawpot.mark_seen(uid).await.map(|()| Default::default())?),
         Action::Reply { uid, text } => {
-            return Ok((send::describe(&send::deliver(strawpot, uid, text).await?), None));
+            return Ok((send::describe(&deliver(strawpot, uid, text).await?), None));
         }
         Action::Fix(uid) => {
             let mut options = RunOptions::default();

@@ -11,6 +11,7 @@ use super::actions::{Action, Unsent};
 use super::preview::{Kind, Wanted};
 use super::question::{Answer, Purpose, Question};
 use crate::text::{lines, short_path};
+use crate::ui::tree;
 
 const PAGE: usize = 10;
 
@@ -63,6 +64,7 @@ impl Board {
     /// The selection stays with its session, wherever that now is in the list.
     pub(super) fn set_sessions(&mut self, mut sessions: Vec<Session>) {
         sessions.sort_by_key(|session| (session.attention.is_none(), session.attention, session.created_at));
+        tree::arrange(&mut sessions);
         let same = self.selected().and_then(|old| sessions.iter().position(|new| new.uid == old.uid));
         let nearest = sessions.len().checked_sub(1).map(|last| self.table.selected().unwrap_or(0).min(last));
         self.table.select(same.or(nearest));

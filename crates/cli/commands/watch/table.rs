@@ -10,6 +10,7 @@ use strawpot_orchestrator::Session;
 use crate::text::one_line;
 use crate::ui::listing::{age, agent, cost, gist, opponents};
 use crate::ui::standing::Standing;
+use crate::ui::tree;
 
 const TITLES: [&str; 7] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "LAST MESSAGE"];
 /// The position of each column that can go, and the room for the message below which it does.
@@ -20,7 +21,8 @@ const MARKER: &str = " > ";
 const GAP: u16 = 2;
 
 pub(super) fn table(sessions: &[Session], width: u16) -> Table<'static> {
-    let rows: Vec<_> = sessions.iter().map(cells).collect();
+    let rows: Vec<_> =
+        sessions.iter().map(|session| cells(session, tree::branches(sessions, session))).collect();
     let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
     let width_of = |column: usize| widest(column).clamp(TITLES[column].len(), WIDEST);
     let mut columns: Vec<_> = (0..MESSAGE).filter(|column| widest(*column) > 0).collect();
@@ -41,7 +43,7 @@ pub(super) fn table(sessions: &[Session], width: u16) -> Table<'static> {
         .row_highlight_style(Style::new().bold())
 }
 
-fn cells(session: &Session) -> [Line<'static>; 7] {
+fn cells(session: &Session, branches: String) -> [Line<'static>; 7] {
     let changes = match session.forecast.lines_added.zip(session.forecast.lines_removed) {
         Some((added, removed)) if !session.files_changed.is_empty() => {
             vec![format!("+{added} ").green(), format!("-{removed}").red()]
@@ -52,7 +54,7 @@ fn cells(session: &Session) -> [Line<'static>; 7] {
     let conflicts = (!against.is_empty()).then(|| format!("conflicts: {against}  ").yellow());
     let said = if session.attention.is_some() { gist(session).into() } else { gist(session).dim() };
     [
-        one_line(session.label()).into(),
+        (branches + &one_line(session.label())).into(),
         state(session).into(),
         agent(session).into(),
         cost(session).into(),

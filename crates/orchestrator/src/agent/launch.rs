@@ -17,6 +17,8 @@ pub(crate) struct Launch {
     /// The configured agent's name, or the program's. Empty for a command that is no agent.
     pub(crate) name: String,
     pub(crate) role: Option<String>,
+    /// Whether its role gives it the tools for delegating.
+    pub(crate) is_lead: bool,
     pub(crate) command: Vec<OsString>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     /// The names of variables of ours that the agent's config asks for.
@@ -130,7 +132,15 @@ impl Launch {
             }
         }
         let provider = agent.map(|(_, agent)| agent.provider.clone()).unwrap_or_default();
-        Ok(Self { role: options.role.clone(), task, network: config.network.clone(), provider, ..launch })
+        let is_lead = role.is_some_and(|role| role.delegate);
+        Ok(Self {
+            role: options.role.clone(),
+            is_lead,
+            task,
+            network: config.network.clone(),
+            provider,
+            ..launch
+        })
     }
 
     /// What to run instead, if this run may have failed because its conversation is gone.
@@ -229,6 +239,8 @@ pub(crate) fn read_task(task: &Task) -> Result<String> {
     };
     if text.trim().is_empty() {
         Err(ConfigProblem::new(source, "the task is empty").into())
+    } else if text.contains('\0') {
+        Err(ConfigProblem::new(source, "the task has a NUL character, which no program can be given").into())
     } else {
         Ok(text)
     }

@@ -1,6 +1,7 @@
 //! Launches in a session that exists, which go on with its agent's conversation where they can.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use derive_new::new;
 
@@ -118,7 +119,12 @@ impl Launcher<'_> {
     }
 
     /// Lets the program's driver add to the command, and says what the user should know about this run.
-    pub(super) fn prepare(&self, record: &Record, launch: &Launch) -> Result<Prepared> {
+    pub(super) fn prepare(
+        &self,
+        record: &Record,
+        launch: &Launch,
+        tool_server: Option<&Path>,
+    ) -> Result<Prepared> {
         let reporter = self.project.reporter.about(record);
         if let Continuation::Lost { has_recap, .. } = launch.continuation {
             reporter.notice(Notice::ConversationLost { agent: launch.name.clone(), has_recap });
@@ -127,15 +133,21 @@ impl Launcher<'_> {
             reporter.notice(Notice::PromptNotPassed(launch.name.clone()));
         }
         let mut invocation = self.invocation(record, launch)?;
+        invocation.tool_server = tool_server.map(Path::to_owned);
         let (driver, program_at) =
             self.driver_of(launch).map_or((None, 0), |(driver, at)| (Some(driver), at));
         let wrapper = take_wrapper(&mut invocation, program_at);
         let observer = driver.map(|driver| driver.prepare(&mut invocation));
         reporter.notices(invocation.notices.into_iter().map(Notice::Agent));
         reporter.notices(invocation.unplaced_task.map(|_| Notice::TaskNotPassed(launch.name.clone())));
+        if driver.is_some() && invocation.tool_server.is_some() {
+            reporter.notice(Notice::ToolsNotPassed(launch.name.clone()));
+        }
         let command = [wrapper, invocation.command].concat();
         let users_url = invocation.proxied_key.and_then(|key| key.users_url);
-        Ok(Prepared { launch: Launch { command, users_url, ..launch.clone() }, observer })
+        let mut launch = Launch { command, users_url, ..launch.clone() };
+        launch.variables.extend(tool_server.map(|script| ("STRAWPOT_MCP".into(), script.into())));
+        Ok(Prepared { launch, observer })
     }
 
     /// What made sense of `run` when it was started, as it was then.

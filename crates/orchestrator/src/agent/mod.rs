@@ -15,5 +15,6 @@ pub(crate) mod runner;
 mod tally;
 pub(crate) mod template;
 mod terminal_watch;
+pub(crate) mod tools;
 mod translator;
 mod typist;

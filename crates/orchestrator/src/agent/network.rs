@@ -78,6 +78,7 @@ impl NetworkPolicy<'_> {
         let ports = record.port_of(environment).into_iter().flat_map(ports::block);
         let ports = ports.map(|port| Port { outside: port, inside: port }).collect();
         let source = record.source_folder(self.project);
+        let is_sessions_own = environment.name == record.environment.name;
         process.uplink = Some(Uplink {
             helper: self.config_sources.network_helper()?.to_owned(),
             setup: Setup {
@@ -89,7 +90,8 @@ impl NetworkPolicy<'_> {
             grant,
             host_view: HostView {
                 record: Some(record.file()),
-                reports: record.reports_folder().filter(|_| environment.name == record.environment.name),
+                reports: record.reports_folder().filter(|_| is_sessions_own),
+                tools: is_sessions_own.then(|| record.tools_folder()),
                 originals: record.files.never_land.iter().map(|path| source.join(path)).collect(),
                 logins: login_files(&config),
                 keys: real_keys,

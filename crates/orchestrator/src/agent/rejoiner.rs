@@ -43,7 +43,7 @@ impl Rejoiner<'_> {
         if self.waiter.wait_for(Some(Instant::now()), running.process.wait()).done().is_some() {
             return Some(self.runner.end(record, running));
         }
-        let Running { process, pump, follower } = running;
+        let Running { process, pump, follower, .. } = running;
         drop(process);
         if let Some(pump) = pump {
             pump.let_go();
@@ -87,7 +87,7 @@ impl Rejoiner<'_> {
         let follower = Follower::new(record, run, observer, terminal)?;
         let (pump, io) = self.runner.connect(record, streams, Some(&follower))?;
         match self.isolation.rejoin(record, Rejoining { id, io, report }) {
-            Ok(process) => Ok(Running { process, pump, follower: Some(follower) }),
+            Ok(process) => Ok(Running { process, pump, follower: Some(follower), tools: None }),
             Err(error) => {
                 if let Some(pump) = pump {
                     pump.let_go();

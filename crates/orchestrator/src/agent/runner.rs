@@ -14,6 +14,7 @@ use super::launch::Launch;
 use super::launcher::{Launcher, Prepared};
 use super::network::NetworkPolicy;
 use super::output::{Pump, Show};
+use super::tools::{ToolProvider, Tools};
 use crate::environment::{Environment, Io, Process, ProcessSpec};
 use crate::host;
 use crate::model::{Blocker, Error, EventKind, Exit, Notice, Reason, Report, Result};
@@ -92,6 +93,8 @@ pub(crate) struct Running {
     pub(super) pump: Option<Pump>,
     /// For an agent that is listed among the session's runs.
     pub(super) follower: Option<Follower>,
+    /// For a lead, until it ends.
+    pub(super) tools: Option<Tools>,
 }
 
 /// A process that is over.
@@ -137,6 +140,7 @@ pub(crate) struct Runner<'a> {
     isolation: &'a Isolation<'a>,
     launcher: &'a Launcher<'a>,
     network: &'a NetworkPolicy<'a>,
+    tool_provider: &'a ToolProvider<'a>,
     waiter: &'a Waiter,
     /// The uids of the sessions for which [`Self::announce_variables`] has spoken.
     #[new(default)]
@@ -164,7 +168,10 @@ impl Runner<'_> {
         if start_in != subfolder {
             reporter.notice(Notice::NoSubfolder(subfolder.to_owned()));
         }
-        let Prepared { launch: prepared, observer } = self.launcher.prepare(record, launch)?;
+        let tools =
+            (launch.is_lead && record.is_isolated()).then(|| self.tool_provider.open(record)).transpose()?;
+        let Prepared { launch: prepared, observer } =
+            self.launcher.prepare(record, launch, tools.as_ref().map(Tools::script))?;
         let mut entry = AgentEntry::new(record, launch.name.clone(), launch.role.clone());
         entry.is_guest = launch.is_guest;
         entry.is_interactive = launch.is_interactive;
@@ -179,7 +186,7 @@ impl Runner<'_> {
             reporter.tolerate("note that the message is delivered", message.remove());
         }
         reporter.tolerate("record the agent's process", follower.begin(record, running.process.id()));
-        running.follower = Some(follower);
+        (running.follower, running.tools) = (Some(follower), tools);
         self.announce_agent(record, EventKind::AgentStarted { agent: launch.name.clone() });
         Ok(running)
     }
@@ -220,10 +227,11 @@ impl Runner<'_> {
             report,
             withheld: Vec::new(),
             uplink: None,
+            tools_folder: launch.is_lead.then(|| record.tools_folder()),
         };
         let applied = self.network.apply(record, environment, launch, &mut spec);
         match applied.and_then(|()| self.isolation.spawn(record, environment, spec)) {
-            Ok(process) => Ok(Running { process, pump, follower: None }),
+            Ok(process) => Ok(Running { process, pump, follower: None, tools: None }),
             Err(error) => {
                 pump.map(Pump::finish);
                 Err(error)
@@ -251,6 +259,20 @@ impl Runner<'_> {
     /// Waits until the process ends, time is up, or someone asks for the session to stop.
     /// Meanwhile an agent is followed, and `on_awaiting_user` is called each time it comes to need its user.
     pub(crate) fn wait_for_end(
+        &self,
+        record: &Record,
+        running: &mut Running,
+        limit: Limit<'_>,
+        on_awaiting_user: impl Fn(),
+    ) -> Result<Ending> {
+        let ending = self.follow(record, running, limit, on_awaiting_user);
+        if let Some(tools) = running.tools.take() {
+            self.waiter.block_on(tools.close());
+        }
+        ending
+    }
+
+    fn follow(
         &self,
         record: &Record,
         running: &mut Running,
@@ -294,7 +316,7 @@ impl Runner<'_> {
 
     /// Ends the process if it still runs, politely first, and leaves the session's others alone.
     pub(crate) fn end(&self, record: &Record, running: Running) -> Ended {
-        let Running { mut process, pump, follower } = running;
+        let Running { mut process, pump, follower, .. } = running;
         let exit = self.waiter.block_on(async {
             process.terminate(false).await;
             if let Ok(exit) = tokio::time::timeout(host::GRACE, process.wait()).await {

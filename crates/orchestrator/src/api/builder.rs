@@ -1,5 +1,6 @@
 //! Setting up an [`Orchestrator`].
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub struct Builder {
     defaults: Vec<String>,
     home: Option<PathBuf>,
     network_helper: Option<PathBuf>,
+    tool_server: Vec<OsString>,
     frontend: Option<Arc<dyn Frontend>>,
     interrupt: Interrupt,
 }
@@ -76,6 +78,13 @@ impl Builder {
         Self { network_helper: Some(program.into()), ..self }
     }
 
+    /// Names the program, with its arguments, that serves a lead its tools on stdio. It runs outside the lead's
+    /// isolation, in the user's checkout, with `STRAWPOT_HOME` set and the lead's id as one more argument.
+    /// Without one, a role that delegates is refused.
+    pub fn tool_server(self, command: impl IntoIterator<Item = OsString>) -> Self {
+        Self { tool_server: command.into_iter().collect(), ..self }
+    }
+
     /// Sets who is told what happens, and asked what to do.
     pub fn frontend(self, frontend: Arc<dyn Frontend>) -> Self {
         Self { frontend: Some(frontend), ..self }
@@ -97,6 +106,7 @@ impl Builder {
             catalog: self.strategies.to_catalog(self.automatic),
             defaults: self.defaults,
             network_helper: self.network_helper.as_deref().map(Home::resolve),
+            tool_server: self.tool_server,
             ..ConfigInputs::default()
         };
         if self.home.is_none() {

@@ -6,6 +6,7 @@ use crate::agent::launcher::Launcher;
 use crate::agent::network::NetworkPolicy;
 use crate::agent::rejoiner::Rejoiner;
 use crate::agent::runner::Runner;
+use crate::agent::tools::ToolProvider;
 use crate::config::ConfigSources;
 use crate::history::refs::WorkRefs;
 use crate::landing::catch_up::CatchUp;
@@ -35,6 +36,7 @@ use crate::ops::steps::delivery::Delivery;
 use crate::ops::steps::expiry::Expiry;
 use crate::ops::steps::finish::Finisher;
 use crate::ops::steps::idle::IdleSessions;
+use crate::ops::steps::leads::Leads;
 use crate::ops::steps::maintenance::Maintenance;
 use crate::ops::steps::notify::Notifier;
 use crate::ops::steps::plan::Planner;
@@ -78,6 +80,7 @@ pub(super) struct Services<'a> {
     pub(super) recovery: &'a Recovery<'a>,
     pub(super) idle_sessions: &'a IdleSessions<'a>,
     pub(super) watcher: &'a Watcher<'a>,
+    pub(super) leads: &'a Leads<'a>,
     pub(super) maintenance: &'a Maintenance<'a>,
     pub(super) planner: &'a Planner<'a>,
 
@@ -128,7 +131,8 @@ pub(super) fn with_services<T>(
     // agent
     let network = &NetworkPolicy::new(project, config_sources);
     let launcher = &Launcher::new(project, config_sources, drivers, isolation, network);
-    let runner = &Runner::new(project, home, isolation, launcher, network, waiter);
+    let tool_provider = &ToolProvider::new(project, home, config_sources, isolation, waiter);
+    let runner = &Runner::new(project, home, isolation, launcher, network, tool_provider, waiter);
     let rejoiner = &Rejoiner::new(reporter, isolation, launcher, runner, waiter);
     let commands = &Commands::new(project, isolation, runner);
 
@@ -136,7 +140,7 @@ pub(super) fn with_services<T>(
     let leftovers = &Leftovers::new(home, waiter, store, locks, isolation, gate_provider, commands);
     let verifier =
         &Verifier::new(project, home, config_sources, isolation, gate_provider, leftovers, runner, commands);
-    let targets = &Targets::new(project, home, store);
+    let targets = &Targets::new(project, home, store, isolation);
     let catch_up = &CatchUp::new(project, home, store, isolation, capturer, work_refs);
     let lander = &Lander::new(project, work_refs, queues, leftovers, verifier, targets, waiter);
     let asker = &Asker::new(project, forges);
@@ -145,7 +149,7 @@ pub(super) fn with_services<T>(
     let forecaster = &Forecaster::new(project, changes);
 
     // ops/steps
-    let viewer = &Viewer::new(project, config_sources, queues, isolation);
+    let viewer = &Viewer::new(project, config_sources, store, queues, isolation);
     let notifier = &Notifier::new(project, config_sources, waiter, viewer);
     let finisher = &Finisher::new(project, store, isolation, provider, capturer, commands);
     let recovery = &Recovery::new(
@@ -153,18 +157,19 @@ pub(super) fn with_services<T>(
     );
     let idle_sessions = &IdleSessions::new(project, store, locks, isolation, recovery);
     let watcher = &Watcher::new(home, store, locks, isolation, recovery);
+    let leads = &Leads::new(store, locks, isolation, changes, capturer, recovery);
     let expiry = &Expiry::new(project, store, locks, waiter, isolation, capturer, finisher);
     let maintenance = &Maintenance::new(home, expiry);
-    let planner = &Planner::new(project, home, config_sources, store, isolation, changes, forges);
-    let admission = &Admission::new(project, home, locks, provider, maintenance);
+    let planner = &Planner::new(project, home, config_sources, store, isolation, changes, leads, forges);
+    let admission = &Admission::new(project, home, locks, provider, maintenance, leads);
     let reopener = &Reopener::new(
         project, isolation, waiter, watcher, work_refs, provider, capturer, catch_up, tracker, finisher,
     );
     let agent_steps = &AgentSteps::new(
-        project, isolation, runner, rejoiner, commands, capturer, finisher, notifier, recovery,
+        project, isolation, runner, rejoiner, commands, capturer, finisher, notifier, recovery, leads,
     );
     let delivery = &Delivery::new(
-        project, store, work_refs, capturer, catch_up, lander, publisher, finisher, notifier, viewer,
+        project, store, work_refs, capturer, catch_up, leads, lander, publisher, finisher, notifier, viewer,
     );
     let repairer =
         &Repairer::new(project, launcher, waiter, capturer, catch_up, tracker, agent_steps, delivery, viewer);
@@ -176,7 +181,7 @@ pub(super) fn with_services<T>(
         &Resumer::new(project, isolation, launcher, idle_sessions, asker, reopener, session_runner, turns);
     let reviewer =
         &Reviewer::new(project, store, planner, admission, provider, agent_steps, finisher, viewer);
-    let stopper = &Stopper::new(reporter, store, locks, isolation, capturer, finisher, viewer);
+    let stopper = &Stopper::new(reporter, store, locks, isolation, capturer, finisher, leads, viewer);
     let merger = &Merger::new(project, waiter, idle_sessions, capturer, delivery, notifier, viewer);
     let discarder = &Discarder::new(project, store, idle_sessions, capturer, finisher, viewer);
     work(&Services {
@@ -195,6 +200,7 @@ pub(super) fn with_services<T>(
         recovery,
         idle_sessions,
         watcher,
+        leads,
         maintenance,
         planner,
         starter: &Starter::new(project, waiter, planner, admission, provider, session_runner, turns, viewer),
@@ -230,8 +236,8 @@ pub(super) fn with_services<T>(
         merger,
         discarder,
         picker: &Picker::new(reporter, store, merger, stopper, discarder, viewer),
-        undoer: &Undoer::new(project, store, queues, targets, catch_up, idle_sessions, viewer),
-        checker: &Checker::new(project, store, work_refs, idle_sessions, capturer, lander, viewer),
+        undoer: &Undoer::new(project, store, queues, targets, catch_up, idle_sessions, leads, viewer),
+        checker: &Checker::new(project, store, work_refs, idle_sessions, capturer, leads, lander, viewer),
         syncer: &Syncer::new(
             project,
             work_refs,

@@ -68,6 +68,15 @@ pub(crate) fn pace(sources: ConfigSources<'_>, frozen: Frozen<'_>) -> Pace {
     }
 }
 
+/// The agent for a lead's delegates: the one that is configured now, and else the lead's, unless only its role chose that.
+pub(crate) fn agent_for_delegates(sources: ConfigSources<'_>, lead: Frozen<'_>) -> Option<String> {
+    let role = lead.config.role(lead.role).ok().flatten();
+    let leads =
+        lead.config.agent.clone().filter(|_| role.is_none_or(|it| !it.settings.contains_key("agent")));
+    let current = trusted_values(sources, &Frozen { role: None, ..lead }).unwrap_or_default();
+    current.get(&key_path("agent")).and_then(Value::as_str).map(str::to_owned).or(leads)
+}
+
 pub(crate) struct AllowedHosts {
     pub(crate) hosts: Vec<String>,
     /// Whether the repository has added some that do not count, for want of trust.

@@ -4,6 +4,7 @@
 //! the repository. The layers resolve to a `Config`, of which a session's record holds a `frozen` copy.
 
 mod assignment;
+mod bounds;
 mod catalog;
 mod claude;
 mod document;

@@ -62,6 +62,8 @@ pub(crate) struct SessionConfig {
     pub(crate) notify_command: Vec<Argument>,
     pub(crate) fix_attempts: u32,
     pub(crate) max_parallel: usize,
+    #[serde(flatten)]
+    pub(crate) delegation: Delegation,
     pub(crate) cleanup_period_days: u64,
 }
 
@@ -76,6 +78,20 @@ pub(crate) struct Pace {
 impl Default for Pace {
     fn default() -> Self {
         Self { verify_jobs: 1, verify_cache: true }
+    }
+}
+
+/// How much a lead may delegate.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Delegation {
+    pub(crate) max_delegates: usize,
+    pub(crate) max_delegation_depth: usize,
+}
+
+impl Default for Delegation {
+    fn default() -> Self {
+        Self { max_delegates: 8, max_delegation_depth: 2 }
     }
 }
 
@@ -151,6 +167,7 @@ impl Argument {
 pub(crate) struct Role {
     pub(crate) prompt: String,
     pub(crate) read_only: bool,
+    pub(crate) delegate: bool,
     /// Any other keys, which override the config while the role is in use.
     #[serde(flatten)]
     pub(crate) settings: BTreeMap<String, serde_json::Value>,
@@ -180,13 +197,6 @@ impl Config {
             .map(|pattern| pattern.strip_prefix("./").map_or(pattern.to_owned(), |rest| format!("/{rest}")))
             .collect();
         Ok(())
-    }
-
-    /// A child session has its parent's files, so no role may give it more network or hide less.
-    pub(crate) fn keep_within(&mut self, parent: &Self) {
-        self.network.access = self.network.access.max(parent.network.access);
-        self.hide.retain(|path| !parent.hide.contains(path));
-        self.hide.extend_from_slice(&parent.hide);
     }
 
     /// The paths of `hide`. A relative one stands for that path in each of the `checkouts`.

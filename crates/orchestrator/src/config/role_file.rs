@@ -10,7 +10,7 @@ use crate::model::{ConfigProblem, Source};
 
 /// The keys of the frontmatter that count, as [`bare`] spells them.
 const KEYS: &[&str] =
-    &["name", "tools", "disallowedtools", "permissionmode", "readonly", "agent", "isolation"];
+    &["name", "tools", "disallowedtools", "permissionmode", "readonly", "delegate", "agent", "isolation"];
 
 /// The tools that any agent has for changing files, and those that only some have.
 const MAIN_EDITING_TOOLS: &[&str] = &["edit", "write"];

@@ -80,8 +80,10 @@ fn read_role(
     let mut assignments = vec![
         assign("prompt", file.prompt.as_str().into(), None)?,
         assign("read_only", (!file.may_edit()).into(), None)?,
+        // A file is a whole role, even if it has the name of one that delegates.
+        assign("delegate", false.into(), None)?,
     ];
-    for key in ["read_only", "agent"] {
+    for key in ["read_only", "delegate", "agent"] {
         if let Some(field) = file.field(key) {
             assignments.push(assign(key, field.value.clone(), field.line)?);
         }

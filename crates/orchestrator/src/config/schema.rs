@@ -4,9 +4,10 @@ use serde_json::json;
 use strawpot_network::{BaseUrl, Rule};
 
 use super::catalog::{AUTO, Catalog};
+use super::resolved::Delegation;
 use super::setting::Sensitivity::{
     Always, IfAdding, IfCommands, IfDropping, IfExposingKeys, IfLessIsolated, IfLooser, IfLowered, IfOff,
-    Never, OneOf, Unless,
+    IfRaised, Never, OneOf, Unless,
 };
 use super::setting::Setting;
 use super::setting::SettingKind::{
@@ -129,6 +130,12 @@ fn session_keys() -> Vec<Setting> {
         Setting::new("session.max_parallel", Count, Never)
             .about("How many sessions of the project run at once; 0 for no limit.")
             .with_default(0),
+        Setting::new("session.max_delegates", Count, IfRaised)
+            .about("How many unfinished delegates a lead may have, with those of its delegates.")
+            .with_default(Delegation::default().max_delegates),
+        Setting::new("session.max_delegation_depth", Count, IfRaised)
+            .about("How many levels of delegates there may be below a lead.")
+            .with_default(Delegation::default().max_delegation_depth),
         Setting::new("session.cleanup_period_days", Count, IfLowered)
             .about("How long finished sessions can be undone or brought back.")
             .with_default(30),
@@ -159,6 +166,9 @@ fn keys_of_named_tables() -> Vec<Setting> {
         Setting::new("roles.*.prompt", Text, Never).about("What the agent is told, beside its task."),
         Setting::new("roles.*.read_only", Flag, IfLowered)
             .about("A reviewer: it sees your uncommitted work, and nothing that it changes lands."),
+        Setting::new("roles.*.delegate", Flag, IfRaised).about(
+            "A lead: its agent gets tools to start sessions of its own, and to land them on its branch.",
+        ),
         Setting::new("agents.*.command", Arguments, Always)
             .about("The arguments for a person at a terminal."),
         Setting::new("agents.*.task_command", Arguments, Always)

@@ -90,6 +90,9 @@ fn needs_trust(
         Sensitivity::Unless(values) => value.as_str().is_none_or(|value| !values.contains(&value)),
         Sensitivity::IfOverriding => overridden.is_some_and(|old| old != value),
         Sensitivity::IfLowered => amount(value) < overridden.and_then(amount),
+        Sensitivity::IfRaised => {
+            amount(value) > overridden.or(setting.default.as_ref()).and_then(amount).or(Some(0))
+        }
         Sensitivity::IfCommands => as_list(value).iter().any(|task| {
             task.get("command").is_some() || task.get("agent").is_some_and(|it| exposes_keys(layers, it))
         }),
@@ -144,6 +147,11 @@ mod tests {
             ),
             ("roles.r.read_only = true", "roles.r.read_only = false", "roles.r.read_only"),
             ("", "confine = true", ""),
+            ("", "roles.r.delegate = false", ""),
+            ("", "roles.r.delegate = true", "roles.r.delegate"),
+            ("", "session.max_delegates = 2", ""),
+            ("", "session.max_delegates = 200", "session.max_delegates"),
+            ("session.max_delegates = 1", "session.max_delegates = 2", "session.max_delegates"),
             ("", "confine = false", "confine"),
             ("", "isolation = 'box'", ""),
             ("", "isolation = 'none'", "isolation"),

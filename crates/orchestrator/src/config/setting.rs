@@ -82,6 +82,8 @@ pub enum Sensitivity {
     IfDropping,
     /// If it names an agent that would get real keys in spite of the user's allow-list.
     IfExposingKeys,
+    /// If it is higher than what the user configured, or else than the default. True is higher than false.
+    IfRaised,
 }
 
 impl Setting {

@@ -1,5 +1,6 @@
 //! What the layers of config are read from.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use derive_new::new;
@@ -20,6 +21,8 @@ pub(crate) struct ConfigInputs {
     pub(crate) variables: Vec<(String, String)>,
     /// The program that can be a closed network's gateway and relay.
     pub(crate) network_helper: Option<PathBuf>,
+    /// The command that serves a lead its tools. Empty if there is none.
+    pub(crate) tool_server: Vec<OsString>,
 }
 
 /// The fixed inputs, and the places where config files and trust are kept.
@@ -39,6 +42,14 @@ impl<'a> ConfigSources<'a> {
         self.inputs.network_helper.as_deref().ok_or_else(|| StrategyError::Unavailable {
             problem: "This program cannot close a session's network".to_owned(),
             remedy: "Give its builder a `network_helper`.".to_owned(),
+        })
+    }
+
+    /// The program that serves a lead its tools, and its arguments.
+    pub(crate) fn tool_server(self) -> StrategyResult<(&'a OsString, &'a [OsString])> {
+        self.inputs.tool_server.split_first().ok_or_else(|| StrategyError::Unavailable {
+            problem: "This program cannot give an agent the tools for delegating".to_owned(),
+            remedy: "Give its builder a `tool_server`.".to_owned(),
         })
     }
 

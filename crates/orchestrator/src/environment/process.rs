@@ -34,6 +34,8 @@ pub struct ProcessSpec {
     pub withheld: Vec<OsString>,
     /// Set if the environment's network is closed.
     pub uplink: Option<Uplink>,
+    /// A folder of strawpot's that it must see even if it is confined.
+    pub(crate) tools_folder: Option<PathBuf>,
 }
 
 /// A process of a remote environment that an earlier strawpot started, and that is to be followed again.
@@ -104,4 +106,5 @@ pub(crate) const SESSION_VARIABLES: &[&str] = &[
     "STRAWPOT_PROMPT",
     "STRAWPOT_FIX",
     "STRAWPOT_REPORT",
+    "STRAWPOT_MCP",
 ];

@@ -23,6 +23,8 @@ pub(crate) struct HostView {
     pub(crate) record: Option<PathBuf>,
     /// The folder in which its agents' reports appear.
     pub(crate) reports: Option<PathBuf>,
+    /// The folder in which a lead finds its tools.
+    pub(crate) tools: Option<PathBuf>,
     /// The user's own files, of which the session has copies.
     pub(crate) originals: Vec<PathBuf>,
     /// The files with agents' logins, which it must not read.

@@ -5,7 +5,10 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
+use tokio::task::JoinSet;
+
 use super::mark::Mark;
+use crate::environment::Pipes;
 
 /// Prepares a helper that may outlive us: it gets none of our open files, no signal from the
 /// terminal, and not the mark of a session that we ourselves run in.
@@ -42,4 +45,12 @@ pub(crate) fn spawn_detached(
         });
     }
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr).spawn()
+}
+
+/// Starts a helper that is [`set_apart`], and that goes on until it sees the end of its input.
+pub(crate) fn spawn_with_pipes(mut command: std::process::Command) -> io::Result<Pipes> {
+    set_apart(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = tokio::process::Command::from(command).spawn()?;
+    let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok(Pipes::new(input, output, JoinSet::new()))
 }

@@ -14,7 +14,7 @@ mod table;
 mod terminal;
 
 pub use background::set_apart;
-pub(crate) use background::spawn_detached;
+pub(crate) use background::{spawn_detached, spawn_with_pipes};
 pub(crate) use gateway::close_gateway;
 pub use gateway::{Lease, join_gateway};
 pub use process::{is_alive, require_program, spawn, spawn_with_git};

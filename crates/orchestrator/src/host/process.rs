@@ -68,8 +68,9 @@ pub async fn spawn_with_git(
             lease = Some(taken);
             entrance
         } else {
-            let (project, environment, report) = (project.clone(), environment.clone(), process.report);
-            blocking(move || sandbox::for_process(&project, &environment, git, report.as_deref())).await?
+            let (project, environment) = (project.clone(), environment.clone());
+            let (report, tools) = (process.report, process.tools_folder);
+            blocking(move || sandbox::for_process(&project, &environment, git, report, tools)).await?
         };
         sibling = entrance.run_inside(command.as_std_mut(), &directory)?;
     }

@@ -167,7 +167,14 @@ impl CatchUp<'_> {
                 let detail = format!("It can only take in {} once its agent has ended", incoming.name);
                 return Err(Blocker::new(Reason::LandFailed, detail).into());
             }
-            let Some(writer) = MergeWriter::prepare(repository, self.isolation, session, &arrival)? else {
+            let Some(writer) = MergeWriter::prepare(
+                repository,
+                self.isolation,
+                &session.record,
+                &session.scratch()?,
+                &arrival,
+            )?
+            else {
                 let detail = format!("Its files were edited while it took in {}", incoming.name);
                 return Err(Blocker::new(Reason::TargetBusy, detail).into());
             };
@@ -186,7 +193,10 @@ impl CatchUp<'_> {
     pub(crate) fn finish_arrival(&self, session: &mut LockedSession) -> Result<()> {
         let Some(arrival) = session.record.repair.arrival.take() else { return Ok(()) };
         let repository = self.project.git()?;
-        let writer = MergeWriter::prepare(repository, self.isolation, session, &arrival).ok().flatten();
+        let writer =
+            MergeWriter::prepare(repository, self.isolation, &session.record, &session.scratch()?, &arrival)
+                .ok()
+                .flatten();
         // A commit that someone has made since must stay on the branch.
         if let Some(writer) = writer
             && session.record.work()? == arrival.from

@@ -12,6 +12,7 @@ pub(crate) mod incoming;
 pub(crate) mod land;
 pub(crate) mod leftovers;
 mod line;
+mod onto_lead;
 mod passage;
 pub(crate) mod places;
 pub(crate) mod pull_request;

@@ -7,7 +7,7 @@ use strawpot_git::{
 };
 
 use super::destination::{DETACHED, Destination, Locking, blocked_by, target_is_gone};
-use super::warnings;
+use super::{onto_lead, warnings};
 use crate::history::follow_up;
 use crate::history::refs;
 use crate::model::{
@@ -15,8 +15,9 @@ use crate::model::{
 };
 use crate::project::{Home, Project};
 use crate::store::format::{Landing, Pending, Since};
-use crate::store::{LockedSession, Record, Store};
+use crate::store::{LockedSession, Record, Store, delegates};
 use crate::workspace::bay;
+use crate::workspace::isolation::Isolation;
 
 /// How often an update starts over because someone else has changed the target.
 pub(super) const TRIES: u32 = 30;
@@ -55,6 +56,7 @@ pub(crate) struct Targets<'a> {
     project: &'a Project,
     home: &'a Home,
     store: &'a Store,
+    isolation: &'a Isolation<'a>,
 }
 
 impl Targets<'_> {
@@ -83,8 +85,20 @@ impl Targets<'_> {
     ) -> LandingResult<Updated> {
         let repository = self.project.git()?;
         let _working = session.reporter.working(Step::Landing);
-        let Destination { branch, tip, checkout, reservation } = destination;
-        if checkout.is_none() && self.is_checked_out_by_now(&branch)? {
+        let Destination { branch, tip, mut checkout, mut reservation } = destination;
+        let lead = delegates::lead_of(self.store, &session.record)
+            .filter(|lead| lead.is_walled_off && lead.branch().is_ok_and(|own| own == branch));
+        if let Some(lead) = &lead {
+            if checkout.is_some_and(|checkout| checkout.work_tree != lead.environment.path) {
+                let detail = format!("{branch} is checked out outside its session");
+                return Err(Blocker::new(Reason::TargetBusy, detail).into());
+            }
+            (checkout, reservation) = (None, None);
+            if repository.branch_tip(&branch)? != Some(tip) {
+                return Ok(Updated::Raced);
+            }
+            onto_lead::write(repository, self.isolation, lead, &session.scratch()?, (tip, update.to))?;
+        } else if checkout.is_none() && self.is_checked_out_by_now(&branch)? {
             return Ok(Updated::Raced);
         }
         let receipt = save_as_pending(session, &branch, &update)?;
@@ -117,7 +131,7 @@ impl Targets<'_> {
                     update.to,
                 );
                 session.reporter.tolerate("look for moved submodules", warned);
-            } else {
+            } else if lead.is_none() {
                 let followed = self.follow_switch(&session.reporter, &branch, &request);
                 session.reporter.tolerate(format_args!("look for a switch to {branch}"), followed);
             }

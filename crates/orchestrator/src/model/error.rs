@@ -389,6 +389,9 @@ pub enum Error {
     /// The operation cannot do without the forge.
     #[error("Cannot ask about the pull request: {0}")]
     Forge(#[from] ForgeError),
+    /// An agent has asked for more than it may have, such as one delegate too many. The sentence says what.
+    #[error("{0}")]
+    NotAllowed(String),
 }
 
 impl From<ConfigProblem> for Error {
@@ -456,6 +459,7 @@ impl Error {
             Self::NoTarget(_) => (Usage, "no_target"),
             Self::ReadOnly(_) => (Usage, "read_only"),
             Self::CannotNest(_) => (Usage, "cannot_nest"),
+            Self::NotAllowed(_) => (Usage, "not_allowed"),
             Self::Config(_) | Self::Strategy(StrategyError::Config(_)) => (Usage, "config"),
             Self::Untrusted(_) => (Usage, "untrusted"),
             Self::Strategy(StrategyError::NoSuchProgram(_)) => (Usage, "no_such_program"),

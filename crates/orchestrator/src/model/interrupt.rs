@@ -30,7 +30,7 @@ impl Interrupt {
     }
 
     /// Completes once the interrupt is raised.
-    pub(crate) async fn raised(&self) {
+    pub async fn raised(&self) {
         let mut own = self.is_raised.subscribe();
         let mut own = std::pin::pin!(own.wait_for(|is_raised| *is_raised));
         let mut causes: Vec<_> = self.causes.iter().map(|cause| Box::pin(cause.raised())).collect();

@@ -394,6 +394,14 @@ pub enum Notice {
     /// Something else listens on these ports of this machine, so they do not lead to the session.
     #[error("These ports are in use, and so do not lead to the session: {0:?}")]
     PortsTaken(Vec<u16>),
+    /// An agent has asked for a session, whose role or cone would have loosened these settings.
+    #[error("The session keeps the stricter {}, which an agent cannot loosen", .0.join(" and "))]
+    KeptStrict(Vec<&'static str>),
+    /// This agent has a role that delegates, and its driver has no way to give it the tools for that.
+    #[error(
+        "strawpot cannot tell {0} of the tools for delegating. Its MCP server must be `sh \"$STRAWPOT_MCP\"`"
+    )]
+    ToolsNotPassed(String),
 }
 
 fn left_behind(uncommitted: usize, unpushed: usize) -> String {

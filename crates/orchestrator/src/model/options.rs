@@ -69,6 +69,12 @@ pub struct StartOptions {
     pub trust: bool,
     /// The number or URL of an open pull request. The session starts from its branch, and pushes to that.
     pub pull_request: Option<String>,
+    /// An agent asks for this session, and not the user. The role or the agent that it chooses then cannot
+    /// give the session less isolation, or a weaker gate, than the config has without them.
+    pub asked_by_agent: bool,
+    /// The running session whose delegate this is to be. It starts from that one's work, within its isolation
+    /// and its gate, and is kept until it is merged onto its branch. The options for those do not apply.
+    pub lead: Option<String>,
 }
 
 /// For running an agent in a session that exists.

@@ -32,7 +32,7 @@ pub struct Session {
     pub reason: Option<Reason>,
     /// More about the reason, for people.
     pub detail: Option<String>,
-    /// Why it needs its user, if it does.
+    /// Why it needs its user, if it does. A delegate does not while its lead runs.
     pub attention: Option<Attention>,
     /// Whether it went to the background, and nobody has waited for it or acted on it since.
     pub unseen: bool,
@@ -51,6 +51,8 @@ pub struct Session {
     pub conversation: Option<String>,
     /// What its agents have used, over all their runs.
     pub usage: Option<Usage>,
+    /// For a session that has delegated: the same, with what its delegates and theirs have used.
+    pub total_usage: Option<Usage>,
     /// What its agent asked to do in its last run, and was not allowed to.
     pub refused_permissions: Vec<String>,
     /// How many messages have been sent that its agent has yet to get.
@@ -148,6 +150,8 @@ pub struct Session {
     pub read_only: bool,
     /// The uid of the session that this one was started inside.
     pub parent: Option<String>,
+    /// The id of that session, if this one is its delegate.
+    pub lead: Option<String>,
     /// The name of the attempts or the team that it was started with.
     pub group: Option<String>,
     /// Whether it is one of several attempts, and waits to be picked.

@@ -6,10 +6,11 @@ use derive_new::new;
 use strawpot_fs::FileLock;
 
 use super::steps::finish::{Finisher, STOPPED_EARLY};
+use super::steps::leads::Leads;
 use super::steps::recovery;
 use super::steps::view::Viewer;
-use crate::model::{Blocker, Error, Reason, Reporter, Result, Session, State};
-use crate::store::{LockedSession, Locks, Record, Store, names_in};
+use crate::model::{Blocker, Error, Gap, Reason, Reporter, Result, Session, State};
+use crate::store::{LockedSession, Locks, Record, Store, delegates, names_in};
 use crate::workspace::capture::Capturer;
 use crate::workspace::isolation::Isolation;
 
@@ -24,21 +25,35 @@ pub(crate) struct Stopper<'a> {
     isolation: &'a Isolation<'a>,
     capturer: &'a Capturer<'a>,
     finisher: &'a Finisher<'a>,
+    leads: &'a Leads<'a>,
     viewer: &'a Viewer<'a>,
 }
 
 impl Stopper<'_> {
+    /// Stops the session, and all delegates below it.
     pub(crate) fn stop(&self, name: &str) -> Result<Session> {
         let record = self.store.find(name)?;
+        self.leads.ask_delegates_to_stop(&record)?;
+        let mut stopped = self.stop_alone(&record);
+        // Only now, since a lead can start another for as long as it runs.
+        self.leads.ask_delegates_to_stop(&record)?;
+        for delegate in delegates::below(self.store, &record).iter().filter(|it| !it.status.is_finished()) {
+            let ended = self.stop_alone(delegate);
+            stopped = stopped.and_then(|session| ended.map(|_| session));
+        }
+        stopped
+    }
+
+    fn stop_alone(&self, record: &Record) -> Result<Session> {
         let _span = record.enter_span();
-        self.reporter.about(&record).tolerate("stop the session's reviewers", self.stop_reviews_of(&record));
-        let Some(mut session) = self.locks.open(&record.key, self.take_from_supervisor(&record)?)? else {
+        self.reporter.about(record).tolerate("stop the session's reviewers", self.stop_reviews_of(record));
+        let Some(mut session) = self.locks.open(&record.key, self.take_from_supervisor(record)?)? else {
             // The session had not started, so its supervisor rolled it back.
             return Ok(Session {
                 state: State::Skipped,
                 has_environment: false,
                 detail: None,
-                ..self.viewer.view(&record)
+                ..self.viewer.view(record)
             });
         };
         session.take_over()?;
@@ -74,7 +89,12 @@ impl Stopper<'_> {
             self.capturer.put_to_rest(session)?;
         }
         match (was_live, is_isolated) {
-            (true, true) => session.park(Blocker::new(Reason::Interrupted, "It was stopped")),
+            (true, true) => {
+                let has_failed = session.record.captured.gaps.iter().any(|gap| matches!(gap, Gap::Failed(_)));
+                let detail =
+                    if has_failed { "It was told to stop, but may still run" } else { "It was stopped" };
+                session.park(Blocker::new(Reason::Interrupted, detail))
+            }
             (true, false) => self.finisher.finish_in_place(session, Some(Reason::Interrupted)),
             (false, _) => session.save(),
         }

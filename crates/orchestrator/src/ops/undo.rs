@@ -3,6 +3,7 @@
 use derive_new::new;
 
 use super::steps::idle::IdleSessions;
+use super::steps::leads::Leads;
 use super::steps::view::Viewer;
 use crate::landing::catch_up::CatchUp;
 use crate::landing::target::Targets;
@@ -19,6 +20,7 @@ pub(crate) struct Undoer<'a> {
     targets: &'a Targets<'a>,
     catch_up: &'a CatchUp<'a>,
     idle_sessions: &'a IdleSessions<'a>,
+    leads: &'a Leads<'a>,
     viewer: &'a Viewer<'a>,
 }
 
@@ -34,6 +36,7 @@ impl Undoer<'_> {
             return Err(self.why_nothing_to_undo(&session.record)?);
         };
         session.take_over()?;
+        self.leads.commit_target_of(&session.record)?;
         let undone = undo::take_back(self.project.git()?, self.queues, self.targets, &mut session, &landing);
         session.save()?;
         match undone {

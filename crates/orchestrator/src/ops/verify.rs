@@ -3,6 +3,7 @@
 use derive_new::new;
 
 use super::steps::idle::IdleSessions;
+use super::steps::leads::Leads;
 use super::steps::readiness::{self, Readiness};
 use super::steps::view::Viewer;
 use crate::history::refs::WorkRefs;
@@ -21,6 +22,7 @@ pub(crate) struct Checker<'a> {
     work_refs: &'a WorkRefs<'a>,
     idle_sessions: &'a IdleSessions<'a>,
     capturer: &'a Capturer<'a>,
+    leads: &'a Leads<'a>,
     lander: &'a Lander<'a>,
     viewer: &'a Viewer<'a>,
 }
@@ -34,6 +36,7 @@ impl Checker<'_> {
         if !session.is_visit() {
             session.take_over()?;
         }
+        self.leads.commit_target_of(&session.record)?;
         self.capturer.capture_in_place(&mut session)?;
         let options =
             MergeOptions { verify: commands, allow_out_of_scope: true, is_fresh, ..MergeOptions::default() };

@@ -19,8 +19,8 @@ use crate::model::{
 };
 
 pub(crate) const FORMAT: u64 = 1;
-/// The same, for a session with a closed network, hidden paths or remote files. An older strawpot would run it
-/// unguarded, or take the files that are not here for deleted.
+/// The same, for a delegate or a session with a closed network, hidden paths or remote files. An older strawpot
+/// would land it past its lead's files, run it unguarded, or take the files that are not here for deleted.
 pub(super) const GUARDED_FORMAT: u64 = 2;
 pub(super) const RECORD_FILE: &str = "session.json";
 
@@ -152,6 +152,9 @@ pub(crate) struct Parent {
     pub(crate) branch: String,
     /// Whether its commits can hold the user's uncommitted work, which must then go nowhere else.
     pub(crate) has_user_work: bool,
+    /// Whether its agent has asked for this session, as a delegate.
+    #[serde(default)]
+    pub(crate) is_lead: bool,
 }
 
 /// Sessions that were started together.

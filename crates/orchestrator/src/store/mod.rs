@@ -2,6 +2,7 @@
 
 pub(crate) mod agent_runs;
 mod bell;
+pub(crate) mod delegates;
 mod event_log;
 mod forge_cache;
 pub(crate) mod format;

@@ -25,7 +25,9 @@ pub(crate) struct Queues<'a> {
 impl Queues<'_> {
     /// Takes a place in line to be one of the `max_parallel` sessions that run.
     pub(crate) fn line_up_for_slot(&self, record: &Record, max_parallel: usize) -> Result<Place> {
-        let ticket = Queue::new(self.home, "slots".to_owned()).draw(&record.key, max_parallel)?;
+        // A lead may be waiting for its delegates in its own slot, so they have slots of their own.
+        let name = record.lead().map_or("slots".to_owned(), |lead| format!("slots-{}", lead.uid));
+        let ticket = Queue::new(self.home, name).draw(&record.key, max_parallel)?;
         Ok(self.place(record, ticket, None))
     }
 

@@ -103,7 +103,8 @@ impl Record {
     }
 
     fn is_guarded(&self) -> bool {
-        self.environment.network.is_closed() || !self.environment.hidden.is_empty() || self.files.are_remote
+        let Environment { network, hidden, .. } = &self.environment;
+        network.is_closed() || !hidden.is_empty() || self.files.are_remote || self.is_delegate()
     }
 
     /// The name that commands find this session by: its id, or its uid once the id has been reused.
@@ -312,6 +313,7 @@ impl Record {
             uid: self.uid.clone(),
             branch: self.branch()?.to_owned(),
             has_user_work,
+            is_lead: false,
         })
     }
 

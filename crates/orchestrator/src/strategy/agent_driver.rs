@@ -57,6 +57,9 @@ pub struct Invocation {
     pub notices: Vec<String>,
     /// Set if the proxy holds the agent's key. The agent must then call its model by way of that.
     pub proxied_key: Option<ProxiedKey>,
+    /// For a lead: a shell script, in its environment, that is an MCP server on stdio. A driver that can tell
+    /// the program to start it takes it from here.
+    pub tool_server: Option<PathBuf>,
 }
 
 /// Where an agent finds its model and its stand-in for a key, under an allow-list.

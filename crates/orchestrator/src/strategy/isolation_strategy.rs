@@ -8,7 +8,9 @@ use async_trait::async_trait;
 
 use super::sweep::Sweep;
 use crate::config::Setting;
-use crate::environment::{Created, Environment, Export, Process, ProcessId, ProcessSpec, Rejoining, Room};
+use crate::environment::{
+    Created, Environment, Export, Pipes, Process, ProcessId, ProcessSpec, Rejoining, Room,
+};
 use crate::host;
 use crate::model::{Collected, Protection, StrategyError, StrategyResult};
 use crate::project::Project;
@@ -138,6 +140,32 @@ pub trait IsolationStrategy: Send + Sync {
         process: ProcessSpec,
     ) -> StrategyResult<Box<dyn Process>> {
         host::spawn(project, environment, process).await
+    }
+
+    /// Whether a session under it can be a lead, which takes [`Self::open_pipes`] and [`Self::pause`].
+    fn can_hold_a_lead(&self) -> bool {
+        self.protection() < Protection::Host
+    }
+
+    /// Runs a shell `script` of strawpot's with these `arguments`, where the environment's processes can use the
+    /// named pipes that it makes. By default that is on this host, and unconfined.
+    async fn open_pipes(
+        &self,
+        _project: &Project,
+        _environment: &Environment,
+        script: &str,
+        arguments: &[OsString],
+    ) -> StrategyResult<Pipes> {
+        let mut command = std::process::Command::new("/bin/sh");
+        command.args(["-c", script, "sh"]).args(arguments);
+        host::spawn_with_pipes(command).map_err(StrategyError::other)
+    }
+
+    /// The orchestrator is about to read or write at [`Environment::path`] while processes run, or has done so.
+    /// A strategy that protects the host keeps them from changing those files meanwhile: by swapping a folder
+    /// for a link, they could lead the orchestrator to any file of the user's.
+    async fn pause(&self, _environment: &Environment, _is_paused: bool) -> StrategyResult<()> {
+        Ok(())
     }
 
     /// Whether a process from [`Self::spawn`] still runs, whoever started it.

@@ -20,7 +20,11 @@ impl Strategies {
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<&dyn IsolationStrategy> {
-        self.iter().find(|strategy| strategy.name() == name).ok_or_else(|| Error::UnknownStrategy {
+        self.find_shared(name).map(Arc::as_ref)
+    }
+
+    pub(crate) fn find_shared(&self, name: &str) -> Result<&Arc<dyn IsolationStrategy>> {
+        self.0.iter().find(|strategy| strategy.name() == name).ok_or_else(|| Error::UnknownStrategy {
             name: name.to_owned(),
             known: self.iter().map(|strategy| strategy.name().to_owned()).collect(),
         })

@@ -8,6 +8,7 @@ use strawpot_git::{Oid, Repository};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
+use super::paused::while_paused;
 use super::{gaps, known_files, reboot, room, saved_ignored, shared_git};
 use crate::environment::GitDirectory;
 use crate::history::refs::{self, WorkRefs};
@@ -94,7 +95,15 @@ impl Capturer<'_> {
         let has_children = session.record.children_folder().exists();
         let _turn =
             has_children.then(|| self.queues.turn_to_capture(&session.record, &branch)).transpose()?;
+        if session.is_visit() {
+            let record = session.record.clone();
+            return while_paused(self.isolation, &record, || self.capture_files(session, branch));
+        }
+        self.capture_files(session, branch)
+    }
 
+    fn capture_files(&self, session: &mut LockedSession, branch: String) -> Result<()> {
+        let repository = self.project.git()?;
         session.record.captured.scan = None;
         let began = SystemTime::now();
         let tip = repository.branch_tip(&branch)?;
@@ -164,7 +173,8 @@ impl Capturer<'_> {
             (None, Some(earlier)) if repository.contains(earlier, observed.head).unwrap_or(false) => earlier,
             (None, _) => observed.head,
         };
-        let is_only_users_work = Some(work) == record.start.snapshot;
+        // Delegates start from the branch and land on it, so a lead's must have all of its files.
+        let is_only_users_work = Some(work) == record.start.snapshot && !record.has_delegated();
         let branch_to = if !is_sound {
             // Moving the branch would wreck a paused operation, and put conflict markers or a
             // gitlink that leads nowhere in the history that lands later.

@@ -5,6 +5,7 @@ use strawpot_git::{Merged, Oid, Repository, merge};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
+use super::paused::while_paused;
 use super::{known_files, reboot};
 use crate::history::fork;
 use crate::model::{Error, Result};
@@ -54,7 +55,16 @@ pub(crate) struct LiveChanges<'a> {
 impl LiveChanges<'_> {
     /// The changes as they are right now, uncommitted ones included.
     pub(crate) fn of(&self, record: &Record) -> Result<Trees> {
-        self.written_to(self.project.git()?, record)
+        while_paused(self.isolation, record, || self.written_to(self.project.git()?, record))
+    }
+
+    /// Whether the session's branch has all that is in its environment, if it has one.
+    pub(crate) fn are_all_on_branch(&self, record: &Record) -> Result<bool> {
+        let repository = self.project.git()?;
+        let observed = while_paused(self.isolation, record, || self.observe_unlocked(repository, record))?;
+        let Some(Observed { head, snapshot: Some(snapshot), .. }) = observed else { return Ok(true) };
+        Ok(repository.branch_tip(record.branch()?)? == Some(head)
+            && repository.tree_of(head)? == snapshot.tree)
     }
 
     /// The same, with any new objects in `repository`, which may be a view of the project's.

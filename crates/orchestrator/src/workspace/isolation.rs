@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use derive_new::new;
@@ -147,6 +148,24 @@ impl Isolation<'_> {
         ))?)
     }
 
+    /// The session's strategy, for a task that goes on beside this operation. Fails unless it can hold a lead.
+    pub(crate) fn strategy_for_lead(&self, record: &Record) -> Result<Arc<dyn IsolationStrategy>> {
+        let strategy = self.strategies.find_shared(&record.config.isolation)?;
+        if !strategy.can_hold_a_lead() {
+            return Err(StrategyError::Unavailable {
+                problem: format!("Under the isolation `{}`, an agent cannot delegate", strategy.name()),
+                remedy: "Choose another isolation or another role.".to_owned(),
+            }
+            .into());
+        }
+        Ok(strategy.clone())
+    }
+
+    /// See [`IsolationStrategy::pause`].
+    pub(super) fn set_paused(&self, record: &Record, is_paused: bool) -> Result<()> {
+        Ok(self.waiter.block_on(self.strategy(record)?.pause(&record.environment, is_paused))?)
+    }
+
     /// The processes in the session's environment, for people.
     pub(super) fn processes(&self, record: &Record) -> Result<Vec<String>> {
         Ok(self.waiter.block_on(self.strategy(record)?.processes(&record.environment)))
@@ -211,7 +230,7 @@ impl Isolation<'_> {
 
     /// The handle as a strategy needs it to make or start something: with the settings that the record
     /// hides, and with what the environment gets from the user's checkout.
-    pub(super) fn with_secrets(&self, record: &Record, environment: &Environment) -> Result<Environment> {
+    pub(crate) fn with_secrets(&self, record: &Record, environment: &Environment) -> Result<Environment> {
         let mut environment = environment.clone();
         if secrets::has_hidden_values(&environment.settings) {
             environment.settings = record.config_with_secrets(self.config_sources)?.strategy_table();

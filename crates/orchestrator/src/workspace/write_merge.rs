@@ -1,13 +1,15 @@
 //! Putting the result of a merge in a session's environment.
 
+use std::path::Path;
+
 use strawpot_git::{Merged, Oid, Repository, Snapshot, linked, merge, private};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
 use crate::environment::{Export, GitDirectory};
 use crate::model::{Error, Result};
+use crate::store::Record;
 use crate::store::format::Arrival;
-use crate::store::{LockedSession, Record};
 
 /// What is to be written in an environment.
 pub(crate) struct MergeWriter {
@@ -23,11 +25,11 @@ impl MergeWriter {
     pub(crate) fn prepare(
         repository: &Repository,
         isolation: &Isolation<'_>,
-        session: &LockedSession,
+        record: &Record,
+        scratch: &Path,
         arrival: &Arrival,
     ) -> Result<Option<Self>> {
-        let record = &session.record;
-        let observed = observe::observe(repository, isolation, record, &session.scratch()?)?;
+        let observed = observe::observe(repository, isolation, record, scratch)?;
         let Some(Observed { export, snapshot: Some(snapshot), head, .. }) = observed else {
             return Err(Error::NoEnvironment(record.id.clone()));
         };

@@ -10,7 +10,8 @@ use bollard::query_parameters::ResizeExecOptions;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use strawpot_orchestrator::Stream;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, ReadHalf, WriteHalf};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, ReadHalf, WriteHalf};
+use tokio::task::JoinSet;
 
 use super::handle::Container;
 use crate::engine::found;
@@ -151,6 +152,19 @@ impl Output {
             return Ok(pid.map_or(Launched::Missing, |pid| Launched::Running { pid }));
         }
         Ok(Launched::Failed(String::from_utf8_lossy(&[stdout, stderr].concat()).trim().to_owned()))
+    }
+
+    /// Its stdout as a plain stream, with the task that feeds that.
+    pub(crate) fn into_stdout(mut self) -> (DuplexStream, JoinSet<()>) {
+        const BUFFER_SIZE: usize = 256 << 10;
+        let (reader, mut writer) = tokio::io::duplex(BUFFER_SIZE);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move {
+            while let Ok(Some((stream, bytes))) = self.next().await
+                && (stream == Stream::Stderr || writer.write_all(&bytes).await.is_ok())
+            {}
+        });
+        (reader, tasks)
     }
 
     pub(crate) async fn next(&mut self) -> io::Result<Option<(Stream, Vec<u8>)>> {

@@ -61,6 +61,10 @@ fn start(
         create_private_dir(reports)?;
         policy.writable(reports);
     }
+    if let Some(tools) = &view.tools {
+        create_private_dir(tools)?;
+        policy.show(tools);
+    }
     replace_socket_folders(&mut policy);
     let copies = tempfile::tempdir_in(&environment.gateway).doing("write in", &environment.gateway)?;
     take_keys_out(&mut policy, view, &[project.root(), &environment.provisions.source], copies.path())?;

@@ -11,7 +11,7 @@ mod policy;
 mod rules;
 mod shared_git;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 use self::platform::Entrance;
@@ -48,10 +48,12 @@ pub(super) fn for_process(
     project: &Project,
     environment: &Environment,
     git: GitDirectory,
-    report: Option<&Path>,
+    report: Option<PathBuf>,
+    tools_folder: Option<PathBuf>,
 ) -> StrategyResult<Entrance> {
     let mut policy = rules::for_environment(project, environment, git, &environment.hidden)?;
-    report.into_iter().for_each(|file| policy.writable(file));
+    report.iter().for_each(|file| policy.writable(file));
+    tools_folder.iter().for_each(|folder| policy.show(folder));
     platform::confine(policy, &environment.home)
 }
 

@@ -4,12 +4,13 @@
 use derive_new::new;
 use strawpot_fs::{FileLock, write_synced};
 
+use super::leads::Leads;
 use super::maintenance::Maintenance;
 use super::plan::Plan;
 use crate::history::{base, refs, uncommitted};
 use crate::model::{Notice, Result, name};
 use crate::project::{Home, Project};
-use crate::store::{LockedSession, Locks, Record, ports, short_names};
+use crate::store::{LockedSession, Locks, Record, delegates, ports, short_names};
 use crate::workspace::boot;
 use crate::workspace::provider::Provider;
 
@@ -21,6 +22,7 @@ pub(crate) struct Admission<'a> {
     locks: &'a Locks<'a>,
     provider: &'a Provider<'a>,
     maintenance: &'a Maintenance<'a>,
+    leads: &'a Leads<'a>,
 }
 
 impl Admission<'_> {
@@ -33,17 +35,19 @@ impl Admission<'_> {
         if let Some(days) = plan.cleanup_days {
             self.project.reporter.tolerate("clear out old sessions", self.maintenance.sweep_daily(days));
         }
+        let lead = plan.parent.as_ref().filter(|_| record.is_delegate());
+        let place = lead.map(|lead| self.leads.reserve_place(lead)).transpose()?;
         let lock = self.locks.claim_name(&record.id)?;
         if record.is_isolated() {
             self.provider.require_free_path(&record.environment.path)?;
             refs::require_free_branch(self.project.git()?, record.branch()?)?;
         }
         let parent_lock =
-            plan.parent.as_ref().map(|parent| self.register_child(parent, &record.id)).transpose()?;
+            plan.parent.as_ref().map(|parent| self.register_child(parent, &record)).transpose()?;
         record.port = ports::pick(self.home);
         record.name = short_name_for(&record).and_then(|name| short_names::claim(self.home, &record, &name));
         let mut session = self.locks.create(record, lock)?;
-        drop(parent_lock);
+        drop((parent_lock, place));
 
         match self.pin_base(&mut session, plan) {
             Ok(()) => Ok(session),
@@ -52,10 +56,14 @@ impl Admission<'_> {
     }
 
     /// The parent cannot close until the returned lock is dropped, by when the child has a record.
-    fn register_child(&self, parent: &Record, child: &str) -> Result<FileLock> {
+    fn register_child(&self, parent: &Record, child: &Record) -> Result<FileLock> {
         let (_, exec_lock) = self.locks.acquire_exec_lock(parent)?;
+        if child.is_delegate() {
+            self.leads.require_at_work(parent)?;
+            delegates::register(parent, child)?;
+        }
         self.home.ensure(&parent.children_folder())?;
-        write_synced(&parent.children_folder().join(child), b"")?;
+        write_synced(&parent.children_folder().join(&child.id), b"")?;
         Ok(exec_lock)
     }
 
@@ -83,7 +91,7 @@ fn short_name_for(record: &Record) -> Option<String> {
 
 /// What the user has that an admitted session does not see, and what its landing would bring along.
 pub(crate) fn base_notices(project: &Project, plan: &Plan, record: &Record) -> Vec<Notice> {
-    let Some((asked, _)) = &plan.base else { return Vec::new() };
+    let Some((asked, _)) = plan.base.as_ref().filter(|_| !record.is_delegate()) else { return Vec::new() };
     let compare = || {
         let left_behind = base::left_behind(project, record, asked.eq_ignore_ascii_case("fresh"))?;
         Ok(left_behind.into_iter().chain(base::brought_along(project.git()?, record)?).collect())

@@ -76,6 +76,7 @@ pub(super) fn check_without_isolation(options: &StartOptions, config: &Config) -
     let settings = [
         ("the merge strategy", options.merge_strategy.is_some()),
         ("confine", config.confine == Some(true)),
+        ("delegate", config.role(options.agent.role.as_deref())?.is_some_and(|role| role.delegate)),
         ("setup", !config.session.setup.is_empty()),
         ("verify", !config.session.verify.is_empty()),
         ("teardown", !config.session.teardown.is_empty()),

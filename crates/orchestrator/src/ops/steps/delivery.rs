@@ -3,6 +3,7 @@
 use derive_new::new;
 
 use super::finish::Finisher;
+use super::leads::Leads;
 use super::notify::Notifier;
 use super::readiness::{self, Readiness};
 use super::view::Viewer;
@@ -31,6 +32,7 @@ pub(crate) struct Delivery<'a> {
     work_refs: &'a WorkRefs<'a>,
     capturer: &'a Capturer<'a>,
     catch_up: &'a CatchUp<'a>,
+    leads: &'a Leads<'a>,
     lander: &'a Lander<'a>,
     publisher: &'a Publisher<'a>,
     finisher: &'a Finisher<'a>,
@@ -107,7 +109,7 @@ impl Delivery<'_> {
             Readiness::Ready if strategy == MergeStrategy::Pr => {
                 self.publisher.publish(session, options).map(drop)
             }
-            Readiness::Ready => self.lander.land(session, strategy, options, part),
+            Readiness::Ready => self.land(session, strategy, options, part),
             _ => Ok(()),
         }
     }
@@ -121,12 +123,23 @@ impl Delivery<'_> {
         session.record.keep_environment |= !session.record.captured.gaps.is_empty();
         let delivered = match strategy {
             MergeStrategy::Pr => self.publisher.publish(session, options),
-            _ => self.lander.land(session, strategy, options, None).map(|()| Outcome::Landed),
+            _ => self.land(session, strategy, options, None).map(|()| Outcome::Landed),
         };
         match delivered {
             Ok(outcome) => self.finisher.finish_after_landing(session, outcome),
             Err(halt) => self.park(session, halt.into_blocker()),
         }
+    }
+
+    fn land(
+        &self,
+        session: &mut LockedSession,
+        strategy: MergeStrategy,
+        options: &MergeOptions,
+        part: Option<&Part>,
+    ) -> LandingResult<()> {
+        self.leads.commit_target_of(&session.record)?;
+        self.lander.land(session, strategy, options, part)
     }
 
     /// The user takes the branch from here, so its history is made fit to be seen.

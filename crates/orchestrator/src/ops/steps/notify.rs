@@ -40,7 +40,8 @@ impl Notifier<'_> {
         if let Some(attention) = session.attention {
             reporter.log(EventKind::NeedsUser { attention });
         }
-        if record.review_of.is_some() {
+        // A delegate that needs nothing of the user is its lead's concern.
+        if record.review_of.is_some() || (record.is_delegate() && session.attention.is_none()) {
             return;
         }
         let words = frozen::notify_command(self.config_sources, record.frozen_config());

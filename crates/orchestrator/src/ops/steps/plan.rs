@@ -3,10 +3,11 @@
 use derive_new::new;
 use strawpot_git::{Authorship, branch_ref, commit, in_cone};
 
-use super::{choose_isolation, plan_pull_request, plan_work};
+use super::leads::Leads;
+use super::{choose_isolation, plan_for_agent, plan_pull_request, plan_work};
 use crate::agent::launch::{Launch, read_task};
 use crate::agent::{keys, network};
-use crate::config::{ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
+use crate::config::{Config, ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
 use crate::environment::Environment;
 use crate::history::base::{self, Base};
 use crate::history::borrowed;
@@ -14,8 +15,8 @@ use crate::history::fork::{self, Fork};
 use crate::landing::pull_request::route;
 use crate::model::{Error, Notice, Protection, Result, Source, StartOptions, name};
 use crate::project::{Home, Project};
-use crate::store::format::{Launched, Origin};
-use crate::store::{Record, Store};
+use crate::store::format::{Launched, Origin, Parent};
+use crate::store::{Record, Store, delegates};
 use crate::strategy::Forges;
 use crate::workspace::changes::{LiveChanges, Trees};
 use crate::workspace::isolation::Isolation;
@@ -59,6 +60,7 @@ pub(crate) struct Planner<'a> {
     store: &'a Store,
     isolation: &'a Isolation<'a>,
     changes: &'a LiveChanges<'a>,
+    leads: &'a Leads<'a>,
     forges: &'a Forges,
 }
 
@@ -70,7 +72,14 @@ impl Planner<'_> {
         worker: Worker,
         sibling: Option<&Plan>,
     ) -> Result<Plan> {
-        self.plan_under(self.parent_here()?, options, worker, sibling)
+        let Some(lead) = &options.lead else {
+            return self.plan_under(self.parent_here()?, options, worker, sibling);
+        };
+        let lead = self.store.find(lead)?;
+        self.leads.require_at_work(&lead)?;
+        self.leads.require_depth(&lead)?;
+        let options = StartOptions { into: None, pull_request: None, trust: false, ..options.clone() };
+        self.plan_under(Some(lead), &options, worker, sibling)
     }
 
     /// The same, for a child of `parent` wherever the caller stands.
@@ -85,11 +94,7 @@ impl Planner<'_> {
         let id = options.name.clone().unwrap_or_else(|| name::new_id(&uid));
         name::check_id(&id)?;
         let layers = self.layers_for(options, parent.as_ref())?;
-        let mut config = layers.resolve()?;
-        match &parent {
-            Some(parent) => config.keep_within(&parent.config),
-            None => config.read_worktreeinclude(self.project.top())?,
-        }
+        let (config, kept_strict) = self.resolve(&layers, options, parent.as_ref())?;
         let role = config.role(options.agent.role.as_deref())?;
         let catalog = self.config_sources.catalog();
         let is_isolated = catalog.protection(&config.isolation) > Some(Protection::Nothing);
@@ -117,7 +122,16 @@ impl Planner<'_> {
         let mut record =
             Record::new(self.home, id, self.origin(), Environment::new(uid, path), frozen_config);
         record.named = options.name.is_some();
-        record.parent = parent.as_ref().map(Record::as_parent).transpose()?;
+        let as_parent = parent.as_ref().map(Record::as_parent).transpose()?;
+        record.parent = as_parent.map(|parent| Parent { is_lead: options.lead.is_some(), ..parent });
+        if let Some(lead) = parent.as_ref().filter(|_| record.is_delegate()) {
+            record.origin = lead.origin.clone();
+        }
+        let is_lead = is_isolated && role.is_some_and(|role| role.delegate);
+        if is_lead {
+            self.leads.require_depth(&record)?;
+            self.config_sources.tool_server()?;
+        }
         record.read_only = role.is_some_and(|role| role.read_only);
         record.keep_environment = options.keep && is_isolated;
         record.message = options.message.clone().filter(|message| !message.trim().is_empty());
@@ -129,7 +143,8 @@ impl Planner<'_> {
             None => None,
         };
         let cleanup_days = parent.is_none().then(|| trust.cleanup_period_days()).transpose()?;
-        let mut plan = Plan { record, parent, launch, base: None, cleanup_days, notices: Vec::new() };
+        let notices = Vec::from_iter(kept_strict);
+        let mut plan = Plan { record, parent, launch, base: None, cleanup_days, notices };
 
         if is_isolated {
             let is_set_by_role = role.is_some_and(|role| {
@@ -137,9 +152,10 @@ impl Planner<'_> {
             });
             let is_set_by_caller =
                 matches!(layers.source_of("worktree.base_ref"), Source::Flag(_) | Source::Variable(_));
+            let is_explicit = (is_set_by_role || is_set_by_caller) && !plan.record.is_delegate();
             let base = match &options.pull_request {
                 Some(name) => plan_pull_request::adopt(self.project, self.forges, &mut plan.record, name)?,
-                None => self.choose_base(&mut plan, is_set_by_role || is_set_by_caller, sibling)?,
+                None => self.choose_base(&mut plan, is_explicit, sibling)?,
             };
             let notices = plan_work::settle(self.project, &mut plan.record, &base, options)?;
             plan.notices.extend(notices);
@@ -167,6 +183,9 @@ impl Planner<'_> {
             &mut plan.record,
             program,
         )?);
+        if is_lead {
+            self.isolation.strategy_for_lead(&plan.record)?;
+        }
         // A group's first member speaks for all, and only one attempt is ever pushed.
         if sibling.is_none()
             && worker != Worker::Nobody
@@ -201,12 +220,38 @@ impl Planner<'_> {
         let sources = self.config_sources;
         let role = options.agent.role.as_deref();
         let layers = match parent {
+            Some(lead) if options.lead.is_some() => frozen::layers(
+                sources,
+                &lead.id,
+                &plan_for_agent::config_for_delegates(sources, lead)?,
+                role,
+            )?,
             Some(parent) => frozen::layers(sources, &parent.id, &parent.config_with_secrets(sources)?, role)?,
             None => files::read_at(sources, self.project.top(), self.project.subfolder())?
                 .with_role(role, &self.project.reporter)?
                 .with_variables()?,
         };
         layers.with_flags(options)
+    }
+
+    /// The config of `layers`, within the bounds of a `parent` or of an agent's request. A notice tells of those.
+    fn resolve(
+        &self,
+        layers: &Layers<'_>,
+        options: &StartOptions,
+        parent: Option<&Record>,
+    ) -> Result<(Config, Option<Notice>)> {
+        let (mut config, mut notice) = (layers.resolve()?, None);
+        if options.asked_by_agent || options.lead.is_some() {
+            let unchosen = StartOptions { lead: options.lead.clone(), ..StartOptions::default() };
+            let floor = self.layers_for(&unchosen, parent)?.resolve()?;
+            notice = plan_for_agent::tighten(&mut config, &floor, options, self.config_sources.catalog())?;
+        }
+        match parent {
+            Some(parent) => config.keep_within(&parent.config),
+            None => config.read_worktreeinclude(self.project.top())?,
+        }
+        Ok((config, notice))
     }
 
     fn origin(&self) -> Origin {
@@ -224,7 +269,12 @@ impl Planner<'_> {
         let wanted = match &plan.parent {
             _ if is_explicit => configured,
             Some(parent) if plan.record.read_only => return self.base_for_reviewer(parent, &mut plan.record),
-            Some(parent) => branch_ref(parent.branch()?),
+            Some(parent) => {
+                if plan.record.is_delegate() && sibling.is_none() {
+                    self.leads.commit_work_of(parent)?;
+                }
+                branch_ref(parent.branch()?)
+            }
             None if plan.record.read_only => "dirty".to_owned(),
             None => configured,
         };
@@ -246,6 +296,9 @@ impl Planner<'_> {
     /// Has the `reviewer` start where the changes of `reviewed` begin, with all of those uncommitted.
     fn base_for_reviewer(&self, reviewed: &Record, reviewer: &mut Record) -> Result<Base> {
         let repository = self.project.git()?;
+        if reviewer.is_delegate() {
+            delegates::begin(reviewed)?;
+        }
         let Trees { before, after } = self.changes.of(reviewed)?;
         let commit = Fork { tree: before, ..fork::find(repository, reviewed, reviewed.work()?)? }
             .to_commit(repository)?;

@@ -6,6 +6,7 @@ use derive_new::new;
 use jiff::Timestamp;
 
 use super::finish::Finisher;
+use super::leads::Leads;
 use super::notify::Notifier;
 use super::recovery::Recovery;
 use crate::agent::commands::{Commands, FailedCommand};
@@ -46,6 +47,7 @@ pub(crate) struct AgentSteps<'a> {
     finisher: &'a Finisher<'a>,
     notifier: &'a Notifier<'a>,
     recovery: &'a Recovery<'a>,
+    leads: &'a Leads<'a>,
 }
 
 impl AgentSteps<'_> {
@@ -164,6 +166,11 @@ impl AgentSteps<'_> {
         if !session.record.is_isolated() {
             self.finisher.finish_in_place(session, blocker.map(|blocker| blocker.reason))?;
             return Ok(Flow::Ended);
+        }
+        if blocker.as_ref().is_some_and(|it| matches!(it.reason, Reason::Interrupted | Reason::Timeout)) {
+            session
+                .reporter
+                .tolerate("stop its delegates", self.leads.ask_delegates_to_stop(&session.record));
         }
         // Someone may have died while they landed its work so far.
         self.recovery.settle_cut_short(session)?;

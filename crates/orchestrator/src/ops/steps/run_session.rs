@@ -28,7 +28,8 @@ impl SessionRunner<'_> {
     pub(crate) fn wait_for_slot(&self, session: &mut LockedSession) -> Result<()> {
         let limit = session.record.config.session.max_parallel;
         // A child works in its parent's slot: the parent may be waiting for it.
-        if limit == 0 || session.record.parent.is_some() || session.slot.is_some() {
+        let shares_slot = session.record.parent.is_some() && !session.record.is_delegate();
+        if limit == 0 || shares_slot || session.slot.is_some() {
             return Ok(());
         }
         let mut place = self.queues.line_up_for_slot(&session.record, limit)?;

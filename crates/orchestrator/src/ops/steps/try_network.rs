@@ -120,6 +120,7 @@ impl Servers {
             io: Io::Pipes { inherit_stdin: false, stdout: output()?, stderr: output()? },
             report: None,
             withheld: Vec::new(),
+            tools_folder: None,
             uplink: Some(Uplink { helper: helper.to_owned(), setup, grant, host_view: HostView::default() }),
         })
     }

@@ -11,11 +11,12 @@ use crate::history::message::Messages;
 use crate::landing::forecast::{self, Forecaster, Measure};
 use crate::landing::{choice, places};
 use crate::model::{
-    AgentRun, Attention, Exit, Forecast, NetworkAccess, Protection, PullRequestStatus, Reason, Session, State,
+    AgentRun, Attention, Exit, Forecast, NetworkAccess, Protection, PullRequestStatus, Reason, Session,
+    State, Usage,
 };
 use crate::project::Project;
 use crate::store::agent_runs::{self, AgentEntry};
-use crate::store::{ForgeCache, Mailbox, Queues, Record};
+use crate::store::{ForgeCache, Mailbox, Queues, Record, Store, delegates};
 use crate::workspace::isolation::Isolation;
 
 /// Describes sessions. It changes nothing.
@@ -23,6 +24,7 @@ use crate::workspace::isolation::Isolation;
 pub(crate) struct Viewer<'a> {
     project: &'a Project,
     config_sources: ConfigSources<'a>,
+    store: &'a Store,
     queues: &'a Queues<'a>,
     isolation: &'a Isolation<'a>,
 }
@@ -44,6 +46,9 @@ impl Viewer<'_> {
         let cache = ForgeCache::of(record);
         let pull_request_status = cache.status(record);
         let repository = self.project.repository();
+        let usage = agent_runs::total_usage(&entries);
+        let is_seen_to =
+            delegates::lead_of(self.store, record).is_some_and(|lead| lead.state().is_underway());
         Session {
             id: record.id.clone(),
             // A later session may have been given the name for its id, and is then the one that it finds.
@@ -53,7 +58,7 @@ impl Viewer<'_> {
             state: status.state(),
             reason: status.reason(),
             detail: status.detail().map(str::to_owned),
-            attention: attention(record, speaker, pull_request_status.as_ref()),
+            attention: attention(record, speaker, pull_request_status.as_ref()).filter(|_| !is_seen_to),
             unseen: record.unseen_file().exists(),
             unsupervised: agent_runs::lacks_supervisor(record),
             agent: last_own.map(|entry| entry.name.clone()),
@@ -61,7 +66,11 @@ impl Viewer<'_> {
             last_message: latest_first.find_map(|entry| entry.report.last_message.clone()),
             spoke_in_last_run,
             conversation: agent_runs::conversations(&entries).next().map(|(_, id)| id.to_owned()),
-            usage: agent_runs::total_usage(&entries).known(),
+            usage: usage.known(),
+            total_usage: record
+                .has_delegated()
+                .then(|| usage.plus(self.usage_below(record)))
+                .and_then(Usage::known),
             refused_permissions: last_own.map(|entry| entry.report.refused.clone()).unwrap_or_default(),
             pending_messages: Mailbox::of(record).count(),
             interactive: match status.state() {
@@ -109,6 +118,7 @@ impl Viewer<'_> {
             role: runs.last.role.clone(),
             read_only: record.read_only,
             parent: record.parent.as_ref().map(|parent| parent.uid.clone()),
+            lead: record.lead().map(|lead| lead.id.clone()),
             group: record.group.as_ref().map(|group| group.name.clone()),
             attempt: record.is_attempt(),
             after: record.after.iter().map(|(id, _)| id.clone()).collect(),
@@ -176,6 +186,11 @@ impl Viewer<'_> {
         }
         self.note_places(records, &mut sessions);
         sessions
+    }
+
+    fn usage_below(&self, lead: &Record) -> Usage {
+        let below = delegates::below(self.store, lead);
+        agent_runs::total_usage(&Vec::from_iter(below.iter().flat_map(agent_runs::list)))
     }
 
     /// The hosts that are allowed, and those that were refused.
