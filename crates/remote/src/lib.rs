@@ -11,6 +11,7 @@
 mod home;
 mod link;
 mod mirror;
+pub mod owner;
 mod process;
 mod request;
 mod stillness;

@@ -8,8 +8,9 @@ use bollard::query_parameters::{
 };
 use strawpot_fs::read_json;
 use strawpot_orchestrator::{Collected, Freed, Spared, StrategyResult, Sweep, blocking};
+use strawpot_remote::owner::{ENVIRONMENT_LABEL, OWNER_LABEL};
 
-use crate::container::blueprint::{BLUEPRINT_FILE, Blueprint, ENVIRONMENT_LABEL, OWNER_LABEL};
+use crate::container::blueprint::{BLUEPRINT_FILE, Blueprint};
 use crate::container::{remove_container, remove_volume};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT};
 use crate::image::repository_for;

@@ -14,6 +14,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use strawpot_fs::{FileLock, children, create_private_dir, read_json, remove_within, write_synced};
 use strawpot_orchestrator::{StrategyError, StrategyResult};
+use strawpot_remote::owner;
 
 use crate::engine::Endpoint;
 
@@ -25,19 +26,13 @@ impl Store {
         Self(folder.to_owned())
     }
 
-    /// Teammates share engines, and may have the same paths, so only a random id tells ours from theirs.
     pub(crate) fn owner(&self) -> StrategyResult<Option<String>> {
-        Ok(read_json(&self.0.join("owner"))?)
+        Ok(owner::read(&self.0)?)
     }
 
     /// The owner id, which is made if there is none yet.
     pub(crate) fn claim(&self) -> StrategyResult<String> {
-        if let Some(owner) = self.owner()? {
-            return Ok(owner);
-        }
-        let owner = uuid::Uuid::new_v4().simple().to_string().split_off(18);
-        self.write_once(&self.0.join("owner"), &to_json(&owner)?)?;
-        Ok(self.owner()?.unwrap_or(owner))
+        Ok(owner::claim(&self.0)?)
     }
 
     pub(crate) fn remember(&self, endpoint: &Endpoint) -> StrategyResult<()> {

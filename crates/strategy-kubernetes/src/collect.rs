@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use strawpot_fs::{children, remove_within};
 use strawpot_orchestrator::{Collected, Freed, Spared, StrategyError, StrategyResult, Sweep, blocking};
 use strawpot_remote::Fault;
+use strawpot_remote::owner::{self, ENVIRONMENT_LABEL, OWNER_LABEL};
 
 use crate::cluster::{Cluster, Clusters, Kind};
-use crate::manifest::{ENVIRONMENT_LABEL, OWNER_LABEL, name_of};
+use crate::manifest::name_of;
 use crate::pod::Mark;
 use crate::store;
 
@@ -23,7 +24,7 @@ pub(crate) async fn collect(clusters: &Clusters, sweep: &Sweep) -> StrategyResul
         let known = children(&store::environments(&folder))?.into_iter().filter_map(|folder| {
             Some((folder.file_name()?.to_str()?.to_owned(), folder.join(Mark::Used.file_name()).exists()))
         });
-        Ok((store::owner(&folder)?, store::addresses(&folder)?, Vec::from_iter(known)))
+        Ok((owner::read(&folder)?, store::addresses(&folder)?, Vec::from_iter(known)))
     };
     let (Some(owner), addresses, known) = blocking(read).await? else { return Ok(report) };
 

@@ -1,13 +1,12 @@
 //! What is asked of the cluster for one environment. None of it holds a variable's value.
 
 use serde_json::{Value, json};
+use strawpot_remote::owner::{ENVIRONMENT_LABEL, OWNER_LABEL, PROJECT_LABEL};
 use strawpot_remote::{HOME, WORKSPACE, eviction_command};
 
 use crate::settings::Settings;
 
 pub(crate) const CONTAINER: &str = "session";
-pub(crate) const OWNER_LABEL: &str = "strawpot.owner";
-pub(crate) const ENVIRONMENT_LABEL: &str = "strawpot.environment";
 const VOLUME: &str = "strawpot";
 /// The container's first process. It reaps orphans, and no signal but USR1 reaches it, so `pkill sh` does no harm.
 const KEEPER: &str = "trap 'exit 0' USR1; while :; do sleep 3600 & wait; done";
@@ -96,7 +95,7 @@ pub(crate) fn network_policy(name: &str, environment: &str) -> Value {
 /// Marks `object` as the `owner`'s, for one environment of a project.
 pub(crate) fn label(object: &mut Value, owner: &str, project: &str, environment: &str) {
     let labels = json!({
-        OWNER_LABEL: owner, ENVIRONMENT_LABEL: environment, "strawpot.project": project,
+        OWNER_LABEL: owner, ENVIRONMENT_LABEL: environment, PROJECT_LABEL: project,
         "app.kubernetes.io/managed-by": "strawpot",
     });
     merge(object, json!({ "metadata": { "labels": labels } }));

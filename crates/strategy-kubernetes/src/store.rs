@@ -20,27 +20,17 @@ pub(crate) fn environments(store: &Path) -> PathBuf {
     store.join("environments")
 }
 
-/// Teammates share namespaces, and may have the same paths, so only a random id tells ours from theirs.
-pub(crate) fn owner(store: &Path) -> StrategyResult<Option<String>> {
-    Ok(read_json(&store.join("owner"))?)
-}
-
 pub(crate) fn addresses(store: &Path) -> StrategyResult<BTreeSet<Address>> {
     Ok(read_json(&store.join("addresses.json"))?.unwrap_or_default())
 }
 
-/// Before anything is made at `address`, so that `gc` can find it. Returns the owner's id.
-pub(crate) fn remember(store: &Path, address: &Address) -> StrategyResult<String> {
+/// Before anything is made at `address`, so that `gc` can find it.
+pub(crate) fn remember(store: &Path, address: &Address) -> StrategyResult<()> {
     create_private_dir(store)?;
     let _alone = FileLock::acquire(&store.join("writer"))?;
     let mut known = addresses(store)?;
     if known.insert(address.clone()) {
         write_json(&store.join("addresses.json"), &known)?;
     }
-    if let Some(owner) = owner(store)? {
-        return Ok(owner);
-    }
-    let owner = uuid::Uuid::new_v4().simple().to_string();
-    write_json(&store.join("owner"), &owner)?;
-    Ok(owner)
+    Ok(())
 }

@@ -9,6 +9,7 @@ use bollard::models::{
 use serde::{Deserialize, Serialize};
 use strawpot_network::gateway::Port;
 use strawpot_orchestrator::Environment;
+use strawpot_remote::owner::{ENVIRONMENT_LABEL, OWNER_LABEL, PROJECT_LABEL};
 
 use crate::engine::Endpoint;
 use crate::image::Image;
@@ -16,8 +17,6 @@ use crate::paths::{HOME, WORKSPACE, fits_inside};
 use crate::plan::Plan;
 use crate::settings::{Ids, Mount, MountSource, Transfer, User};
 
-pub(crate) const OWNER_LABEL: &str = "strawpot.owner";
-pub(crate) const ENVIRONMENT_LABEL: &str = "strawpot.environment";
 pub(crate) const BLUEPRINT_FILE: &str = "container.json";
 
 const KEEPER: &str = include_str!("keeper.sh");
@@ -105,8 +104,7 @@ impl Blueprint {
             userns_mode: (traits.podman && traits.rootless && is_bound).then(|| "keep-id".to_owned()),
             ..HostConfig::default()
         };
-        let labels =
-            [(OWNER_LABEL, owner), (ENVIRONMENT_LABEL, &environment.name), ("strawpot.project", project)];
+        let labels = [(OWNER_LABEL, owner), (ENVIRONMENT_LABEL, &environment.name), (PROJECT_LABEL, project)];
         Self {
             endpoint: engine.endpoint().clone(),
             transfer,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use strawpot_fs::{create_private_dir, read_json, remove_within, write_json, write_synced};
 use strawpot_orchestrator::{Environment, Export, Project, StrategyError, StrategyResult, blocking};
-use strawpot_remote::{Fault, Remote};
+use strawpot_remote::{Fault, Remote, owner};
 
 pub(crate) use self::room::rehearse;
 use crate::cluster::{Cluster, Clusters};
@@ -89,7 +89,8 @@ impl Pod {
         cluster.pod(&plan.name).await?;
         let (owned, project) = (environment.clone(), project.hash());
         let plan = blocking(move || {
-            let owner = store::remember(&owned.store, &plan.address)?;
+            store::remember(&owned.store, &plan.address)?;
+            let owner = owner::claim(&owned.store)?;
             plan.objects().for_each(|object| manifest::label(object, &owner, &project, &owned.name));
             create_private_dir(&folder_of(&owned))?;
             write_json(&folder_of(&owned).join(PLAN_FILE), &plan)?;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use strawpot_fs::FileLock;
 use strawpot_orchestrator::{Project, Room, StrategyResult, blocking};
+use strawpot_remote::owner::ENVIRONMENT_LABEL;
 use strawpot_remote::{Fault, Found, Link};
 
 use super::status::{self, Progress};
@@ -104,7 +105,7 @@ impl Pod {
 
     /// A full quota would refuse a second one before it noticed that the first exists.
     async fn create_claim(&self, claim: &Value) -> StrategyResult<Creation> {
-        let label = (crate::manifest::ENVIRONMENT_LABEL, self.environment.name.as_str());
+        let label = (ENVIRONMENT_LABEL, self.environment.name.as_str());
         if self.cluster.list(Kind::Claim, Some(label)).await?.is_empty() {
             return Ok(self.cluster.create(Kind::Claim, claim, false).await?);
         }
