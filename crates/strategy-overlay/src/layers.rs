@@ -7,11 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use strawpot_fs::{Context, FileLock, children, disk_usage, kill_point, sync_in_bulk, walk, write_json};
+use strawpot_fs::{
+    Context, FileLock, children, disk_usage, kill_point, read_json, sync_in_bulk, walk, write_json,
+};
 use strawpot_orchestrator::{Collected, Environment, Freed, Spared, StrategyResult};
 
 use crate::layer::{Content, Layer};
-use crate::store::{Store, read_json};
+use crate::store::Store;
 use crate::upper::WHITEOUT_PREFIX;
 use crate::view;
 

@@ -4,9 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-use strawpot_fs::{Context, create_private_dir, read_if_exists, remove_within};
-use strawpot_orchestrator::{StrategyError, StrategyResult};
+use strawpot_fs::{Context, create_private_dir, remove_within};
+use strawpot_orchestrator::StrategyResult;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Store(PathBuf);
@@ -50,9 +49,4 @@ impl Store {
     pub(crate) fn remove(&self, path: &Path) -> StrategyResult<()> {
         Ok(remove_within(&self.0, path)?)
     }
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> StrategyResult<Option<T>> {
-    let parsed = read_if_exists(file)?.map(|text| serde_json::from_slice(&text)).transpose();
-    parsed.map_err(|error| StrategyError::other(format!("{} is damaged: {error}", file.display())))
 }

@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strawpot_fs::{
-    Context, FileLock, children, kill_point, lstat, read_if_exists, remove_within, same_mount, sync_all,
-    write_json,
+    Context, FileLock, children, kill_point, lstat, read_if_exists, read_json, remove_within, same_mount,
+    sync_all, write_json,
 };
 use strawpot_orchestrator::{Environment, StrategyError, StrategyResult};
 
 use crate::driver::{self, Driver, Folders};
-use crate::store::{Store, read_json};
+use crate::store::Store;
 use crate::{system, upper};
 
 /// Written before the first mount and removed before the last unmount.
@@ -130,7 +130,7 @@ impl View {
     }
 
     fn stack(&self) -> StrategyResult<Option<Stack>> {
-        read_json(&self.folder.join(STACK_FILE))
+        Ok(read_json(&self.folder.join(STACK_FILE))?)
     }
 
     fn lock(&self) -> StrategyResult<Option<FileLock>> {
