@@ -18,6 +18,9 @@ use crate::store::agent_runs::{self, AgentEntry};
 use crate::store::{Record, Waiter, ports};
 use crate::strategy::{IsolationStrategy, Strategies};
 
+/// The pause between two tries to make room doubles from the first of these to the last.
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(8)];
+
 /// The strategies, as an operation's thread calls them. Each method uses the one that `record` names.
 #[derive(new)]
 pub(crate) struct Isolation<'a> {
@@ -73,15 +76,26 @@ impl Isolation<'_> {
         Ok(self.waiter.block_on(self.strategy(record)?.create(&self.project_for(record), environment))?)
     }
 
-    /// One try. See [`room::wait`](super::room::wait).
-    pub(super) fn make_room(&self, record: &Record, environment: &Environment) -> Result<Room> {
-        let environment = self.with_secrets(record, environment)?;
-        Ok(self.waiter.block_on(self.strategy(record)?.make_room(&self.project_for(record), &environment))?)
-    }
-
+    /// Asks until the answer is no longer [`Room::Awaited`], and tells `on_waiting` each time what is awaited.
     /// Fails with [`Error::Interrupted`] if the session is to stop meanwhile.
-    pub(super) fn pause(&self, record: &Record, length: Duration) -> Result<()> {
-        self.waiter.pause(record, length)
+    pub(super) fn make_room(
+        &self,
+        record: &Record,
+        environment: &Environment,
+        mut on_waiting: impl FnMut(String) -> Result<()>,
+    ) -> Result<Room> {
+        let mut pause = PAUSES[0];
+        loop {
+            let environment = self.with_secrets(record, environment)?;
+            let project = self.project_for(record);
+            match self.waiter.block_on(self.strategy(record)?.make_room(&project, &environment))? {
+                Room::Awaited(what) => on_waiting(what)?,
+                room => return Ok(room),
+            }
+            // Uneven, so that sessions which started together do not ask together.
+            self.waiter.pause(record, pause.mul_f32(0.5 + fastrand::f32() / 2.0))?;
+            pause = (pause * 2).min(PAUSES[1]);
+        }
     }
 
     /// In a remote environment, makes sure that the tracked files at and below `paths` are on this machine.

@@ -1,7 +1,6 @@
 //! For environments that may have to wait for a place to run in, and that may lose it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use strawpot_fs::{remove_within, write_synced};
 
@@ -10,9 +9,6 @@ use super::isolation::Isolation;
 use crate::environment::{Environment, Room};
 use crate::model::{Notice, Reporter, Result, StrategyError, Transition};
 use crate::store::{LockedSession, Record};
-
-/// The pause between two tries doubles from the first of these to the last.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(8)];
 
 /// For the environment that a session is making. While it waits, it shows as queued.
 pub(super) fn wait_as_queued(isolation: &Isolation<'_>, session: &mut LockedSession) -> Result<()> {
@@ -77,20 +73,14 @@ fn keep_trying(
     environment: &Environment,
     mut on_waiting: impl FnMut(&str) -> Result<()>,
 ) -> Result<Room> {
-    let (mut pause, mut announced) = (PAUSES[0], String::new());
-    loop {
-        let what = match isolation.make_room(record, environment)? {
-            Room::Awaited(what) => what,
-            room => return Ok(room),
-        };
+    let mut announced = String::new();
+    isolation.make_room(record, environment, |what| {
         if what != announced {
             let sentence = format!("It waits for {what}");
             on_waiting(&sentence)?;
             reporter.notice(Notice::Strategy(sentence + "."));
             announced = what;
         }
-        // Uneven, so that sessions which started together do not ask together.
-        isolation.pause(record, pause.mul_f32(0.5 + fastrand::f32() / 2.0))?;
-        pause = (pause * 2).min(PAUSES[1]);
-    }
+        Ok(())
+    })
 }
