@@ -99,9 +99,7 @@ impl Project {
     }
 
     pub(crate) fn run(&self, script: &str) -> String {
-        let output = self.shell(script).output().expect("sh runs");
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).into_owned()
+        output_of(self.shell(script), script)
     }
 
     /// A script that adds a line to the next `count` files.
@@ -142,4 +140,11 @@ pub(crate) fn image(project: &Project) -> Option<String> {
     let script = r#"programs="/bin/sh /bin/true /bin/sleep /bin/cat"
         tar -ch $programs $(ldd $programs | grep -o '/[^ :]*lib[^ ]*' | sort -u) | docker import - strawpot-bench"#;
     project.shell(script).output().ok()?.status.success().then(|| "strawpot-bench".to_owned())
+}
+
+/// What `command` prints. It must succeed, or else `script` is named as having failed.
+pub(crate) fn output_of(mut command: Command, script: &str) -> String {
+    let output = command.output().expect("sh runs");
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }

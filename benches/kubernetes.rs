@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::contenders::Strawpot;
 use crate::counter::{Proxy, Way};
-use crate::inputs::Project;
+use crate::inputs::{Project, output_of};
 use crate::measure::{self, Sample, alternate, rounds, timed};
 use crate::report::Report;
 
@@ -49,9 +49,7 @@ impl<'a> Namespace<'a> {
     }
 
     fn run(&self, script: &str) -> String {
-        let output = with_kubectl(self.project, script).output().expect("sh runs");
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).into_owned()
+        output_of(with_kubectl(self.project, script), script)
     }
 
     fn strawpot(&self) -> Strawpot<'a> {
