@@ -1,6 +1,6 @@
 //! The project's git hooks, on the commits that strawpot makes and on what it pushes.
 
-use crate::pull_requests::add_remote;
+use crate::pull_requests::{RESULT_BY_STRATEGY, add_remote};
 use crate::support::{Venue, World};
 
 const ON: &str = "session.commit_hooks = true";
@@ -21,13 +21,7 @@ fn add_commit_hooks(world: &World, folder: &str) {
 
 #[test]
 fn the_hooks_refuse_and_amend_under_every_merge_strategy() {
-    for (strategy, result) in [
-        ("merge", "main"),
-        ("squash", "main"),
-        ("rebase", "main"),
-        ("pr", "origin/strawpot/s"),
-        ("branch", "strawpot/s"),
-    ] {
+    for (strategy, result) in RESULT_BY_STRATEGY {
         let world = World::new();
         add_remote(&world);
         world.configure(ON);

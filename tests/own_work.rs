@@ -1,5 +1,6 @@
 //! What lands is what `diff` showed. Nothing else rides along, in the tree or in history.
 
+use crate::pull_requests::RESULT_BY_STRATEGY;
 use crate::support::{World, private_isolations};
 
 const COMMIT_KEY: &str = "echo secret > key.pem; git add key.pem; git commit -qm key";
@@ -28,13 +29,7 @@ fn with_remote(world: &World) {
 
 #[test]
 fn a_commit_that_the_user_dropped_stays_dropped() {
-    for (strategy, result) in [
-        ("merge", "main"),
-        ("squash", "main"),
-        ("rebase", "main"),
-        ("pr", "origin/strawpot/s"),
-        ("branch", "strawpot/s"),
-    ] {
+    for (strategy, result) in RESULT_BY_STRATEGY {
         let world = World::new();
         with_remote(&world);
         world.sh(COMMIT_KEY);

@@ -8,6 +8,15 @@ mod publishing;
 
 use crate::support::{World, provided, skip};
 
+/// Merge strategies, each with the branch that then has the work of the session `s`. `pr` needs a remote.
+pub(crate) const RESULT_BY_STRATEGY: [(&str, &str); 5] = [
+    ("merge", "main"),
+    ("squash", "main"),
+    ("rebase", "main"),
+    ("pr", "origin/strawpot/s"),
+    ("branch", "strawpot/s"),
+];
+
 fn with_remote() -> World {
     let world = World::new();
     add_remote(&world);
