@@ -17,11 +17,13 @@ pub struct FileTimes {
 
 impl FileTimes {
     /// The same `time` for all.
+    #[doc(hidden)]
     pub fn all(time: SystemTime) -> Self {
         Self { usual: time, later: BTreeMap::new() }
     }
 
     /// Gives a later `time` to what lies at and below `paths`.
+    #[doc(hidden)]
     pub fn advance(&mut self, paths: impl IntoIterator<Item = PathBuf>, time: SystemTime) {
         self.later.extend(paths.into_iter().map(|path| (path, time)));
     }

@@ -103,5 +103,4 @@ pub use self::{
     refs::{Expect, RefUpdate},
     remote_branch::{Prompting, Pushed, RemoteBranch},
     snapshot::{Snapshot, SnapshotRequest},
-    stash::Stashed,
 };

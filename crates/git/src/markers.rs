@@ -78,7 +78,7 @@ pub fn files_with_our_markers(repository: &Repository, from: Oid, to: Oid) -> Re
 }
 
 /// The content of `path` in `tree`; empty unless it is a regular file small enough to read.
-pub fn text_at(repository: &Repository, tree: Oid, path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn text_at(repository: &Repository, tree: Oid, path: &Path) -> Result<Vec<u8>> {
     let file = repository.entry_at(tree, path)?.filter(|entry| entry.kind.is_regular());
     let is_small = |entry: &Entry| repository.size_of(entry.id).is_none_or(|size| size <= LARGEST_TEXT);
     file.filter(is_small).map_or(Ok(Vec::new()), |entry| repository.read_object(entry.id, "blob"))

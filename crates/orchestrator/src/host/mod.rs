@@ -21,5 +21,5 @@ pub use process::{is_alive, require_program, spawn, spawn_with_git};
 pub(crate) use process::{is_suspended, own_id};
 pub use sandbox::require_confinement;
 pub(crate) use sandbox::{is_confined_in, probe_closed_network, probe_confinement};
-pub(crate) use stopping::{GRACE, wind_down};
-pub use stopping::{processes, stop};
+pub use stopping::stop;
+pub(crate) use stopping::{GRACE, processes, wind_down};

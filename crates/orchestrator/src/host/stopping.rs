@@ -19,7 +19,7 @@ const WINDING_DOWN: Duration = Duration::from_secs(2);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 /// Names the processes that [`stop`] would end, each as `name (pid N)`.
-pub async fn processes(environment: &Environment) -> Vec<String> {
+pub(crate) async fn processes(environment: &Environment) -> Vec<String> {
     let mark = Mark::of(environment);
     let describe = |pid| Some(format!("{} (pid {pid})", table::name(pid)?));
     blocking(move || Ok(mark.search().look().into_iter().filter_map(describe).collect()))

@@ -192,7 +192,7 @@ impl PullRequestStatus {
     }
 
     /// Whether it only waits for someone to merge it.
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.state == PullRequestState::Open
             && self.review == Some(Verdict::Approved)
             && self.checks_pending == 0
