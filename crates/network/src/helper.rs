@@ -11,6 +11,7 @@ const FIRST_ARGUMENT: &str = "__network";
 
 /// The arguments that make the program a relay. They may be followed by the path of a socket that leads
 /// to its gateway. Otherwise that socket is its standard input.
+#[doc(hidden)]
 pub const RELAY: [&str; 2] = [FIRST_ARGUMENT, "relay"];
 pub(crate) const GATEWAY: [&str; 2] = [FIRST_ARGUMENT, "gateway"];
 

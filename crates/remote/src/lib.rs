@@ -1,16 +1,18 @@
 //! A workspace and its processes, on the far side of a byte stream.
 //!
-//! A strategy supplies a [`Link`], which can run `sh` there, and gets most of its methods from [`Remote`].
+//! A strategy supplies a `Link`, which can run `sh` there, and gets most of its methods from `Remote`.
 //! The far side needs git and a few POSIX tools, and has nothing of ours installed: each request brings
 //! its script. This machine keeps only a *mirror*: the files that have changed, and the refs.
 //!
-//! This crate is internal to strawpot: the others ask for its exact version.
+//! This crate is internal to strawpot: the others ask for its exact version. Nothing in it is promised, so
+//! all of it is hidden.
 
 #![warn(missing_docs)]
 
 mod home;
 mod link;
 mod mirror;
+#[doc(hidden)]
 pub mod owner;
 mod process;
 mod request;
@@ -22,22 +24,27 @@ use std::sync::Arc;
 
 use strawpot_orchestrator::Environment;
 
-pub use self::link::{Channel, Contact, Fault, Link};
-pub use self::mirror::{Extent, gives_way};
-pub use self::process::{
-    RemoteProcess, Terminal, descriptors, eviction_command, exit_from, forward_stdin, variables,
-};
 use self::request::{Reply, Request, find};
-pub use self::transfer::{Found, export, remove};
+
+#[doc(hidden)]
+pub use self::{
+    link::{Channel, Contact, Fault, Link},
+    mirror::{Extent, gives_way},
+    process::{RemoteProcess, Terminal, descriptors, eviction_command, exit_from, forward_stdin, variables},
+    transfer::{Found, export, remove},
+};
 
 /// Where the session's files are on the far side.
+#[doc(hidden)]
 pub const WORKSPACE: &str = "/workspace";
 /// The HOME of every process there. It must last as long as [`WORKSPACE`] does.
+#[doc(hidden)]
 pub const HOME: &str = "/home/strawpot";
 /// The programs that the scripts use, besides `sh`.
 const TOOLS: &str = "git cat cp env grep head ls mkdir mkfifo rm sed setsid sleep tail touch tr wc xargs";
 
 /// One environment. It keeps nothing in memory, so any process may make one for it.
+#[doc(hidden)]
 #[derive(Clone)]
 pub struct Remote {
     link: Arc<dyn Link>,
