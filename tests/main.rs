@@ -26,6 +26,7 @@ mod landing;
 mod library;
 mod long_sessions;
 mod manual;
+mod mcp;
 mod modern_git;
 mod network;
 mod outside_the_tree;

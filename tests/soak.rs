@@ -1,4 +1,4 @@
-//! A long run with random SIGKILLs. docs/safety.md has the command and its last counts.
+//! A long run with random SIGKILLs. docs/testing.md has the command and its last counts.
 
 use std::collections::BTreeMap;
 use std::io::Write;

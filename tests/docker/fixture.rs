@@ -48,7 +48,7 @@ pub(crate) fn image_with_clients() -> Option<&'static str> {
 }
 
 /// The same without `wc`. For want of that, the `copy` transfer uses archives, as it does where there is no git.
-pub(super) fn image_for_archives() -> Option<&'static str> {
+pub(crate) fn image_for_archives() -> Option<&'static str> {
     static IMAGE: OnceLock<Option<String>> = OnceLock::new();
     IMAGE.get_or_init(|| make_once("-wc")).as_deref().or_else(no_engine)
 }

@@ -85,7 +85,7 @@ fn the_last_checkpoint_outlasts_the_cluster() {
     session.signal(Signal::SIGKILL);
     session.finish();
     world.sh("rm ~/.kube/config");
-    let refusal = world.run("strawpot stop s").says("Not captured").stderr;
+    let refusal = world.run("strawpot stop s").says("may still run").says("Not captured").stderr;
     let advice = refusal.split("If the cluster is gone for good, delete ").nth(1).unwrap();
     std::fs::remove_file(advice.split(' ').next().unwrap()).unwrap();
     assert_eq!(world.sh("strawpot merge s; cat early"), "early");

@@ -1,7 +1,9 @@
-//! Real agents, against a scripted model server. Those tests are opt-in: docs/agents.md has the command.
+//! Real agents, against a scripted model server. Those tests are opt-in: docs/testing.md has the command.
 //! The others play back what the real agents were recorded to print.
 
 mod conversations;
+#[cfg(target_os = "linux")]
+mod leading;
 mod play;
 mod protocols;
 #[cfg(target_os = "linux")]

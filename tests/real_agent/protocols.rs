@@ -17,6 +17,8 @@ pub(super) enum Step<'a> {
     Run(&'a str),
     /// A command that Codex, too, must ask about.
     RunOutsideSandbox(&'a str),
+    /// One of strawpot's tools, and its arguments in JSON.
+    Call(&'a str, &'a str),
     Say(&'a str),
 }
 
@@ -80,6 +82,7 @@ fn for_claude(step: Step<'_>, id: usize, model: &Value) -> Reply {
         Step::Read(file) => call("Read", json!({"file_path": file})),
         Step::Write(file, content) => call("Write", json!({"file_path": file, "content": content})),
         Step::Run(command) | Step::RunOutsideSandbox(command) => call("Bash", json!({"command": command})),
+        Step::Call(tool, arguments) => call(&format!("mcp__strawpot__{tool}"), arguments.parse().unwrap()),
         Step::Say(text) => {
             (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
         }
@@ -107,6 +110,10 @@ fn for_codex(step: Step<'_>, id: usize) -> Reply {
         Step::Write(file, content) => call(&format!("printf %s '{content}' > {file}"), "use_default"),
         Step::Run(command) => call(command, "use_default"),
         Step::RunOutsideSandbox(command) => call(command, "require_escalated"),
+        Step::Call(tool, arguments) => json!({
+            "type": "function_call", "call_id": format!("call_{id}"), "namespace": "mcp__strawpot", "name": tool,
+            "arguments": arguments,
+        }),
         Step::Say(text) => {
             json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
         }

@@ -13,7 +13,7 @@ const SEARCH: &str = r#"{ grep -rslE 'sk-made-up-for-this-tes[t]|api03-x{9}' /pr
     env | grep 'sk-made-up'; echo searched; } > found; :"#;
 
 /// Returns the image too, which must outlast it.
-fn container(agent: &str) -> (Option<Venue>, Named) {
+pub(super) fn container(agent: &str) -> (Option<Venue>, Named) {
     let image = Named::image_with(&format!("bash mktemp uname {agent}"));
     (Venue::docker(&format!("image = '{}'\nnetwork = 'bridge'", image.name)), image)
 }
@@ -36,7 +36,7 @@ fn closed(venue: Option<Venue>) -> Venue {
 }
 
 /// The variables that point `agent` at `model`, with its key in `key_variable`.
-fn variables(agent: &str, key_variable: &str, model: &Server) -> String {
+pub(super) fn variables(agent: &str, key_variable: &str, model: &Server) -> String {
     let base_url = if agent == "claude" { "ANTHROPIC_BASE_URL=URL" } else { "OPENAI_BASE_URL=URL/v1" };
     format!("LC_ALL=C.UTF-8 {key_variable}={KEY} {}", base_url.replace("=URL", &format!("={}", model.url)))
 }

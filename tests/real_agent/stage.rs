@@ -26,7 +26,7 @@ impl Stage {
 /// Sets `agent` up to talk to `model`, and returns the variables that it needs for that.
 pub(super) fn point_at(world: &World, agent: &str, model: &Server) -> String {
     let installed = world.run(&format!("command -v {agent}")).status.success();
-    assert!(installed, "{agent} is not on PATH; docs/agents.md says how to install it");
+    assert!(installed, "{agent} is not on PATH; docs/testing.md says how to install it");
     let url = &model.url;
     match agent {
         "claude" => format!("ANTHROPIC_API_KEY={KEY} ANTHROPIC_BASE_URL={url}"),

@@ -256,6 +256,12 @@ impl Caller {
             Commits::Squash => MergeStrategy::Squash,
             Commits::Rebase => MergeStrategy::Rebase,
         });
+        // A merge commit would lose what it has resolved when the lead's own work is replayed.
+        if let Some(lead) = &self.lead
+            && self.strawpot.session(lead).await?.merge_strategy == MergeStrategy::Rebase
+        {
+            options.merge_strategy.get_or_insert(MergeStrategy::Rebase);
+        }
         Ok(self.strawpot.merge(session.handle(), options).await?)
     }
 }

@@ -26,7 +26,9 @@ impl Queues<'_> {
     /// Takes a place in line to be one of the `max_parallel` sessions that run.
     pub(crate) fn line_up_for_slot(&self, record: &Record, max_parallel: usize) -> Result<Place> {
         // A lead may be waiting for its delegates in its own slot, so they have slots of their own.
-        let name = record.lead().map_or("slots".to_owned(), |lead| format!("slots-{}", lead.uid));
+        let name = record
+            .lead()
+            .map_or("slots".to_owned(), |lead| format!("slots{}", short_hash(lead.uid.as_bytes())));
         let ticket = Queue::new(self.home, name).draw(&record.key, max_parallel)?;
         Ok(self.place(record, ticket, None))
     }
