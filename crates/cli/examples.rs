@@ -1,12 +1,13 @@
 //! The examples at the end of `--help`.
 
 pub(crate) const GENERAL: &str = r#"Examples:
-  strawpot start --task "Fix the flaky test"   Run your agent in isolation
-  strawpot start --name docs -- make docs      Run any command that way
-  strawpot sessions                            See what is running or waiting
-  strawpot inbox                               See who needs you
-  strawpot send docs "Use British spelling"    Reply to an agent
-  strawpot merge docs                          Land a session's work
+  strawpot start --detach --name api --task "Fix it"   Leave an agent to work
+  strawpot watch                                       See who needs you
+  strawpot send api "Use a fake clock"                 Answer it
+  strawpot diff api                                    Review its work
+  strawpot merge api                                   Land it
+
+`strawpot COMMAND --help` has each command's flags.
 
 Exit codes: 0 done; 1 strawpot failed; 2 bad usage, config or missing trust;
 3 work held back; 4 the agent or setup failed or timed out; 128+n on signal n."#;
@@ -18,6 +19,7 @@ pub(crate) const START: &str = r#"Examples:
   strawpot start --task "Fix it" --attempts 3        Best of three
   strawpot start --pr 12 --task "Add a test"         Work on a pull request
   strawpot start --role reviewer                     Review your edits
+  strawpot start --role lead --task "Port it"        Let it delegate
   strawpot start --isolation docker -- make test     Run a command, contained
   strawpot start --task "Fix it" --merge-strategy squash --verify "cargo test""#;
 

@@ -10,71 +10,76 @@ use strawpot_orchestrator::{AgentOptions, MergeOptions, MergeStrategy, RunOption
 
 use crate::complete;
 
+/// The headings in a command's help.
+pub(super) const AGENT: &str = "The agent";
+const SESSION: &str = "The session";
+const LANDING: &str = "Landing";
+
 #[derive(Debug, Args)]
 pub(crate) struct SessionArgs {
     /// How to isolate the session: worktree, overlay, docker, kubernetes, auto or none
-    #[arg(long, value_name = "STRATEGY", add = complete::isolations())]
+    #[arg(long, value_name = "STRATEGY", add = complete::isolations(), help_heading = SESSION)]
     isolation: Option<String>,
     /// Where to start from: head, fresh, dirty or any revision
-    #[arg(long)]
+    #[arg(long, help_heading = SESSION)]
     base: Option<String>,
     /// The branch to land on [default: the one checked out now]
-    #[arg(long, value_name = "BRANCH")]
+    #[arg(long, value_name = "BRANCH", help_heading = LANDING)]
     into: Option<String>,
     /// Work on this open pull request: start from its branch, and push to that
-    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["base", "into"])]
+    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["base", "into"], help_heading = SESSION)]
     pr: Option<String>,
-    /// The session's id: lower-case letters, digits, - and _
-    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    /// What to call it, which is also its id: lower-case letters, digits, - and _
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, help_heading = SESSION)]
     name: Option<String>,
     #[command(flatten)]
     landing: LandingArgs,
     /// Check out only this folder, and hold back changes outside it; can be repeated
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = SESSION)]
     sparse: Vec<String>,
-    /// Make everything outside the session that matters read-only to it (needs bubblewrap)
-    #[arg(long)]
+    /// Make your checkout and other sessions read-only to it (needs bubblewrap)
+    #[arg(long, help_heading = SESSION)]
     confine: bool,
-    /// A shell command that must pass on the merged result; can be repeated
-    #[arg(long, value_name = "CMD", value_parser = shell_command)]
+    /// Check the merged result with this shell command instead of the config's; can be repeated
+    #[arg(long, value_name = "CMD", value_parser = shell_command, help_heading = LANDING)]
     verify: Vec<String>,
     /// Trust the repository's settings for this run
-    #[arg(long)]
+    #[arg(long, help_heading = SESSION)]
     trust: bool,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct LandingArgs {
     /// What becomes of the work
-    #[arg(long, value_name = "STRATEGY", ignore_case = true, value_parser = merge_strategy())]
+    #[arg(long, value_name = "STRATEGY", ignore_case = true, value_parser = merge_strategy(), help_heading = LANDING)]
     merge_strategy: Option<MergeStrategy>,
     /// The message for the commit that lands [default: the agent's, or else the task]
-    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true, help_heading = LANDING)]
     message: Option<String>,
-    /// Keep the environment afterwards; with `merge`, an agent that is idle at its terminal too
-    #[arg(long)]
+    /// Keep the environment afterwards; `merge` also lets an agent that is idle at its terminal go on
+    #[arg(long, help_heading = LANDING)]
     keep: bool,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
-    /// A preset (claude, codex, gemini, opencode, aider, copilot, antigravity) or one of your [agents.NAME]
-    #[arg(long, value_name = "NAME", add = complete::named_in("agents"))]
-    agent: Option<String>,
-    /// A prompt with settings: implementer, reviewer or one of your own
-    #[arg(long, value_name = "NAME", add = complete::named_in("roles"))]
-    role: Option<String>,
     /// What the agent should do, unattended
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = AGENT)]
     task: Option<String>,
     /// Read the task from a file, or from stdin with -
-    #[arg(long, value_name = "FILE", conflicts_with = "task")]
+    #[arg(long, value_name = "FILE", conflicts_with = "task", help_heading = AGENT)]
     task_file: Option<PathBuf>,
+    /// A preset (claude, codex, gemini, opencode, aider, copilot, antigravity) or one of your [agents.NAME]
+    #[arg(long, value_name = "NAME", add = complete::named_in("agents"), help_heading = AGENT)]
+    agent: Option<String>,
+    /// A prompt with settings: implementer, reviewer, lead or one of your own
+    #[arg(long, value_name = "NAME", add = complete::named_in("roles"), help_heading = AGENT)]
+    role: Option<String>,
     /// Give the agent a terminal although it has a task, to talk to it as it works
-    #[arg(long, short)]
+    #[arg(long, short, help_heading = AGENT)]
     interactive: bool,
     /// Stop the agent after this long, such as 90s or 2h
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = AGENT)]
     timeout: Option<Duration>,
     #[command(flatten)]
     hosts: HostArgs,
@@ -83,7 +88,7 @@ pub(crate) struct AgentArgs {
 #[derive(Debug, Args)]
 pub(crate) struct HostArgs {
     /// Add to the network's allow-list: example.org, *.example.com or host:port; can be repeated
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", help_heading = AGENT)]
     pub(crate) allow_host: Vec<String>,
 }
 
@@ -99,19 +104,19 @@ pub(crate) struct MergeArgs {
     #[command(flatten)]
     landing: LandingArgs,
     /// Land on this branch instead of the session's target
-    #[arg(long, value_name = "BRANCH")]
+    #[arg(long, value_name = "BRANCH", help_heading = LANDING)]
     into: Option<String>,
-    /// Run this instead of the session's verify commands; can be repeated
-    #[arg(long, value_name = "CMD", value_parser = shell_command)]
+    /// Check with this shell command instead of the session's own; can be repeated
+    #[arg(long, value_name = "CMD", value_parser = shell_command, help_heading = LANDING)]
     verify: Vec<String>,
     /// Land changes outside the sparse cone too
-    #[arg(long)]
+    #[arg(long, help_heading = LANDING)]
     allow_out_of_scope: bool,
     /// Land what was captured although something was not, and keep the environment
-    #[arg(long)]
+    #[arg(long, help_heading = LANDING)]
     allow_incomplete: bool,
     /// Run none of the project's git hooks
-    #[arg(long)]
+    #[arg(long, help_heading = LANDING)]
     skip_hooks: bool,
 }
 

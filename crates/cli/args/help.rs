@@ -72,6 +72,7 @@ mod tests {
         let (mut by_name, mut by_letter) = (BTreeMap::new(), BTreeMap::new());
         let all = public();
         for flag in all.get_subcommands().flat_map(Command::get_arguments) {
+            assert!(flag.get_help().is_some(), "{flag}");
             let Some(name) = flag.get_long() else { continue };
             let form = (flag.get_short(), flag.get_value_names());
             assert_eq!(*by_name.entry(name).or_insert(form), form, "--{name}");

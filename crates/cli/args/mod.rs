@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use self::flags::shell_command;
+use self::flags::{AGENT, shell_command};
 pub(crate) use self::flags::{
     AgentArgs, DiffArgs, HostArgs, LandingArgs, MergeArgs, Program, SessionArgs, duration,
 };
@@ -34,13 +34,13 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Run an agent in an environment of its own, then bring its work home
+    /// Run an agent in a new session, apart from your files
     #[command(after_help = examples::START)]
     Start {
         #[command(flatten)]
-        session: SessionArgs,
-        #[command(flatten)]
         agent: AgentArgs,
+        #[command(flatten)]
+        session: SessionArgs,
         /// Run in the background, and print the session's id
         #[arg(long, short)]
         detach: bool,
@@ -50,9 +50,10 @@ pub(crate) enum Command {
         #[command(flatten)]
         program: Program,
     },
-    /// Run the tasks of a [teams.NAME] in the config, one session each
+    /// Run a configured team's tasks, one session each
     #[command(after_help = examples::TEAM)]
     Team {
+        /// One of your [teams.NAME]
         #[arg(value_name = "NAME", add = complete::named_in("teams"))]
         team: String,
         /// Only print the plan
@@ -64,23 +65,23 @@ pub(crate) enum Command {
         #[command(flatten)]
         session: SessionArgs,
         /// For the tasks that name no agent
-        #[arg(long, value_name = "NAME")]
+        #[arg(long, value_name = "NAME", add = complete::named_in("agents"), help_heading = AGENT)]
         agent: Option<String>,
         /// Stop each agent after this long, such as 90s or 2h
-        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = AGENT)]
         timeout: Option<Duration>,
         #[command(flatten)]
         hosts: HostArgs,
     },
-    /// Make an environment with no agent in it, and print its path
+    /// Make a session with no agent, and print its folder
     #[command(after_help = examples::CREATE)]
     Create {
         #[command(flatten)]
-        session: SessionArgs,
-        #[command(flatten)]
         agent: AgentArgs,
+        #[command(flatten)]
+        session: SessionArgs,
     },
-    /// Run another agent or command in a session's environment
+    /// Run another agent or a command in a session
     #[command(after_help = examples::EXEC)]
     Exec {
         /// By default the session you are in, or the only one
@@ -91,7 +92,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         program: Program,
     },
-    /// Go on with a session that has ended, in its agent's conversation
+    /// Go on with a session that has ended, or let it fix its work
     #[command(after_help = examples::RESUME)]
     Resume {
         /// A name, an id, a unique prefix of an id, or `latest`
@@ -107,13 +108,13 @@ pub(crate) enum Command {
         #[arg(long, short)]
         detach: bool,
         #[command(flatten)]
-        landing: LandingArgs,
-        #[command(flatten)]
         agent: AgentArgs,
+        #[command(flatten)]
+        landing: LandingArgs,
         #[command(flatten)]
         program: Program,
     },
-    /// Give a session's agent a message, whether it is at a terminal, busy or done
+    /// Send a session's agent a message, whether it is busy or done
     #[command(after_help = examples::SEND)]
     Send {
         /// A name, an id, a unique prefix of an id, or `latest`
@@ -129,7 +130,7 @@ pub(crate) enum Command {
         #[arg(long)]
         clear: bool,
     },
-    /// Stop a session's processes and keep its work
+    /// Stop sessions and their delegates, and keep their work
     Stop {
         /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
@@ -165,10 +166,10 @@ pub(crate) enum Command {
     /// Compare the attempts that were started under one name
     Compare {
         /// The `--name` that they were started with
-        #[arg(add = complete::groups())]
+        #[arg(value_name = "NAME", add = complete::groups())]
         group: String,
     },
-    /// Land one attempt, and discard the others recoverably
+    /// Land one attempt, and discard the others
     #[command(after_help = examples::PICK)]
     Pick {
         /// A name, an id, a unique prefix of an id, or `latest`
@@ -177,7 +178,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: MergeArgs,
     },
-    /// List the unfinished sessions, with their changes and what they would conflict with
+    /// List the unfinished sessions, with their changes and conflicts
     #[command(visible_alias = "list", aliases = ["ls", "status"])]
     Sessions {
         /// Include finished ones
@@ -208,38 +209,38 @@ pub(crate) enum Command {
         #[arg(add = complete::sessions())]
         id: String,
     },
-    /// Run a session's verify commands on its work as it would land, without landing it
+    /// Check a session's work as it would land, without landing it
     Verify {
         /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
-        /// Run this instead of the session's verify commands; can be repeated
+        /// Check with this shell command instead of the session's own; can be repeated
         #[arg(long, value_name = "CMD", value_parser = shell_command)]
         verify: Vec<String>,
         /// Run them even if these files have passed before, and without the caches of earlier runs
         #[arg(long)]
         fresh: bool,
     },
-    /// Bring the latest of their targets into sessions
+    /// Bring their target branch's new commits into sessions
     Sync {
         /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
     },
-    /// Print a session's working directory
+    /// Print a session's folder
     Path {
         /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
         id: String,
     },
-    /// Land sessions, in order; one that is held back does not stop the rest
+    /// Land sessions, in order; one that is held does not stop the rest
     #[command(after_help = examples::MERGE)]
     Merge {
         /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required_unless_present = "all", value_name = "ID", add = complete::sessions())]
         ids: Vec<String>,
         /// Every session that is ready, oldest first, but no attempt and nothing that you have undone
-        #[arg(long, conflicts_with_all = ["ids", "only", "message"])]
+        #[arg(long, short, conflicts_with_all = ["ids", "only", "message"])]
         all: bool,
         /// Land only the changes to this file or folder, and keep the rest; can be repeated
         #[arg(long, value_name = "PATH")]
@@ -247,7 +248,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: MergeArgs,
     },
-    /// Drop sessions' work; `merge` or `resume` bring it back until it is cleaned up
+    /// Drop sessions' work; `merge` or `resume` can bring it back
     Discard {
         /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required = true, value_name = "ID", add = complete::sessions())]
@@ -263,7 +264,7 @@ pub(crate) enum Command {
         #[arg(add = complete::sessions())]
         id: Option<String>,
     },
-    /// Free old records and environments, but never work that has not landed
+    /// Free what is old, but never work that has not landed
     Gc {
         /// Only say what would be freed
         #[arg(long, short = 'n')]
@@ -271,7 +272,7 @@ pub(crate) enum Command {
     },
     /// Write a .strawpot/config.toml that fits this project
     Init,
-    /// Check git, the agents, each strategy, the config and what is left over
+    /// Check what works on this machine, and say how to mend the rest
     Doctor,
     /// Show every setting and where it came from
     Config {
@@ -279,7 +280,7 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "role")]
         schema: bool,
         /// As this role would have them
-        #[arg(long)]
+        #[arg(long, value_name = "NAME", add = complete::named_in("roles"))]
         role: Option<String>,
     },
     /// Allow this repository's settings to run commands
@@ -290,17 +291,24 @@ pub(crate) enum Command {
     },
     /// Print a script that completes commands, flags and session ids
     #[command(after_help = examples::COMPLETIONS)]
-    Completions { shell: Shell },
+    Completions {
+        /// Your shell
+        shell: Shell,
+    },
     /// Write the manual pages into a folder
     Man {
+        /// It is made if it is missing
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
-    /// Let an agent start, steer and land sessions, as an MCP server on stdio
+    /// Let an agent start and land sessions, as an MCP server on stdio
     #[command(after_help = examples::MCP)]
     Mcp,
     /// Serve another tool's worktree hooks, given as JSON on stdin
-    Hook { tool: Tool },
+    Hook {
+        /// The tool that calls
+        tool: Tool,
+    },
     /// Run a queued session, as the background half of `--detach`
     #[command(hide = true)]
     Supervise {
