@@ -41,11 +41,20 @@ fn run_console(world: &World, block: &str, page: &Path) -> usize {
     steps.len()
 }
 
+/// The one in which the README's day takes place.
+fn practice_repository() -> World {
+    let world = World::bare();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/practice");
+    world.spawn_with(r#"cd ..; rmdir project; "$1" project"#, &[script]).finish().exits(0);
+    world
+}
+
 #[test]
 fn the_examples_run_as_shown() {
     let mut commands = 0;
     for page in pages() {
-        let (world, text) = (World::new(), fs::read_to_string(&page).unwrap());
+        let world = if page.ends_with("README.md") { practice_repository() } else { World::new() };
+        let text = fs::read_to_string(&page).unwrap();
         for block in text.split("```").skip(1).step_by(2) {
             match block.split_once('\n').unwrap() {
                 ("console", _) => commands += run_console(&world, block, &page),

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import sys
+from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
@@ -22,8 +23,7 @@ async def main(mode):
 
         async def let_it_end(_progress, _total, message):
             assert message == "Waiting for paint", message
-            with open(os.path.join(os.environ["SIGNALS"], "go"), "w"):
-                pass
+            await asyncio.to_thread(Path(os.environ["SIGNALS"], "go").touch)
 
         assert len((await client.list_tools()).tools) == 11
         question = """await go; echo red > colour; report '{"last_message": "Is red right?"}'"""
@@ -34,7 +34,7 @@ async def main(mode):
         try:
             await asyncio.wait_for(call("wait", ids=["paint"]), 0.3)
             sys.exit("The wait has returned too early")
-        except asyncio.TimeoutError:
+        except TimeoutError:
             pass
 
         [asking] = await call("wait", let_it_end, ids=["paint"])
