@@ -185,8 +185,7 @@ impl PodWorld {
     /// Runs `script` in the session `s`, and returns what it printed.
     #[track_caller]
     pub(super) fn exec(&self, script: &str) -> String {
-        let ran = self.spawn_with(r#"strawpot exec s -- sh -ec "$1""#, &[script]).finish();
-        ran.exits(0).stdout.trim_end().to_owned()
+        World::exec(self, "s", script)
     }
 
     /// Starts the session `s`, and returns once its agent has said `waiting` on stderr and is recorded.

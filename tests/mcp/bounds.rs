@@ -46,8 +46,10 @@ fn no_argument_runs_a_command_gives_trust_or_goes_round_a_check() {
 fn work_that_goes_by_pull_request_cannot_be_landed_past_it() {
     let world = World::new();
     world.sh("git init -q --bare ../remote; git remote add origin ../remote; git push -q origin main");
-    world.sh("touch \"$(strawpot create --name s --merge-strategy pr)/new\"");
-    let refusal = Client::of_user(&world).refusal("merge", json!({ "id": "s", "merge_strategy": "squash" }));
+    world.configure("session.merge_strategy = 'pr'\nroles.direct.session.merge_strategy = 'merge'");
+    let mut client = Client::of_user(&world);
+    assert_eq!(client.call("create", json!({ "name": "s", "role": "direct" }))["merge_strategy"], "pr");
+    let refusal = client.refusal("merge", json!({ "id": "s", "merge_strategy": "squash" }));
     assert!(refusal.starts_with("not_allowed"), "{refusal}");
 }
 

@@ -5,25 +5,13 @@ use super::AGENT;
 use super::client::{Client, LEND_TOOLS};
 use crate::support::{Tmux, Venue, World, column, poll};
 
-/// Runs `script` among the lead's files, as its agent would.
-#[track_caller]
-fn as_lead(world: &World, script: &str) -> String {
-    world
-        .spawn_with(r#"strawpot exec lead -- sh -ec "$1""#, &[script])
-        .finish()
-        .exits(0)
-        .stdout
-        .trim_end()
-        .to_owned()
-}
-
 /// Two delegates start from what the lead has not committed, and land among what it has done since.
 fn leads_two_delegates(venue: Option<Venue>, flags: &str) {
     let Some(venue) = &venue else { return };
     venue.also_configure(&format!("{AGENT}\nsession.verify = 'test ! -e bad'"));
     let before = venue.checkout();
     let mut lead = Client::of_lead(venue, flags);
-    as_lead(venue, "echo plan > plan");
+    venue.exec("lead", "echo plan > plan");
     lead.start("one", "cp plan one; set-line f 1 one; git add one; git commit -qm 'First part'");
     lead.start("two", r#"cp plan two; touch bad; rm pkg/b/file; report '{"last_message": "Is bad good?"}'"#);
     let (own, asking) = (venue.show("lead"), lead.wait("two"));
@@ -36,17 +24,17 @@ fn leads_two_delegates(venue: Option<Venue>, flags: &str) {
     assert_eq!(lead.on("merge", "two")["reason"], "verify_failed");
     lead.call("send", json!({ "id": "two", "text": "rm bad" }));
 
-    as_lead(venue, "set-line f 10 lead; git add -A; git commit -qm Plan; echo draft > draft");
+    venue.exec("lead", "set-line f 10 lead; git add -A; git commit -qm Plan; echo draft > draft");
     for name in ["one", "two"] {
         lead.wait(name);
         let merged = lead.on("merge", name);
         assert_eq!(merged["state"], "landed", "{}", merged["detail"]);
     }
     let look = "cat one two draft; sed -n '1p;$p' f; test ! -e pkg/b/file; git status --short";
-    assert_eq!(as_lead(venue, look), "plan\nplan\ndraft\none\nlead");
+    assert_eq!(venue.exec("lead", look), "plan\nplan\ndraft\none\nlead");
     assert_eq!(venue.checkout(), before);
 
-    as_lead(venue, "echo end > end");
+    venue.exec("lead", "echo end > end");
     let ended = lead.hang_up().0.exits(0).says("Landed lead on main");
     assert!(!ended.stderr.contains("Other commits") && !ended.stderr.contains("process"), "{}", ended.stderr);
     assert_eq!(venue.sh(&format!("{look}; cat end")), "plan\nplan\ndraft\none\nlead\nend");
@@ -117,15 +105,15 @@ fn a_conflict_with_the_leads_own_edits_goes_back_to_the_delegate() {
     let mut lead = Client::of_lead(venue, "--merge-strategy rebase");
     lead.call("start", json!({ "name": "one", "task": "Change it", "agent": "mender" }));
     lead.wait("one");
-    as_lead(venue, "set-line f 1 lead");
+    venue.exec("lead", "set-line f 1 lead");
     assert_eq!(lead.on("merge", "one")["reason"], "conflict");
-    assert_eq!(as_lead(venue, "head -n 1 f"), "lead");
+    assert_eq!(venue.exec("lead", "head -n 1 f"), "lead");
     lead.call("send", json!({ "id": "one", "text": "Keep both", "fix": true }));
     assert_eq!(lead.wait("one")["state"], "landed");
-    assert_eq!(as_lead(venue, "head -n 1 f"), "both");
+    assert_eq!(venue.exec("lead", "head -n 1 f"), "both");
 
     venue.sh("strawpot undo one; strawpot discard one");
-    assert_eq!(as_lead(venue, "head -n 1 f"), "lead");
+    assert_eq!(venue.exec("lead", "head -n 1 f"), "lead");
     lead.hang_up().0.exits(0);
     assert_eq!(venue.sh("head -n 1 f"), "lead");
 }
@@ -142,11 +130,11 @@ fn what_the_lead_does_during_the_gate_is_neither_lost_nor_overwritten() {
         ("clash", "echo lead > clash", "kept"),
     ] {
         lead.run(name, &format!("echo delegate > {name}"));
-        as_lead(venue, &format!("touch before-{name}"));
+        venue.exec("lead", &format!("touch before-{name}"));
         venue.signal("slow");
         lead.begin("tools/call", json!({ "name": "merge", "arguments": { "id": name } }));
         venue.wait_for("verifying");
-        as_lead(venue, meanwhile);
+        venue.exec("lead", meanwhile);
         venue.signal("pass");
         lead.next_answer();
         venue.sh(r#"cd "$SIGNALS"; rm slow verifying pass"#);
@@ -170,11 +158,11 @@ fn a_landing_on_the_lead_that_is_killed_anywhere_loses_nothing() {
         count += 1;
         let name = format!("d{count}");
         lead.run(&name, &format!("echo delegate > {name}"));
-        as_lead(venue, &format!("echo lead > l{count}"));
+        venue.exec("lead", &format!("echo lead > l{count}"));
         was_killed = venue.run(&format!("STRAWPOT_KILL_AT={count} exec strawpot merge {name}")).was_killed();
         let merged = lead.on("merge", &name);
         assert_eq!(merged["state"], "landed", "{count}: {}", merged["detail"]);
-        assert_eq!(as_lead(venue, &format!("cat {name} l{count}")), "delegate\nlead", "{count}");
+        assert_eq!(venue.exec("lead", &format!("cat {name} l{count}")), "delegate\nlead", "{count}");
     }
     lead.hang_up().0.exits(0);
     assert!(count > 5);

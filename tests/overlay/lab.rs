@@ -116,13 +116,6 @@ impl Lab {
         ));
     }
 
-    /// Runs `script` in the session `name`, and returns what it printed.
-    #[track_caller]
-    pub(super) fn exec(&self, name: &str, script: &str) -> String {
-        let ran = self.spawn_with(r#"strawpot exec "$1" -- sh -ec "$2""#, &[name, script]).finish();
-        ran.exits(0).stdout.trim_end().to_owned()
-    }
-
     pub(super) fn mounts(&self) -> Vec<PathBuf> {
         mounts_below(&self.root)
     }

@@ -216,6 +216,13 @@ impl World {
         self.spawn(flags, agent).finish()
     }
 
+    /// Runs `script` in the session `name`, and returns what it printed.
+    #[track_caller]
+    pub(crate) fn exec(&self, name: &str, script: &str) -> String {
+        let ran = self.spawn_with(r#"strawpot exec "$1" -- sh -ec "$2""#, &[name, script]).finish();
+        ran.exits(0).stdout.trim_end().to_owned()
+    }
+
     /// Leaves the session `name` kept, with what `agent` did.
     #[track_caller]
     pub(crate) fn keep(&self, name: &str, agent: &str) {

@@ -38,10 +38,16 @@ struct Refusal {
 
 type Incoming = Result<ClientJsonRpcMessage, Refusal>;
 
+/// A queue of whole lines, and the task that writes them.
+struct Output {
+    lines: mpsc::UnboundedSender<Vec<u8>>,
+    writing: JoinHandle<io::Result<()>>,
+}
+
 pub(super) struct Wire {
     input: mpsc::Receiver<Incoming>,
     /// `None` once it is closed.
-    output: Option<(mpsc::UnboundedSender<Vec<u8>>, JoinHandle<io::Result<()>>)>,
+    output: Option<Output>,
     unanswered: HashSet<RequestId>,
     answers_cancelled: bool,
     /// Raised at the end of the input.
@@ -69,7 +75,7 @@ impl Wire {
         });
         Self {
             input,
-            output: Some((lines, writing)),
+            output: Some(Output { lines, writing }),
             unanswered: HashSet::new(),
             answers_cancelled: true,
             hung_up,
@@ -80,7 +86,7 @@ impl Wire {
         let line = [serde_json::to_vec(message)?, vec![b'\n']].concat();
         self.output
             .as_ref()
-            .and_then(|(lines, _)| lines.send(line).ok())
+            .and_then(|output| output.lines.send(line).ok())
             .ok_or(io::ErrorKind::BrokenPipe.into())
     }
 
@@ -152,7 +158,7 @@ impl Transport<RoleServer> for Wire {
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        let Some((lines, writing)) = self.output.take() else { return Ok(()) };
+        let Some(Output { lines, writing }) = self.output.take() else { return Ok(()) };
         drop(lines);
         writing.await?
     }

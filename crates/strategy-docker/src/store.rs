@@ -10,7 +10,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 use strawpot_fs::{FileLock, children, create_private_dir, read_json, remove_within, write_synced};
 use strawpot_orchestrator::{StrategyError, StrategyResult};
@@ -36,7 +35,7 @@ impl Store {
     }
 
     pub(crate) fn remember(&self, endpoint: &Endpoint) -> StrategyResult<()> {
-        let content = to_json(endpoint)?;
+        let content = serde_json::to_vec(endpoint).map_err(StrategyError::other)?;
         self.write_once(&self.0.join("engines").join(hex::encode(&Sha256::digest(&content)[..8])), &content)
     }
 
@@ -73,8 +72,4 @@ impl Store {
     pub(crate) fn forget(&self, environment: &str) -> StrategyResult<()> {
         Ok(remove_within(&self.0, &self.environments().join(environment))?)
     }
-}
-
-pub(crate) fn to_json(value: &impl Serialize) -> StrategyResult<Vec<u8>> {
-    serde_json::to_vec(value).map_err(StrategyError::other)
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod events;
 mod installation;
+mod leads;
 mod operation;
 mod orchestrator;
 mod wiring;

@@ -12,7 +12,6 @@ use super::events::Events;
 use super::installation::Installation;
 use super::operation::{self, off_runtime};
 use super::wiring::Services;
-use crate::agent::tools;
 use crate::config::{TeamTask, Trust, files, json_schema};
 use crate::landing::forecast::Measure;
 use crate::model::{
@@ -26,7 +25,7 @@ use crate::ops::send::Sent;
 use crate::ops::steps::maintenance;
 use crate::ops::{diff, group, inbox, logs};
 use crate::project::{Home, Project};
-use crate::store::{EventLog, Record, delegates};
+use crate::store::{EventLog, Record};
 use crate::workspace::changes::Trees;
 use crate::workspace::files::fill_in;
 
@@ -113,7 +112,7 @@ impl Orchestrator {
     }
 
     /// As [`Self::run`], for work on the record of the session `name`.
-    async fn run_on<T: Send + 'static>(
+    pub(super) async fn run_on<T: Send + 'static>(
         &self,
         operation: &'static str,
         name: &str,
@@ -267,17 +266,6 @@ impl Orchestrator {
         self.run_on("send", name, move |services, record| services.sender.send(record, &text)).await
     }
 
-    /// As [`Self::send`], from the session's lead. A finished delegate only goes on if there is room for it.
-    pub async fn send_as_lead(&self, name: &str, text: &str) -> Result<Sent> {
-        let text = text.to_owned();
-        self.run_on("send", name, move |services, record| {
-            let lead = delegates::lead_of(services.store, record).filter(|_| record.status.is_finished());
-            let _place = lead.map(|lead| services.leads.reserve_place(&lead)).transpose()?;
-            services.sender.send(record, &text)
-        })
-        .await
-    }
-
     /// Takes a session that has finished in the background out of the [`Self::inbox`].
     pub async fn mark_seen(&self, name: &str) -> Result<()> {
         self.run_on("mark_seen", name, |_, record| {
@@ -413,29 +401,6 @@ impl Orchestrator {
     pub async fn forecast(&self, all: bool) -> Result<Vec<Session>> {
         self.run("forecast", move |services| {
             let records = services.store.list(all)?;
-            Ok(services.viewer.view_with_forecast(services.forecaster, &records, Measure::Unfinished))
-        })
-        .await
-    }
-
-    /// The sessions that the lead `name` has started, finished or not, oldest first.
-    pub async fn delegates(&self, name: &str) -> Result<Vec<Session>> {
-        self.run_on("delegates", name, |services, lead| {
-            Ok(services.viewer.view_all(&delegates::of(services.store, lead)))
-        })
-        .await
-    }
-
-    /// The script that `STRAWPOT_MCP` names for the agent of a lead on this machine, while that runs.
-    pub async fn tool_server_of(&self, name: &str) -> Result<Option<PathBuf>> {
-        self.run_on("tool_server_of", name, |_, record| Ok(tools::script_on_host(record))).await
-    }
-
-    /// As [`Self::forecast`], for those alone.
-    pub async fn forecast_of_delegates(&self, name: &str, all: bool) -> Result<Vec<Session>> {
-        self.run_on("forecast_of_delegates", name, move |services, lead| {
-            let mut records = delegates::of(services.store, lead);
-            records.retain(|record| all || !record.status.is_finished());
             Ok(services.viewer.view_with_forecast(services.forecaster, &records, Measure::Unfinished))
         })
         .await

@@ -63,7 +63,6 @@ pub(crate) fn find_session(
 }
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Executor<'a> {
     project: &'a Project,
     config_sources: ConfigSources<'a>,

@@ -1,5 +1,7 @@
 //! One file for each thing that a user asks for. `steps` has what several of them share.
 
+#![allow(clippy::too_many_arguments, reason = "a service's `new` takes one for each field")]
+
 pub(crate) mod detach;
 pub(crate) mod diagnose;
 pub(crate) mod diff;

@@ -28,7 +28,6 @@ const ANSWER_TO_REVIEW: &str = "Address the feedback on the pull request";
 const GO_ON: &str = "Go on from where you left off.";
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Resumer<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,

@@ -28,7 +28,6 @@ pub(crate) enum Reviewed {
 }
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Reviewer<'a> {
     project: &'a Project,
     store: &'a Store,

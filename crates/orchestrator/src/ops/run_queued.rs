@@ -18,7 +18,6 @@ use crate::store::{LockedSession, Locks, Record, Waiter, agent_runs};
 use crate::workspace::provider::Provider;
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct QueuedRunner<'a> {
     project: &'a Project,
     launcher: &'a Launcher<'a>,

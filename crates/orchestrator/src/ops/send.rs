@@ -44,7 +44,6 @@ pub enum Dispatch {
 }
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Sender<'a> {
     home: &'a Home,
     store: &'a Store,

@@ -19,7 +19,6 @@ use crate::workspace::provider::Provider;
 const WAIT_FOR_BASE_NOTICES: Duration = Duration::from_millis(100);
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Starter<'a> {
     project: &'a Project,
     waiter: &'a Waiter,

@@ -22,7 +22,6 @@ use crate::store::{LockedSession, Record};
 use crate::workspace::capture::Capturer;
 
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Syncer<'a> {
     project: &'a Project,
     work_refs: &'a WorkRefs<'a>,

@@ -8,14 +8,14 @@ use bollard::errors::Error as ApiError;
 use bollard::models::ContainerInspectResponse;
 use bollard::query_parameters::{KillContainerOptions, RemoveContainerOptions, RemoveVolumeOptions};
 use futures_util::StreamExt;
-use strawpot_fs::{Context as _, FileLock, read_json, write_synced};
+use strawpot_fs::{Context as _, FileLock, read_json, write_json};
 use strawpot_orchestrator::{Environment, StrategyError, StrategyResult, blocking};
 
 use super::blueprint::{BLUEPRINT_FILE, Blueprint, name_of, volumes_of};
 use crate::engine::{Engine, Engines, QUICK_ANSWER_LIMIT, found, status};
 use crate::error::unavailable;
 use crate::settings::Transfer;
-use crate::store::{Store, to_json};
+use crate::store::Store;
 
 /// How long processes have between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -62,8 +62,8 @@ impl Container {
     }
 
     pub(crate) async fn save(&self) -> StrategyResult<()> {
-        let (file, content) = (self.folder.join(BLUEPRINT_FILE), to_json(&self.blueprint)?);
-        blocking(move || Ok(write_synced(&file, &content)?)).await
+        let (file, blueprint) = (self.folder.join(BLUEPRINT_FILE), self.blueprint.clone());
+        blocking(move || Ok(write_json(&file, &blueprint)?)).await
     }
 
     /// The folder that is mounted as the container's HOME, with the `bind` transfer.

@@ -25,7 +25,6 @@ use crate::workspace::changes::Trees;
 
 /// Applies a merge strategy: lands the work, publishes it, drops it or parks it.
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Delivery<'a> {
     project: &'a Project,
     store: &'a Store,

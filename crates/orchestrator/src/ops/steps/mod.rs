@@ -10,7 +10,7 @@ pub(crate) mod leads;
 pub(crate) mod maintenance;
 pub(crate) mod notify;
 pub(crate) mod plan;
-mod plan_for_agent;
+mod plan_config;
 mod plan_pull_request;
 pub(crate) mod plan_resume;
 mod plan_work;

@@ -4,10 +4,10 @@ use derive_new::new;
 use strawpot_git::{Authorship, branch_ref, commit, in_cone};
 
 use super::leads::Leads;
-use super::{choose_isolation, plan_for_agent, plan_pull_request, plan_work};
+use super::{choose_isolation, plan_config, plan_pull_request, plan_work};
 use crate::agent::launch::{Launch, read_task};
 use crate::agent::{keys, network};
-use crate::config::{Config, ConfigSources, Layers, TeamTask, Trust, files, frozen, teams};
+use crate::config::{ConfigSources, TeamTask, Trust, frozen, teams};
 use crate::environment::Environment;
 use crate::history::base::{self, Base};
 use crate::history::borrowed;
@@ -93,8 +93,9 @@ impl Planner<'_> {
         let uid = name::new_uid();
         let id = options.name.clone().unwrap_or_else(|| name::new_id(&uid));
         name::check_id(&id)?;
-        let layers = self.layers_for(options, parent.as_ref())?;
-        let (config, kept_strict) = self.resolve(&layers, options, parent.as_ref())?;
+        let layers = plan_config::layers(self.project, self.config_sources, options, parent.as_ref())?;
+        let (config, kept_strict) =
+            plan_config::resolve(self.project, self.config_sources, &layers, options, parent.as_ref())?;
         let role = config.role(options.agent.role.as_deref())?;
         let catalog = self.config_sources.catalog();
         let is_isolated = catalog.protection(&config.isolation) > Some(Protection::Nothing);
@@ -126,11 +127,6 @@ impl Planner<'_> {
         record.parent = as_parent.map(|parent| Parent { is_lead: options.lead.is_some(), ..parent });
         if let Some(lead) = parent.as_ref().filter(|_| record.is_delegate()) {
             record.origin = lead.origin.clone();
-        }
-        let is_lead = is_isolated && role.is_some_and(|role| role.delegate);
-        if is_lead {
-            self.leads.require_depth(&record)?;
-            self.config_sources.tool_server()?;
         }
         record.read_only = role.is_some_and(|role| role.read_only);
         record.keep_environment = options.keep && is_isolated;
@@ -183,7 +179,9 @@ impl Planner<'_> {
             &mut plan.record,
             program,
         )?);
-        if is_lead {
+        if is_isolated && role.is_some_and(|role| role.delegate) {
+            self.leads.require_depth(&plan.record)?;
+            self.config_sources.tool_server()?;
             self.isolation.strategy_for_lead(&plan.record)?;
         }
         // A group's first member speaks for all, and only one attempt is ever pushed.
@@ -203,7 +201,8 @@ impl Planner<'_> {
 
     /// A configured team's tasks, each after those that it waits for.
     pub(crate) fn team(&self, name: &str, options: &StartOptions) -> Result<Vec<TeamTask>> {
-        let layers = self.layers_for(options, self.parent_here()?.as_ref())?;
+        let layers =
+            plan_config::layers(self.project, self.config_sources, options, self.parent_here()?.as_ref())?;
         teams::tasks_of(&layers, name, &layers.resolve()?)
     }
 
@@ -213,45 +212,6 @@ impl Planner<'_> {
             Some(parent) if parent.is_walled_off => Err(Error::CannotNest(parent.id)),
             parent => Ok(parent),
         }
-    }
-
-    /// A child gets its parent's frozen config, and never files that the parent's agent can edit.
-    fn layers_for(&self, options: &StartOptions, parent: Option<&Record>) -> Result<Layers<'_>> {
-        let sources = self.config_sources;
-        let role = options.agent.role.as_deref();
-        let layers = match parent {
-            Some(lead) if options.lead.is_some() => frozen::layers(
-                sources,
-                &lead.id,
-                &plan_for_agent::config_for_delegates(sources, lead)?,
-                role,
-            )?,
-            Some(parent) => frozen::layers(sources, &parent.id, &parent.config_with_secrets(sources)?, role)?,
-            None => files::read_at(sources, self.project.top(), self.project.subfolder())?
-                .with_role(role, &self.project.reporter)?
-                .with_variables()?,
-        };
-        layers.with_flags(options)
-    }
-
-    /// The config of `layers`, within the bounds of a `parent` or of an agent's request. A notice tells of those.
-    fn resolve(
-        &self,
-        layers: &Layers<'_>,
-        options: &StartOptions,
-        parent: Option<&Record>,
-    ) -> Result<(Config, Option<Notice>)> {
-        let (mut config, mut notice) = (layers.resolve()?, None);
-        if options.asked_by_agent || options.lead.is_some() {
-            let unchosen = StartOptions { lead: options.lead.clone(), ..StartOptions::default() };
-            let floor = self.layers_for(&unchosen, parent)?.resolve()?;
-            notice = plan_for_agent::tighten(&mut config, &floor, options, self.config_sources.catalog())?;
-        }
-        match parent {
-            Some(parent) => config.keep_within(&parent.config),
-            None => config.read_worktreeinclude(self.project.top())?,
-        }
-        Ok((config, notice))
     }
 
     fn origin(&self) -> Origin {

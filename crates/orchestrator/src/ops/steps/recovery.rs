@@ -48,7 +48,6 @@ pub(crate) fn recover_checkouts(project: &Project, wait: bool) -> Result<()> {
 
 /// Carries out the [`RecoveryStep`] for a session.
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Recovery<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,

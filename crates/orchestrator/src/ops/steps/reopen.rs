@@ -22,7 +22,6 @@ use crate::workspace::{files, room};
 
 /// Readies the kept environment, or rebuilds one from the work.
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Reopener<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,

@@ -46,7 +46,6 @@ pub(crate) fn repairable_blocker(record: &Record) -> Result<&Blocker> {
 
 /// Runs a parked session's agent again, on what blocks its landing.
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct Repairer<'a> {
     project: &'a Project,
     launcher: &'a Launcher<'a>,

@@ -36,7 +36,6 @@ pub(crate) enum Flow {
 
 /// Runs `setup` or the agent in a locked session, and captures what they leave.
 #[derive(new)]
-#[allow(clippy::too_many_arguments, reason = "`new` takes one for each field")]
 pub(crate) struct AgentSteps<'a> {
     project: &'a Project,
     isolation: &'a Isolation<'a>,
