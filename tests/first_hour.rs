@@ -144,3 +144,28 @@ fn init_adds_to_ignore_rules_and_needs_a_checkout() {
     assert_eq!(world.sh("strawpot init; cat .strawpot/.gitignore"), "scratch\nconfig.local.toml");
     world.run("git clone -q --bare . ~/bare; strawpot -C ~/bare init").exits(2).says("no checkout");
 }
+
+#[test]
+fn a_wrong_guess_is_pointed_the_right_way_and_never_at_a_hidden_command() {
+    let world = World::new();
+    world.run("strawpot send s make it blue").exits(2).says("goes in quotes");
+    world.run("strawpot sesions").exits(2).says("'sessions'");
+    for (typed, hidden) in [("supervis", "supervise"), ("chore", "chores"), ("serve-lea", "serve-lead")] {
+        let refused = world.run(&format!("strawpot {typed}")).exits(2).stderr;
+        let completed = world.sh(&format!("STRAWPOT_COMPLETE=fish strawpot -- strawpot {typed}"));
+        assert!(!refused.contains(hidden) && completed.is_empty(), "{refused}{completed}");
+    }
+    assert!(world.sh("STRAWPOT_COMPLETE=fish strawpot -- strawpot sess").starts_with("sessions"));
+    world.run("strawpot init").exits(0).says("work lands unchecked");
+}
+
+#[test]
+fn a_shell_that_stands_in_for_a_missing_agent_says_so() {
+    let world = World::new();
+    let Some(terminal) = Tmux::open(&world) else { return };
+    world.sh(r#"ln -s "$(command -v git)" "$(dirname "$(command -v await)")""#);
+    terminal.enter(r#"PATH=$(dirname "$(command -v await)") strawpot start"#);
+    terminal.expect("this is your shell in the session");
+    terminal.enter("exit");
+    terminal.expect("changed nothing");
+}

@@ -44,6 +44,13 @@ pub(crate) const SEND: &str = r#"Examples:
   strawpot send api "Use the second option"     Answer its question
   strawpot send api - < review.txt              Send a file's text"#;
 
+pub(crate) const WATCH: &str = "Keys:
+  Up, Down     Select a session      Tab         Its log or its diff
+  PgUp, PgDn   Scroll that           n           Start a new session
+  r            Reply                 a, o        Attach; open a shell in it
+  m, d         Merge; discard        f           Have its agent fix it
+  s, c         Stop; clear           q           Quit";
+
 pub(crate) const WAIT: &str = "Examples:
   strawpot wait api docs && git push     Push once both have ended well
   strawpot wait --any                    Until one ends or needs you";

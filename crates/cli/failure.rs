@@ -96,7 +96,7 @@ fn hint(error: &Error) -> Option<String> {
         Error::CannotFollow { id, .. } => format!("Resume or merge what it comes after, then `strawpot resume {id}`."),
         Error::RivalLanded { id, landed } => format!("`strawpot undo {landed}` takes that back; `strawpot merge {id}` lands both."),
         Error::NotAnAttempt(id) => format!("`strawpot merge {id}` lands it."),
-        Error::NothingToFix(id) => format!("`strawpot resume {id}` runs its agent again."),
+        Error::NothingToFix(id) => format!("For a conflict that is only forecast, run `strawpot sync {id}` first. Without `--fix`, its agent just runs again."),
         Error::ConflictsWithEdits(id) => format!("Commit or move your side of it, then `strawpot merge {id}`."),
         Error::MovedWhileRunning { .. } => "Let it end, or move the project back. Its work is kept either way.".into(),
         Error::AlreadyUndone(id) => format!("`strawpot merge {id}` lands it again."),

@@ -137,3 +137,21 @@ fn a_wide_terminal_shows_an_agents_screen_beside_the_list() {
     assert!(!terminal.screen().contains("gone"));
     world.sh("strawpot stop s");
 }
+
+#[test]
+fn a_forecast_conflict_names_its_rival_and_can_be_fixed_before_any_merge() {
+    let world = World::new();
+    let agent = r#"seq 10 > f; set-line f 1 "${STRAWPOT_FIX:-$STRAWPOT_TASK}""#;
+    world.start("--task 'Paint red'", agent).exits(0);
+    world.start("--task 'Paint blue'", agent).exits(0);
+    world.run("strawpot sessions").says_on_stdout("conflicts with paint-blue");
+    world.run("strawpot diff blue").exits(2).says("Did you mean `paint-blue`");
+    let Some(terminal) = Tmux::open(&world) else { return };
+    terminal.enter("strawpot watch");
+    terminal.expect("Would conflict with paint-blue");
+    world.sh("strawpot land paint-blue");
+    terminal.expect("f fix");
+    terminal.press("f");
+    terminal.expect("Handed paint-red back");
+    assert!(world.sh("strawpot wait paint-red; strawpot diff paint-red").contains("-Paint blue\n+conflict"));
+}

@@ -64,7 +64,7 @@ pub(crate) struct LandingArgs {
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
     /// What the agent should do, unattended
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = AGENT)]
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true, help_heading = AGENT)]
     task: Option<String>,
     /// Read the task from a file, or from stdin with -
     #[arg(long, value_name = "FILE", conflicts_with = "task", help_heading = AGENT)]

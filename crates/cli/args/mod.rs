@@ -115,7 +115,7 @@ pub(crate) enum Command {
         program: Program,
     },
     /// Send a session's agent a message, whether it is busy or done
-    #[command(after_help = examples::SEND)]
+    #[command(alias = "reply", after_help = examples::SEND)]
     Send {
         /// A name, an id, a unique prefix of an id, or `latest`
         #[arg(add = complete::sessions())]
@@ -162,6 +162,7 @@ pub(crate) enum Command {
         any: bool,
     },
     /// See and steer all sessions on one screen
+    #[command(after_help = examples::WATCH)]
     Watch,
     /// Compare the attempts that were started under one name
     Compare {
@@ -234,7 +235,7 @@ pub(crate) enum Command {
         id: String,
     },
     /// Land sessions, in order; one that is held does not stop the rest
-    #[command(after_help = examples::MERGE)]
+    #[command(alias = "land", after_help = examples::MERGE)]
     Merge {
         /// Each a name, an id, a unique prefix of an id, or `latest`
         #[arg(required_unless_present = "all", value_name = "ID", add = complete::sessions())]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use strawpot_orchestrator::{Attention, Builder, Error, Orchestrator, Result, Session};
+use strawpot_orchestrator::{Attention, Builder, Error, Orchestrator, Result, Session, State};
 
 use super::pull_requests;
 use crate::failure::Outcome;
@@ -93,6 +93,9 @@ fn suggest(ui: &Ui, here: &Path, first: &Session) {
     let name = first.label();
     let (command, does) = match &first.pull_request_status {
         Some(status) if status.needs_work() => (format!("resume {name} --fix"), "hands it to the agent"),
+        _ if first.state == State::Landed => {
+            ("inbox --clear".to_owned(), "takes out those that have finished")
+        }
         _ => (format!("send {name} TEXT"), "replies"),
     };
     ui.status(&format!(

@@ -219,6 +219,9 @@ pub(super) async fn init(strawpot: &Orchestrator, ui: &Ui) -> Outcome {
     {
         text.extend((!values.is_empty()).then(|| format!("\n  {DIM}{name:7}{DIM:#}  {}", values.join(", "))));
     }
+    if fit.verify.is_empty() {
+        text += &format!("\n  {DIM}verify{DIM:#}   none found; until you set it there, work lands unchecked");
+    }
     if !fit.hosts.is_empty() {
         text +=
             &format!("\n  {DIM}network{DIM:#}  open; it suggests an allow-list of {}", fit.hosts.join(", "));

@@ -37,7 +37,9 @@ pub(super) async fn send(strawpot: &Orchestrator, ui: &Ui, name: &str, mut text:
     let next = if tmux::is_open(&sent.session).await {
         format!("{CYAN}strawpot attach {name}{CYAN:#} joins it")
     } else {
-        format!("{CYAN}strawpot wait --any {name}{CYAN:#} shows its reply")
+        // An agent at a terminal does not end with its reply.
+        let any = if sent.session.interactive { " --any" } else { "" };
+        format!("{CYAN}strawpot wait{any} {name}{CYAN:#} shows its reply")
     };
     ui.status(&format!("{DIM}Next:{DIM:#} {next}"));
     if ui.json {

@@ -14,14 +14,15 @@ use super::terminal::Ui;
 use crate::text::one_line;
 use crate::tmux::Pane;
 
-impl Frontend for Ui {
-    fn event(&self, event: &Event<'_>) {
+impl Ui {
+    /// Tells of `event`, with `prefix` before what it says.
+    pub(super) fn tell_of(&self, event: &Event<'_>, prefix: &str) {
         let may_repeat =
             matches!(event, Event::Notice(Notice::WithoutForge(_) | Notice::UnpushedLeftOut { .. }));
         if let Some(text) = describe(event)
             && (!may_repeat || lock(&self.noted).insert(text.clone()))
         {
-            self.status(&text);
+            self.status(&format!("{prefix}{text}"));
         }
         match event {
             Event::Working(step) => show_step(&self.progress, *step),
@@ -29,6 +30,12 @@ impl Frontend for Ui {
             Event::Idle => self.progress.hide(),
             _ => {}
         }
+    }
+}
+
+impl Frontend for Ui {
+    fn event(&self, event: &Event<'_>) {
+        self.tell_of(event, "");
     }
 
     fn output(&self, stream: Stream, bytes: &[u8]) {

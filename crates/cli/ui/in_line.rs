@@ -11,7 +11,7 @@ use super::style::DIM;
 use super::terminal::Ui;
 use crate::text::one_line;
 
-/// As [`Ui`], but once others may be at work beside the session, its lines carry its name.
+/// As [`Ui`], but its lines carry the session's name, and it shows no spinner once others may be at work beside it.
 pub(crate) struct InLine {
     ui: Arc<Ui>,
     /// `None` if it is the only session of the command.
@@ -33,13 +33,14 @@ impl Frontend for InLine {
             self.has_company.store(jobs > 1, Ordering::Relaxed);
             let _ = self.on_place.send(Some(jobs));
         }
-        match self.name.as_ref().filter(|_| self.has_company.load(Ordering::Relaxed)) {
-            None => self.ui.event(event),
-            // The user has named them all, and knows that they wait for each other.
-            Some(_) if matches!(event, Event::Waiting { ahead: 2.., .. }) => {}
-            Some(name) => {
-                describe(event).inspect(|text| self.ui.status(&format!("{DIM}{name} |{DIM:#} {text}")));
+        let prefix = self.name.as_ref().map(|name| format!("{DIM}{name} |{DIM:#} "));
+        match prefix {
+            Some(prefix) if self.has_company.load(Ordering::Relaxed) => {
+                // The user has named them all, and knows that they wait for each other.
+                let text = describe(event).filter(|_| !matches!(event, Event::Waiting { ahead: 2.., .. }));
+                text.inspect(|text| self.ui.status(&format!("{prefix}{text}")));
             }
+            prefix => self.ui.tell_of(event, &prefix.unwrap_or_default()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Tables of sessions.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -47,6 +48,15 @@ fn lines_changed(session: &Session) -> String {
             format!("{GREEN}+{added}{GREEN:#} {RED}-{removed}{RED:#}")
         }
         _ => "-".to_owned(),
+    }
+}
+
+/// Has the forecasts call other sessions by their short names.
+pub(crate) fn name_opponents(sessions: &mut [Session]) {
+    let names: BTreeMap<_, _> =
+        sessions.iter().filter_map(|it| Some((it.id.clone(), it.name.clone()?))).collect();
+    for id in sessions.iter_mut().flat_map(|session| &mut session.forecast.conflicts_with) {
+        names.get(id).inspect(|name| id.clone_from(name));
     }
 }
 
@@ -210,6 +220,7 @@ fn inbox_with(all: &[Session], project: fn(&Path) -> String) -> String {
 pub(crate) fn sessions(all: &[Session]) -> String {
     let mut all = all.to_vec();
     tree::arrange(&mut all);
+    name_opponents(&mut all);
     with_ids_if_they_fit(&all, |all| fitted(40, |task_width| sessions_with(all, task_width)))
 }
 

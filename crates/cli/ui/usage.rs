@@ -1,7 +1,5 @@
 //! What is printed when the command line asks for help or cannot be parsed.
 
-use std::io::{Write, stderr};
-
 use clap::error::{ContextKind, ErrorKind};
 
 use super::print::{print_json, remark};
@@ -15,8 +13,10 @@ pub(crate) fn report(error: &clap::Error) -> Code {
         return Code::Done;
     }
     remark(error.render().ansi().to_string().trim_end());
-    if is_stray_word(error) && command_runs_an_agent() {
-        let _ = stderr().write_all(b"hint: A task goes after `--task`, and a command after `--`.\n");
+    if is_stray_word(error) && is_one_of(&["start", "exec", "resume"]) {
+        remark("hint: A task goes in quotes after `--task`, and a command after `--`.");
+    } else if is_stray_word(error) && is_one_of(&["send", "reply"]) {
+        remark("hint: A message of several words goes in quotes.");
     }
     if json_was_requested() {
         let text = error.to_string();
@@ -32,8 +32,8 @@ fn is_stray_word(error: &clap::Error) -> bool {
         && error.get(ContextKind::InvalidArg).is_some_and(|word| !word.to_string().starts_with('-'))
 }
 
-fn command_runs_an_agent() -> bool {
-    std::env::args_os().any(|word| word == "start" || word == "exec" || word == "resume")
+fn is_one_of(commands: &[&str]) -> bool {
+    std::env::args_os().any(|word| commands.iter().any(|command| word == *command))
 }
 
 fn json_was_requested() -> bool {

@@ -13,7 +13,11 @@ pub(super) enum Action {
     Pick(String),
     Stop(String),
     Discard(String),
-    Fix(String),
+    Fix {
+        uid: String,
+        /// Whether the trouble is a conflict that does not hold the session yet.
+        is_foreseen: bool,
+    },
     Clear(String),
     Reply {
         uid: String,
@@ -67,7 +71,10 @@ async fn attempt(strawpot: &Orchestrator, action: &Action) -> Result<(String, Op
         Action::Reply { uid, text } => {
             return Ok((send::describe(&deliver(strawpot, uid, text).await?), None));
         }
-        Action::Fix(uid) => {
+        Action::Fix { uid, is_foreseen } => {
+            if *is_foreseen {
+                strawpot.sync(uid).await?;
+            }
             let mut options = RunOptions::default();
             options.fix = true;
             let queued = strawpot.enqueue_resume(uid, options).await?;

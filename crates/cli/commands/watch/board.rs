@@ -5,13 +5,13 @@ use std::path::Path;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Line;
 use ratatui::widgets::TableState;
-use strawpot_orchestrator::{Attention, Session};
+use strawpot_orchestrator::{Attention, Reason, Session};
 
 use super::actions::{Action, Unsent};
 use super::preview::{Kind, Wanted};
 use super::question::{Answer, Purpose, Question};
 use crate::text::{lines, short_path};
-use crate::ui::tree;
+use crate::ui::{listing, tree};
 
 const PAGE: usize = 10;
 
@@ -65,6 +65,7 @@ impl Board {
     pub(super) fn set_sessions(&mut self, mut sessions: Vec<Session>) {
         sessions.sort_by_key(|session| (session.attention.is_none(), session.attention, session.created_at));
         tree::arrange(&mut sessions);
+        listing::name_opponents(&mut sessions);
         let same = self.selected().and_then(|old| sessions.iter().position(|new| new.uid == old.uid));
         let nearest = sessions.len().checked_sub(1).map(|last| self.table.selected().unwrap_or(0).min(last));
         self.table.select(same.or(nearest));
@@ -119,7 +120,7 @@ impl Board {
         let position = self.table.selected().unwrap_or(0);
         match key.code {
             KeyCode::Char('q') | KeyCode::Esc => return Some(Request::Quit),
-            KeyCode::Char('n') => self.ask_for_text("Task (none opens a terminal):".to_owned(), None),
+            KeyCode::Char('n') => self.ask_for_text("Task (none, to talk to the agent):".to_owned(), None),
             KeyCode::Down | KeyCode::Char('j') => self.select((position + 1).min(last)),
             KeyCode::Up | KeyCode::Char('k') => self.select(position.saturating_sub(1)),
             KeyCode::Tab | KeyCode::Left | KeyCode::Right => {
@@ -154,7 +155,11 @@ impl Board {
                 return self.begin(Action::Clear(uid));
             }
             KeyCode::Char('d' | 'x') => self.confirm(format!("Discard {name}?"), Action::Discard(uid)),
-            KeyCode::Char('f') => return self.begin(Action::Fix(uid)),
+            KeyCode::Char('f') => {
+                let is_foreseen = session.reason != Some(Reason::Conflict)
+                    && !session.forecast.conflicts_with_target.is_empty();
+                return self.begin(Action::Fix { uid, is_foreseen });
+            }
             KeyCode::Char('s') => return self.begin(Action::Stop(uid)),
             _ => {}
         }
@@ -193,7 +198,7 @@ impl Board {
             Action::Stop(_) => "Stopping...",
             Action::Discard(_) => "Discarding...",
             Action::Reply { .. } => "Sending...",
-            Action::Fix(_) | Action::Start { .. } => "Starting...",
+            Action::Fix { .. } | Action::Start { .. } => "Starting...",
             Action::Clear(_) => "",
         }
         .to_owned();

@@ -68,11 +68,15 @@ fn keys(board: &Board) -> Vec<(&'static str, &'static str)> {
     };
     let is_underway = session.state.is_underway();
     let has_work = !is_underway && !session.state.is_finished();
+    let can_be_fixed = matches!(session.reason, Some(Reason::Conflict | Reason::VerifyFailed))
+        || (has_work
+            && (session.verified == Some(false) || !session.forecast.conflicts_with_target.is_empty()));
     let keys = [
+        ("↑↓", "move", board.sessions.as_ref().is_some_and(|all| all.len() > 1)),
         ("r", "reply", true),
         ("a", "attach", has_screen(session)),
         ("m", "merge", has_work),
-        ("f", "fix", matches!(session.reason, Some(Reason::Conflict | Reason::VerifyFailed))),
+        ("f", "fix", can_be_fixed),
         ("o", "shell", session.has_environment),
         ("s", "stop", is_underway),
         ("d", "discard", has_work),
@@ -112,7 +116,7 @@ fn landing_queue(sessions: &[Session]) -> Line<'static> {
         sessions.iter().filter(|session| session.forecast.queue_position.is_some()).collect();
     waiting.sort_by_key(|session| (&session.target, session.forecast.queue_position));
     let queues = waiting.chunk_by(|one, next| one.target == next.target).map(|queue| {
-        let ids: Vec<_> = queue.iter().map(|session| session.id.as_str()).collect();
+        let ids: Vec<_> = queue.iter().map(|session| session.label()).collect();
         one_line(&format!("{} ← {}  ", queue[0].target.as_deref().unwrap_or_default(), ids.join(", ")))
             .green()
     });

@@ -5,17 +5,17 @@ use ratatui::layout::Constraint;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Row, Table};
-use strawpot_orchestrator::Session;
+use strawpot_orchestrator::{Reason, Session};
 
 use crate::text::one_line;
 use crate::ui::listing::{age, agent, cost, gist, opponents};
 use crate::ui::standing::Standing;
 use crate::ui::tree;
 
-const TITLES: [&str; 7] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "LAST MESSAGE"];
+const TITLES: [&str; 8] = ["SESSION", "STATE", "AGENT", "COST", "AGE", "LINES", "VERIFY", "LAST MESSAGE"];
 /// The position of each column that can go, and the room for the message below which it does.
-const EXPENDABLE: [(usize, usize); 4] = [(4, 30), (5, 24), (3, 12), (2, 12)];
-const MESSAGE: usize = 6;
+const EXPENDABLE: [(usize, usize); 5] = [(4, 30), (5, 24), (6, 24), (3, 12), (2, 12)];
+const MESSAGE: usize = 7;
 const WIDEST: usize = 28;
 const MARKER: &str = " > ";
 const GAP: u16 = 2;
@@ -43,13 +43,15 @@ pub(super) fn table(sessions: &[Session], width: u16) -> Table<'static> {
         .row_highlight_style(Style::new().bold())
 }
 
-fn cells(session: &Session, branches: String) -> [Line<'static>; 7] {
+fn cells(session: &Session, branches: String) -> [Line<'static>; 8] {
     let changes = match session.forecast.lines_added.zip(session.forecast.lines_removed) {
         Some((added, removed)) if !session.files_changed.is_empty() => {
             vec![format!("+{added} ").green(), format!("-{removed}").red()]
         }
         _ => Vec::new(),
     };
+    let verdict = session.verified.filter(|_| session.reason == Some(Reason::Requested));
+    let verdict = verdict.map(|has_passed| if has_passed { "passed".green() } else { "failed".red() });
     let against = opponents(session).join(", ");
     let conflicts = (!against.is_empty()).then(|| format!("conflicts: {against}  ").yellow());
     let said = if session.attention.is_some() { gist(session).into() } else { gist(session).dim() };
@@ -60,6 +62,7 @@ fn cells(session: &Session, branches: String) -> [Line<'static>; 7] {
         cost(session).into(),
         age(session.created_at).into(),
         changes.into(),
+        verdict.into_iter().collect(),
         conflicts.into_iter().chain([said]).collect(),
     ]
 }

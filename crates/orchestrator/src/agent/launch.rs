@@ -19,6 +19,8 @@ pub(crate) struct Launch {
     pub(crate) role: Option<String>,
     /// Whether its role gives it the tools for delegating.
     pub(crate) is_lead: bool,
+    /// Whether it is the user's shell, for want of an agent.
+    pub(super) is_shell: bool,
     pub(crate) command: Vec<OsString>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     /// The names of variables of ours that the agent's config asks for.
@@ -213,6 +215,7 @@ impl Launch {
             std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "sh".into());
         Self {
             name: "shell".to_owned(),
+            is_shell: true,
             command: vec![shell],
             drops_prompt: texts.prompt.is_some(),
             is_interactive: true,

@@ -129,6 +129,7 @@ impl Launcher<'_> {
         if let Continuation::Lost { has_recap, .. } = launch.continuation {
             reporter.notice(Notice::ConversationLost { agent: launch.name.clone(), has_recap });
         }
+        reporter.notices(launch.is_shell.then_some(Notice::ShellInstead));
         if launch.drops_prompt {
             reporter.notice(Notice::PromptNotPassed(launch.name.clone()));
         }

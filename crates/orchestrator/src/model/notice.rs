@@ -402,6 +402,9 @@ pub enum Notice {
         "strawpot cannot tell {0} of the tools for delegating. Its MCP server must be `sh \"$STRAWPOT_MCP\"`"
     )]
     ToolsNotPassed(String),
+    /// No agent is installed or configured, so the user's shell runs in the session.
+    #[error("No agent was found, so this is your shell in the session. `exit` ends it")]
+    ShellInstead,
 }
 
 fn left_behind(uncommitted: usize, unpushed: usize) -> String {

@@ -155,7 +155,10 @@ impl Store {
         ids.retain(|key| !key.contains('@'));
         let unknown = || {
             let names = names_in(&self.home.names()).unwrap_or_default();
-            let nearest = nearest(name, ids.iter().chain(&names).map(String::as_str));
+            let known = || ids.iter().chain(&names).map(String::as_str);
+            // People remember one word of a name that was made from a task.
+            let by_word = known().find(|known| known.split('-').any(|word| word == name)).map(str::to_owned);
+            let nearest = by_word.or_else(|| nearest(name, known()));
             Error::UnknownSession { name: name.to_owned(), nearest }
         };
         let mut matches: Vec<_> =
