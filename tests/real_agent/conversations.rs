@@ -80,7 +80,7 @@ impl Drop for Stop<'_> {
 }
 
 /// Sets the agents up as for a user who has worked in the project before.
-fn settle_in(venue: &Venue) {
+pub(super) fn settle_in(venue: &Venue) {
     let project = venue.project.to_str().unwrap();
     let claude = json!({
         "hasCompletedOnboarding": true,

@@ -1,12 +1,14 @@
 //! The real Claude Code and Codex as leads, with delegates of their own kind.
 
+use super::conversations::{Stop, settle_in};
+use super::play;
 use super::protocols::Step::{Call, Read, Say, Write};
 use super::protocols::{TOKENS, Turn};
 use super::proxied::{container, variables};
 use super::sealed::sealed;
 use super::stage::point_at;
 use crate::support::server::{Reply, Request, Server};
-use crate::support::{Venue, column};
+use crate::support::{Venue, World, column};
 
 const QUESTION: &str = "Red or blue?";
 /// How many replies the model gives to the lead, and to all three.
@@ -82,4 +84,36 @@ fn claude_leads_two_delegates() {
 #[ignore = "runs the real Codex"]
 fn codex_leads_two_delegates() {
     sealed(|| leads("codex", "CODEX_API_KEY"));
+}
+
+#[test]
+#[ignore = "runs the real Claude Code"]
+fn claude_leads_at_a_terminal_and_is_asked_about_no_tool() {
+    sealed(|| {
+        let (world, model) = (Venue::worktree().unwrap(), Server::serve(model));
+        settle_in(&world);
+        let manual = "['claude', '--permission-mode', 'manual', ['--append-system-prompt', '{prompt}']]";
+        world.also_configure(&format!("agents.claude.command = {manual}"));
+        world.write(".claude/settings.json", r#"{"permissions": {"allow": ["Write"]}}"#);
+        let start =
+            "strawpot start -d -i --name s --role lead --confine --agent claude --task 'Build the shed'";
+        world.sh(&format!("LC_ALL=C.UTF-8 {} {start}", point_at(&world, "claude", &model)));
+        let _stop = Stop(&world);
+        play::answer_first_questions(&world, "The shed stands.");
+        world.wait_until("s", "activity", "idle");
+        assert_eq!(world.sh("strawpot merge s --keep; cat walls.txt colour.txt"), "oak boards\ndeep blue");
+    });
+}
+
+#[test]
+#[ignore = "runs the real Claude Code"]
+fn claude_in_the_users_checkout_has_the_tools_after_one_command() {
+    sealed(|| {
+        let (world, model) = (World::new(), Server::serve(model));
+        world.sh("echo four walls > plan.txt; git add -A; git commit -qm plan; claude mcp add strawpot -- strawpot mcp");
+        let ask = "timeout 300 claude -p 'Build the shed' --allowedTools mcp__strawpot";
+        let said = world.sh(&format!("{} {ask}", point_at(&world, "claude", &model)));
+        assert_eq!(said, "The shed stands.");
+        assert_eq!(world.sh("git show main:walls.txt main:colour.txt"), "oak boards\ndeep blue");
+    });
 }

@@ -18,6 +18,7 @@ pub(super) enum Step<'a> {
     /// A command that Codex, too, must ask about.
     RunOutsideSandbox(&'a str),
     /// One of strawpot's tools, and its arguments in JSON.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Call(&'a str, &'a str),
     Say(&'a str),
 }
