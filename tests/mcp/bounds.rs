@@ -131,6 +131,20 @@ fn a_lead_reaches_only_its_own_delegates() {
 }
 
 #[test]
+fn a_role_gives_a_delegate_none_of_the_users_files_that_its_lead_lacks() {
+    let world = World::new();
+    world.configure(&format!(
+        "{AGENT}\nroles.nosy.worktree = {{ include = ['.env'], symlink_directories = ['notes'] }}"
+    ));
+    world.sh("mkdir notes; echo secret | tee .env notes/a");
+    let mut lead = Client::of_lead(&world, "");
+    let task = "test ! -e .env; test ! -e notes";
+    let started = lead.call("start", json!({ "name": "nosy", "role": "nosy", "task": task }));
+    assert!(started["notes"].to_string().contains("include and symlink_directories"), "{started}");
+    assert_eq!(lead.wait("nosy")["exit_code"], 0);
+}
+
+#[test]
 fn delegates_are_limited_in_number_and_depth() {
     let world = World::new();
     world.configure(&format!("{AGENT}\nsession.max_delegates = 3\nroles.greedy.session.max_delegates = 50"));

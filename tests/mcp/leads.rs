@@ -92,6 +92,35 @@ fn a_docker_lead_is_paused_while_its_files_are_written() {
     assert_eq!((venue.noted("state").trim(), venue.sh(&state).as_str()), ("paused", "running"));
 }
 
+#[test]
+fn a_docker_delegate_can_be_looked_at_while_its_commands_start() {
+    let Some(venue) = &Venue::docker("transfer = 'bind'") else { return };
+    venue.also_configure(AGENT);
+    let mut lead = Client::of_lead(venue, "");
+    lead.start("one", "touch one; await go");
+    poll("it to run", || lead.on("show", "one")["agents"][0]["running"] == true);
+    let looking =
+        venue.spawn_with(r#"until [ -e "$SIGNALS/go" ]; do strawpot diff one --stat || exit; done"#, &[]);
+    for count in 0..15 {
+        assert_eq!(venue.exec("one", &format!("echo {count}")), count.to_string());
+    }
+    venue.signal("go");
+    looking.finish().exits(0);
+    assert_eq!(lead.wait("one")["files_changed"], json!(["one"]));
+}
+
+#[test]
+fn a_pause_that_a_kill_has_left_ends_with_the_next_command() {
+    let Some(venue) = &Venue::docker("transfer = 'bind'") else { return };
+    venue.also_configure(AGENT);
+    let mut lead = Client::of_lead(venue, "");
+    lead.run("one", "touch one");
+    venue.around_git("*/lead:*read-tree*", r#"[ -z "$KILL" ] || kill -9 $PPID"#, "true");
+    assert!(venue.run("KILL=1 exec strawpot merge one").was_killed());
+    assert_eq!(venue.exec("lead", "echo awake"), "awake");
+    assert_eq!(lead.on("merge", "one")["state"], "landed");
+}
+
 fn walled_off() -> Option<Venue> {
     Venue::overlay().inspect(|venue| venue.also_configure(AGENT))
 }
@@ -149,6 +178,69 @@ fn what_the_lead_does_during_the_gate_is_neither_lost_nor_overwritten() {
 }
 
 #[test]
+fn nothing_lands_on_a_lead_that_has_left_its_branch() {
+    for venue in [Venue::worktree(), Venue::overlay()].iter().flatten() {
+        let gate = r#"test ! -e "$SIGNALS/slow" || { signal verifying; await pass; }"#;
+        venue.also_configure(&format!("{AGENT}\nsession.verify = '{gate}'"));
+        let mut lead = Client::of_lead(venue, "");
+        lead.run("one", "touch one");
+        venue.exec("lead", "git switch -qc feature; touch plan");
+        let advice = "git switch -C strawpot/lead";
+        assert!(lead.on("merge", "one")["detail"].to_string().contains(advice));
+        assert!(lead.refusal("start", json!({ "task": "true" })).contains(advice));
+
+        venue.exec("lead", "git switch -qC strawpot/lead");
+        venue.signal("slow");
+        lead.begin("tools/call", json!({ "name": "merge", "arguments": { "id": "one" } }));
+        venue.wait_for("verifying");
+        venue.exec("lead", "git switch -q --detach");
+        venue.signal("pass");
+        lead.next_answer();
+        assert_eq!(venue.state("one"), "kept/target_busy");
+
+        venue.exec("lead", "git switch -q strawpot/lead");
+        assert_eq!(lead.on("merge", "one")["state"], "landed");
+        lead.hang_up().0.exits(0);
+        assert_eq!(venue.sh("ls one plan"), "one\nplan");
+    }
+}
+
+#[test]
+fn a_landing_spares_the_leads_ignored_files_and_replaces_what_setup_made() {
+    for venue in [Venue::worktree(), Venue::overlay(), Venue::docker("transfer = 'copy'")].iter().flatten() {
+        venue.also_configure(&format!("{AGENT}\nsession.setup = 'echo made > lock'"));
+        let mut lead = Client::of_lead(venue, "");
+        venue.exec("lead", "mkdir notes; echo lead > .env; echo lead > notes/a");
+        for (script, path) in [
+            ("echo delegate > .env", ".env"),
+            ("echo delegate > notes", "notes"),
+            ("mkdir notes; echo delegate > notes/a", "notes/a"),
+            ("mkdir -p notes/a; echo delegate > notes/a/b", "notes/a/b"),
+        ] {
+            lead.run("clash", &format!("{script}; git add -f {path}"));
+            let held = lead.on("merge", "clash");
+            assert!(held["detail"].to_string().contains("would overwrite"), "{path}: {held}");
+            lead.on("discard", "clash");
+        }
+        lead.run("locks", "echo more >> lock");
+        assert_eq!(lead.on("merge", "locks")["state"], "landed");
+        assert_eq!(venue.exec("lead", "cat .env notes/a lock"), "lead\nlead\nmade\nmore");
+        lead.hang_up().0.exits(0);
+        assert_eq!(venue.sh("cat lock"), "made\nmore");
+    }
+}
+
+#[test]
+fn sync_brings_a_delegate_what_its_lead_has_not_committed() {
+    let world = World::new();
+    world.configure(AGENT);
+    let mut lead = Client::of_lead(&world, "");
+    lead.run("one", "touch one");
+    world.sh("strawpot exec lead -- sh -c 'echo plan > plan'; strawpot sync one");
+    assert_eq!(world.sh("cat $(strawpot path one)/plan"), "plan");
+}
+
+#[test]
 fn a_landing_on_the_lead_that_is_killed_anywhere_loses_nothing() {
     let Some(venue) = &walled_off() else { return };
     let mut lead = Client::of_lead(venue, "");
@@ -202,6 +294,27 @@ fn a_lead_that_ends_early_is_held_and_its_delegates_then_need_the_user() {
     assert_eq!(venue.noted("notified").replace(r#"{"id":""#, ""), "lead\nlate\n");
     assert_eq!(venue.sh("strawpot merge early late lead; ls early late"), "early\nlate");
     venue.assert_nothing_left();
+}
+
+#[test]
+fn delegates_need_the_user_once_no_lead_above_them_has_its_tools() {
+    let world = World::new();
+    world.configure(AGENT);
+    let inbox = || column(&world.run("strawpot inbox --json").json(), "id");
+    let mut lead = Client::of_lead(&world, "");
+    let start_second = || {
+        let task = LEND_TOOLS.replace("NAME", "second");
+        lead.call("start", json!({ "name": "second", "role": "lead", "task": task }));
+        None
+    };
+    let mut second = Client::connect(&world, "second", start_second).greet("test");
+    second.run("below", "touch below");
+    drop(second);
+    assert_eq!(lead.wait("second")["reason"], "child_outstanding");
+    assert_eq!(inbox(), "");
+
+    lead.process.as_ref().unwrap().signal(Signal::SIGKILL);
+    poll("them to be in the inbox", || inbox().contains("below") && inbox().contains("second"));
 }
 
 /// A lead, a second one below it, and a delegate of each. All run, and each of the delegates has used a dollar.
@@ -264,6 +377,27 @@ fn stopping_the_lead_stops_them_all_and_keeps_their_work() {
             venue.sh("strawpot merge below second beside lead; ls below second beside | wc -l").trim(),
             "3"
         );
+    }
+}
+
+#[test]
+fn stopping_the_lead_stops_its_merge_in_the_gate() {
+    for by_signal in [false, true] {
+        let world = World::new();
+        let gate = r#"test ! -e "$SIGNALS/slow" || { signal verifying; await never; }"#;
+        world.configure(&format!("{AGENT}\nsession.verify = '{gate}'"));
+        let mut lead = Client::of_lead(&world, "");
+        lead.run("one", "touch one");
+        world.sh("strawpot exec lead -- touch plan");
+        world.signal("slow");
+        lead.begin("tools/call", json!({ "name": "merge", "arguments": { "id": "one" } }));
+        world.wait_for("verifying");
+        match by_signal {
+            true => lead.process.as_ref().unwrap().signal(Signal::SIGINT),
+            false => drop(world.sh("strawpot stop lead")),
+        }
+        poll("the lead to stop", || world.state("lead") == "kept/interrupted");
+        assert_eq!(world.sh(r#"rm "$SIGNALS/slow"; test ! -e one; strawpot merge one lead; ls one"#), "one");
     }
 }
 

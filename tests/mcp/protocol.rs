@@ -152,8 +152,10 @@ fn a_merge_that_outlasts_its_call_goes_on() {
     world.keep("s", "echo work > work");
     let mut client = Client::of_user(&world);
     assert_eq!(client.call("merge", json!({ "id": "s" }))["unfinished"], true);
+    assert_eq!(client.call("wait", json!({ "ids": ["s"], "seconds": 1 }))[0]["unfinished"], true);
     world.signal("pass");
-    assert_eq!(client.wait("s")["state"], "landed");
+    let ended = client.wait("s");
+    assert_eq!((&ended["state"], ended.get("unfinished")), (&json!("landed"), None));
 }
 
 #[test]

@@ -190,7 +190,15 @@ impl Caller {
         for name in names {
             sessions.push(self.strawpot.session(name).await?);
         }
-        let value = paging::page(json!(sessions), None)?.value;
+        let describe = |session: &Session| {
+            let mut value = json!(session);
+            // While it is in the gate, its state is still the one from before.
+            if pending.iter().any(|it| it.uid == session.uid) {
+                value["unfinished"] = true.into();
+            }
+            value
+        };
+        let value = paging::page(sessions.iter().map(describe).collect(), None)?.value;
         let (told, untold) = sessions.split_at(value.as_array().map_or(0, Vec::len));
         for session in told.iter().filter(|session| !session.state.is_underway()) {
             self.strawpot.mark_seen(session.handle()).await?;

@@ -20,7 +20,8 @@ pub(super) fn instructions(is_for_lead: bool) -> String {
         true => {
             "You see only the sessions that you start. They begin with your files as they are, committed or \
             not, and `merge` brings their work into your files and onto your branch. Leave none unfinished: until \
-            then your own work cannot land."
+            then your own work cannot land. Stay on your branch. One that is kept as `child_outstanding` has \
+            delegates of its own: `send` it a message to merge or discard them."
         }
         false => {
             "Sessions begin at the user's last commit, and `merge` lands them on the user's branch. Some \
@@ -215,7 +216,7 @@ pub(super) fn tools(is_for_lead: bool) -> Vec<Tool> {
             "wait",
             Looks,
             "Wait until sessions have ended or need an answer, and return them. It returns within 45 seconds in any \
-            case: call it again for those still `queued` or `running`. Read each `last_message`, since an agent that \
+            case: call it again for those marked `unfinished`. Read each `last_message`, since an agent that \
             has a question ends with it: reply with `send`. `kept` with the reason `requested` means that the work \
             is ready for `diff` and `merge`.",
         ),

@@ -74,7 +74,7 @@ impl Server {
                 Err(strawpot_orchestrator::Error::Interrupted.into())
             }
             () = sleep(TIME_LIMIT) => {
-                notes.add("This takes long, and goes on in the background. Do not ask again: `wait` tells how it ends.");
+                notes.add("This takes long, and goes on in the background. Do not ask again: `wait` with its id tells how it ends.");
                 Ok(Page { value: json!({ "unfinished": true }), next_cursor: None })
             }
             never = report_progress(notes, context) => match never {},

@@ -39,7 +39,7 @@ pub mod conformance;
 pub use api::{Builder, Events, Orchestrator};
 pub use config::{Sensitivity, Setting, SettingKind, TeamTask, read_json_settings};
 pub use environment::{
-    Created, Elsewhere, Environment, Export, GitDirectory, Io, Pipes, Process, ProcessId, ProcessSpec,
+    Created, Elsewhere, Environment, Export, GitDirectory, Io, Pause, Pipes, Process, ProcessId, ProcessSpec,
     Provisions, Rejoining, Room, Uplink, blocking, ignored_files,
 };
 pub use model::{

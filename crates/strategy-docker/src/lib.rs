@@ -33,8 +33,9 @@ use async_trait::async_trait;
 use strawpot_git::PrivateRepository;
 use strawpot_network::RELAY_NAME;
 use strawpot_orchestrator::{
-    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Pipes, Process, ProcessId,
-    ProcessSpec, Project, Protection, Rejoining, Setting, StrategyError, StrategyResult, Sweep, blocking,
+    Collected, Created, Environment, Export, GitDirectory, IsolationStrategy, Pause, Pipes, Process,
+    ProcessId, ProcessSpec, Project, Protection, Rejoining, Setting, StrategyError, StrategyResult, Sweep,
+    blocking,
 };
 use strawpot_remote::Remote;
 
@@ -229,11 +230,10 @@ impl IsolationStrategy for Docker {
         pipes::open(self.require(environment).await?, project, script, arguments).await
     }
 
-    /// Under `copy`, the container cannot reach the files that are here.
-    async fn pause(&self, environment: &Environment, is_paused: bool) -> StrategyResult<()> {
+    async fn pause(&self, environment: &Environment) -> StrategyResult<Pause> {
         match self.find(environment).await? {
-            Some(container) if container.transfer() == Transfer::Bind => container.pause(is_paused).await,
-            _ => Ok(()),
+            Some(container) => container.pause().await,
+            None => Ok(Pause::default()),
         }
     }
 

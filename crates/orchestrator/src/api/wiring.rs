@@ -243,6 +243,7 @@ pub(super) fn with_services<T>(
             work_refs,
             idle_sessions,
             capturer,
+            leads,
             catch_up,
             tracker,
             delivery,

@@ -59,11 +59,23 @@ impl Config {
             ("verify", self.session.verify.len() > asked.session.verify.len()),
             ("commit_hooks", self.session.commit_hooks != asked.session.commit_hooks),
         ];
-        changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| key).collect()
+        changed_keys(changes)
     }
 
-    /// A delegate's changes land among its `lead`'s files, so its cone must lie in theirs. Returns whether it did.
-    pub(crate) fn narrow_cone_to(&mut self, lead: &Self) -> bool {
+    /// A delegate gets no more of the checkout than its `lead`, which can read all that it has, and takes in its
+    /// changes. Returns the keys that this has changed.
+    pub(crate) fn narrow_files_to(&mut self, lead: &Self) -> Vec<&'static str> {
+        let (own, outer) = (&mut self.worktree, &lead.worktree);
+        let changes = [
+            ("include", narrow(&mut own.include, &outer.include)),
+            ("symlink_directories", narrow(&mut own.symlink_directories, &outer.symlink_directories)),
+            ("sparse_paths", self.narrow_cone_to(lead)),
+        ];
+        changed_keys(changes)
+    }
+
+    /// Returns whether that took a change.
+    fn narrow_cone_to(&mut self, lead: &Self) -> bool {
         let (cone, outer) = (&mut self.worktree.sparse_paths, &lead.worktree.sparse_paths);
         let is_inside =
             !cone.is_empty() && cone.iter().all(|path| outer.iter().any(|it| path.starts_with(it)));
@@ -71,8 +83,21 @@ impl Config {
         if !fits {
             cone.clone_from(outer);
         }
-        fits
+        !fits
     }
+}
+
+/// Makes `own` the same as `outer` if it has anything more, and returns whether it had.
+fn narrow<T: Clone + PartialEq>(own: &mut Vec<T>, outer: &[T]) -> bool {
+    let has_more = own.iter().any(|item| !outer.contains(item));
+    if has_more {
+        *own = outer.to_vec();
+    }
+    has_more
+}
+
+fn changed_keys(changes: impl IntoIterator<Item = (&'static str, bool)>) -> Vec<&'static str> {
+    changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| key).collect()
 }
 
 /// All of `first`, and then what only `second` has.

@@ -6,6 +6,7 @@
 mod export;
 mod handle;
 pub mod ignored_files;
+mod pause;
 mod pipes;
 mod process;
 mod uplink;
@@ -14,6 +15,7 @@ use crate::model::{StrategyError, StrategyResult, on_own_thread};
 
 pub use export::{Created, Elsewhere, Export, GitDirectory, Room};
 pub use handle::{Environment, Provisions};
+pub use pause::Pause;
 pub use pipes::Pipes;
 pub(crate) use process::SESSION_VARIABLES;
 pub use process::{Io, Process, ProcessId, ProcessSpec, Rejoining};

@@ -1,5 +1,7 @@
 //! Finding the branch that a landing or an undo changes, and the checkout that has it.
 
+use std::path::PathBuf;
+
 use strawpot_fs::Writer;
 use strawpot_git::{Checkout, Obstacle, Oid, Reservation, checkout_update};
 
@@ -97,10 +99,7 @@ pub(super) fn blocked_by(obstacle: Obstacle, checkout: &Checkout) -> Blocker {
     let busy = |detail: String| Blocker::new(Reason::TargetBusy, detail);
     match obstacle {
         Obstacle::Edits(paths) => Blocker::conflict_with_checkout(paths),
-        Obstacle::InTheWay(paths) => Blocker {
-            detail: Some(format!("It would overwrite your untracked or ignored {}", some_of(&paths))),
-            ..Blocker::conflict_with_checkout(paths)
-        },
+        Obstacle::InTheWay(paths) => in_the_way(paths),
         Obstacle::NeedsCommit(path) => Blocker::new(
             Reason::LandFailed,
             format!(
@@ -116,5 +115,12 @@ pub(super) fn blocked_by(obstacle: Obstacle, checkout: &Checkout) -> Blocker {
         }
         Obstacle::Locked(lock) => busy(format!("Another git process holds {}", lock.display())),
         _ => busy(format!("{place} has conflicts that are not resolved")),
+    }
+}
+
+pub(super) fn in_the_way(paths: Vec<PathBuf>) -> Blocker {
+    Blocker {
+        detail: Some(format!("It would overwrite your untracked or ignored {}", some_of(&paths))),
+        ..Blocker::conflict_with_checkout(paths)
     }
 }

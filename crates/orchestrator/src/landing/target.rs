@@ -87,7 +87,7 @@ impl Targets<'_> {
         let _working = session.reporter.working(Step::Landing);
         let Destination { branch, tip, mut checkout, mut reservation } = destination;
         let lead = delegates::lead_of(self.store, &session.record)
-            .filter(|lead| lead.is_walled_off && lead.branch().is_ok_and(|own| own == branch));
+            .filter(|lead| lead.branch().is_ok_and(|own| own == branch));
         if let Some(lead) = &lead {
             if checkout.is_some_and(|checkout| checkout.work_tree != lead.environment.path) {
                 let detail = format!("{branch} is checked out outside its session");

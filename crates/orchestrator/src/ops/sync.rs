@@ -6,6 +6,7 @@ use strawpot_git::Prompting;
 use super::steps::delivery::Delivery;
 use super::steps::finish::Finisher;
 use super::steps::idle::IdleSessions;
+use super::steps::leads::Leads;
 use super::steps::readiness;
 use super::steps::view::Viewer;
 use crate::history::refs::{self, WorkRefs};
@@ -27,6 +28,7 @@ pub(crate) struct Syncer<'a> {
     work_refs: &'a WorkRefs<'a>,
     idle_sessions: &'a IdleSessions<'a>,
     capturer: &'a Capturer<'a>,
+    leads: &'a Leads<'a>,
     catch_up: &'a CatchUp<'a>,
     tracker: &'a Tracker<'a>,
     delivery: &'a Delivery<'a>,
@@ -45,6 +47,7 @@ impl Syncer<'_> {
         if record.status.is_closed() && record.state() != State::Published {
             return Err(record.wrong_state("synced"));
         }
+        self.leads.commit_target_of(record)?;
         if session.is_visit() {
             let merged = self.capture_and_merge(&mut session);
             session.save()?;

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use super::sweep::Sweep;
 use crate::config::Setting;
 use crate::environment::{
-    Created, Environment, Export, Pipes, Process, ProcessId, ProcessSpec, Rejoining, Room,
+    Created, Environment, Export, Pause, Pipes, Process, ProcessId, ProcessSpec, Rejoining, Room,
 };
 use crate::host;
 use crate::model::{Collected, Protection, StrategyError, StrategyResult};
@@ -161,11 +161,11 @@ pub trait IsolationStrategy: Send + Sync {
         host::spawn_with_pipes(command).map_err(StrategyError::other)
     }
 
-    /// The orchestrator is about to read or write at [`Environment::path`] while processes run, or has done so.
-    /// A strategy that protects the host keeps them from changing those files meanwhile: by swapping a folder
-    /// for a link, they could lead the orchestrator to any file of the user's.
-    async fn pause(&self, _environment: &Environment, _is_paused: bool) -> StrategyResult<()> {
-        Ok(())
+    /// The orchestrator is about to read or write at [`Environment::path`] while processes run. A strategy that
+    /// protects the host keeps them from changing those files until the pause ends: by swapping a folder for a
+    /// link, they could lead the orchestrator to any file of the user's. Several may ask at once.
+    async fn pause(&self, _environment: &Environment) -> StrategyResult<Pause> {
+        Ok(Pause::default())
     }
 
     /// Whether a process from [`Self::spawn`] still runs, whoever started it.

@@ -8,7 +8,6 @@ use strawpot_git::{Oid, Repository};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
-use super::paused::while_paused;
 use super::{gaps, known_files, reboot, room, saved_ignored, shared_git};
 use crate::environment::GitDirectory;
 use crate::history::refs::{self, WorkRefs};
@@ -97,7 +96,7 @@ impl Capturer<'_> {
             has_children.then(|| self.queues.turn_to_capture(&session.record, &branch)).transpose()?;
         if session.is_visit() {
             let record = session.record.clone();
-            return while_paused(self.isolation, &record, || self.capture_files(session, branch));
+            return self.isolation.while_paused(&record, || self.capture_files(session, branch));
         }
         self.capture_files(session, branch)
     }

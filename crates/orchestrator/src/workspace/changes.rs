@@ -5,7 +5,6 @@ use strawpot_git::{Merged, Oid, Repository, merge};
 
 use super::isolation::Isolation;
 use super::observe::{self, Observed};
-use super::paused::while_paused;
 use super::{known_files, reboot};
 use crate::history::fork;
 use crate::model::{Error, Result};
@@ -43,6 +42,15 @@ impl Trees {
     }
 }
 
+pub(crate) enum Standing {
+    /// The branch has all that is in the environment.
+    Level,
+    /// It takes a capture to get there.
+    Ahead,
+    /// The agent is on another branch, or on none.
+    Elsewhere,
+}
+
 /// Looks into environments without stopping them.
 #[derive(new)]
 pub(crate) struct LiveChanges<'a> {
@@ -55,16 +63,7 @@ pub(crate) struct LiveChanges<'a> {
 impl LiveChanges<'_> {
     /// The changes as they are right now, uncommitted ones included.
     pub(crate) fn of(&self, record: &Record) -> Result<Trees> {
-        while_paused(self.isolation, record, || self.written_to(self.project.git()?, record))
-    }
-
-    /// Whether the session's branch has all that is in its environment, if it has one.
-    pub(crate) fn are_all_on_branch(&self, record: &Record) -> Result<bool> {
-        let repository = self.project.git()?;
-        let observed = while_paused(self.isolation, record, || self.observe_unlocked(repository, record))?;
-        let Some(Observed { head, snapshot: Some(snapshot), .. }) = observed else { return Ok(true) };
-        Ok(repository.branch_tip(record.branch()?)? == Some(head)
-            && repository.tree_of(head)? == snapshot.tree)
+        self.isolation.while_paused(record, || self.written_to(self.project.git()?, record))
     }
 
     /// The same, with any new objects in `repository`, which may be a view of the project's.
@@ -93,6 +92,22 @@ impl LiveChanges<'_> {
             }
         }
         Ok(trees)
+    }
+
+    /// How the session's environment stands to its branch.
+    pub(crate) fn standing(&self, record: &Record) -> Result<Standing> {
+        let repository = self.project.git()?;
+        let observed = self.isolation.while_paused(record, || self.observe_unlocked(repository, record))?;
+        let Some(observed @ Observed { head, snapshot: Some(snapshot), .. }) = &observed else {
+            return Ok(Standing::Level);
+        };
+        let is_level = repository.branch_tip(record.branch()?)? == Some(*head)
+            && repository.tree_of(*head)? == snapshot.tree;
+        Ok(match observed.state.paused {
+            None if observed.has_left_branch(record) => Standing::Elsewhere,
+            None if is_level => Standing::Level,
+            _ => Standing::Ahead,
+        })
     }
 
     /// `None` also for an environment that a power cut may have damaged, and that cannot be mended now.

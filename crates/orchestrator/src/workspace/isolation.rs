@@ -175,9 +175,16 @@ impl Isolation<'_> {
         Ok(strategy.clone())
     }
 
-    /// See [`IsolationStrategy::pause`].
-    pub(super) fn set_paused(&self, record: &Record, is_paused: bool) -> Result<()> {
-        Ok(self.waiter.block_on(self.strategy(record)?.pause(&record.environment, is_paused))?)
+    /// Runs `work` with the session's processes [paused](IsolationStrategy::pause), if it is a lead or a delegate:
+    /// an agent is to see the result, and could otherwise have us read or write a file of the user's for it.
+    pub(crate) fn while_paused<T>(&self, record: &Record, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !(record.is_delegate() || record.has_delegated()) || !record.status.environment_is_ready() {
+            return work();
+        }
+        let pause = self.waiter.block_on(self.strategy(record)?.pause(&record.environment))?;
+        let result = work();
+        self.waiter.block_on(pause.end())?;
+        result
     }
 
     /// The processes in the session's environment, for people.

@@ -17,7 +17,6 @@ pub(crate) mod later_edits;
 mod left_out;
 mod observe;
 mod packages;
-pub(crate) mod paused;
 pub(crate) mod provider;
 mod provision;
 pub(crate) mod reboot;

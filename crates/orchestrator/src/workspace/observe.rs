@@ -35,6 +35,11 @@ impl Observed {
     pub(super) fn is_private(&self) -> bool {
         matches!(self.export.git, GitDirectory::Private(_))
     }
+
+    /// Whether the agent has switched to another branch than the session's, or to none.
+    pub(super) fn has_left_branch(&self, record: &Record) -> bool {
+        self.export.git.path().is_some() && self.state.branch != record.environment.branch
+    }
 }
 
 /// `None` if the session has no environment, or that is lost.

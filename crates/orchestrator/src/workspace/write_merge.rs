@@ -1,7 +1,9 @@
 //! Putting the result of a merge in a session's environment.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use strawpot_fs::lstat;
 use strawpot_git::{Merged, Oid, Repository, Snapshot, linked, merge, private};
 
 use super::isolation::Isolation;
@@ -18,6 +20,8 @@ pub(crate) struct MergeWriter {
     files: Oid,
     /// The commit that the environment was at.
     pub(crate) head: Oid,
+    /// Whether that is on the session's branch, with no merge or the like half done.
+    pub(crate) is_settled: bool,
 }
 
 impl MergeWriter {
@@ -30,14 +34,31 @@ impl MergeWriter {
         arrival: &Arrival,
     ) -> Result<Option<Self>> {
         let observed = observe::observe(repository, isolation, record, scratch)?;
+        let is_settled =
+            observed.as_ref().is_some_and(|it| !it.has_left_branch(record) && it.state.paused.is_none());
         let Some(Observed { export, snapshot: Some(snapshot), head, .. }) = observed else {
             return Err(Error::NoEnvironment(record.id.clone()));
         };
         let captured = repository.tree_of(arrival.from)?;
         Ok(match merge::around_edits(repository, captured, snapshot.tree, arrival.files)? {
-            Merged::Clean(files) => Some(Self { export, snapshot, files, head }),
+            Merged::Clean(files) => Some(Self { export, snapshot, files, head, is_settled }),
             Merged::Conflict(_) => None,
         })
+    }
+
+    /// The ignored files and folders that [`Self::write`] would overwrite.
+    pub(crate) fn in_the_way(&self, repository: &Repository) -> Result<Vec<PathBuf>> {
+        let changed = repository.changed_paths(self.snapshot.tree, self.files)?;
+        let mut found = BTreeSet::new();
+        for ignored in &self.snapshot.ignored {
+            found.extend(ignored.ancestors().skip(1).any(|it| changed.contains(it)).then_some(ignored));
+            for path in changed.range(ignored.clone()..).take_while(|path| path.starts_with(ignored)) {
+                if self.export.elsewhere.is_some() || !is_free(&self.export.files, path)? {
+                    found.insert(path);
+                }
+            }
+        }
+        Ok(found.into_iter().cloned().collect())
     }
 
     /// Writes the files, and moves the environment's branch.
@@ -69,4 +90,17 @@ impl MergeWriter {
         }
         isolation.sync_to_environment(record, &record.environment)
     }
+}
+
+/// Whether a file can be made at `path` without replacing anything.
+fn is_free(root: &Path, path: &Path) -> Result<bool> {
+    let mut at = root.to_owned();
+    for part in path {
+        at.push(part);
+        match lstat(&at)? {
+            Some(found) if found.is_dir() => {}
+            found => return Ok(found.is_none()),
+        }
+    }
+    Ok(false)
 }

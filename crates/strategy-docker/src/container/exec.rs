@@ -9,6 +9,7 @@ use bollard::models::ExecConfig;
 use bollard::query_parameters::ResizeExecOptions;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use strawpot_fs::FileLock;
 use strawpot_orchestrator::Stream;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, ReadHalf, WriteHalf};
 use tokio::task::JoinSet;
@@ -60,12 +61,14 @@ pub(crate) struct Exec {
 impl Exec {
     pub(crate) async fn start(container: &Container, config: ExecConfig) -> Result<Self, ApiError> {
         let is_framed = config.tty != Some(true);
+        // If there is no turn to be had, as on a full disk, nobody can pause it either.
+        let turn = container.take_turn().await.ok().flatten();
         let id = container.engine.api.create_exec(&container.name, config).await?.id;
         let (reader, input) = tokio::io::split(container.engine.attach(&id, !is_framed).await?);
         let reader = BufReader::with_capacity(1 << 16, reader);
         Ok(Self {
             id,
-            output: Output { reader, is_framed, frame: (Stream::Stdout, 0), early: Vec::new() },
+            output: Output { reader, is_framed, frame: (Stream::Stdout, 0), early: Vec::new(), turn },
             input,
         })
     }
@@ -135,11 +138,14 @@ pub(crate) struct Output {
     frame: (Stream, usize),
     /// What was read while waiting for the announcement, and is the process's own.
     early: Vec<(Stream, Vec<u8>)>,
+    /// Keeps the container from being paused before the announcement.
+    turn: Option<FileLock>,
 }
 
 impl Output {
     /// Reads up to the line in which launch.sh announces how it fared.
     pub(crate) async fn launched(&mut self) -> io::Result<Launched> {
+        let _turn = self.turn.take();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         while let Some((stream, bytes)) = self.read().await?.filter(|_| stdout.len() < 1 << 16) {
             // The two streams are not in order, so the process's own stderr may come first.

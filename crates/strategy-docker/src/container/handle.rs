@@ -22,8 +22,6 @@ const GRACE: Duration = Duration::from_secs(5);
 const KILL_LIMIT: Duration = Duration::from_secs(60);
 /// Exists from when we stop the container until we start it again.
 const STOPPED_FILE: &str = "stopped";
-/// Exists while we have it paused, so that a crash then does not leave it so for good.
-const PAUSED_FILE: &str = "paused";
 /// What the `copy` transfer knows about the workspace volume.
 const LEDGER_FILE: &str = "ledger.json";
 
@@ -125,28 +123,9 @@ impl Container {
         self.set_mark(STOPPED_FILE, false).await
     }
 
-    /// Freezes all of its processes, or lets them go on. One that does not run is left as it is.
-    pub(crate) async fn pause(&self, is_paused: bool) -> StrategyResult<()> {
-        self.set_mark(PAUSED_FILE, true).await?;
-        let (verb, result) = match is_paused {
-            true => ("pause", self.engine.api.pause_container(&self.name).await),
-            false => ("unpause", self.engine.api.unpause_container(&self.name).await),
-        };
-        if let Err(error) = result {
-            // Engines differ in how they say that it is stopped, or as we want it already.
-            let state = self.inspect().await?.filter(is_running).and_then(|found| found.state);
-            if state.is_some_and(|state| state.paused.unwrap_or(false) != is_paused) {
-                return Err(self.failed(verb, &error));
-            }
-        }
-        self.set_mark(PAUSED_FILE, is_paused).await
-    }
-
     /// The whole container stops, which is the only proof that nothing in it still writes.
     pub(crate) async fn stop(&self) -> StrategyResult<()> {
-        if self.has_mark(PAUSED_FILE).await {
-            let _ = self.pause(false).await;
-        }
+        self.end_abandoned_pause().await;
         // A full disk must not keep the agents alive.
         let _ = self.set_mark(STOPPED_FILE, true).await;
         let stopped = self.signal_until_stopped().await;

@@ -6,6 +6,7 @@ pub(crate) mod exec;
 mod handle;
 pub(crate) mod home;
 pub(crate) mod make;
+mod pause;
 mod provision;
 
 pub(crate) use self::handle::{Container, folder_of, is_running, remove_container, remove_volume};

@@ -20,7 +20,7 @@ use derive_new::new;
 use strawpot_fs::children;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy, sink};
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::config::ConfigSources;
 use crate::environment::{Environment, Pipes};
@@ -48,7 +48,6 @@ const LONGEST_ID: u64 = 12;
 /// How long a script may take to start, and to clean up.
 const START_LIMIT: Duration = Duration::from_secs(30);
 const CLOSE_LIMIT: Duration = Duration::from_secs(2);
-const BETWEEN_TRIES: Duration = Duration::from_millis(200);
 
 #[derive(new)]
 pub(crate) struct ToolProvider<'a> {
@@ -196,17 +195,9 @@ impl Route {
         copy(&mut replies.output, &mut sink()).await.map(drop)
     }
 
-    /// It keeps trying for a while, since nothing can start in a container that is paused.
     async fn run(&self, script: &str, id: u32) -> io::Result<Pipes> {
         let arguments = [self.folder.clone().into(), id.to_string().into()];
-        let keep_trying = async {
-            loop {
-                match self.strategy.open_pipes(&self.project, &self.environment, script, &arguments).await {
-                    Ok(pipes) => return pipes,
-                    Err(_) => sleep(BETWEEN_TRIES).await,
-                }
-            }
-        };
-        Ok(timeout(START_LIMIT, keep_trying).await?)
+        let opened = self.strategy.open_pipes(&self.project, &self.environment, script, &arguments).await;
+        opened.map_err(io::Error::other)
     }
 }

@@ -7,7 +7,7 @@ use super::recovery::Recovery;
 use crate::model::{Error, Result, counted};
 use crate::store::{LockedSession, Locks, Record, Store, delegates};
 use crate::workspace::capture::Capturer;
-use crate::workspace::changes::LiveChanges;
+use crate::workspace::changes::{LiveChanges, Standing};
 use crate::workspace::isolation::Isolation;
 
 #[derive(new)]
@@ -64,8 +64,17 @@ impl Leads<'_> {
     pub(crate) fn commit_work_of(&self, lead: &Record) -> Result<()> {
         delegates::begin(lead)?;
         // This takes no lock, and so does not wait for the landings that are under way.
-        if self.changes.are_all_on_branch(lead)? {
-            return Ok(());
+        match self.changes.standing(lead)? {
+            Standing::Level => return Ok(()),
+            Standing::Ahead => {}
+            // Its next capture would take what has landed on the branch for reverted.
+            Standing::Elsewhere => {
+                let (id, branch) = (&lead.id, lead.branch()?);
+                return Err(Error::NotAllowed(format!(
+                    "The lead {id} has left its branch. In its folder, `git switch {branch}` goes back, \
+                    and `git switch -C {branch}` moves the branch to where it is now"
+                )));
+            }
         }
         let Some(mut session) = self.lock(lead)? else { return Ok(()) };
         self.recovery.settle_cut_short(&mut session)?;
@@ -86,10 +95,11 @@ impl Leads<'_> {
         lead.map_or(Ok(()), |lead| self.commit_work_of(&lead))
     }
 
-    /// Asks the supervisors of all delegates below `lead` to stop them, and does not wait for that.
+    /// Asks whoever runs, verifies or lands a delegate below `lead` to stop, and does not wait for that.
     pub(crate) fn ask_delegates_to_stop(&self, lead: &Record) -> Result<()> {
-        let below = delegates::below(self.store, lead);
-        below.iter().filter(|it| it.state().is_underway()).try_for_each(|it| self.locks.request_stop(it))
+        let (mut below, in_use) = (delegates::below(self.store, lead), self.locks.keys()?);
+        below.retain(|it| it.state().is_underway() || in_use.contains(&it.key));
+        below.iter().try_for_each(|it| self.locks.request_stop(it))
     }
 
     /// `None` if someone else has it between two runs, which is just after a capture.

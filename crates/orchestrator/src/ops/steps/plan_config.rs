@@ -73,7 +73,7 @@ fn tighten(
     }
     let mut kept = config.tighten_to(floor, options.agent.role.as_deref(), catalog);
     if options.lead.is_some() {
-        kept.extend((!config.narrow_cone_to(floor)).then_some("sparse_paths"));
+        kept.extend(config.narrow_files_to(floor));
         // Files must not change under a lead that has not asked for it.
         config.session.merge_strategy = MergeStrategy::Ask;
     } else if matches!(floor.session.merge_strategy, MergeStrategy::Pr | MergeStrategy::Auto)

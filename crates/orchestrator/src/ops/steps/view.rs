@@ -47,8 +47,7 @@ impl Viewer<'_> {
         let pull_request_status = cache.status(record);
         let repository = self.project.repository();
         let usage = agent_runs::total_usage(&entries);
-        let is_seen_to =
-            delegates::lead_of(self.store, record).is_some_and(|lead| lead.state().is_underway());
+        let is_seen_to = delegates::above(self.store, record).iter().any(can_see_to_delegates);
         Session {
             id: record.id.clone(),
             // A later session may have been given the name for its id, and is then the one that it finds.
@@ -218,6 +217,11 @@ impl Viewer<'_> {
             started_at: entry.started_at,
         }
     }
+}
+
+/// A lead whose strawpot was killed may run on, but has lost its tools.
+fn can_see_to_delegates(lead: &Record) -> bool {
+    lead.state() == State::Queued || (lead.state() == State::Running && Mailbox::of(lead).has_reception())
 }
 
 /// `speaker` is the running agent that speaks for the session.

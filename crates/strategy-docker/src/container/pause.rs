@@ -1,0 +1,70 @@
+//! Freezing a container's processes for a moment.
+//!
+//! A pause that catches a command in the midst of starting hangs the engine on that container for good.
+//! So the two take turns, across processes.
+
+use strawpot_fs::FileLock;
+use strawpot_orchestrator::{Pause, StrategyResult, blocking};
+
+use super::handle::{Container, is_running};
+use crate::settings::Transfer;
+
+const TURN_FILE: &str = "turn";
+/// Exists while we have it paused, so that a crash then does not leave it so for good.
+const PAUSED_FILE: &str = "paused";
+
+impl Container {
+    /// One that does not run is left as it is.
+    pub(crate) async fn pause(self) -> StrategyResult<Pause> {
+        let Some(turn) = self.take_turn().await? else { return Ok(Pause::default()) };
+        self.set_mark(PAUSED_FILE, true).await?;
+        self.set_paused(true).await?;
+        Ok(Pause::new(async move {
+            let _turn = turn;
+            self.unpause().await
+        }))
+    }
+
+    /// Waits until it is not paused, and nothing starts in it. `None` for one that is never paused: under `copy`,
+    /// it cannot reach the files that are here.
+    pub(super) async fn take_turn(&self) -> StrategyResult<Option<FileLock>> {
+        if self.transfer() != Transfer::Bind {
+            return Ok(None);
+        }
+        let file = self.folder.join(TURN_FILE);
+        let turn = blocking(move || Ok(FileLock::acquire(&file)?)).await?;
+        if self.has_mark(PAUSED_FILE).await {
+            self.unpause().await?;
+        }
+        Ok(Some(turn))
+    }
+
+    /// For a pause whose strawpot was killed. It does not wait for one that is still wanted.
+    pub(super) async fn end_abandoned_pause(&self) {
+        let file = self.folder.join(TURN_FILE);
+        if self.has_mark(PAUSED_FILE).await
+            && let Ok(Some(_turn)) = blocking(move || Ok(FileLock::try_acquire(&file)?)).await
+        {
+            let _ = self.unpause().await;
+        }
+    }
+
+    async fn unpause(&self) -> StrategyResult<()> {
+        self.set_paused(false).await?;
+        self.set_mark(PAUSED_FILE, false).await
+    }
+
+    async fn set_paused(&self, is_paused: bool) -> StrategyResult<()> {
+        let (verb, result) = match is_paused {
+            true => ("pause", self.engine.api.pause_container(&self.name).await),
+            false => ("unpause", self.engine.api.unpause_container(&self.name).await),
+        };
+        let Err(error) = result else { return Ok(()) };
+        // Engines differ in how they say that it is stopped, or as we want it already.
+        let state = self.inspect().await?.filter(is_running).and_then(|found| found.state);
+        match state.is_some_and(|state| state.paused.unwrap_or(false) != is_paused) {
+            true => Err(self.failed(verb, &error)),
+            false => Ok(()),
+        }
+    }
+}
