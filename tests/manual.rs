@@ -103,5 +103,10 @@ fn the_schema_file_is_what_the_program_accepts() {
     let printed = World::bare().run("strawpot config --schema").exits(0);
     let file = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/config/schema.json")).unwrap();
     assert!(printed.stdout == file, "run `cargo run -- config --schema > config/schema.json`");
+    let schema: serde_json::Value = file.parse().unwrap();
+    for after in file.split(r##""$ref": "#"##).skip(1) {
+        let pointer = after.split('"').next().unwrap();
+        assert!(schema.pointer(pointer).is_some(), "{pointer} leads nowhere");
+    }
     assert!(!file.contains(r#""description": """#), "every setting needs an `about`");
 }

@@ -48,13 +48,15 @@ pub(crate) fn generate(catalog: &Catalog) -> Value {
     let mut root = table();
     root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     root["title"] = "strawpot config".into();
-    for setting in Schema::new(catalog).settings {
+    let settings = Schema::new(catalog).settings;
+    let is_top_key = |key: &str| settings.iter().any(|setting| setting.path.first() == Some(&key));
+    for setting in &settings {
         let mut node = &mut root;
         for (depth, key) in setting.path.iter().enumerate() {
             node =
                 if *key == "*" { &mut node["additionalProperties"] } else { &mut node["properties"][*key] };
             if let ["roles", "*", shared] = setting.path[..=depth]
-                && !matches!(shared, "prompt" | "read_only")
+                && is_top_key(shared)
             {
                 *node = json!({ "$ref": format!("#/properties/{shared}") });
                 break;
