@@ -16,6 +16,7 @@ mod text;
 mod tmux;
 mod transcript;
 mod ui;
+mod unseen;
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -2,14 +2,13 @@
 
 use serde_json::json;
 
-use super::AGENT;
-use super::client::{Client, LEND_TOOLS};
+use super::client::Client;
+use super::{AGENT, world};
 use crate::support::{Venue, World, column, has};
 
 #[test]
 fn no_argument_runs_a_command_gives_trust_or_goes_round_a_check() {
-    let world = World::new();
-    world.configure(AGENT);
+    let world = world();
     world.start("--name s", "git init -q nested; touch nested/only-here").exits(3);
     let mut client = Client::of_user(&world);
     for (tool, key) in [
@@ -101,8 +100,7 @@ fn a_role_loosens_nothing_for_an_agent() {
 
 #[test]
 fn a_lead_reaches_only_its_own_delegates() {
-    let world = World::new();
-    world.configure(AGENT);
+    let world = world();
     world.keep("users", "set-line f 1 secret");
     let mut lead = Client::of_lead(&world, "--sparse pkg/a");
     let mine =
@@ -153,14 +151,7 @@ fn delegates_are_limited_in_number_and_depth() {
     assert_eq!(lead.call("sessions", json!({ "all": true })), json!([]));
     assert_eq!(lead.run("over", "true")["state"], "unchanged");
 
-    let start_second = || {
-        lead.call(
-            "start",
-            json!({ "name": "second", "role": "lead", "task": LEND_TOOLS.replace("NAME", "second") }),
-        );
-        None
-    };
-    let mut second = Client::connect(&world, "second", start_second).greet("test");
+    let mut second = lead.start_lead(&world, "second", "true");
     assert!(
         second.refusal("start", json!({ "task": "true", "role": "lead" })).contains("max_delegation_depth")
     );

@@ -43,6 +43,16 @@ impl Client {
         Self::connect(world, "lead", start).greet("test")
     }
 
+    /// Starts a delegate that is a lead in turn, and stands in for its agent once that has run `script`.
+    pub(super) fn start_lead(&mut self, world: &World, name: &str, script: &str) -> Self {
+        let task = format!("{script}; {}", LEND_TOOLS.replace("NAME", name));
+        let start = || {
+            self.call("start", json!({ "name": name, "role": "lead", "task": task }));
+            None
+        };
+        Self::connect(world, name, start).greet("test")
+    }
+
     /// Talks to whoever opens `NAME.in` and `NAME.out` among the signals, once `start` has been called.
     pub(super) fn connect(world: &World, name: &str, start: impl FnOnce() -> Option<Background>) -> Self {
         world

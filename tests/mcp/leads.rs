@@ -1,8 +1,8 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::AGENT;
 use super::client::{Client, LEND_TOOLS};
+use super::{AGENT, world};
 use crate::support::{Tmux, Venue, World, column, poll};
 
 /// Two delegates start from what the lead has not committed, and land among what it has done since.
@@ -232,8 +232,7 @@ fn a_landing_spares_the_leads_ignored_files_and_replaces_what_setup_made() {
 
 #[test]
 fn sync_brings_a_delegate_what_its_lead_has_not_committed() {
-    let world = World::new();
-    world.configure(AGENT);
+    let world = world();
     let mut lead = Client::of_lead(&world, "");
     lead.run("one", "touch one");
     world.sh("strawpot exec lead -- sh -c 'echo plan > plan'; strawpot sync one");
@@ -298,16 +297,10 @@ fn a_lead_that_ends_early_is_held_and_its_delegates_then_need_the_user() {
 
 #[test]
 fn delegates_need_the_user_once_no_lead_above_them_has_its_tools() {
-    let world = World::new();
-    world.configure(AGENT);
+    let world = world();
     let inbox = || column(&world.run("strawpot inbox --json").json(), "id");
     let mut lead = Client::of_lead(&world, "");
-    let start_second = || {
-        let task = LEND_TOOLS.replace("NAME", "second");
-        lead.call("start", json!({ "name": "second", "role": "lead", "task": task }));
-        None
-    };
-    let mut second = Client::connect(&world, "second", start_second).greet("test");
+    let mut second = lead.start_lead(&world, "second", "true");
     second.run("below", "touch below");
     drop(second);
     assert_eq!(lead.wait("second")["reason"], "child_outstanding");
@@ -321,12 +314,7 @@ fn delegates_need_the_user_once_no_lead_above_them_has_its_tools() {
 fn tree(world: &World) -> [Client; 2] {
     let spend = r#"report '{"usage": {"cost_usd": 1}}'; touch $STRAWPOT_SESSION_ID"#;
     let mut lead = Client::of_lead(world, "");
-    let start_second = || {
-        let task = format!("{spend}; {}", LEND_TOOLS.replace("NAME", "second"));
-        lead.call("start", json!({ "name": "second", "role": "lead", "task": task }));
-        None
-    };
-    let mut second = Client::connect(world, "second", start_second).greet("test");
+    let mut second = lead.start_lead(world, "second", spend);
     lead.start("beside", &format!("{spend}; await never"));
     second.start("below", &format!("{spend}; await never"));
     poll("the total", || world.show("lead")["total_usage"]["cost_usd"] == 3.0);
@@ -336,8 +324,7 @@ fn tree(world: &World) -> [Client; 2] {
 
 #[test]
 fn sessions_and_watch_show_the_tree_and_its_cost() {
-    let world = World::new();
-    world.configure(AGENT);
+    let world = world();
     let [mut lead, _second] = tree(&world);
     // One that is over, and whose id has gone to another, still counts.
     lead.run("gone", r#"report '{"usage": {"cost_usd": 0.5}}'"#);

@@ -1,14 +1,8 @@
 use serde_json::{Value, json};
 
-use super::AGENT;
 use super::client::Client;
+use super::{AGENT, world};
 use crate::support::{World, column, poll, provided, skip};
-
-fn world() -> World {
-    let world = World::new();
-    world.configure(AGENT);
-    world
-}
 
 #[test]
 fn the_official_python_client_drives_a_whole_session() {

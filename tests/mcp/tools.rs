@@ -1,14 +1,8 @@
 use serde_json::{Value, json};
 
-use super::AGENT;
 use super::client::Client;
-use crate::support::{World, column};
-
-fn world() -> World {
-    let world = World::new();
-    world.configure(AGENT);
-    world
-}
+use super::world;
+use crate::support::column;
 
 #[test]
 fn the_tools_give_the_json_of_their_commands() {

@@ -16,6 +16,8 @@ pub(crate) use self::help::{parse, public};
 use crate::complete::{self, Shell};
 use crate::examples;
 
+pub(crate) const MOST_ATTEMPTS: u8 = 100;
+
 #[derive(Debug, Parser)]
 #[command(name = "strawpot")]
 pub(crate) struct Cli {
@@ -45,7 +47,7 @@ pub(crate) enum Command {
         #[arg(long, short)]
         detach: bool,
         /// Run the task N times from one base, and land none; `--agent a,b` spreads them over agents
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=100))]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(MOST_ATTEMPTS)))]
         attempts: Option<u8>,
         #[command(flatten)]
         program: Program,

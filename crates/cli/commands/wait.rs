@@ -13,6 +13,7 @@ use crate::outcome::Code;
 use crate::supervisors::{adopt, see_through};
 use crate::ui::alert::alert;
 use crate::ui::{self, Ui, listing, summary};
+use crate::unseen::unfinished_or_unseen;
 
 pub(super) async fn wait(strawpot: &Orchestrator, ui: &Ui, names: &[String], any: bool) -> Outcome {
     let sessions =
@@ -48,17 +49,6 @@ async fn outstanding(strawpot: &Orchestrator) -> strawpot_orchestrator::Result<V
     }
     sessions.sort_by_key(|session| session.created_at);
     Ok(sessions)
-}
-
-/// The `unfinished` sessions, and those that have finished in the background.
-pub(super) async fn unfinished_or_unseen(
-    strawpot: &Orchestrator,
-    mut unfinished: Vec<Session>,
-) -> strawpot_orchestrator::Result<Vec<Session>> {
-    let mut finished = strawpot.finished_unseen().await?;
-    finished.retain(|session| unfinished.iter().all(|other| other.uid != session.uid));
-    unfinished.append(&mut finished);
-    Ok(unfinished)
 }
 
 async fn first_of(strawpot: &Orchestrator, ui: &Ui, sessions: &[Session]) -> Result<Vec<Session>, Failure> {

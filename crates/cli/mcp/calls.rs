@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use strawpot_orchestrator::{
-    Attention, DiffOptions, Interrupt, MergeOptions, MergeStrategy, Orchestrator, RunOptions, Session,
+    Attention, DiffOptions, Error, Interrupt, MergeOptions, MergeStrategy, Orchestrator, RunOptions, Session,
     StartOptions, State, Task,
 };
 use tokio::task::JoinSet;
@@ -14,16 +14,16 @@ use tokio::time::sleep;
 use super::catalog::{self, Call, Commits};
 use super::paging::{self, Page};
 use super::server::Notes;
-use crate::args::duration;
+use crate::args::{MOST_ATTEMPTS, duration};
 use crate::failure::Failure;
 use crate::supervisors::{deliver, hand_over, hand_over_if_resumed, see_through};
 use crate::ui::diff;
+use crate::unseen::unfinished_or_unseen;
 
 /// It leaves time to look at the sessions before the server's own limit.
 const LONGEST_WAIT: Duration = Duration::from_secs(40);
 /// Time enough for a small environment to be made, so that an early failure is in the answer.
 const TIME_TO_BEGIN: Duration = Duration::from_millis(500);
-const MOST_ATTEMPTS: usize = 100;
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -88,10 +88,8 @@ impl Caller {
         catalog::Create { name, task, role, sparse, base }: catalog::Create,
     ) -> Result<StartOptions> {
         if self.lead.is_some() && base.is_some() {
-            return Err(Failure::usage(
-                "not_allowed",
-                "A delegate always starts from your work, so it has no `base`",
-            ));
+            let why = "A delegate always starts from your work, so it has no `base`";
+            return Err(Error::NotAllowed(why.to_owned()).into());
         }
         let mut options = StartOptions::default();
         (options.asked_by_agent, options.lead) = (true, self.lead.clone());
@@ -109,7 +107,7 @@ impl Caller {
         options.agent.agent = agent;
         Ok(match attempts {
             None => json!(self.set_going(vec![self.strawpot.enqueue(options).await?]).await?.pop()),
-            Some(count @ 1..=MOST_ATTEMPTS) => {
+            Some(count) if (1..=MOST_ATTEMPTS.into()).contains(&count) => {
                 json!(
                     self.set_going(self.strawpot.enqueue_attempts(options, count, Vec::new()).await?).await?
                 )
@@ -174,9 +172,7 @@ impl Caller {
         if names.is_empty() {
             sessions = match &self.lead {
                 Some(lead) => self.strawpot.delegates(lead).await?,
-                None => {
-                    [self.strawpot.sessions(false).await?, self.strawpot.finished_unseen().await?].concat()
-                }
+                None => unfinished_or_unseen(&self.strawpot, self.strawpot.sessions(false).await?).await?,
             };
             sessions.retain(|it| it.lead.is_none() || it.attention.is_some() || self.lead.is_some());
             sessions.retain(|it| it.state.is_underway() || it.unseen || it.forecast.queue_stage.is_some());
@@ -216,7 +212,7 @@ impl Caller {
         // What is typed there may be run by a shell, or be one of the agent's own commands.
         if session.interactive {
             let why = format!("Session {} works at a terminal, where only the user may type", session.id);
-            return Err(Failure::usage("not_allowed", why));
+            return Err(Error::NotAllowed(why).into());
         }
         if fix {
             let mut options = RunOptions::default();
@@ -247,7 +243,7 @@ impl Caller {
 
     async fn merge(&self, catalog::Merge { id, message, merge_strategy }: catalog::Merge) -> Result<Session> {
         let session = self.find(&id).await?;
-        let refuse = |why: &str| Err(Failure::usage("not_allowed", format!("Session {} {why}", session.id)));
+        let refuse = |why: &str| Err(Error::NotAllowed(format!("Session {} {why}", session.id)).into());
         if merge_strategy.is_some()
             && matches!(session.merge_strategy, MergeStrategy::Pr | MergeStrategy::Auto)
         {

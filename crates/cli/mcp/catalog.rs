@@ -3,12 +3,14 @@
 //! An argument that is not here cannot be given. So none can name a command, trust, isolation or a way round the gate.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
+
+use crate::args::MOST_ATTEMPTS;
 
 const WORKFLOW: &str = "strawpot runs coding agents on this git repository, each in a session with its own copy of \
     the files. The usual way: `start` one session for each independent task, `wait` for them, read `last_message` \
@@ -62,7 +64,7 @@ pub(super) struct Start {
     #[serde(default)]
     pub(super) sparse: Vec<String>,
     /// Run the task this many times, as NAME-1, NAME-2 and so on. Merge the best, and discard the rest.
-    #[schemars(range(min = 1, max = 100))]
+    #[schemars(range(min = 1, max = MOST_ATTEMPTS))]
     pub(super) attempts: Option<usize>,
     /// Where to start from: `head`, `dirty` (with the user's uncommitted work), `fresh` (the remote's default branch) or a revision.
     pub(super) base: Option<String>,
@@ -181,6 +183,11 @@ enum Effect {
     Adds,
     /// It changes the user's branch, or ends or drops work. All of that can be taken back.
     Destroys,
+}
+
+pub(super) fn has_tool(name: &str) -> bool {
+    static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| tools(false));
+    TOOLS.iter().any(|tool| tool.name == name)
 }
 
 pub(super) fn tools(is_for_lead: bool) -> Vec<Tool> {

@@ -102,7 +102,7 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if catalog::tools(false).iter().all(|tool| tool.name != request.name) {
+        if !catalog::has_tool(&request.name) {
             return Err(ErrorData::invalid_params(
                 format!("There is no tool {:?}", clipped(&request.name, 64)),
                 None,

@@ -24,13 +24,14 @@ use self::actions::{Done, act};
 use self::board::{Board, Request};
 use self::preview::Wanted;
 use super::pull_requests;
-use super::wait::{next_in_need, unfinished_or_unseen};
+use super::wait::next_in_need;
 use crate::failure::{Failure, Outcome};
 use crate::outcome::Code;
 use crate::supervisors::own_command;
 use crate::ui::alert::alert;
 use crate::ui::relay::Collector;
 use crate::ui::{Ui, complaint};
+use crate::unseen::unfinished_or_unseen;
 use crate::{foreground, tmux};
 
 const FRAME: Duration = Duration::from_millis(50);

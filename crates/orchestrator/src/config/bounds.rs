@@ -62,8 +62,8 @@ impl Config {
         changed_keys(changes)
     }
 
-    /// A delegate gets no more of the checkout than its `lead`, which can read all that it has, and takes in its
-    /// changes. Returns the keys that this has changed.
+    /// A delegate gets no more of the user's checkout than its `lead` has: the lead can read the delegate's files,
+    /// and its changes land among the lead's. Returns the keys that this has changed.
     pub(crate) fn narrow_files_to(&mut self, lead: &Self) -> Vec<&'static str> {
         let (own, outer) = (&mut self.worktree, &lead.worktree);
         let changes = [
@@ -74,7 +74,7 @@ impl Config {
         changed_keys(changes)
     }
 
-    /// Returns whether that took a change.
+    /// Gives it the `lead`'s cone if its own reaches outside that, and returns whether it did.
     fn narrow_cone_to(&mut self, lead: &Self) -> bool {
         let (cone, outer) = (&mut self.worktree.sparse_paths, &lead.worktree.sparse_paths);
         let is_inside =

@@ -41,7 +41,7 @@ pub(super) fn write(
             Some(writer) if writer.is_settled && repository.contains(to, writer.head)? => writer,
             _ => return Ok(Some(busy())),
         };
-        match writer.in_the_way(repository)? {
+        match writer.in_the_way()? {
             paths if paths.is_empty() => writer.write(repository, isolation, lead, &arrival).map(|()| None),
             paths => Ok(Some(in_the_way(paths))),
         }

@@ -73,7 +73,8 @@ pub struct StartOptions {
     /// give the session less isolation, or a weaker gate, than the config has without them.
     pub asked_by_agent: bool,
     /// The running session whose delegate this is to be. It starts from that one's work, within its isolation
-    /// and its gate, and is kept until it is merged onto its branch. The options for those do not apply.
+    /// and its gate, and is kept until it is merged onto its branch. `base`, `into`,
+    /// `pull_request`, `trust` and `merge_strategy` do not apply.
     pub lead: Option<String>,
 }
 

@@ -32,7 +32,7 @@ pub struct Session {
     pub reason: Option<Reason>,
     /// More about the reason, for people.
     pub detail: Option<String>,
-    /// Why it needs its user, if it does. A delegate does not while its lead runs.
+    /// Why it needs its user, if it does. A delegate does not while a lead above it runs.
     pub attention: Option<Attention>,
     /// Whether it went to the background, and nobody has waited for it or acted on it since.
     pub unseen: bool,

@@ -25,11 +25,6 @@ impl Record {
     pub(crate) fn has_delegated(&self) -> bool {
         folder_of(self).exists()
     }
-
-    /// Holds the ways from its agents to their tools, if they run on this machine.
-    pub(crate) fn tools_folder(&self) -> PathBuf {
-        self.folder.join("mcp")
-    }
 }
 
 fn folder_of(lead: &Record) -> PathBuf {

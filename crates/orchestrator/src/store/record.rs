@@ -126,6 +126,11 @@ impl Record {
         self.environment.network.is_closed().then(|| self.folder.join("reports"))
     }
 
+    /// Holds the named pipes by which a lead's agents reach their tools, if they run on this machine.
+    pub(crate) fn tools_folder(&self) -> PathBuf {
+        self.folder.join("mcp")
+    }
+
     /// Lists the hosts that the session's proxies have refused.
     pub(crate) fn blocked_hosts_file(&self) -> PathBuf {
         self.folder.join("blocked-hosts")

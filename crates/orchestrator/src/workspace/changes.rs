@@ -42,13 +42,13 @@ impl Trees {
     }
 }
 
-pub(crate) enum Standing {
+pub(crate) enum BranchState {
     /// The branch has all that is in the environment.
-    Level,
-    /// It takes a capture to get there.
-    Ahead,
+    HasAll,
+    /// The environment has changes that the branch lacks, or a merge or the like half done.
+    NeedsCapture,
     /// The agent is on another branch, or on none.
-    Elsewhere,
+    Left,
 }
 
 /// Looks into environments without stopping them.
@@ -94,19 +94,19 @@ impl LiveChanges<'_> {
         Ok(trees)
     }
 
-    /// How the session's environment stands to its branch.
-    pub(crate) fn standing(&self, record: &Record) -> Result<Standing> {
+    /// Compares the session's branch with its environment.
+    pub(crate) fn branch_state(&self, record: &Record) -> Result<BranchState> {
         let repository = self.project.git()?;
         let observed = self.isolation.while_paused(record, || self.observe_unlocked(repository, record))?;
         let Some(observed @ Observed { head, snapshot: Some(snapshot), .. }) = &observed else {
-            return Ok(Standing::Level);
+            return Ok(BranchState::HasAll);
         };
-        let is_level = repository.branch_tip(record.branch()?)? == Some(*head)
+        let has_all = repository.branch_tip(record.branch()?)? == Some(*head)
             && repository.tree_of(*head)? == snapshot.tree;
         Ok(match observed.state.paused {
-            None if observed.has_left_branch(record) => Standing::Elsewhere,
-            None if is_level => Standing::Level,
-            _ => Standing::Ahead,
+            None if observed.has_left_branch(record) => BranchState::Left,
+            None if has_all => BranchState::HasAll,
+            _ => BranchState::NeedsCapture,
         })
     }
 

@@ -18,6 +18,8 @@ pub(crate) struct MergeWriter {
     export: Export,
     snapshot: Snapshot,
     files: Oid,
+    /// Where `files` differs from the snapshot.
+    changed: BTreeSet<PathBuf>,
     /// The commit that the environment was at.
     pub(crate) head: Oid,
     /// Whether that is on the session's branch, with no merge or the like half done.
@@ -41,14 +43,17 @@ impl MergeWriter {
         };
         let captured = repository.tree_of(arrival.from)?;
         Ok(match merge::around_edits(repository, captured, snapshot.tree, arrival.files)? {
-            Merged::Clean(files) => Some(Self { export, snapshot, files, head, is_settled }),
+            Merged::Clean(files) => {
+                let changed = repository.changed_paths(snapshot.tree, files)?;
+                Some(Self { export, snapshot, files, changed, head, is_settled })
+            }
             Merged::Conflict(_) => None,
         })
     }
 
     /// The ignored files and folders that [`Self::write`] would overwrite.
-    pub(crate) fn in_the_way(&self, repository: &Repository) -> Result<Vec<PathBuf>> {
-        let changed = repository.changed_paths(self.snapshot.tree, self.files)?;
+    pub(crate) fn in_the_way(&self) -> Result<Vec<PathBuf>> {
+        let changed = &self.changed;
         let mut found = BTreeSet::new();
         for ignored in &self.snapshot.ignored {
             found.extend(ignored.ancestors().skip(1).any(|it| changed.contains(it)).then_some(ignored));
@@ -72,8 +77,7 @@ impl MergeWriter {
         arrival: &Arrival,
     ) -> Result<()> {
         let branch = record.branch()?;
-        let changed = repository.changed_paths(self.snapshot.tree, self.files)?;
-        isolation.fill_in(record, &record.environment, &Vec::from_iter(changed))?;
+        isolation.fill_in(record, &record.environment, &Vec::from_iter(self.changed.clone()))?;
         self.snapshot.switch(repository, self.files, repository.tree_of(arrival.commit)?)?;
         match &self.export.git {
             GitDirectory::Linked(git_dir) => {

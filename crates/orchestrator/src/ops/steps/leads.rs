@@ -7,7 +7,7 @@ use super::recovery::Recovery;
 use crate::model::{Error, Result, counted};
 use crate::store::{LockedSession, Locks, Record, Store, delegates};
 use crate::workspace::capture::Capturer;
-use crate::workspace::changes::{LiveChanges, Standing};
+use crate::workspace::changes::{BranchState, LiveChanges};
 use crate::workspace::isolation::Isolation;
 
 #[derive(new)]
@@ -64,11 +64,11 @@ impl Leads<'_> {
     pub(crate) fn commit_work_of(&self, lead: &Record) -> Result<()> {
         delegates::begin(lead)?;
         // This takes no lock, and so does not wait for the landings that are under way.
-        match self.changes.standing(lead)? {
-            Standing::Level => return Ok(()),
-            Standing::Ahead => {}
+        match self.changes.branch_state(lead)? {
+            BranchState::HasAll => return Ok(()),
+            BranchState::NeedsCapture => {}
             // Its next capture would take what has landed on the branch for reverted.
-            Standing::Elsewhere => {
+            BranchState::Left => {
                 let (id, branch) = (&lead.id, lead.branch()?);
                 return Err(Error::NotAllowed(format!(
                     "The lead {id} has left its branch. In its folder, `git switch {branch}` goes back, \
@@ -88,7 +88,7 @@ impl Leads<'_> {
         }
     }
 
-    /// The same before `record` is verified or lands, if it is a delegate whose target is its lead's branch.
+    /// The same for the lead of `record`, if it has one and is to land on that one's branch.
     pub(crate) fn commit_target_of(&self, record: &Record) -> Result<()> {
         let lead =
             delegates::lead_of(self.store, record).filter(|lead| lead.environment.branch == record.target);
