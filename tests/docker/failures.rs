@@ -37,6 +37,9 @@ fn with_git_an_agent_outlasts_its_connection_and_its_strawpot() {
     allow("one");
     proxy.cut(false);
     session.wait_until_it_says("two\n");
+    // A kill between logging a line and counting it would repeat that line.
+    let counted = "od -An -t u8 -j 8 ~/.strawpot/sessions/*/s/logged/*";
+    poll("both lines to be counted", || world.run(counted).stdout.trim() == "8");
     session.signal(Signal::SIGKILL);
     session.finish();
     allow("two");
