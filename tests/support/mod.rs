@@ -6,6 +6,7 @@ mod release;
 pub(crate) mod server;
 mod tmux;
 mod venue;
+mod watchdog;
 mod world;
 
 use std::io::Write;

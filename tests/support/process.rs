@@ -103,6 +103,8 @@ impl Drop for Background {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
             self.signal(Signal::SIGTERM);
+            // A test may have failed while it had the command suspended.
+            self.signal(Signal::SIGCONT);
             let _ = self.child.wait();
         }
     }

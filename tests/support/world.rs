@@ -3,10 +3,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::Value;
 
+use super::watchdog::Watchdog;
 use super::{Background, Ran, poll, provided, skip};
+
+/// Well beyond the longest that a test goes without starting a command.
+const HANG: Duration = Duration::from_secs(600);
 
 /// Linux's `ST_NOEXEC`.
 const NO_EXEC: u64 = 8;
@@ -51,6 +56,8 @@ pub(crate) struct World {
     commands: AtomicUsize,
     /// A folder whose git comes before the one that the tests were started with.
     git_folder: OnceLock<PathBuf>,
+    /// Only in CI. Elsewhere, someone can look at a hang while it lasts.
+    watchdog: Option<Watchdog>,
 }
 
 impl World {
@@ -88,6 +95,7 @@ impl World {
             project,
             commands: AtomicUsize::new(0),
             git_folder: OnceLock::new(),
+            watchdog: std::env::var_os("CI").map(|_| Watchdog::start(HANG)),
         };
         world.make_folders();
         TOOLS.iter().for_each(|(name, script)| world.install(name, script));
@@ -189,6 +197,9 @@ impl World {
     /// Starts `script`, with `arguments` as `$1` and on.
     pub(crate) fn spawn_with(&self, script: &str, arguments: &[&str]) -> Background {
         let number = self.commands.fetch_add(1, Ordering::Relaxed);
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.note(&format!("{script} {arguments:?}"));
+        }
         let mut command = self.command("sh");
         command.args(["-ec", script, "sh"]).args(arguments);
         Background::spawn(
