@@ -76,17 +76,22 @@ fn in_a_docker_container_with_archives() {
     );
 }
 
+/// A script that prints it.
+fn state_of_container(world: &World, session: &str) -> String {
+    let container = world.show(session)["environment"]["container"].take();
+    format!(
+        "docker inspect -f '{{{{.State.Status}}}}' {}",
+        container.as_str().unwrap().split(' ').next().unwrap()
+    )
+}
+
 #[test]
 fn a_docker_lead_is_paused_while_its_files_are_written() {
     let Some(venue) = &Venue::docker("transfer = 'bind'") else { return };
     venue.also_configure(AGENT);
     let mut lead = Client::of_lead(venue, "");
     lead.run("one", "touch one");
-    let container = venue.show("lead")["environment"]["container"].take();
-    let state = format!(
-        "docker inspect -f '{{{{.State.Status}}}}' {}",
-        container.as_str().unwrap().split(' ').next().unwrap()
-    );
+    let state = state_of_container(venue, "lead");
     venue.around_git("*/lead:*read-tree*", &format!(r#"{state} > "$SIGNALS/state""#), "true");
     assert_eq!(lead.on("merge", "one")["state"], "landed");
     assert_eq!((venue.noted("state").trim(), venue.sh(&state).as_str()), ("paused", "running"));
@@ -107,6 +112,26 @@ fn a_docker_delegate_can_be_looked_at_while_its_commands_start() {
     venue.signal("go");
     looking.finish().exits(0);
     assert_eq!(lead.wait("one")["files_changed"], json!(["one"]));
+}
+
+#[test]
+fn a_stop_does_not_wake_a_docker_delegate_while_its_files_are_read() {
+    let Some(venue) = &Venue::docker("transfer = 'bind'") else { return };
+    venue.also_configure(AGENT);
+    let mut lead = Client::of_lead(venue, "");
+    lead.call("create", json!({ "name": "one" }));
+    venue.exec("one", "touch one");
+    let state = state_of_container(venue, "one");
+    venue.around_git("*/one:*", "signal reading; await go", "true");
+    let looking = venue.spawn_with("exec strawpot diff one --stat", &[]);
+    venue.wait_for("reading");
+    let stopping = venue.spawn_with("exec strawpot -v stop one", &[]);
+    stopping.wait_until_it_says("waiting for its turn");
+    assert_eq!(venue.sh(&state), "paused");
+    venue.signal("go");
+    looking.finish().exits(0);
+    stopping.finish().exits(0);
+    assert_eq!(venue.sh(&state), "exited");
 }
 
 #[test]

@@ -20,7 +20,9 @@ pub(crate) async fn open(
     let command: Vec<_> = shell.into_iter().chain(arguments.iter().map(OsString::as_os_str)).collect();
     let config = ExecConfig { attach_stdin: Some(true), ..launching(HOME.as_ref(), &command, false) };
     let mut exec = start_exec(&mut container, project, config).await?;
-    if !matches!(exec.output.launched().await, Ok(Launched::Running { .. })) {
+    let launched =
+        exec.output.launched().await.map_err(|error| container.failed("run a command in", &error))?;
+    if !matches!(launched, Launched::Running { .. }) {
         return Err(explain(&container, StrategyError::other("Cannot run a shell in the container")).await);
     }
     let (output, tasks) = exec.output.into_stdout();

@@ -15,7 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexS
 use tokio::task::JoinSet;
 
 use super::handle::Container;
-use crate::engine::found;
+use crate::engine::{ANSWER_LIMIT, found};
 use crate::paths::WORKSPACE;
 
 const LAUNCH: &str = include_str!("launch.sh");
@@ -65,12 +65,7 @@ impl Exec {
         let turn = container.take_turn().await.ok().flatten();
         let id = container.engine.api.create_exec(&container.name, config).await?.id;
         let (reader, input) = tokio::io::split(container.engine.attach(&id, !is_framed).await?);
-        let reader = BufReader::with_capacity(1 << 16, reader);
-        Ok(Self {
-            id,
-            output: Output { reader, is_framed, frame: (Stream::Stdout, 0), early: Vec::new(), turn },
-            input,
-        })
+        Ok(Self { id, output: Output::new(reader, is_framed, turn), input })
     }
 
     /// Runs a command of our own to its end. Returns what it printed, and whether it succeeded.
@@ -140,12 +135,31 @@ pub(crate) struct Output {
     early: Vec<(Stream, Vec<u8>)>,
     /// Keeps the container from being paused before the announcement.
     turn: Option<FileLock>,
+    /// How long the announcement may take.
+    patience: Duration,
 }
 
 impl Output {
+    fn new(reader: ReadHalf<TokioIo<Upgraded>>, is_framed: bool, turn: Option<FileLock>) -> Self {
+        let reader = BufReader::with_capacity(1 << 16, reader);
+        Self {
+            reader,
+            is_framed,
+            frame: (Stream::Stdout, 0),
+            early: Vec::new(),
+            turn,
+            patience: ANSWER_LIMIT,
+        }
+    }
+
     /// Reads up to the line in which launch.sh announces how it fared.
-    pub(crate) async fn launched(&mut self) -> io::Result<Launched> {
+    pub(crate) async fn launched(&mut self) -> Result<Launched, ApiError> {
         let _turn = self.turn.take();
+        let announced = tokio::time::timeout(self.patience, self.read_announcement()).await;
+        Ok(announced.map_err(|_| ApiError::RequestTimeoutError)??)
+    }
+
+    async fn read_announcement(&mut self) -> io::Result<Launched> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         while let Some((stream, bytes)) = self.read().await?.filter(|_| stdout.len() < 1 << 16) {
             // The two streams are not in order, so the process's own stderr may come first.
@@ -196,5 +210,33 @@ impl Output {
         self.reader.consume(count);
         self.frame.1 = self.frame.1.saturating_sub(count);
         Ok((count > 0).then_some((self.frame.0, bytes)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Address, Endpoint, Engines};
+
+    #[tokio::test]
+    async fn a_command_that_the_engine_never_starts_is_given_up_with_its_turn() {
+        let folder = tempfile::tempdir().unwrap();
+        let (socket, turn) = (folder.path().join("socket"), folder.path().join("turn"));
+        let listener = tokio::net::UnixListener::bind(&socket).unwrap();
+        let accept_and_fall_silent = async {
+            let (mut client, _) = listener.accept().await.unwrap();
+            client.read_u8().await.unwrap();
+            let answer = b"HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n";
+            client.write_all(answer).await.unwrap();
+            client
+        };
+        let engine = Engines::default().at(&Endpoint { address: Address::Unix(socket), tls: None }).unwrap();
+        let (attached, _client) = tokio::join!(engine.attach("exec", false), accept_and_fall_silent);
+        let (reader, _input) = tokio::io::split(attached.unwrap());
+        let mut output = Output::new(reader, true, FileLock::try_acquire(&turn).unwrap());
+
+        output.patience = Duration::from_millis(10);
+        assert!(matches!(output.launched().await, Err(ApiError::RequestTimeoutError)));
+        assert!(FileLock::try_acquire(&turn).unwrap().is_some());
     }
 }

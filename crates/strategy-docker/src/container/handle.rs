@@ -125,8 +125,8 @@ impl Container {
 
     /// The whole container stops, which is the only proof that nothing in it still writes.
     pub(crate) async fn stop(&self) -> StrategyResult<()> {
-        self.end_abandoned_pause().await;
-        // A full disk must not keep the agents alive.
+        // Neither a suspended strawpot that has the turn nor a full disk may keep the agents alive.
+        let _turn = tokio::time::timeout(QUICK_ANSWER_LIMIT, self.take_turn()).await;
         let _ = self.set_mark(STOPPED_FILE, true).await;
         let stopped = self.signal_until_stopped().await;
         if stopped.is_err() {

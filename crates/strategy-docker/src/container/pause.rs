@@ -1,7 +1,9 @@
 //! Freezing a container's processes for a moment.
 //!
-//! A pause that catches a command in the midst of starting hangs the engine on that container for good.
-//! So the two take turns, across processes.
+//! A pause that catches a command in the midst of starting hangs the engine on that container for good,
+//! and a stop ends a pause early. So all three take turns, across processes.
+
+use std::time::Duration;
 
 use strawpot_fs::FileLock;
 use strawpot_orchestrator::{Pause, StrategyResult, blocking};
@@ -10,6 +12,7 @@ use super::handle::{Container, is_running};
 use crate::settings::Transfer;
 
 const TURN_FILE: &str = "turn";
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(5);
 /// Exists while we have it paused, so that a crash then does not leave it so for good.
 const PAUSED_FILE: &str = "paused";
 
@@ -25,28 +28,30 @@ impl Container {
         }))
     }
 
-    /// Waits until it is not paused, and nothing starts in it. `None` for one that is never paused: under `copy`,
+    /// Waits until it is not paused, and nothing starts or stops. `None` for one that is never paused: under `copy`,
     /// it cannot reach the files that are here.
     pub(super) async fn take_turn(&self) -> StrategyResult<Option<FileLock>> {
         if self.transfer() != Transfer::Bind {
             return Ok(None);
         }
-        let file = self.folder.join(TURN_FILE);
-        let turn = blocking(move || Ok(FileLock::acquire(&file)?)).await?;
+        let mut turn = self.try_turn().await?;
+        if turn.is_none() {
+            tracing::debug!(target: "strawpot::docker", "waiting for its turn at {}", self.name);
+        }
+        // A thread that waits for the lock could not be given up, and would keep the program from ending.
+        while turn.is_none() {
+            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+            turn = self.try_turn().await?;
+        }
         if self.has_mark(PAUSED_FILE).await {
             self.unpause().await?;
         }
-        Ok(Some(turn))
+        Ok(turn)
     }
 
-    /// For a pause whose strawpot was killed. It does not wait for one that is still wanted.
-    pub(super) async fn end_abandoned_pause(&self) {
+    async fn try_turn(&self) -> StrategyResult<Option<FileLock>> {
         let file = self.folder.join(TURN_FILE);
-        if self.has_mark(PAUSED_FILE).await
-            && let Ok(Some(_turn)) = blocking(move || Ok(FileLock::try_acquire(&file)?)).await
-        {
-            let _ = self.unpause().await;
-        }
+        blocking(move || Ok(FileLock::try_acquire(&file)?)).await
     }
 
     async fn unpause(&self) -> StrategyResult<()> {

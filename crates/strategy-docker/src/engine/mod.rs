@@ -27,7 +27,7 @@ use crate::error::unavailable;
 
 const OLDEST_API: (u32, u32) = (1, 41);
 /// How long an engine may take to start its answer.
-const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(120);
 /// The same, for a question that takes it no work.
 pub(crate) const QUICK_ANSWER_LIMIT: Duration = Duration::from_secs(20);
 

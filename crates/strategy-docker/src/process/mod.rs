@@ -64,7 +64,7 @@ pub(crate) async fn spawn(
         .output
         .launched()
         .await
-        .map_err(|error| container.failed("run a command in", &error.into()))?
+        .map_err(|error| container.failed("run a command in", &error))?
     {
         Launched::Running { pid } => pid,
         Launched::Missing => {
