@@ -67,7 +67,7 @@ impl Client {
             lines.try_for_each(|line| sender.send(serde_json::from_str(&line.unwrap()).unwrap()).ok())
         });
         let Ok(requests) = requests.recv_timeout(Duration::from_secs(60)) else {
-            panic!("nobody has opened the pipe: {:?}", process.map(Background::finish));
+            panic!("nobody has opened the pipe: {:?}", process.map(Background::end));
         };
         Self { requests, messages, last_id: 0, told: Vec::new(), process }
     }

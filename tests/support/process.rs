@@ -97,16 +97,26 @@ impl Background {
         let status = self.child.wait().unwrap();
         Ran { status, stdout: self.read(0), stderr: self.read(1) }
     }
-}
 
-impl Drop for Background {
-    fn drop(&mut self) {
+    /// As [`Self::finish`], for one that may never end by itself.
+    pub(crate) fn end(mut self) -> Ran {
+        self.terminate();
+        self.finish()
+    }
+
+    fn terminate(&mut self) {
         if let Ok(None) = self.child.try_wait() {
             self.signal(Signal::SIGTERM);
             // A test may have failed while it had the command suspended.
             self.signal(Signal::SIGCONT);
-            let _ = self.child.wait();
         }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.terminate();
+        let _ = self.child.wait();
     }
 }
 
