@@ -76,8 +76,7 @@ fn in_a_docker_container_with_archives() {
     );
 }
 
-/// A script that prints it.
-fn state_of_container(world: &World, session: &str) -> String {
+fn script_printing_container_state(world: &World, session: &str) -> String {
     let container = world.show(session)["environment"]["container"].take();
     format!(
         "docker inspect -f '{{{{.State.Status}}}}' {}",
@@ -91,7 +90,7 @@ fn a_docker_lead_is_paused_while_its_files_are_written() {
     venue.also_configure(AGENT);
     let mut lead = Client::of_lead(venue, "");
     lead.run("one", "touch one");
-    let state = state_of_container(venue, "lead");
+    let state = script_printing_container_state(venue, "lead");
     venue.around_git("*/lead:*read-tree*", &format!(r#"{state} > "$SIGNALS/state""#), "true");
     assert_eq!(lead.on("merge", "one")["state"], "landed");
     assert_eq!((venue.noted("state").trim(), venue.sh(&state).as_str()), ("paused", "running"));
@@ -121,7 +120,7 @@ fn a_stop_does_not_wake_a_docker_delegate_while_its_files_are_read() {
     let mut lead = Client::of_lead(venue, "");
     lead.call("create", json!({ "name": "one" }));
     venue.exec("one", "touch one");
-    let state = state_of_container(venue, "one");
+    let state = script_printing_container_state(venue, "one");
     venue.around_git("*/one:*", "signal reading; await go", "true");
     let looking = venue.spawn_with("exec strawpot diff one --stat", &[]);
     venue.wait_for("reading");

@@ -125,8 +125,9 @@ impl Container {
 
     /// The whole container stops, which is the only proof that nothing in it still writes.
     pub(crate) async fn stop(&self) -> StrategyResult<()> {
-        // Neither a suspended strawpot that has the turn nor a full disk may keep the agents alive.
+        // Not for ever: the strawpot that has the turn may be suspended.
         let _turn = tokio::time::timeout(QUICK_ANSWER_LIMIT, self.take_turn()).await;
+        // A full disk must not keep the agents alive.
         let _ = self.set_mark(STOPPED_FILE, true).await;
         let stopped = self.signal_until_stopped().await;
         if stopped.is_err() {

@@ -1,7 +1,7 @@
 //! Freezing a container's processes for a moment.
 //!
 //! A pause that catches a command in the midst of starting hangs the engine on that container for good,
-//! and a stop ends a pause early. So all three take turns, across processes.
+//! and a stop ends a pause early. So pauses, starts and stops take turns, across processes.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ impl Container {
         if turn.is_none() {
             tracing::debug!(target: "strawpot::docker", "waiting for its turn at {}", self.name);
         }
-        // A thread that waits for the lock could not be given up, and would keep the program from ending.
+        // Polled, because a thread blocked on the lock cannot be cancelled and would keep the program from ending.
         while turn.is_none() {
             tokio::time::sleep(ASK_AGAIN_AFTER).await;
             turn = self.try_turn().await?;
